@@ -1,0 +1,93 @@
+"""Reading text as people save it, and writing files whole or not at all."""
+
+import codecs
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from tell.common.errors import TellError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("TELL_CACHE") or platformdirs.user_cache_dir("tell")).expanduser().absolute()
+
+
+def wide_encoding(start: bytes) -> str | None:
+    """The UTF-16 or UTF-32 encoding that a file's first bytes show, if any."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    encoding = json.detect_encoding(start[:4])
+    return None if encoding.startswith("utf-8") else encoding
+
+
+def decode(raw: bytes) -> str:
+    """UTF-8 with or without a BOM, UTF-16 or 32, else Windows-1252. Raises UnicodeDecodeError."""
+    try:
+        return raw.decode(wide_encoding(raw) or "utf-8-sig")
+    except UnicodeDecodeError:
+        # Any valid multi-byte sequence means damaged UTF-8, which Windows-1252 would garble silently.
+        if wide_encoding(raw) or not raw.decode("utf-8", "ignore").isascii():
+            raise
+        return raw.decode("cp1252")
+
+
+def well_formed(text: str) -> str:
+    """Replaces half an emoji, which JSON can spell but no tokeniser accepts."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise TellError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TellError(f"{path}:{line}: this is not valid text. Save the file as UTF-8.") from error
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise TellError(f"{path}:{error.lineno}: not valid JSON ({error.msg}). Restore the file.") from error
+    if not isinstance(value, dict):
+        raise TellError(f"{path}: expected a JSON object. Restore the file.")
+    return value
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a temporary name, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        yield temporary
+        # safetensors makes its files private, which would break a store that a team shares.
+        temporary.chmod(mode)
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def leftovers(folder: Path) -> Iterator[Path]:
+    """The temporary files of `atomic` writes that are under way, or were killed."""
+    return folder.glob(".*.tmp")
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

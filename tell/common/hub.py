@@ -1,0 +1,46 @@
+"""Loading from the Hugging Face hub, or from a folder in its layout."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from tell.common.errors import TellError, summary_of
+
+logger = logging.getLogger(__name__)
+
+
+def from_pretrained(
+    auto_class: str, name: str, validate: Callable[[Any], None] = lambda loaded: None, **options: Any
+) -> Any:
+    """Calls `transformers.<auto_class>.from_pretrained`. A cached copy is used without asking the hub."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+    def load(offline: bool) -> Any:
+        factory = getattr(transformers, auto_class)
+        loaded = factory.from_pretrained(name, local_files_only=offline, trust_remote_code=False, **options)
+        validate(loaded)
+        return loaded
+
+    try:
+        return load(offline=True)
+    except Exception:  # what an incomplete cache raises depends on the file that it lacks
+        logger.info("Downloading files of %s", name)
+    try:
+        return load(offline=False)
+    except Exception as error:
+        raise TellError(
+            f"Cannot load the pretrained model '{name}' ({summary_of(error)}). Check the name and the "
+            f"network, or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
+        ) from error
+
+
+def pretrained_network(auto_class: str, name: str, unused: tuple[str, ...] = ()) -> Any:
+    """Loads a model in fp32, and refuses to fill gaps in its weights with random ones."""
+    network, report = from_pretrained(auto_class, name, dtype="float32", output_loading_info=True)
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
+    if missing:
+        raise TellError(f"'{name}' has no weights for {missing[0]}. Name a model trained for this task.")
+    return network

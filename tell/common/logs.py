@@ -1,0 +1,67 @@
+"""Logs go to standard error, and to a run's out.log."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_logger = logging.getLogger("tell")
+
+
+def printable(text: str) -> str:
+    """Text from a corpus or a model must not be able to drive the terminal."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up at each call, since a progress bar swaps sys.stderr to keep lines above itself.
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def log_to_stderr(level: int) -> None:
+    _logger.handlers = [_StandardError(level)]
+    _logger.setLevel(logging.DEBUG)
+    _logger.propagate = False
+
+
+class _Backlog(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.records: list[logging.LogRecord] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.records.append(record)
+
+
+class LogFile:
+    """Holds records until `open`, so that what is said before a run folder exists reaches its log."""
+
+    def __init__(self) -> None:
+        self._backlog = _Backlog()
+        self._handler: logging.Handler = self._backlog
+
+    def open(self, path: Path) -> None:
+        _logger.removeHandler(self._handler)
+        self._handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        self._handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        for record in self._backlog.records:
+            self._handler.handle(record)
+        _logger.addHandler(self._handler)
+
+    @contextmanager
+    def recording(self) -> Iterator["LogFile"]:
+        _logger.addHandler(self._handler)
+        try:
+            yield self
+        finally:
+            _logger.removeHandler(self._handler)
+            self._handler.close()

@@ -1,0 +1,42 @@
+"""Overrides, as AllenNLP 2.10 has them: a dotted key sets one value, and a section replaces a section."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from tell.common.errors import ConfigurationError, suggest
+
+
+def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    config = copy.deepcopy(config)
+    # Shallow keys first, so that "a.b" can refine an "a" given beside it.
+    for dotted in sorted(changes, key=lambda key: key.count(".")):
+        *parents, leaf = dotted.split(".")
+        node: Any = config
+        for depth, key in enumerate(parents):
+            place = _place(node, key, dotted)
+            if isinstance(node, dict) and key not in node:
+                section = ".".join(parents[: depth + 1])
+                raise ConfigurationError(
+                    f"--overrides: {dotted}: the config has no section '{section}'. {suggest(key, map(str, node))} "
+                    f'To add the section, give it whole: {{"{section}": {{...}}}}.'
+                )
+            if isinstance(node[place], str):
+                node[place] = {"type": node[place]}
+            node = node[place]
+        node[_place(node, leaf, dotted)] = copy.deepcopy(changes[dotted])
+    return config
+
+
+def _place(node: Any, key: str, dotted: str) -> str | int:
+    if isinstance(node, dict):
+        return key
+    if not isinstance(node, list):
+        raise ConfigurationError(
+            f"--overrides: {dotted}: what should hold '{key}' is not a section. Set it whole."
+        )
+    if not key.isdecimal() or int(key) >= len(node):
+        raise ConfigurationError(
+            f"--overrides: {dotted}: '{key}' is no index of a list of {len(node)}. Count from 0."
+        )
+    return int(key)
