@@ -1,0 +1,113 @@
+"""The one shape that every source of data becomes, and its form in JSON."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tell.common.errors import DataError, suggest
+from tell.common.files import well_formed
+
+SPLITS = ("train", "valid", "test")
+_SPLIT_SPELLINGS = {
+    "training": "train",
+    "val": "valid",
+    "validation": "valid",
+    "dev": "valid",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Photo:
+    path: Path | None = None
+    caption: str | None = None
+    """None for a photo that is to be captioned. An empty caption is a reference that is empty."""
+    id: str | None = None
+    url: str | None = None
+    credit: str | None = None
+    split: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Article:
+    body: list[Paragraph | Photo]
+    """In page order."""
+    title: str | None = None
+    id: str | None = None
+    url: str | None = None
+    date: str | None = None
+    split: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def photos(self) -> list[tuple[int, Photo]]:
+        """Each photo with its position in the body."""
+        return [(position, item) for position, item in enumerate(self.body) if isinstance(item, Photo)]
+
+    def without_captions(self) -> "Article":
+        """Drops credits too, since they are usually cut from captions."""
+        body = [
+            replace(item, caption=None, credit=None) if isinstance(item, Photo) else item
+            for item in self.body
+        ]
+        return replace(self, body=body)
+
+
+def normal_split(name: str) -> str:
+    name = name.strip().lower()
+    return _SPLIT_SPELLINGS.get(name, name)
+
+
+def article_from_json(record: Any, folder: Path) -> Article:
+    """Image paths are taken from `folder`. Raises DataError for a record of the wrong shape."""
+    if not isinstance(record, dict) or not isinstance(record.get("body"), list):
+        raise DataError('an article must be an object whose "body" is a list of paragraphs and images')
+    rest = dict(record)
+    body = [_item_from_json(item, f"body.{i}", folder) for i, item in enumerate(rest.pop("body"))]
+    fields = {key: _take_text(rest, key, key) for key in ("title", "id", "url", "date", "split")}
+    return Article(body, **fields, extra=rest)
+
+
+def article_to_json(article: Article) -> dict[str, Any]:
+    def record(item: Article | Paragraph | Photo) -> dict[str, Any]:
+        known = {key: value for key, value in vars(item).items() if key not in ("body", "extra")}
+        return item.extra | {key: str(value) for key, value in known.items() if value is not None}
+
+    body = [
+        {"type": "image" if isinstance(item, Photo) else "paragraph"} | record(item) for item in article.body
+    ]
+    return record(article) | {"body": body}
+
+
+def _item_from_json(record: Any, where: str, folder: Path) -> Paragraph | Photo:
+    if not isinstance(record, dict):
+        raise DataError(f'{where} must be an object, such as {{"type": "paragraph", "text": "..."}}')
+    rest = dict(record)
+    kind = rest.pop("type", None)
+    if kind == "paragraph":
+        text = _take_text(rest, "text", f"{where}.text")
+        if text is None:
+            raise DataError(f'{where} is a paragraph, and needs a "text"')
+        return Paragraph(text, rest)
+    if kind != "image":
+        raise DataError(f"{where}.type is {kind!r}. {suggest(str(kind), ('paragraph', 'image'))}".rstrip("."))
+    path = _take_text(rest, "path", f"{where}.path")
+    fields = {
+        key: _take_text(rest, key, f"{where}.{key}") for key in ("caption", "id", "url", "credit", "split")
+    }
+    return Photo(folder / path.replace("\\", "/") if path else None, **fields, extra=rest)
+
+
+def _take_text(record: dict[str, Any], key: str, where: str) -> str | None:
+    value = record.pop(key, None)
+    if key in ("id", "date") and type(value) is int:
+        return str(value)
+    if value is not None and not isinstance(value, str):
+        raise DataError(f"{where} must be text in quotes")
+    return value and well_formed(value)

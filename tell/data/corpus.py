@@ -1,0 +1,106 @@
+"""A corpus on disk: `articles.jsonl` and the images that it names."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tell.common.errors import DataError
+from tell.common.files import atomic, cache_dir, decode, read_json_object, wide_encoding, write_json
+from tell.common.formats import check_stamp, stamp
+from tell.data.article import Article, article_from_json, article_to_json
+
+ARTICLES = "articles.jsonl"
+MANIFEST = "corpus.json"
+
+
+class Line(NamedTuple):
+    number: int
+    offset: int
+    raw: bytes
+
+
+class Corpus:
+    """Reads line by line, or by byte offset, so that its size doesn't matter. Never writes in its folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = path / ARTICLES if path.is_dir() else path
+        if not self.file.is_file():
+            raise DataError(f"{path}: there is no corpus here. Give a folder that has an {ARTICLES}.")
+        self.folder = self.file.parent
+        if (manifest := self.folder / MANIFEST).is_file():
+            check_stamp("corpus", read_json_object(manifest), manifest)
+        self._seekable = _seekable_copy(self.file)
+
+    def lines(self) -> Iterator[Line]:
+        offset = 0
+        with self._seekable.open("rb") as stream:
+            for number, raw in enumerate(stream, start=1):
+                if raw.removeprefix(b"\xef\xbb\xbf").strip():
+                    yield Line(number, offset, raw)
+                offset += len(raw)
+
+    def line_at(self, offset: int) -> bytes:
+        with self._seekable.open("rb") as stream:
+            stream.seek(offset)
+            return stream.readline()
+
+    def parse(self, raw: bytes) -> Article:
+        """Raises DataError, to which the caller adds the line's place."""
+        try:
+            record = json.loads(decode(raw).strip(), strict=False)
+        except UnicodeDecodeError as error:
+            raise DataError(f"byte {error.start + 1} is not valid text. Save the file as UTF-8") from error
+        except (ValueError, RecursionError) as error:
+            detail = (
+                f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            )
+            raise DataError(f"not valid JSON ({detail}). Each line must be one whole article") from error
+        return article_from_json(record, self.folder)
+
+
+def cache_corpus(articles: Iterable[Article]) -> Corpus:
+    """Writes articles to the cache, under a name made from their content. Images stay where they are."""
+
+    def lines() -> Iterator[bytes]:
+        for article in articles:
+            record = article_to_json(article)
+            for position, photo in article.photos():
+                if photo.path is not None:
+                    record["body"][position]["path"] = str(Path(photo.path).absolute())
+            yield json.dumps(record, default=str).encode() + b"\n"
+
+    return Corpus(_cache_lines(lines()))
+
+
+def _cache_lines(lines: Iterable[bytes]) -> Path:
+    root, digest = cache_dir() / "corpora", hashlib.sha256()
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root) as folder:
+        scratch = Path(folder) / ARTICLES
+        with scratch.open("wb") as stream:
+            for line in lines:
+                digest.update(line)
+                stream.write(line)
+        file = root / digest.hexdigest()[:24] / ARTICLES
+        write_json(file.with_name(MANIFEST), stamp("corpus"))
+        with atomic(file) as temporary:
+            scratch.replace(temporary)
+    return file
+
+
+def _seekable_copy(file: Path) -> Path:
+    """The file itself, unless its lines can't be found by looking for the byte 0x0A."""
+    with file.open("rb") as stream:
+        start = stream.read(1 << 20)
+    encoding = wide_encoding(start)
+    if encoding is None and (b"\n" in start or b"\r" not in start):
+        return file
+    # Latin-1 passes bytes through untouched, while text mode mends the line ends.
+    with file.open(encoding=encoding or "latin-1") as text:
+        try:
+            return _cache_lines(line.encode("utf-8" if encoding else "latin-1") for line in text)
+        except UnicodeError as error:
+            raise DataError(f"{file}: this is not valid {encoding} text. Save the file as UTF-8.") from error

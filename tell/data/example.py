@@ -1,0 +1,30 @@
+"""Everything that a captioner may see of one photo."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tell.data.article import Article, Photo
+from tell.data.images import ImageFile
+from tell.data.windows import Passage, Window
+
+
+@dataclass
+class Example:
+    """The article's captions are removed on the way in, so no window, encoder or plugin can leak them."""
+
+    article: Article
+    position: int
+    """Of the photo in `article.body`."""
+    image: ImageFile
+    window: Window
+
+    def __post_init__(self) -> None:
+        self.article = self.article.without_captions()
+
+    @property
+    def photo(self) -> Photo:
+        return dict(self.article.photos())[self.position]
+
+    @cached_property
+    def passage(self) -> Passage:
+        return self.window.select(self.article, self.position)

@@ -1,0 +1,73 @@
+"""Checks that an image can be read, and digests it, once for each version of the file."""
+
+import contextlib
+import hashlib
+import sqlite3
+import stat
+import time
+from pathlib import Path
+from typing import Self
+
+from tell.common.errors import DataError
+from tell.common.files import cache_dir
+from tell.data.images import ImageFile, load_image
+
+# A file this young could change again without its timestamps showing it.
+_SETTLING_NANOSECONDS = 2 * 10**9
+_ROWS_PER_WRITE = 1000
+
+
+class MissingImageError(DataError):
+    pass
+
+
+class ImageChecker:
+    """Remembers good files in the cache. That only saves time, so a locked or damaged cache is passed over."""
+
+    def __init__(self) -> None:
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        self._database = sqlite3.connect(cache_dir() / "checked-images.sqlite")
+        self._unsaved: list[tuple[bytes, str, bytes]] = []
+        with contextlib.suppress(sqlite3.Error):
+            self._database.execute("CREATE TABLE IF NOT EXISTS images (path PRIMARY KEY, state, digest)")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._save()
+        self._database.close()
+
+    def check(self, path: Path) -> ImageFile:
+        """Raises DataError for a file that is missing or cannot be decoded."""
+        try:
+            status = path.stat()
+        except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+            raise MissingImageError(
+                f"{path} does not exist. Restore the file, or correct its path"
+            ) from error
+        except OSError as error:
+            raise DataError(f"{path} cannot be read ({error.strerror}). Check the file") from error
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError(f"{path} is not a file. Correct its path")
+
+        name = bytes(path.absolute())
+        state = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        with contextlib.suppress(sqlite3.Error):
+            query = "SELECT digest FROM images WHERE path = ? AND state = ?"
+            if known := self._database.execute(query, (name, state)).fetchone():
+                return ImageFile(path, known[0])
+
+        load_image(path)
+        with path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").digest()
+        if time.time_ns() - status.st_ctime_ns > _SETTLING_NANOSECONDS:
+            self._unsaved.append((name, state, digest))
+        if len(self._unsaved) >= _ROWS_PER_WRITE:
+            self._save()
+        return ImageFile(path, digest)
+
+    def _save(self) -> None:
+        with contextlib.suppress(sqlite3.Error), self._database:
+            self._database.executemany("REPLACE INTO images VALUES (?, ?, ?)", self._unsaved)
+        self._unsaved.clear()

@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+from tell.common.errors import DataError
+from tell.data.article import Article
+from tell.data.corpus import Corpus
+from tell.data.readers.reader import DatasetReader
+
+
+@DatasetReader.register("corpus")
+class CorpusReader(DatasetReader):
+    """Reads a corpus where it lies. `path` is its folder, or its JSON Lines file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def corpus(self) -> Corpus:
+        return Corpus(self.path)
+
+    def read(self) -> Iterator[Article]:
+        corpus = self.corpus()
+        for line in corpus.lines():
+            try:
+                yield corpus.parse(line.raw)
+            except DataError as error:
+                raise DataError(f"{corpus.file}:{line.number}: {error}.") from error

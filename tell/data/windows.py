@@ -1,0 +1,126 @@
+"""A window picks the text of an article that the model reads for one photo."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal, NamedTuple
+
+from tell.config import Registrable
+from tell.config.scalars import PositiveInt
+from tell.data.article import Article, Paragraph
+from tell.text import Tokenizer
+
+TITLE = -1
+"""Stands for the title, where a position in the body is expected."""
+
+
+class Excerpt(NamedTuple):
+    start: int
+    """Where it begins in the passage."""
+    position: int
+    """The paragraph's position in the body, or TITLE."""
+    offset: int
+    """Where it begins in that paragraph."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A window's text, and where in the article each part of it came from."""
+
+    text: str
+    excerpts: tuple[Excerpt, ...] = ()
+
+    @classmethod
+    def join(cls, article: Article, positions: Iterable[int], after_title: str = "\n") -> "Passage":
+        """The stripped texts at `positions`, a line each."""
+        text, excerpts, separator = "", [], ""
+        for position in positions:
+            source = _text_at(article, position)
+            if text or source.strip():
+                text += separator
+                excerpts.append(Excerpt(len(text), position, len(source) - len(source.lstrip())))
+                text += source.strip()
+                separator = after_title if position == TITLE else "\n"
+        return cls(text.rstrip(), tuple(excerpts))
+
+    def locate(self, character: int) -> tuple[int, int]:
+        """The position in the body, and the offset in that paragraph, of one of the passage's characters."""
+        excerpt = next(each for each in reversed(self.excerpts) if each.start <= character)
+        return excerpt.position, excerpt.offset + character - excerpt.start
+
+
+class Window(Registrable):
+    default_implementation = "location"
+
+    def select(self, article: Article, position: int) -> Passage:
+        """The text for the photo at `article.body[position]`. The article comes without its captions."""
+        raise NotImplementedError
+
+
+@Window.register("lead")
+class LeadWindow(Window):
+    """The start of the article, wherever the photo stands.
+
+    The `nytimes` form keeps whole paragraphs until it is past `max_words`. The `goodnews` form
+    cuts at exactly `max_words` fields between single spaces.
+    """
+
+    def __init__(
+        self, max_words: PositiveInt = 500, form: Literal["nytimes", "goodnews"] = "nytimes"
+    ) -> None:
+        self.max_words, self.form = max_words, form
+
+    def select(self, article: Article, position: int) -> Passage:
+        positions = [TITLE, *_paragraph_positions(article)]
+        if self.form == "goodnews":
+            whole = Passage.join(article, positions, after_title="\n\n")
+            text = " ".join(whole.text.split(" ")[: self.max_words])
+            return Passage(text, tuple(each for each in whole.excerpts if each.start < len(text)))
+        kept, words = [], 0
+        for candidate in positions:
+            kept.append(candidate)
+            words += len(_text_at(article, candidate).split())
+            if words > self.max_words:
+                break
+        return Passage.join(article, kept)
+
+
+@Window.register("location")
+class LocationWindow(Window):
+    """The title, the first paragraph, and the paragraphs around the photo, outwards until `max_tokens`.
+
+    As in the original, the first paragraph is not counted and the last round is kept whole, so the
+    passage overshoots. The encoder then cuts its end.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, max_tokens: PositiveInt = 510) -> None:
+        self.tokenizer, self.max_tokens = tokenizer, max_tokens
+
+    def select(self, article: Article, position: int) -> Passage:
+        paragraphs = _paragraph_positions(article)
+        if not paragraphs:
+            return Passage.join(article, [TITLE])
+        first, others = paragraphs[0], set(paragraphs[1:])
+        taken, tokens = [], self._count(article, TITLE)
+        for distance in count(1):
+            for neighbour in (position - distance, position + distance):
+                if neighbour in others:
+                    taken.append(neighbour)
+                    tokens += self._count(article, neighbour)
+            if tokens >= self.max_tokens or len(taken) == len(others):
+                break
+        return Passage.join(article, [TITLE, first, *sorted(taken)])
+
+    def _count(self, article: Article, position: int) -> int:
+        return len(self.tokenizer.split(_text_at(article, position).strip()).ids)
+
+
+def _paragraph_positions(article: Article) -> list[int]:
+    return [position for position, item in enumerate(article.body) if isinstance(item, Paragraph)]
+
+
+def _text_at(article: Article, position: int) -> str:
+    if position == TITLE:
+        return article.title or ""
+    item = article.body[position]
+    return item.text if isinstance(item, Paragraph) else ""

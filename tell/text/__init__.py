@@ -1,0 +1,5 @@
+"""Tokens, sentences and entities."""
+
+from tell.text.tokenizer import Tokenizer, Tokens
+
+__all__ = ["Tokenizer", "Tokens"]

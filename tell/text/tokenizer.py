@@ -1,0 +1,84 @@
+"""Text to token ids and back."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from tell.common.errors import ConfigurationError
+from tell.common.hub import from_pretrained
+from tell.config import Registrable
+
+
+class Tokens(NamedTuple):
+    ids: list[int]
+    spans: list[tuple[int, int]]
+    """Each token's characters in the text. The start and end markers have (0, 0)."""
+
+
+class Vocabulary(NamedTuple):
+    size: int
+    start_id: int
+    pad_id: int
+    end_id: int
+
+
+class Tokenizer(Registrable):
+    default_implementation = "pretrained"
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        raise NotImplementedError
+
+    def split(self, text: str) -> Tokens:
+        """The text's pieces, without markers."""
+        raise NotImplementedError
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of `ids`, less the start, end and padding markers."""
+        raise NotImplementedError
+
+    def encode(self, text: str, max_tokens: int) -> Tokens:
+        """The first pieces between a start and an end marker, `max_tokens` at most in all."""
+        ids, spans = self.split(text)
+        kept, vocabulary = max_tokens - 2, self.vocabulary
+        return Tokens([vocabulary.start_id, *ids[:kept], vocabulary.end_id], [(0, 0), *spans[:kept], (0, 0)])
+
+
+@Tokenizer.register("pretrained")
+class PretrainedTokenizer(Tokenizer):
+    """A Hugging Face tokeniser, loaded at first use. All RoBERTa and BART models have the default's ids."""
+
+    def __init__(self, name: str = "FacebookAI/roberta-base") -> None:
+        self.name = name
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return _load(self.name)[1]
+
+    def split(self, text: str) -> Tokens:
+        encoding = _load(self.name)[0].encode(text, add_special_tokens=False)
+        return Tokens(encoding.ids, encoding.offsets)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        backend, (_, *markers) = _load(self.name)
+        return backend.decode([each for each in ids if each not in markers], skip_special_tokens=False)
+
+
+@cache
+def _load(name: str) -> tuple[Any, Vocabulary]:
+    loaded = from_pretrained("AutoTokenizer", name, validate=_has_vocabulary)
+    start = loaded.bos_token_id if loaded.bos_token_id is not None else loaded.cls_token_id
+    end = loaded.eos_token_id if loaded.eos_token_id is not None else loaded.sep_token_id
+    if None in (start, loaded.pad_token_id, end):
+        raise ConfigurationError(f"The tokeniser '{name}' lacks a start, end or padding token. Name another.")
+    backend = loaded.backend_tokenizer
+    backend.encode_special_tokens = True  # "</s>" in an article is ordinary text
+    backend.no_truncation()
+    backend.no_padding()
+    return backend, Vocabulary(len(loaded), start, loaded.pad_token_id, end)
+
+
+def _has_vocabulary(loaded: Any) -> None:
+    # Given a model's config but not its vocabulary, transformers makes an empty tokeniser.
+    if len(loaded) <= len(loaded.all_special_tokens):
+        raise OSError("it has no tokeniser files")
