@@ -1,0 +1,50 @@
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from tell.config import Registrable
+from tell.data import Context
+from tell.text import Tokenizer
+
+
+class Prediction(NamedTuple):
+    log_probs: Tensor
+    """Natural logarithms, in fp32."""
+    hidden: Tensor
+    """What they were computed from, for a decoder that wraps this one."""
+
+
+class Decoder(nn.Module, Registrable):
+    """Scores given captions through `forward`, and serves a search through `start`, `step` and `reorder`.
+
+    A constructor may take `context_widths`, which maps each context's name to its width, in order.
+    """
+
+    default_implementation = "dynamic_conv"
+    supplied_arguments = ("context_widths",)
+
+    tokenizer: Tokenizer
+    vocab_size: int
+    max_tokens: int = 512
+    """The longest caption, with its start and end markers."""
+
+    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        """Teacher forcing on `ids` (batch, length), which begin with the start marker.
+
+        Returns:
+            For each id but the first: `log_probs` (batch, length - 1) and `hidden` (batch, length - 1, width).
+        """
+        raise NotImplementedError
+
+    def start(self, contexts: Mapping[str, Context]) -> Any:
+        """The state before any token. Only the decoder looks inside it."""
+        raise NotImplementedError
+
+    def step(self, ids: Tensor, state: Any) -> tuple[Prediction, Any]:
+        """Reads `ids` (rows,). Returns `log_probs` (rows, vocabulary) for the next token, and a new state."""
+        raise NotImplementedError
+
+    def reorder(self, state: Any, rows: Tensor) -> Any:
+        """The state of the given rows, which may repeat or be left out."""
+        raise NotImplementedError

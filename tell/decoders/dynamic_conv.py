@@ -1,0 +1,142 @@
+"""The paper's decoder (section 3.2): blocks of dynamic convolution and parallel attention."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError
+from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
+from tell.data import Context
+from tell.decoders.adaptive import AdaptiveVocabulary
+from tell.decoders.attention import ContextAttention, Memory
+from tell.decoders.convolution import DynamicConvolution
+from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.layers import normed_linear
+from tell.decoders.positions import Positions
+from tell.text import Tokenizer
+
+
+class BlockState(NamedTuple):
+    memories: dict[str, Memory]
+    history: Tensor | None = None
+
+    def select(self, rows: Tensor) -> "BlockState":
+        memories = {name: Memory(*(part[rows] for part in memory)) for name, memory in self.memories.items()}
+        return BlockState(memories, None if self.history is None else self.history[rows])
+
+
+class State(NamedTuple):
+    blocks: list[BlockState]
+    position: int = 0
+
+
+class Block(nn.Module):
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        kernel_size: int,
+        ffn_width: int,
+        contexts: Mapping[str, int],
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.convolution = DynamicConvolution(width, heads, kernel_size, dropout)
+        self.convolution_norm = nn.LayerNorm(width)
+        self.attentions = nn.ModuleDict(
+            {
+                name: ContextAttention(width, context_width, heads, dropout)
+                for name, context_width in contexts.items()
+            }
+        )
+        self.attention_norms = nn.ModuleDict({name: nn.LayerNorm(width) for name in contexts})
+        self.fuse = normed_linear(len(contexts) * width, width)
+        self.expand = normed_linear(width, ffn_width)
+        self.contract = normed_linear(ffn_width, width)
+        self.output_norm = nn.LayerNorm(width)
+        self.dropout = nn.Dropout(dropout)
+
+    def start(self, contexts: Mapping[str, Context]) -> BlockState:
+        attentions = cast(Mapping[str, ContextAttention], self.attentions)
+        return BlockState(
+            {name: attention.remember(contexts[name]) for name, attention in attentions.items()}
+        )
+
+    def forward(self, x: Tensor, state: BlockState) -> tuple[Tensor, BlockState]:
+        """`x` and the result are (batch, length, width)."""
+        convolved, history = self.convolution(x, state.history)
+        z = self.convolution_norm(x + self.dropout(convolved))
+        readings = [
+            self.attention_norms[name](z + self.dropout(attention(z, state.memories[name])))
+            for name, attention in self.attentions.items()
+        ]
+        fused = self.fuse(torch.cat(readings, dim=-1))
+        output = self.output_norm(fused + self.dropout(self.contract(self.expand(fused).relu())))
+        return output, state._replace(history=history)
+
+
+@Decoder.register("dynamic_conv")
+class DynamicConvDecoder(Decoder):
+    """The defaults are the paper's.
+
+    Args:
+        kernel_sizes: One for each block.
+        cutoffs: The token ids at which the vocabulary's rarer bands begin.
+        band_factor: Each band's table is this many times narrower than the one before.
+    """
+
+    def __init__(
+        self,
+        context_widths: Mapping[str, int],
+        tokenizer: Tokenizer,
+        width: PositiveInt = 1024,
+        heads: PositiveInt = 16,
+        ffn_width: PositiveInt = 4096,
+        kernel_sizes: Sequence[PositiveInt] = (3, 7, 15, 31),
+        dropout: Fraction = 0.1,
+        vocab_size: PositiveInt = 50265,
+        cutoffs: Sequence[PositiveInt] = (5000, 20000),
+        band_factor: PositiveFloat = 1.0,
+    ) -> None:
+        super().__init__()
+        if width % heads or width % 2:
+            raise ConfigurationError(f"width ({width}) must be even, and a multiple of heads ({heads}).")
+        if not kernel_sizes:
+            raise ConfigurationError("kernel_sizes is empty. Give one size for each block.")
+        if not cutoffs or list(cutoffs) != sorted(set(cutoffs)) or cutoffs[-1] >= vocab_size:
+            raise ConfigurationError(
+                f"cutoffs must be one or more rising ids below vocab_size ({vocab_size})."
+            )
+        self.tokenizer, self.vocab_size = tokenizer, vocab_size
+        self.vocabulary = AdaptiveVocabulary(vocab_size, width, cutoffs, band_factor)
+        self.positions = Positions(self.max_tokens - 1, width)
+        self.dropout = nn.Dropout(dropout)
+        self.blocks = nn.ModuleList(
+            Block(width, heads, size, ffn_width, context_widths, dropout) for size in kernel_sizes
+        )
+
+    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        hidden, _ = self._read(ids[:, :-1], self.start(contexts))
+        return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
+
+    def start(self, contexts: Mapping[str, Context]) -> State:
+        return State([cast(Block, block).start(contexts) for block in self.blocks])
+
+    def step(self, ids: Tensor, state: State) -> tuple[Prediction, State]:
+        hidden, state = self._read(ids[:, None], state)
+        return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state
+
+    def reorder(self, state: State, rows: Tensor) -> State:
+        return state._replace(blocks=[block.select(rows) for block in state.blocks])
+
+    def _read(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
+        """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""
+        positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, state.position)
+        x = self.dropout(self.vocabulary.embed(ids) + positions)
+        states = []
+        for block, block_state in zip(self.blocks, state.blocks, strict=True):
+            x, block_state = block(x, block_state)
+            states.append(block_state)
+        return x, State(states, state.position + ids.size(1))

@@ -1,0 +1,22 @@
+"""Sinusoidal positions, in the original's layout."""
+
+import torch
+from torch import Tensor, nn
+
+_FIRST_ROW = 2
+
+
+class Positions(nn.Module):
+    table: Tensor
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        frequencies = 10000.0 ** -torch.linspace(0, 1, width // 2)
+        angles = torch.arange(_FIRST_ROW + length)[:, None] * frequencies
+        # Saved with the weights, because the original's checkpoints hold a rounded table of their own.
+        self.register_buffer("table", torch.cat([angles.sin(), angles.cos()], dim=1))
+
+    def forward(self, real: Tensor, offset: int) -> Tensor:
+        """`real` (batch, length) is false at padding, which gets zero. Returns (batch, length, width)."""
+        first = _FIRST_ROW + offset
+        return self.table[first : first + real.size(1)] * real[..., None]

@@ -1,0 +1,163 @@
+"""Image networks: embedders give a vector for a crop, and backbones also give a grid of patches."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError, TellError, suggest, summary_of
+from tell.config import Registrable
+from tell.config.scalars import PositiveInt
+from tell.encoders.frozen import FrozenNetwork, load_weights
+
+logger = logging.getLogger(__name__)
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+FACENET_URL = (
+    "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9/20180402-114759-vggface2.pt"
+)
+
+
+def to_pixels(images: Sequence[Image.Image], device: torch.device) -> Tensor:
+    """RGB images of one size, as (images, 3, height, width) from 0 to 255."""
+    return torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2).float()
+
+
+def normalise(pixels: Tensor, mean: Sequence[float], deviation: Sequence[float]) -> Tensor:
+    return (pixels / 255 - pixels.new_tensor(mean)[:, None, None]) / pixels.new_tensor(deviation)[
+        :, None, None
+    ]
+
+
+class Embedder(FrozenNetwork, Registrable):
+    width: int
+    input_size: int
+    """Crops are stretched to a square of this side."""
+
+    def embed(self, crops: Sequence[Image.Image]) -> Tensor:
+        """Returns (crops, width)."""
+        raise NotImplementedError
+
+
+class Backbone(Embedder):
+    _mean: Sequence[float] = IMAGENET_MEAN
+    _deviation: Sequence[float] = IMAGENET_DEVIATION
+
+    def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
+        """The last stage before pooling: (images, width, rows, columns)."""
+        return self.network(normalise(to_pixels(images, self.device), self._mean, self._deviation))
+
+    def embed(self, crops: Sequence[Image.Image]) -> Tensor:
+        return self.feature_map(crops).mean(dim=(2, 3))
+
+
+@Embedder.register("timm")
+@Backbone.register("timm")
+class TimmBackbone(Backbone):
+    """A convolutional network from timm, such as `resnet18.a1_in1k`. `weights` replaces the download."""
+
+    def __init__(self, name: str, weights: Path | None = None, input_size: PositiveInt = 224) -> None:
+        import timm
+
+        self.name, self.input_size, self._weights = name.removeprefix("timm/"), input_size, weights
+        try:
+            with torch.device("meta"):
+                skeleton = self._create()
+        except RuntimeError as error:
+            known = timm.list_pretrained()
+            nearest = suggest(self.name, known).partition("Valid:")[0]
+            raise ConfigurationError(
+                f"timm has no model '{name}'. {nearest}See timm.list_pretrained()."
+            ) from error
+        self._source = skeleton.pretrained_cfg
+        if not self._source.get("pool_size") or getattr(skeleton, "output_fmt", "NCHW") != "NCHW":
+            raise ConfigurationError(f"'{name}' gives no grid of patches. Name a convolutional network.")
+        self.width, self._mean, self._deviation = (
+            skeleton.num_features,
+            self._source["mean"],
+            self._source["std"],
+        )
+
+    def _create(self, **options: Any) -> Any:
+        import timm
+
+        return timm.create_model(self.name, num_classes=0, **options)
+
+    def load(self) -> nn.Module:
+        from huggingface_hub import try_to_load_from_cache
+
+        if self._weights:
+            return load_weights(self._create(), self._weights)
+        try:
+            cached = try_to_load_from_cache(self._source.get("hf_hub_id") or self.name, "model.safetensors")
+            if isinstance(cached, str):  # timm itself would ask the hub at every start
+                return self._create(pretrained=True, pretrained_cfg_overlay={"file": cached})
+            logger.info("Downloading %s", self.name)
+            return self._create(pretrained=True)
+        except Exception as error:  # the hub's client raises many kinds
+            raise TellError(
+                f"Cannot get the weights of timm/{self.name} ({summary_of(error)}). Check the network, or "
+                "download its model.safetensors elsewhere and give the path as `weights` in the config."
+            ) from error
+
+    def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
+        network: Any = self.network
+        return network.forward_features(
+            normalise(to_pixels(images, self.device), self._mean, self._deviation)
+        )
+
+
+@Embedder.register("torchvision")
+@Backbone.register("torchvision")
+class TorchvisionBackbone(Backbone):
+    """A torchvision ResNet, with the IMAGENET1K_V1 weights that the paper used, or a file of `weights`."""
+
+    def __init__(
+        self, name: str = "resnet152", weights: Path | None = None, input_size: PositiveInt = 224
+    ) -> None:
+        from torchvision import models
+
+        known = models.list_models(include=["resnet*", "resnext*", "wide_resnet*"])
+        if name not in known:
+            raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, known)}")
+        self.name, self.input_size = name, input_size
+        self._weights = weights or models.get_model_weights(name).IMAGENET1K_V1.url
+        with torch.device("meta"):
+            self.width = models.get_model(name).fc.in_features
+
+    def load(self) -> nn.Module:
+        from torchvision import models
+
+        resnet = models.get_model(self.name)
+        stages = OrderedDict(list(resnet.named_children())[:-2])  # all but the pooling and the classifier
+        return load_weights(nn.Sequential(stages), self._weights)
+
+
+@Embedder.register("facenet")
+class FaceNet(Embedder):
+    """Inception-ResNet-v1 trained on VGGFace2, as in the paper. `weights` replaces the download."""
+
+    name = "facenet-vggface2"
+    width = 512
+    input_size = 160
+
+    def __init__(self, weights: Path | None = None) -> None:
+        self._weights = weights or FACENET_URL
+
+    def load(self) -> nn.Module:
+        from facenet_pytorch import InceptionResnetV1
+
+        return load_weights(InceptionResnetV1(), self._weights)
+
+    def embed(self, crops: Sequence[Image.Image]) -> Tensor:
+        # Each crop by its own statistics, as in 2019. Later facenet-pytorch uses fixed constants.
+        pixels = to_pixels(crops, self.device)
+        deviation, mean = torch.std_mean(pixels, dim=(1, 2, 3), keepdim=True)
+        return self.network((pixels - mean) / deviation.clamp(min=pixels[0].numel() ** -0.5))

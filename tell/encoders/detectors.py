@@ -1,0 +1,74 @@
+"""Detectors find the faces or the objects in a photo."""
+
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from tell.common.hub import from_pretrained, pretrained_network
+from tell.config import Registrable
+from tell.config.scalars import Fraction, PositiveInt
+from tell.encoders.backbones import normalise, to_pixels
+from tell.encoders.frozen import FrozenNetwork
+
+
+class Detector(FrozenNetwork, Registrable):
+    def detect(self, image: Image.Image) -> Tensor:
+        """(found, 4): left, top, right and bottom in pixels, the most important first. There may be none."""
+        raise NotImplementedError
+
+
+@Detector.register("mtcnn")
+class Mtcnn(Detector):
+    """Faces of at least `min_face_size` pixels, the largest first. Its weights come with facenet-pytorch."""
+
+    name = "mtcnn"
+
+    def __init__(self, min_face_size: PositiveInt = 20) -> None:
+        self.min_face_size = min_face_size
+
+    def load(self) -> nn.Module:
+        from facenet_pytorch import MTCNN
+
+        return MTCNN(
+            min_face_size=self.min_face_size, thresholds=[0.6, 0.7, 0.7], factor=0.709, select_largest=True
+        )
+
+    def detect(self, image: Image.Image) -> Tensor:
+        if (
+            min(image.size) * (12 / self.min_face_size) < 12
+        ):  # its pyramid would be empty, which it crashes on
+            return torch.empty(0, 4)
+        network: Any = self.network
+        network.device = self.device
+        boxes, _ = network.detect(image)
+        return torch.empty(0, 4) if boxes is None else torch.from_numpy(boxes.astype("float32"))
+
+
+@Detector.register("detr")
+class Detr(Detector):
+    """Objects above `confidence`, the surest first, by a DETR from the Hugging Face hub or a folder.
+
+    The photo's shorter side is scaled to `size`, or less where the longer would pass 5/3 of that.
+    """
+
+    def __init__(
+        self, name: str = "facebook/detr-resnet-50", confidence: Fraction = 0.3, size: PositiveInt = 800
+    ) -> None:
+        self.name, self.confidence, self.size = name, confidence, size
+
+    def load(self) -> nn.Module:
+        self._processor = from_pretrained("AutoImageProcessor", self.name)
+        return pretrained_network("AutoModelForObjectDetection", self.name)
+
+    def detect(self, image: Image.Image) -> Tensor:
+        network = self.network
+        scale = min(self.size / min(image.size), self.size * 5 / 3 / max(image.size))
+        width, height = (max(32, round(side * scale)) for side in image.size)
+        pixels = to_pixels([image.resize((width, height), Image.Resampling.BILINEAR)], self.device)
+        output = network(normalise(pixels, self._processor.image_mean, self._processor.image_std))
+        (found,) = self._processor.post_process_object_detection(
+            output, threshold=self.confidence, target_sizes=[(image.height, image.width)]
+        )
+        return found["boxes"][found["scores"].argsort(descending=True, stable=True)].cpu()

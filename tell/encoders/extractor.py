@@ -1,0 +1,77 @@
+"""The frozen half of an encoder."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError
+from tell.data import Example
+from tell.data.context import Features
+from tell.encoders.frozen import FrozenNetwork
+
+
+class Extractor:
+    """Computes features that depend only on `content`, on its settings and on its frozen networks.
+
+    Its settings are its public attributes, and theirs in turn, so none can be left out of a store key.
+    """
+
+    version: ClassVar[int] = 1
+    """Raise this when a change to the code changes the output."""
+
+    def content(self, example: Example) -> bytes:
+        """All that `extract` reads of the example, or a digest of it."""
+        raise NotImplementedError
+
+    def extract(self, examples: Sequence[Example]) -> list[Features]:
+        """For each example, `vectors` (positions, ..., width) and any other fields of a Context."""
+        raise NotImplementedError
+
+    def networks(self) -> list[FrozenNetwork]:
+        return list(_networks_in(self))
+
+    def describe(self) -> dict[str, Any]:
+        """Settings, versions and weight digests. This loads the networks."""
+        return _describe(self)
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _settings(part: object) -> dict[str, Any]:
+    if isinstance(part, dict):
+        return {str(key): value for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return {str(index): value for index, value in enumerate(part)}
+    return {name: value for name, value in getattr(part, "__dict__", {}).items() if not name.startswith("_")}
+
+
+def _networks_in(part: object) -> Iterator[FrozenNetwork]:
+    if isinstance(part, FrozenNetwork):
+        yield part
+    for value in _settings(part).values():
+        yield from _networks_in(value)
+
+
+def _describe(part: object) -> Any:
+    if part is None or isinstance(part, str | int | float):
+        return part
+    if isinstance(part, PurePath):
+        return str(part)
+    if isinstance(part, Tensor | np.ndarray | nn.Module) or not (
+        isinstance(part, dict | list | tuple) or hasattr(part, "__dict__")
+    ):
+        raise ConfigurationError(
+            f"An extractor's attribute of type {type(part).__name__} cannot be part of a store key. Keep "
+            "weights in a FrozenNetwork, and start other such attributes' names with an underscore."
+        )
+    description = {name: _describe(value) for name, value in _settings(part).items()}
+    description["class"] = f"{type(part).__name__} {getattr(part, 'version', 1)}"
+    if isinstance(part, FrozenNetwork):
+        description["weights_digest"] = part.weights_digest()
+    return description

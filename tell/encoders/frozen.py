@@ -1,0 +1,91 @@
+"""Pretrained networks that training never changes."""
+
+import hashlib
+import pickle
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from tell.common.errors import TellError, summary_of
+
+
+class FrozenNetwork:
+    """Loads at first use, and stays in evaluation mode.
+
+    It is deliberately no nn.Module, so its weights reach no optimiser, checkpoint or archive.
+    """
+
+    name: str
+    _network: nn.Module | None = None
+    _digest: str | None = None
+    _device = torch.device("cpu")
+
+    def load(self) -> nn.Module:
+        raise NotImplementedError
+
+    @property
+    def network(self) -> nn.Module:
+        if self._network is None:
+            # Building a network draws random numbers, which must not shift a run's dropout.
+            with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+                self._network = self.load().eval().requires_grad_(False).to(self._device)
+        return self._network
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    def move_to(self, device: torch.device) -> None:
+        self._device = device
+        if self._network is not None:
+            self._network.to(device)
+
+    def release(self) -> None:
+        """Frees the weights until they are next needed."""
+        self._network = None
+
+    def weights_digest(self) -> str:
+        if self._digest is None:
+            # Sorted and nameless, since libraries rename and reorder their layers between versions.
+            tensors = [each for each in self.network.state_dict().values() if each.is_floating_point()]
+            digests = [
+                hashlib.sha256(each.cpu().contiguous().numpy().ravel().data).digest() for each in tensors
+            ]
+            self._digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+        return self._digest
+
+
+def read_weights(source: Path | str) -> dict[str, Tensor]:
+    """Reads a safetensors or torch file, or downloads one from a URL. No pickled code is run."""
+    if isinstance(source, str):
+        try:
+            return torch.hub.load_state_dict_from_url(source, map_location="cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise TellError(
+                f"Cannot get the pretrained weights at {source} ({summary_of(error)}). Download the file "
+                "elsewhere, and give its path as `weights` in the config."
+            ) from error
+    try:
+        if source.suffix == ".safetensors":
+            return load_file(source)
+        return torch.load(source, map_location="cpu", weights_only=True)
+    except FileNotFoundError as error:
+        raise TellError(f"{source}: there is no such file of weights. Correct the path.") from error
+    except (OSError, RuntimeError, EOFError, LookupError, pickle.UnpicklingError, SafetensorError) as error:
+        raise TellError(
+            f"{source}: this is damaged, or holds more than plain weights. Get it again."
+        ) from error
+
+
+def load_weights(network: nn.Module, source: Path | str) -> nn.Module:
+    """Fills all of `network`. The file may hold more, such as a classifier."""
+    try:
+        missing = network.load_state_dict(read_weights(source), strict=False).missing_keys
+    except (RuntimeError, TypeError) as error:
+        raise TellError(f"{source}: these weights are of another network. Correct the config.") from error
+    if missing:
+        raise TellError(f"{source}: it has no {missing[0]}, so it is of another network. Correct the config.")
+    return network

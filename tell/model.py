@@ -1,0 +1,85 @@
+"""The one model: encoders make contexts, and a decoder attends over them."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from tell.common.errors import ConfigurationError, suggest
+from tell.config import Lazy, Registrable
+from tell.data import Context, Example
+from tell.decoders import Decoder
+from tell.encoders import Encoder, Extractor
+from tell.generation import Search
+
+
+class Model(nn.Module, Registrable):
+    """
+    Args:
+        encoders: One for each context, by the context's name.
+        contexts: Those that the decoder attends over, in order. By default all, alphabetically.
+            Other encoders are never built, so an ablation changes only this list.
+    """
+
+    default_implementation = "transform_and_tell"
+
+    def __init__(
+        self,
+        encoders: Mapping[str, Lazy[Encoder]],
+        decoder: Lazy[Decoder],
+        contexts: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__()
+        contexts = sorted(encoders) if contexts is None else contexts
+        _check_contexts(contexts, encoders)
+        built = {name: encoders[name].construct() for name in contexts}
+        self.encoders = nn.ModuleDict(built)
+        self.extractors: dict[str, Extractor] = {
+            name: each.extractor for name, each in built.items() if each.extractor
+        }
+        self.decoder = decoder.construct(context_widths={name: each.width for name, each in built.items()})
+
+    def encode(self, examples: Sequence[Example], extracted: Mapping[str, Context]) -> dict[str, Context]:
+        return {name: encoder(examples, extracted.get(name)) for name, encoder in self.encoders.items()}
+
+    def caption_ids(self, caption: str) -> list[int]:
+        """With both markers. Every id but the first is a target."""
+        return self.decoder.tokenizer.encode(caption, self.decoder.max_tokens).ids
+
+    def forward(
+        self, examples: Sequence[Example], extracted: Mapping[str, Context], captions: Sequence[Sequence[int]]
+    ) -> Tensor:
+        """The captions' loss in bits, summed over tokens. The caller divides by the global batch's tokens."""
+        device = next(self.parameters()).device
+        pad_id = self.decoder.tokenizer.vocabulary.pad_id
+        rows = [torch.tensor(caption) for caption in captions]
+        ids = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=pad_id).to(device)
+        log_probs = self.decoder(ids, self.encode(examples, extracted)).log_probs
+        return -log_probs[ids[:, 1:] != pad_id].sum() / math.log(2)
+
+    @torch.no_grad()
+    def generate(
+        self, examples: Sequence[Example], extracted: Mapping[str, Context], search: Search
+    ) -> list[list[str]]:
+        """For each example, its captions, the best first."""
+        with parametrize.cached():  # normalises weights once, and not at each token
+            found = search.search(self.decoder, self.encode(examples, extracted))
+        return [[self.decoder.tokenizer.decode(hypothesis.ids) for hypothesis in row] for row in found]
+
+    def trainable_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
+
+
+Model.register("transform_and_tell")(Model)
+
+
+def _check_contexts(contexts: Sequence[str], encoders: Mapping[str, object]) -> None:
+    if not contexts or len(set(contexts)) < len(contexts):
+        raise ConfigurationError("contexts must name one or more of the encoders, each once.")
+    for name in contexts:
+        if name not in encoders:
+            raise ConfigurationError(f"contexts: no encoder is called '{name}'. {suggest(name, encoders)}")
+        if not name or "." in name or hasattr(nn.ModuleDict(), name):
+            raise ConfigurationError(f"encoders: torch cannot call a module '{name}'. Choose another name.")
