@@ -1,0 +1,5 @@
+import sys
+
+from tell.commands import main
+
+sys.exit(main())

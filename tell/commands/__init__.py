@@ -1,0 +1,72 @@
+"""The `tell` program. Subcommands import the library only when they run, so that --help is instant."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from tell import __version__
+from tell.commands import evaluate, prepare, score, train
+from tell.commands.options import is_main_process
+from tell.common.errors import TellError
+from tell.common.logs import log_to_stderr, printable
+
+_INTERRUPTED = 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Caption news photos with the right people, places and dates."
+    )
+    parser.add_argument("--version", action="version", version=f"tell {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (train, prepare, evaluate, score):
+        name = command.__name__.rpartition(".")[2]
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.add_argument("--json", action="store_true", help="print the result as one JSON value")
+        subparser.add_argument("-q", "--quiet", action="store_true", help="log only warnings")
+        subparser.add_argument(
+            "--verbose", action="store_true", help="log every skipped item, and tracebacks"
+        )
+        subparser.add_argument(
+            "--file-friendly-logging", action="store_true", help="plain lines, not progress bars"
+        )
+        subparser.set_defaults(run=command.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    level = logging.DEBUG if arguments.verbose else logging.WARNING if arguments.quiet else logging.INFO
+    log_to_stderr(level if is_main_process() else logging.ERROR)
+    if arguments.file_friendly_logging:
+        os.environ["FILE_FRIENDLY_LOGGING"] = "true"
+    try:
+        # What a library or a plugin prints must not get into the result.
+        with redirect_stdout(sys.stderr):
+            result = arguments.run(arguments)
+        if is_main_process():
+            text = json.dumps(result.value, indent=2) if arguments.json else result.text
+            encoding = sys.stdout.encoding or "utf-8"
+            print(text.encode(encoding, "replace").decode(encoding))
+        return 0
+    except (TellError, OSError) as error:
+        if arguments.verbose:
+            traceback.print_exc()
+        print(f"error: {printable(_describe(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
+        return _INTERRUPTED
+
+
+def _describe(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror}. Check the path, its permissions and the free disk space."

@@ -1,0 +1,34 @@
+"""Fill the feature store ahead of training."""
+
+import argparse
+from pathlib import Path
+
+from tell.commands.options import Result, add_config_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="CONFIG", help="a YAML or Jsonnet file")
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> Result:
+    from tell.config import import_plugins, load_config
+
+    config = load_config(arguments.config, arguments.overrides)
+    import_plugins(arguments.include_package)
+
+    from tell.common.progress import format_bytes, format_duration
+    from tell.training.workflow import prepare
+
+    try:
+        report = prepare(config)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("What was stored is kept. Run the command again to go on.")
+        raise
+    examples = ", ".join(f"{count:,} {split}" for split, count in report["examples"].items())
+    return Result(
+        report,
+        f"Prepared {examples} examples in {format_duration(report['seconds'])}, with "
+        f"{format_bytes(report['peak_memory_bytes'])} of memory at the peak.\n"
+        f"The store at {report['store']} holds {format_bytes(report['store_bytes'])}.",
+    )

@@ -1,0 +1,119 @@
+"""Finds a trained model from what a user names: a run folder, an archive, or a config with weights."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tell.captioner import Captioner, ModelCaptioner
+from tell.common.errors import TellError, suggest
+from tell.common.files import read_json_object
+from tell.config import build, load_config, resolve
+from tell.config.files import SUFFIXES, find_config, override
+from tell.config.registry import without_imports
+from tell.data.corpus import ARTICLES
+from tell.encoders.frozen import read_weights
+from tell.training.archive import SavedModel, pretrained_digests, read_archive
+from tell.training.experiment import Experiment
+from tell.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class TrainedModel:
+    """Checked and built, but with no pretrained network loaded until `captioner` is called."""
+
+    source: Path
+    saved: SavedModel
+    run: RunFolder | None = None
+
+    def __post_init__(self) -> None:
+        with without_imports():
+            self.config = resolve(Experiment, self.saved.config)
+        self.experiment = build(Experiment, self.config)
+        self.model = self.experiment.build_model()
+        shapes = {name: tuple(tensor.shape) for name, tensor in self.model.state_dict().items()}
+        found = {name: tuple(getattr(tensor, "shape", ())) for name, tensor in self.saved.weights.items()}
+        for name in shapes | found:
+            if shapes.get(name) != found.get(name):
+                raise TellError(
+                    f"{self.source}: the weights are of another model: {name} is {found.get(name, 'absent')} in "
+                    f"them, and {shapes.get(name, 'absent')} by the config. Use the config that trained them."
+                )
+        self.model.load_state_dict(self.saved.weights)
+
+    def captioner(self, device: torch.device) -> ModelCaptioner:
+        sources = self.experiment.feature_sources(self.model.to(device), device)
+        current = pretrained_digests(self.model)
+        for name, digest in self.saved.pretrained.items():
+            if current.get(name) != digest:
+                logger.warning(
+                    "The model was trained with other pretrained weights (%s). Captions may suffer.", name
+                )
+        return ModelCaptioner(self.model, sources, self.experiment.search)
+
+
+def load_model(
+    source: Path, weights: Path | None = None, overrides: str = "", data: Path | None = None
+) -> TrainedModel:
+    """`weights` and `data` replace the model's own."""
+    run: RunFolder | None = RunFolder(source)
+    if not source.exists():
+        names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
+        raise TellError(f"{source}: there is no such run folder, model archive or config. {names}")
+    if run and run.is_run():
+        saved = _from_run(run, override(read_json_object(run.config), overrides), weights)
+    elif source.is_dir() or source.suffix.lower() in SUFFIXES:
+        path = _config_in(source)
+        run = RunFolder(path.parent if RunFolder(path.parent).is_run() else path.parent / "serialization")
+        config = load_config(path, overrides, allow_unset=data is not None)
+        resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
+        saved, run = (
+            (SavedModel(config, read_weights(weights), {}), None)
+            if weights
+            else (_from_run(run, config), run)
+        )
+    else:
+        saved, run = read_archive(source), None
+        saved = saved._replace(config=override(saved.config, overrides))
+        if weights:
+            saved = saved._replace(weights=read_weights(weights))
+    return TrainedModel(weights or source, saved._replace(config=_with_data(saved.config, data)), run)
+
+
+def _config_in(source: Path) -> Path:
+    try:
+        return find_config(source)
+    except TellError:
+        raise TellError(
+            f"{source} is not a run folder. Give the folder that `tell train -s` wrote."
+        ) from None
+
+
+def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = None) -> SavedModel:
+    if weights is None and not run.best_weights.is_file():
+        raise TellError(
+            f"{run.path} has no trained weights. Train for an epoch first, or give a file with -m."
+        )
+    if weights is None and not run.archive.exists():
+        logger.warning("%s has not finished training. This is its best epoch so far.", run.path)
+    return SavedModel(
+        config, read_weights(weights or run.best_weights), run.read_meta().get("pretrained", {})
+    )
+
+
+def _with_data(config: dict[str, Any], data: Path | None) -> dict[str, Any]:
+    """A corpus is read as one. Anything else goes to the model's own reader, if that takes a `path`."""
+    if data is None:
+        return config
+    reader = config.get("dataset_reader")
+    if (
+        (data / ARTICLES).exists()
+        or data.name == ARTICLES
+        or not (isinstance(reader, dict) and "path" in reader)
+    ):
+        reader = {"type": "corpus"}
+    return config | {"dataset_reader": reader | {"path": str(data)}}

@@ -1,0 +1,83 @@
+"""The top level of a config."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import torch
+
+from tell.common.errors import ConfigurationError, suggest
+from tell.config import Configurable, Lazy
+from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, Range
+from tell.data import DatasetReader, Window
+from tell.data.batching import DataLoader
+from tell.data.store import FeatureStore
+from tell.encoders.features import FeatureSource
+from tell.evaluation.coco import COCO_METRICS
+from tell.generation import Search
+from tell.model import Model
+from tell.training.hardware import Precision
+from tell.training.optimizers import Optimizer
+from tell.training.schedules import LearningRateScheduler
+
+
+@dataclass
+class TrainerOptions(Configurable):
+    """
+    Args:
+        num_epochs: The budget. Given with `num_examples`, the smaller holds.
+        num_examples: The budget, in examples seen.
+        patience: Stop after this many epochs without a better validation metric.
+        validation_metric: A sign, then `loss` or a COCO metric. A list is summed.
+        grad_norm: Clips the norm of all gradients together.
+        checkpoint_minutes: Time between checkpoints. The end of an epoch gets one too.
+        sample_captions: How many captions to show at each validation.
+    """
+
+    optimizer: Lazy[Optimizer]
+    learning_rate_scheduler: LearningRateScheduler
+    num_epochs: PositiveInt | None = None
+    num_examples: PositiveInt | None = None
+    patience: PositiveInt | None = None
+    validation_metric: str | list[str] = "-loss"
+    grad_norm: PositiveFloat | None = None
+    checkpoint_minutes: NonNegativeFloat = 10.0
+    sample_captions: NonNegativeInt = 3
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        if self.num_epochs is None and self.num_examples is None:
+            raise ConfigurationError("there is no budget. Set num_epochs or num_examples.")
+        terms = (
+            [self.validation_metric] if isinstance(self.validation_metric, str) else self.validation_metric
+        )
+        valid = ["-loss", *(f"+{name}" for name in COCO_METRICS)]
+        for term in terms or [""]:
+            if term[:1] not in ("+", "-") or term[1:] not in ("loss", *COCO_METRICS):
+                raise ConfigurationError(f"validation_metric cannot be '{term}'. {suggest(term, valid)}")
+        self.metric_signs = {term[1:]: 1 if term[0] == "+" else -1 for term in terms}
+
+    def budget(self, examples_per_epoch: int) -> int:
+        return min(filter(None, (self.num_examples, (self.num_epochs or 0) * examples_per_epoch)))
+
+
+@dataclass
+class Experiment(Configurable):
+    dataset_reader: DatasetReader
+    window: Window
+    model: Lazy[Model]
+    search: Search
+    data_loader: DataLoader
+    trainer: TrainerOptions
+    store: FeatureStore
+    random_seed: Annotated[int, Range(lambda seed: 0 <= seed < 2**32, "0 to 4294967295")] = 0
+
+    def build_model(self) -> Model:
+        """With seeded random weights. The pretrained ones load later, when they are first needed."""
+        torch.manual_seed(self.random_seed)
+        return self.model.construct()
+
+    def feature_sources(self, model: Model, device: torch.device) -> dict[str, FeatureSource]:
+        return {
+            name: FeatureSource(extractor, self.store, device) for name, extractor in model.extractors.items()
+        }

@@ -1,0 +1,52 @@
+"""Picks the device and the precision."""
+
+from datetime import timedelta
+from typing import Literal
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState
+
+from tell.common.errors import ConfigurationError
+
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    usable = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        return torch.device(next(kind for kind, present in usable.items() if present))
+    device = torch.device(name)
+    if not usable[device.type] or (
+        device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
+    ):
+        raise ConfigurationError(
+            f"This machine has no device '{name}' that torch can use. Leave the choice to tell."
+        )
+    return device
+
+
+def pick_precision(precision: Precision, device: torch.device) -> Precision:
+    """A CPU gets fp32: most have no fast bf16, and a choice made by timing could differ when a run resumes."""
+    if precision == "fp16" and device.type == "cpu":
+        raise ConfigurationError("trainer.precision: fp16 needs a GPU. Use auto, fp32 or bf16.")
+    if precision != "auto":
+        return precision
+    if device.type != "cuda":
+        return "fp32"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+def make_accelerator(device_name: str, precision: Precision) -> Accelerator:
+    device = pick_device(device_name)
+    precision = pick_precision(precision, device)
+    # Accelerate keeps its settings in a global, which would bind a second run in this process to the first's.
+    AcceleratorState._reset_state(reset_partial_state=not torch.distributed.is_initialized())
+    return Accelerator(
+        cpu=device.type == "cpu",
+        mixed_precision="no" if precision == "fp32" else precision,
+        kwargs_handlers=[
+            DistributedDataParallelKwargs(broadcast_buffers=False),
+            InitProcessGroupKwargs(timeout=timedelta(days=2)),  # the others wait while one fills the store
+        ],
+    )

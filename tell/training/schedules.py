@@ -1,0 +1,31 @@
+"""Learning rate schedules. They follow the share of the budget's examples used, not a count of steps."""
+
+from tell.config import Registrable
+from tell.config.scalars import Fraction
+
+
+class LearningRateScheduler(Registrable):
+    default_implementation = "warmup_linear"
+
+    def factor(self, progress: float) -> float:
+        """What the optimiser's `lr` is multiplied by, when `progress` (0 to 1) of the budget is used."""
+        raise NotImplementedError
+
+
+@LearningRateScheduler.register("warmup_linear")
+class WarmupLinear(LearningRateScheduler):
+    """The paper's: up from zero over the first `warmup` of the budget, then down to zero."""
+
+    def __init__(self, warmup: Fraction = 0.05) -> None:
+        self.warmup = warmup
+
+    def factor(self, progress: float) -> float:
+        if progress < self.warmup:
+            return progress / self.warmup
+        return max(0.0, (1 - progress) / (1 - self.warmup))
+
+
+@LearningRateScheduler.register("constant")
+class Constant(LearningRateScheduler):
+    def factor(self, progress: float) -> float:
+        return 1.0

@@ -1,0 +1,104 @@
+"""Turns one global batch into one update, however it is split over processes and micro-batches."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from tell.data.dataset import Dataset
+from tell.encoders.features import FeatureSource, extract_all
+from tell.model import Model
+from tell.training.experiment import Experiment
+
+
+class Stepper:
+    def __init__(
+        self,
+        experiment: Experiment,
+        model: Model,
+        sources: Mapping[str, FeatureSource],
+        accelerator: Accelerator,
+    ) -> None:
+        self.model, self._sources, self._accelerator = model, sources, accelerator
+        self._loader, self._options, self._seed = (
+            experiment.data_loader,
+            experiment.trainer,
+            experiment.random_seed,
+        )
+        model.to(accelerator.device)
+        trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
+        optimizer = self._options.optimizer.construct(model_parameters=trainable)
+        self._peak_rates = [group["lr"] for group in optimizer.param_groups]
+        self._parallel_model, self._optimizer = accelerator.prepare(model, optimizer)
+
+    @property
+    def learning_rate(self) -> float:
+        return self._optimizer.param_groups[0]["lr"]
+
+    def train(self, dataset: Dataset, batch: Sequence[int], tokens: int, step: int, progress: float) -> float:
+        """Returns the batch's summed loss. That is NaN if the update was skipped, for not being finite."""
+        accelerator = self._accelerator
+        self._parallel_model.train()
+        # Seeding each step makes dropout a function of the step, so a checkpoint needs no random state.
+        torch.manual_seed(
+            np.random.SeedSequence([self._seed, step, accelerator.process_index]).generate_state(1)[0]
+        )
+        share = self._share(batch)
+        total = torch.zeros((), device=accelerator.device)
+        # A process with no share still joins the others in summing gradients, with a weight of zero.
+        for number, micro_batch in enumerate(share or [[batch[0]]], start=1):
+            with accelerator.no_sync(self._parallel_model) if number < len(share) else nullcontext():
+                loss = self._loss(self._parallel_model, dataset, micro_batch) * bool(share)
+                accelerator.backward(
+                    loss * accelerator.num_processes / tokens
+                )  # torch averages over processes
+            total += loss.detach()
+        summed = accelerator.reduce(total, "sum").item()
+        return summed if self._update(progress) else math.nan
+
+    @torch.no_grad()
+    def loss(self, dataset: Dataset, batch: Sequence[int]) -> float:
+        """The batch's summed loss, without dropout."""
+        total = torch.zeros((), device=self._accelerator.device)
+        for micro_batch in self._share(batch):
+            total += self._loss(self.model.eval(), dataset, micro_batch)
+        return self._accelerator.reduce(total, "sum").item()
+
+    def state_dict(self) -> dict[str, Any]:
+        scaler = self._accelerator.scaler
+        return {
+            "model": self.model.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "scaler": scaler and scaler.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        if self._accelerator.scaler and state["scaler"]:
+            self._accelerator.scaler.load_state_dict(state["scaler"])
+
+    def _share(self, batch: Sequence[int]) -> list[list[int]]:
+        return self._loader.micro_batches(
+            batch, self._accelerator.process_index, self._accelerator.num_processes
+        )
+
+    def _loss(self, model: nn.Module, dataset: Dataset, indices: Sequence[int]) -> Tensor:
+        examples, references = zip(*(dataset[index] for index in indices), strict=True)
+        captions = [self.model.caption_ids(reference) for reference in references]
+        return model(examples, extract_all(self._sources, examples), captions)
+
+    def _update(self, progress: float) -> bool:
+        for group, peak in zip(self._optimizer.param_groups, self._peak_rates, strict=True):
+            group["lr"] = peak * self._options.learning_rate_scheduler.factor(progress)
+        norm = self._accelerator.clip_grad_norm_(self.model.parameters(), self._options.grad_norm or math.inf)
+        finite = bool(norm.isfinite())
+        if finite or self._accelerator.scaler:  # the scaler skips by itself, and must see overflows to adapt
+            self._optimizer.step()
+        self._optimizer.zero_grad()
+        return finite

@@ -1,0 +1,126 @@
+"""From a config to a filled store or a finished run. Cheap checks always come before costly work."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tell.common.errors import ConfigurationError
+from tell.common.files import write_json
+from tell.common.logs import LogFile
+from tell.common.memory import PeakMemory
+from tell.common.progress import format_bytes, format_duration
+from tell.config import build, resolve
+from tell.data.article import SPLITS
+from tell.data.dataset import Scan
+from tell.encoders.filling import fill_store
+from tell.model import Model
+from tell.training.archive import pretrained_digests, write_archive
+from tell.training.experiment import Experiment
+from tell.training.hardware import make_accelerator, pick_device
+from tell.training.run_folder import RunFolder
+from tell.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+
+def dry_run(config: dict[str, Any]) -> dict[str, Any]:
+    """Checks a config and sizes its model, with no data and no weights."""
+    experiment = build(Experiment, config)
+    with torch.device("meta"):
+        model = experiment.build_model()
+    return {
+        "trainable_parameters": model.trainable_parameters(),
+        "contexts": {name: encoder.width for name, encoder in model.encoders.items()},
+    }
+
+
+def prepare(config: dict[str, Any]) -> dict[str, Any]:
+    """Fills the feature store for every split."""
+    started = time.monotonic()
+    with PeakMemory() as memory:
+        experiment = build(Experiment, config)
+        device, model = pick_device(experiment.trainer.device), experiment.build_model()
+        scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
+        datasets = [scan.dataset(split) for split in SPLITS]
+        if not any(datasets):
+            scan.require("train")
+        left_out = fill_store(experiment.store, experiment.feature_sources(model, device), datasets)
+    return {
+        "examples": dict(zip(SPLITS, map(len, datasets), strict=True)),
+        "skipped": dict(scan.skips.counts),
+        "not_stored": left_out,
+        "store": str(experiment.store.path),
+        "store_bytes": experiment.store.used_bytes(),
+        "seconds": round(time.monotonic() - started, 1),
+        "peak_memory_bytes": memory.bytes,
+    }
+
+
+def train(
+    config: dict[str, Any],
+    folder: Path,
+    *,
+    recover: bool = False,
+    force: bool = False,
+    inputs: Sequence[Path] = (),
+) -> dict[str, Any]:
+    """Trains into `folder`, and returns the metrics. `force` will not delete any of `inputs`."""
+    with ExitStack() as stack:
+        log, memory = stack.enter_context(LogFile().recording()), stack.enter_context(PeakMemory())
+        config, run = resolve(Experiment, config), RunFolder(folder)
+        experiment = build(Experiment, config)
+        accelerator = make_accelerator(experiment.trainer.device, experiment.trainer.precision)
+        is_main = accelerator.is_main_process
+        run.check(config, recover, force, inputs)
+        model = experiment.build_model()
+
+        corpus = experiment.dataset_reader.corpus()
+        run.check(config, recover, force, [corpus.file, experiment.store.path])
+        scan = Scan(corpus, experiment.window, ("train", "valid"))
+        training, validation = scan.require("train"), scan.dataset("valid")
+        if not validation:
+            logger.warning(
+                "No photo is in the split 'valid', so nothing is validated and the last epoch is kept."
+            )
+        _check_vocabulary(model)
+        sources = experiment.feature_sources(model, accelerator.device)
+        pretrained = pretrained_digests(model)
+
+        accelerator.wait_for_everyone()
+        if is_main:
+            stack.enter_context(run.claim(config, pretrained, recover, force))
+            log.open(run.log)
+            fill_store(experiment.store, sources, [training, validation])
+        accelerator.wait_for_everyone()
+        for source in sources.values():
+            source.shelf.refresh()
+
+        logger.info(
+            "Training %s parameters on %s examples, with %s for validation (%s, %s).",
+            *(f"{count:,}" for count in (model.trainable_parameters(), len(training), len(validation))),
+            accelerator.device
+            if accelerator.num_processes == 1
+            else f"{accelerator.num_processes} processes",
+            accelerator.mixed_precision.replace("no", "fp32"),
+        )
+        metrics = Trainer(experiment, model, sources, training, validation, run, accelerator).train()
+        metrics |= {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes}
+        if is_main:
+            write_archive(run.archive, config, run.best_weights, pretrained)
+            write_json(run.metrics, metrics)
+            duration, peak = format_duration(metrics["training_seconds"]), format_bytes(memory.bytes)
+            logger.info(
+                "Trained in %s, with %s of memory at the peak. The model is %s.", duration, peak, run.archive
+            )
+        return metrics
+
+
+def _check_vocabulary(model: Model) -> None:
+    size = model.decoder.tokenizer.vocabulary.size
+    if size > model.decoder.vocab_size:
+        raise ConfigurationError(f"model.decoder.vocab_size: the tokeniser has {size} ids. Set it to that.")
