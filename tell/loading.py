@@ -40,8 +40,9 @@ class TrainedModel:
         for name in shapes | found:
             if shapes.get(name) != found.get(name):
                 raise TellError(
-                    f"{self.source}: the weights are of another model: {name} is {found.get(name, 'absent')} in "
-                    f"them, and {shapes.get(name, 'absent')} by the config. Use the config that trained them."
+                    f"{self.source}: the weights are of another model: {name} is "
+                    f"{found.get(name, 'absent')} in them, and {shapes.get(name, 'absent')} by the config. "
+                    "Use the config that trained them."
                 )
         self.model.load_state_dict(self.saved.weights)
 

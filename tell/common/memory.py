@@ -9,7 +9,7 @@ _SECONDS_BETWEEN_SAMPLES = 0.05
 
 
 class PeakMemory:
-    """Samples this process while the block runs. Only Linux tells mapped files apart: elsewhere they count."""
+    """Samples this process while the block runs. Off Linux, mapped files count too."""
 
     def __init__(self) -> None:
         self.bytes = 0

@@ -18,7 +18,8 @@ def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[
             if isinstance(node, dict) and key not in node:
                 section = ".".join(parents[: depth + 1])
                 raise ConfigurationError(
-                    f"--overrides: {dotted}: the config has no section '{section}'. {suggest(key, map(str, node))} "
+                    f"--overrides: {dotted}: the config has no section '{section}'. "
+                    f"{suggest(key, map(str, node))} "
                     f'To add the section, give it whole: {{"{section}": {{...}}}}.'
                 )
             if isinstance(node[place], str):

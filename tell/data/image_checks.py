@@ -22,7 +22,7 @@ class MissingImageError(DataError):
 
 
 class ImageChecker:
-    """Remembers good files in the cache. That only saves time, so a locked or damaged cache is passed over."""
+    """Remembers good files in the cache. That only saves time, so a locked or damaged one is ignored."""
 
     def __init__(self) -> None:
         cache_dir().mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,7 @@ class Decoder(nn.Module, Registrable):
         """Teacher forcing on `ids` (batch, length), which begin with the start marker.
 
         Returns:
-            For each id but the first: `log_probs` (batch, length - 1) and `hidden` (batch, length - 1, width).
+            `log_probs` (batch, length - 1) of each id but the first, and `hidden` (batch, length - 1, width).
         """
         raise NotImplementedError
 

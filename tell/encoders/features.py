@@ -17,7 +17,7 @@ _ACCELERATOR_BATCH = 32
 
 
 class FeatureSource:
-    """One extractor's features. Computed ones are rounded as stored ones are, so both give the same numbers."""
+    """One extractor's features. Computed ones are rounded as stored ones are, so the two agree."""
 
     def __init__(self, extractor: Extractor, store: FeatureStore, device: torch.device) -> None:
         self.extractor, self.device = extractor, device

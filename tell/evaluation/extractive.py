@@ -14,7 +14,7 @@ _MOST_NAMES = 6
 
 @Captioner.register("extractive")
 class ExtractiveCaptioner(Captioner):
-    """Quotes the sentence that best suits the photo's position: near it, rich in names, of a caption's length."""
+    """Quotes the best sentence for the photo's position: near it, rich in names, of a caption's length."""
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         best = (max(_candidates(example), key=lambda each: each[0], default=None) for example in examples)

@@ -45,7 +45,10 @@ def write_generations(path: Path, generations: Sequence[Generation]) -> None:
 
 
 def read_generations(path: Path) -> list[Generation]:
-    """Takes JSON Lines, pretty-printed objects or JSON lists. A bad record is an error, since skipping it would change the scores."""
+    """Takes JSON Lines, pretty-printed objects or JSON lists.
+
+    A bad record is an error, since skipping it would change the scores.
+    """
     generations = [_generation(record, where) for record, where in _records(path)]
     if not generations:
         raise DataError(f'{path}: it is empty. Give a line with "caption" and "generation" for each photo.')

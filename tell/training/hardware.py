@@ -27,7 +27,7 @@ def pick_device(name: str = "auto") -> torch.device:
 
 
 def pick_precision(precision: Precision, device: torch.device) -> Precision:
-    """A CPU gets fp32: most have no fast bf16, and a choice made by timing could differ when a run resumes."""
+    """A CPU gets fp32: most have no fast bf16, and a choice by timing could differ when a run resumes."""
     if precision == "fp16" and device.type == "cpu":
         raise ConfigurationError("trainer.precision: fp16 needs a GPU. Use auto, fp32 or bf16.")
     if precision != "auto":

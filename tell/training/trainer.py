@@ -88,8 +88,8 @@ class Trainer:
             return
         if checkpoint["state"]["inputs"] != self._state.inputs:
             raise TellError(
-                f"The corpus, its images or the pretrained weights have changed since {self._run.path} began, "
-                "so -r cannot go on with the same run. Restore them, or start again with -f."
+                f"The corpus, its images or the pretrained weights have changed since {self._run.path} "
+                "began, so -r cannot go on with the same run. Restore them, or start again with -f."
             )
         self._stepper.load_state_dict(checkpoint)
         self._state = TrainingState(**checkpoint["state"])

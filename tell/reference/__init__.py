@@ -1,0 +1,1 @@
+"""Translates the original release's files into ours."""

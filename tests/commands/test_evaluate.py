@@ -1,0 +1,125 @@
+import io
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import record, tiny_config, write_corpus
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def edit_archive(path, name, change):
+    with tarfile.open(path) as archive:
+        files = {member.name: archive.extractfile(member).read() for member in archive}
+    files[name] = json.dumps(change(json.loads(files.get(name, "{}")))).encode()
+    with tarfile.open(path, "w:gz") as archive:
+        for each, content in files.items():
+            member = tarfile.TarInfo(each)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def test_a_model_is_shown_beside_extractive_and_score_agrees(tell, run):
+    printed = tell("evaluate", run).out
+    assert "synthetic" in printed and ["model", "extractive"] in [
+        line.split() for line in printed.splitlines()
+    ]
+    report = json.loads((run / "scores.json").read_text())
+    scores = tell("score", run / "generations.jsonl", "--json").json
+    assert scores.items() <= report.items() and report["extractive"]["ROUGE"] > 0
+    assert [" with the " in line["caption"] for line in lines(run / "generations.jsonl")] == [True] * 4
+
+
+def test_every_way_to_name_a_model_gives_the_same_captions(tell, run):
+    tell("evaluate", run, "--output-dir", "expected")
+    shutil.move(run / "model.tar.gz", "moved.tar.gz")
+    shutil.move(run, "serialization")
+    Path("config.json").write_text(json.dumps(tiny_config()))
+    ways = [
+        ["config.json"],
+        ["config.json", "-m", "serialization/best.safetensors"],
+        ["moved.tar.gz", "--batch-size", 1],
+    ]
+    for number, way in enumerate(ways):
+        assert tell("evaluate", *way, "--output-dir", number).code == 0
+        assert lines(f"{number}/generations.jsonl") == lines("expected/generations.jsonl")
+
+
+def test_other_splits_do_not_overwrite_the_test_split(tell, run):
+    assert tell("evaluate", run, "--split", "val").code == 0
+    assert (run / "evaluations/valid/generations.jsonl").exists() and not (run / "generations.jsonl").exists()
+
+
+@pytest.mark.parametrize("model", ["extractive", "run/model.tar.gz"])
+def test_other_data_is_scored_with_its_skips_and_no_sight_of_the_references(tell, run, tmp_path, model):
+    generated = []
+    for caption in ("One thing.", "Quite another."):
+        corpus = write_corpus(tmp_path / "corpus", [record(caption), record(""), record(path="gone.png")])
+        before = sorted(corpus.iterdir())
+        assert tell("evaluate", model, corpus, "--json").json["skipped"] == {"missing image": 1}
+        assert [line["caption"] for line in lines("generations.jsonl")] == [caption, ""]
+        assert sorted(corpus.iterdir()) == before
+        generated.append([line["generation"] for line in lines("generations.jsonl")])
+    assert generated[0] == generated[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["extractiv"], "Did you mean 'extractive'?"),
+        (["extractive"], "needs a corpus"),
+        (["."], "is not a run folder"),
+        (["run", "--split", "tset"], "other splits (train: 14, valid: 4, test: 4)"),
+        (["run", "-m", "run/out.log"], "run/out.log: this is damaged"),
+        (["run", "-o", '{"model.decoder.ffn_width": 8}'], "the weights are of another model"),
+        (["run", "--spacy-model", "absent"], "spacy download absent"),
+        (["run", "--output-dir", "run/out.log"], "cannot be written"),
+        (["run/out.log"], "not a whole model archive"),
+    ],
+)
+def test_bad_arguments(tell, run, arguments, message):
+    outcome = tell("evaluate", *arguments)
+    assert (outcome.code, outcome.out) == (1, "") and message in outcome.err
+
+
+def test_a_config_without_weights_is_never_scored_with_random_ones(tell):
+    Path("config.json").write_text(json.dumps(tiny_config()))
+    outcome = tell("evaluate", "config.json")
+    assert outcome.code == 1 and "has no trained weights" in outcome.err
+
+
+@pytest.mark.parametrize("missing_bytes", [4, 20_000])
+def test_a_cut_off_archive_is_refused(tell, run, missing_bytes):
+    archive = run / "model.tar.gz"
+    archive.write_bytes(archive.read_bytes()[:-missing_bytes])
+    assert "not a whole model archive" in tell("evaluate", archive).err
+
+
+def test_a_newer_archive_is_refused(tell, run):
+    edit_archive(run / "model.tar.gz", "meta.json", lambda meta: meta | {"version": 99})
+    assert "format version 99" in tell("evaluate", run / "model.tar.gz").err
+
+
+def test_other_pretrained_weights_are_pointed_out(tell, run):
+    edit_archive(
+        run / "model.tar.gz",
+        "meta.json",
+        lambda meta: meta | {"pretrained": dict.fromkeys(meta["pretrained"], "0")},
+    )
+    assert "other pretrained weights (image: resnet18.a1_in1k)" in tell("evaluate", run / "model.tar.gz").err
+
+
+def test_an_archive_imports_nothing_and_chooses_no_folder(tell, run, tmp_path, monkeypatch):
+    archive = run / "model.tar.gz"
+    edit_archive(archive, "config.json", lambda config: config | {"store": {"path": "chosen"}})
+    assert tell("evaluate", archive).code == 0 and not Path("chosen").exists()
+
+    Path("uninvited.py").write_text("open('ran', 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    edit_archive(archive, "config.json", lambda config: config | {"window": "uninvited.Window"})
+    assert "--include-package uninvited" in tell("evaluate", archive).err and not Path("ran").exists()

@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tell.common import TellError
+from tell.config import load_config
+
+BASE = {"a": {"type": "x", "b": 1, "c": [1, 2]}, "d": "text"}
+
+
+def write(name, text):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    return name
+
+
+@pytest.mark.parametrize("base", ["base.yaml", "base.jsonnet"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("child.yaml", "extends: ../BASE\na: {b: 2}"),
+        ("child.jsonnet", "{extends: '../BASE', a: {b: 1 + 1}}"),
+        ("child.jsonnet", "(import '../BASE') + {a+: {b: 2}}"),
+    ],
+)
+def test_either_language_extends_the_other(base, name, text):
+    write(base, json.dumps(BASE))
+    assert load_config(write(f"sub/{name}", text.replace("BASE", base))) == BASE | {"a": BASE["a"] | {"b": 2}}
+
+
+def test_an_imported_config_finds_its_own_parent():
+    write("sub/base.yaml", "a: 1")
+    write("sub/middle.jsonnet", "{extends: 'base.yaml', b: 2}")
+    assert load_config(write("top.jsonnet", "(import 'sub/middle.jsonnet') + {c: 3}")) == {
+        "a": 1,
+        "b": 2,
+        "c": 3,
+    }
+
+
+def test_a_new_type_drops_the_old_types_keys():
+    write("base.yaml", json.dumps(BASE))
+    assert load_config(write("c.yaml", "extends: base.yaml\na: {type: y}"))["a"] == {"type": "y"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.yaml", "a: ${PLACE}/x"), ("c.jsonnet", "{a: std.extVar('PLACE') + '/x'}")]
+)
+def test_environment_variables(name, text, monkeypatch):
+    write(name, text)
+    with pytest.raises(TellError, match=r"\$PLACE, which is not set"):
+        load_config(name)
+    assert load_config(name, allow_unset=True) == {"a": "$PLACE/x"}
+    monkeypatch.setenv("PLACE", "here")
+    assert load_config(name, "{b: std.extVar('PLACE')}") == {"a": "here/x", "b": "here"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ('{"a.b": 5}', {"type": "x", "b": 5, "c": [1, 2]}),
+        ('{"a.c.1": 5, "a.new": null}', {"type": "x", "b": 1, "c": [1, 5], "new": None}),
+        ("{a: {b: 2 * 3}}", {"b": 6}),
+        ('{"a.z": 1, "a": {"b": 2}}', {"b": 2, "z": 1}),
+    ],
+)
+def test_overrides_follow_allennlp(overrides, expected):
+    assert load_config(write("c.json", json.dumps(BASE)), overrides) == {"a": expected, "d": "text"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ('{"aa.b": 1}', "no section 'aa'. Did you mean 'a'"),
+        ('{"a.c.2": 1}', "no index of a list of 2"),
+        ('{"a.b.c": 1}', "not a section"),
+        ("[1]", "must be an object"),
+        ("a.b=1", "--overrides: not valid Jsonnet"),
+    ],
+)
+def test_bad_overrides(overrides, message):
+    with pytest.raises(TellError, match=message):
+        load_config(write("c.json", json.dumps(BASE)), overrides)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("c.yaml", "a: 1\nb: [\n", "c.yaml:3: not valid YAML"),
+        ("c.yaml", "a: 1\na: 2\n", "c.yaml:2: .*'a' is set twice"),
+        ("c.yaml", "a: !!python/object/apply:os.getcwd []", "c.yaml:1: not valid YAML"),
+        ("c.yaml", "", "must be a section"),
+        ("c.yaml", "extends: c.yaml", "in a circle"),
+        ("c.yaml", "extends: gone.yaml", "no file 'gone.yaml'"),
+        ("c.jsonnet", "{\na: }", r"c\.jsonnet:2"),
+        ("c.jsonnet", "import 'gone.yaml'", "gone.yaml: cannot be read"),
+    ],
+)
+def test_bad_files_are_named(name, text, message):
+    with pytest.raises(TellError, match=message):
+        load_config(write(name, text))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.YAML", "# é\r\na: café\r\n"), ("c.jsonnet", "// é\r\n{a: 'café'}\r\n")]
+)
+def test_a_config_reads_the_same_however_it_was_saved(name, text, encoding):
+    Path(name).write_bytes(text.encode(encoding))
+    assert load_config(name) == {"a": "café"}

@@ -1,0 +1,74 @@
+import json
+import logging
+import shutil
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from tell.commands import main
+from tell.training.workflow import train
+from tests.support import tiny_config
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Tests share one feature store, which is never the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TELL_CACHE", str(folder))
+        patch.delenv("TELL_CORPUS", raising=False)
+        yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    logger = logging.getLogger("tell")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.DEBUG)
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def tell(capsys):
+    """Runs a command in this process. An exception that would print a traceback fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory, cache):
+    """Read-only. Use `run` for a copy to change."""
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    train(tiny_config(), folder)
+    return folder
+
+
+@pytest.fixture
+def run(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "run")

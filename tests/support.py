@@ -1,0 +1,62 @@
+"""What several test files share."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tell.config import load_config
+from tell.data import Article, Example, Paragraph, Photo
+from tell.data.image_checks import ImageChecker
+from tell.data.windows import LeadWindow
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "expt/sample/config.yaml"
+OUTSIDE = Path(os.environ.get("TELL_TEST_DATA", ROOT.parent / "shared")).absolute()
+RESNET = {"type": "timm", "name": "resnet18.a1_in1k"}
+ROBERTA = "distilbert/distilroberta-base"
+
+
+def outside_cases(pattern, keep=lambda path: True):
+    """A pytest parameter for each match in the outside data, or one that skips."""
+    found = [pytest.param(path, id=path.name) for path in sorted(OUTSIDE.glob(pattern)) if keep(path)]
+    return found or [pytest.param(None, marks=pytest.mark.skip(reason=f"no {pattern} in $TELL_TEST_DATA"))]
+
+
+def tiny_config(changes=None):
+    """The sample experiment on 14 photos, with the image context alone, which loads quickest."""
+    tiny = {
+        "dataset_reader": {"type": "synthetic", "train": 7, "valid": 2, "test": 2},
+        "model.contexts": ["image"],
+        "model.decoder.width": 16,
+        "model.decoder.ffn_width": 16,
+        "model.decoder.band_factor": 4,
+        "search.max_tokens": 4,
+        "data_loader.batch_size": 4,
+        "trainer.num_epochs": 2,
+        "trainer.device": "cpu",
+    }
+    return load_config(SAMPLE, json.dumps(tiny | (changes or {})))
+
+
+def make_example(path, image=None, text="Some text."):
+    if image is not None or not path.exists():
+        (image or Image.new("RGB", (64, 48), "red")).save(path)
+    with ImageChecker() as images:
+        return Example(Article([Paragraph(text), Photo(path)]), 1, images.check(path), LeadWindow())
+
+
+def record(caption="A caption.", path="a.png", text="Some text.", **fields):
+    photo = {"type": "image", "path": path} | ({} if caption is None else {"caption": caption})
+    return {"body": [{"type": "paragraph", "text": text}, photo], **fields}
+
+
+def write_corpus(folder, records):
+    """A record that is a string is written as it is."""
+    folder.mkdir(exist_ok=True)
+    Image.new("RGB", (64, 48), "red").save(folder / "a.png")
+    lines = [each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in records]
+    (folder / "articles.jsonl").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return folder

@@ -1,0 +1,213 @@
+import json
+import math
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tell.common import TellError
+from tell.model import Model
+from tell.training import trainer
+from tell.training.checkpoints import load_checkpoint
+from tell.training.hardware import pick_precision
+from tell.training.stepper import Stepper
+from tell.training.trainer import Trainer
+from tell.training.workflow import train
+from tests.support import record, tiny_config, write_corpus
+
+NO_DROPOUT = {"model.decoder.dropout": 0}
+
+
+def last_weights(folder):
+    return load_checkpoint(Path(folder) / "checkpoints")["model"]
+
+
+def outcome(folder):
+    """All of a run that must repeat exactly."""
+    metrics = json.loads((Path(folder) / "metrics.json").read_text())
+    del metrics["training_seconds"], metrics["peak_memory_bytes"]
+    weights = [last_weights(folder), load_file(Path(folder) / "best.safetensors")]
+    return metrics, [{name: tensor.numpy().tobytes() for name, tensor in each.items()} for each in weights]
+
+
+def interrupt(config, folder, step, monkeypatch, **options):
+    real = Stepper.train
+
+    def stop(self, dataset, batch, tokens, current, progress):
+        if current == step:
+            raise KeyboardInterrupt
+        return real(self, dataset, batch, tokens, current, progress)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Stepper, "train", stop)
+        train(config, Path(folder), **options)
+
+
+def test_a_run_folder_has_what_allennlp_users_expect(finished_run):
+    names = {file.name for file in finished_run.iterdir()}
+    assert {"config.json", "metrics.json", "metrics_epoch_1.json", "out.log", "model.tar.gz"} <= names
+    metrics = json.loads((finished_run / "metrics.json").read_text())
+    assert (metrics["examples"], metrics["steps"]) == (28, 8)
+    assert (
+        metrics["training_loss"]
+        < json.loads((finished_run / "metrics_epoch_0.json").read_text())["training_loss"]
+    )
+    assert json.loads((finished_run / "config.json").read_text())["trainer"]["optimizer"]["betas"] == [
+        0.9,
+        0.98,
+    ]
+    board = EventAccumulator(str(finished_run / "log")).Reload()
+    assert board.Scalars("epoch/validation_loss")[-1].value == pytest.approx(metrics["best_validation_loss"])
+    assert len(board.Scalars("step/loss")) == 8 and board.Scalars("step/lr")[0].value == 0
+    assert board.Tags()["tensors"] == ["captions/text_summary"]
+
+
+def test_the_log_has_the_estimate_and_sample_captions():
+    train(tiny_config({"trainer.num_epochs": 1}), Path("run"))
+    log = Path("run/out.log").read_text()
+    assert all(part in log for part in ("This data is synthetic", "Training will take about", "generated:"))
+
+
+@pytest.mark.parametrize("optimizer", ["bert_adam", "adamw"])
+def test_recovering_gives_the_very_weights_of_an_unbroken_run(optimizer, monkeypatch, caplog):
+    config = tiny_config({"trainer.checkpoint_minutes": 0, "trainer.optimizer.type": optimizer})
+    train(config, Path("whole"))
+    for step in (0, 2, 4, 7):  # before any checkpoint, mid-epoch, between epochs, at the last step
+        interrupt(config, "broken", step, monkeypatch, recover=True)
+    train(config, Path("broken"), recover=True)
+    assert "Going on from step 2," in caplog.text
+    assert outcome("broken") == outcome("whole")
+    assert len(list(Path("broken/checkpoints").iterdir())) == 2
+
+
+def test_a_damaged_checkpoint_falls_back_on_the_one_before(run, finished_run, caplog):
+    newest = max((run / "checkpoints").iterdir())
+    newest.write_bytes(newest.read_bytes()[:5000])
+    train(tiny_config(), run, recover=True)
+    assert "is damaged" in caplog.text and outcome(run) == outcome(finished_run)
+
+
+def test_a_run_does_not_depend_on_what_is_stored(finished_run):
+    train(tiny_config({"store": {"path": "empty", "max_gb": 0}}), Path("live"))
+    assert outcome("live") == outcome(finished_run) and not Path("empty").exists()
+
+
+def test_recovering_needs_the_same_data(tmp_path):
+    config = tiny_config({"dataset_reader": {"path": "corpus"}})
+    write_corpus(tmp_path / "corpus", [record("one")])
+    assert train(config, Path("run"))["best_validation_loss"] is None
+    write_corpus(tmp_path / "corpus", [record("two")])
+    with pytest.raises(TellError, match="have changed"):
+        train(config, Path("run"), recover=True)
+
+
+def test_accumulating_gradients_changes_nothing():
+    train(tiny_config(NO_DROPOUT), Path("whole"))
+    train(tiny_config(NO_DROPOUT | {"data_loader.micro_batch_size": 3}), Path("parts"))
+    torch.testing.assert_close(last_weights("parts"), last_weights("whole"), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("batch_size", [3, 16])
+def test_the_budget_is_in_examples_whatever_the_batch_size(batch_size):
+    budget = {"trainer.num_epochs": None, "trainer.num_examples": 23, "data_loader.examples_per_epoch": 10}
+    metrics = train(tiny_config(budget | {"data_loader.batch_size": batch_size}), Path("run"))
+    assert (metrics["examples"], metrics["epoch"]) == (23, 2)
+
+
+def test_early_stopping_keeps_the_best_epoch(monkeypatch):
+    losses, weights = iter([5.0, 3.0, 4.0, 3.0, 1.0]), []
+
+    def validate(self):
+        weights.append(self._stepper.model.decoder.vocabulary.tail_selector.weight.detach().clone())
+        return {"loss": next(losses)}
+
+    monkeypatch.setattr(Trainer, "_validate", validate)
+    metrics = train(tiny_config({"trainer.num_epochs": 9, "trainer.patience": 2}), Path("run"))
+    assert (metrics["epoch"], metrics["best_epoch"], metrics["best_validation_loss"]) == (3, 1, 3.0)
+    assert torch.equal(
+        load_file("run/best.safetensors")["decoder.vocabulary.tail_selector.weight"], weights[1]
+    )
+
+
+def test_a_caption_metric_can_choose_the_best_epoch():
+    metrics = train(tiny_config({"trainer.validation_metric": ["+ROUGE", "-loss"]}), Path("run"))
+    assert metrics["best_validation_ROUGE"] >= 0 and metrics["best_epoch"] == 1
+
+
+def test_a_loss_that_is_not_finite_is_skipped_until_it_persists(monkeypatch):
+    real, factors = Model.forward, [math.nan]
+    monkeypatch.setattr(Model, "forward", lambda *inputs: real(*inputs) * (factors.pop() if factors else 1))
+    monkeypatch.setattr(trainer, "_MOST_SKIPS_IN_A_ROW", 3)
+    metrics = train(tiny_config(), Path("once"))
+    assert metrics["skipped_steps"] == 1 and math.isfinite(metrics["best_validation_loss"])
+    factors += [math.inf] * 3
+    with pytest.raises(TellError, match="not finite for 3 steps"):
+        train(tiny_config(), Path("always"))
+
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "bf16"), *(pytest.param("cuda", each, marks=needs_gpu) for each in ("auto", "fp16"))],
+)
+def test_mixed_precision_comes_close_to_fp32(device, precision):
+    exact = train(tiny_config(NO_DROPOUT), Path("exact"))
+    mixed = train(
+        tiny_config(NO_DROPOUT | {"trainer.device": device, "trainer.precision": precision}), Path("mixed")
+    )
+    assert 0 < abs(mixed["best_validation_loss"] - exact["best_validation_loss"]) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("device", "has_bf16", "expected"),
+    [("cpu", True, "fp32"), ("cuda", True, "bf16"), ("cuda", False, "fp16")],
+)
+def test_automatic_precision(device, has_bf16, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
+    assert pick_precision("auto", torch.device(device)) == expected
+
+
+@pytest.mark.slow
+def test_two_processes_train_the_same_weights_as_one():
+    # 14 photos in batches of 13 leave one process without any at the second step.
+    config = tiny_config(NO_DROPOUT | {"data_loader.batch_size": 13, "data_loader.micro_batch_size": 3})
+    Path("config.json").write_text(json.dumps(config))
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    ]
+    subprocess.run([*launcher, "-m", "tell", "train", "config.json", "-s", "two"], check=True, timeout=300)
+    one = train(config, Path("one"))
+    assert "2 processes" in Path("two/out.log").read_text()
+    assert outcome("two")[0]["best_validation_loss"] == pytest.approx(one["best_validation_loss"], abs=1e-4)
+    torch.testing.assert_close(last_weights("two"), last_weights("one"), atol=2e-4, rtol=0)
+
+
+@pytest.mark.slow
+def test_a_killed_process_recovers_exactly():
+    changes = {
+        "trainer.num_epochs": 12,
+        "trainer.checkpoint_minutes": 0,
+        "model.contexts": ["image", "article"],
+    }
+    Path("config.json").write_text(json.dumps(tiny_config(changes)))
+    command = [sys.executable, "-m", "tell", "train", "config.json", "-r", "-s"]
+    with subprocess.Popen([*command, "killed"]) as process:
+        while process.poll() is None and not list(Path().glob("killed/checkpoints/step_00000001*.pt")):
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    for folder in ("killed", "whole"):
+        subprocess.run([*command, folder], check=True, timeout=300)
+    assert outcome("killed") == outcome("whole")
