@@ -13,7 +13,6 @@ from tell.model import Model
 @dataclass(frozen=True)
 class Caption:
     text: str
-    alternatives: tuple[str, ...] = ()
 
 
 class Captioner(Registrable):
@@ -29,4 +28,4 @@ class ModelCaptioner(Captioner):
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         found = self.model.eval().generate(examples, extract_all(self.sources, examples), self.search)
-        return [Caption(best, tuple(others)) for best, *others in found]
+        return [Caption(texts[0]) for texts in found]

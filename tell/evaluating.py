@@ -36,14 +36,12 @@ def evaluate(
     device: torch.device,
     spacy_model: str,
     batch_size: int | None = None,
-    unmarked: str = "train",
 ) -> Evaluation:
-    """`unmarked` is the split of photos that name none."""
     window: Window = system.experiment.window if isinstance(system, TrainedModel) else LeadWindow()
-    scan = Scan(reader.corpus(), window, [split], unmarked)
+    scan = Scan(reader.corpus(), window, [split])
     dataset, tagger = scan.require(split), Tagger(spacy_model)
 
-    def run(captioner: Captioner, decoding: str) -> list[Generation]:
+    def run(captioner: Captioner, decoding: str = "none") -> list[Generation]:
         generations = caption_dataset(captioner, dataset, batch_size or _BATCH_SIZE)
         for generation in generations:
             generation.details |= {"decoding": decoding} | ({"synthetic": True} if reader.synthetic else {})
@@ -54,13 +52,9 @@ def evaluate(
         captioner = system.captioner(device)
         fill_store(system.experiment.store, captioner.sources, [dataset])
         batch_size = batch_size or system.experiment.data_loader.micro_batch_size
-        generations = run(
-            captioner,
-            ",".join(f"{key}={value}" for key, value in system.config["search"].items()).removeprefix(
-                "type="
-            ),
-        )
+        settings = ",".join(f"{key}={value}" for key, value in system.config["search"].items())
+        generations = run(captioner, decoding=settings.removeprefix("type="))
     else:
-        generations = run(system, "none")
-    baseline = None if isinstance(system, ExtractiveCaptioner) else score(run(ExtractiveCaptioner(), "none"))
+        generations = run(system)
+    baseline = None if isinstance(system, ExtractiveCaptioner) else score(run(ExtractiveCaptioner()))
     return Evaluation(generations, score(generations), baseline, dict(scan.skips.counts))

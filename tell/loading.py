@@ -45,6 +45,7 @@ class TrainedModel:
                     "Use the config that trained them."
                 )
         self.model.load_state_dict(self.saved.weights)
+        self.saved.give_frozen_weights(self.model)
 
     def captioner(self, device: torch.device) -> ModelCaptioner:
         sources = self.experiment.feature_sources(self.model.to(device), device)
@@ -61,24 +62,24 @@ def load_model(
     source: Path, weights: Path | None = None, overrides: str = "", data: Path | None = None
 ) -> TrainedModel:
     """`weights` and `data` replace the model's own."""
-    run: RunFolder | None = RunFolder(source)
     if not source.exists():
         names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
         raise TellError(f"{source}: there is no such run folder, model archive or config. {names}")
-    if run and run.is_run():
+    run = None
+    if RunFolder(source).is_run():
+        run = RunFolder(source)
         saved = _from_run(run, override(read_json_object(run.config), overrides), weights)
     elif source.is_dir() or source.suffix.lower() in SUFFIXES:
         path = _config_in(source)
-        run = RunFolder(path.parent if RunFolder(path.parent).is_run() else path.parent / "serialization")
         config = load_config(path, overrides, allow_unset=data is not None)
         resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
-        saved, run = (
-            (SavedModel(config, read_weights(weights), {}), None)
-            if weights
-            else (_from_run(run, config), run)
-        )
+        if weights:
+            saved = SavedModel(config, read_weights(weights), {})
+        else:
+            run = RunFolder(path.parent if RunFolder(path.parent).is_run() else path.parent / "serialization")
+            saved = _from_run(run, config)
     else:
-        saved, run = read_archive(source), None
+        saved = read_archive(source)
         saved = saved._replace(config=override(saved.config, overrides))
         if weights:
             saved = saved._replace(weights=read_weights(weights))
@@ -89,9 +90,7 @@ def _config_in(source: Path) -> Path:
     try:
         return find_config(source)
     except TellError:
-        raise TellError(
-            f"{source} is not a run folder. Give the folder that `tell train -s` wrote."
-        ) from None
+        raise TellError(f"{source} is not a run folder. Give the one that `tell train -s` wrote.") from None
 
 
 def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = None) -> SavedModel:
@@ -111,10 +110,7 @@ def _with_data(config: dict[str, Any], data: Path | None) -> dict[str, Any]:
     if data is None:
         return config
     reader = config.get("dataset_reader")
-    if (
-        (data / ARTICLES).exists()
-        or data.name == ARTICLES
-        or not (isinstance(reader, dict) and "path" in reader)
-    ):
+    is_corpus = data.name == ARTICLES or (data / ARTICLES).exists()
+    if is_corpus or not isinstance(reader, dict) or "path" not in reader:
         reader = {"type": "corpus"}
     return config | {"dataset_reader": reader | {"path": str(data)}}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +41,10 @@ class Model(nn.Module, Registrable):
             name: each.extractor for name, each in built.items() if each.extractor
         }
         self.decoder = decoder.construct(context_widths={name: each.width for name, each in built.items()})
+
+    def load_pretrained(self) -> None:
+        for part in (*self.encoders.values(), self.decoder):
+            cast(Encoder | Decoder, part).load_pretrained()
 
     def encode(self, examples: Sequence[Example], extracted: Mapping[str, Context]) -> dict[str, Context]:
         return {name: encoder(examples, extracted.get(name)) for name, encoder in self.encoders.items()}

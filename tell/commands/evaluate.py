@@ -1,6 +1,7 @@
 """Caption a split, and score it beside the extractive captioner."""
 
 import argparse
+import hashlib
 import logging
 import os
 from pathlib import Path
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="a corpus (default: the one that MODEL was trained on)",
     )
-    add("--split", default="test", help="train, valid, test or all (default: test)")
+    add("--split", help="train, valid, test or all (default: test, or all for DATA without splits)")
     add("-m", "--weights-file", "--model-path", type=Path, metavar="WEIGHTS", help="use these weights")
     add(
         "--output-dir",
@@ -60,16 +61,17 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.config.files import override
     from tell.data import DatasetReader
     from tell.data.article import normal_split
+    from tell.data.dataset import ALL
     from tell.data.readers.corpus import CorpusReader
     from tell.evaluating import evaluate
     from tell.evaluation.captioning import format_captions, spread
     from tell.evaluation.generations import write_generations
     from tell.evaluation.tables import format_scores
     from tell.loading import TrainedModel, load_model
-    from tell.training.hardware import pick_device
+    from tell.training.hardware import explain_out_of_memory, pick_device
 
     import_plugins(arguments.include_package)
-    gpu, split = arguments.cuda_device, normal_split(arguments.split)
+    gpu = arguments.cuda_device
     device = pick_device("auto" if gpu is None else "cpu" if gpu < 0 else f"cuda:{gpu}")
     system: TrainedModel | Captioner
     reader: DatasetReader
@@ -82,15 +84,17 @@ def run(arguments: argparse.Namespace) -> Result:
         )
         name, reader, run_folder = "model", system.experiment.dataset_reader, system.run and system.run.path
 
-    folder = arguments.output_dir or _default_folder(run_folder, arguments.data, split)
+    # Never by default for a model's own corpus, where photos without a split were trained on.
+    is_whole = (arguments.data or isinstance(system, Captioner)) and not reader.corpus().has_splits()
+    split = normal_split(arguments.split or (ALL if is_whole else "test"))
+    folder = arguments.output_dir or _default_folder(run_folder, arguments, split)
     captions_file = arguments.predictions_output_file or folder / "generations.jsonl"
     scores_file = arguments.output_file or folder / "scores.json"
     for file in (captions_file, scores_file):
         _check_writable(file)
 
-    # Data that is handed over to be scored needs no splits of its own.
-    unmarked = split if arguments.data else "train"
-    result = evaluate(system, reader, split, device, arguments.spacy_model, arguments.batch_size, unmarked)
+    with explain_out_of_memory("Lower --batch-size."):
+        result = evaluate(system, reader, split, device, arguments.spacy_model, arguments.batch_size)
     baseline = {"extractive": result.baseline} if result.baseline else {}
     report = result.scores | baseline | {"split": split, "skipped": result.skipped}
     write_generations(captions_file, result.generations)
@@ -114,13 +118,17 @@ def _corpus_for_builtin(arguments: argparse.Namespace) -> Path:
     return Path(corpus)
 
 
-def _default_folder(run_folder: Path | None, data: Path | None, split: str) -> Path:
-    """A run's own generations.jsonl is kept for its own test split."""
+def _default_folder(run_folder: Path | None, arguments: argparse.Namespace, split: str) -> Path:
+    """A run's own generations.jsonl is kept for its own weights and settings, on its own test split."""
     if run_folder is None:
         return Path()
-    if data is None and split == "test":
-        return run_folder
-    return run_folder / "evaluations" / (f"{data.resolve().stem}-{split}" if data else split)
+    changes = [
+        arguments.data and arguments.data.resolve().stem,
+        arguments.weights_file and arguments.weights_file.stem,
+        arguments.overrides and hashlib.sha256(os.fsencode(arguments.overrides)).hexdigest()[:8],
+    ]
+    name = "-".join(filter(None, [*changes, split]))
+    return run_folder if name == "test" else run_folder / "evaluations" / name
 
 
 def _check_writable(file: Path) -> None:

@@ -32,6 +32,7 @@ def run(arguments: argparse.Namespace) -> Result:
     config = load_config(path, arguments.overrides, allow_unset=arguments.dry_run)
     import_plugins(arguments.include_package)
 
+    from tell.training.hardware import explain_out_of_memory
     from tell.training.workflow import dry_run, train
 
     if arguments.dry_run:
@@ -41,7 +42,8 @@ def run(arguments: argparse.Namespace) -> Result:
 
     folder = arguments.serialization_dir or path.parent / "serialization"
     try:
-        metrics = train(config, folder, recover=arguments.recover, force=arguments.force, inputs=[path])
+        with explain_out_of_memory("Lower data_loader.micro_batch_size, and go on with -r."):
+            metrics = train(config, folder, recover=arguments.recover, force=arguments.force, inputs=[path])
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(
             "To go on from the last checkpoint, run the command again with -r, and without -f."

@@ -33,6 +33,10 @@ def log_to_stderr(level: int) -> None:
     _logger.propagate = False
 
 
+def is_quiet() -> bool:
+    return any(isinstance(each, _StandardError) and each.level > logging.INFO for each in _logger.handlers)
+
+
 class _Backlog(logging.Handler):
     def __init__(self) -> None:
         super().__init__()

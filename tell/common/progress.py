@@ -9,6 +9,8 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
+from tell.common.logs import is_quiet
+
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 20
@@ -30,7 +32,7 @@ def format_bytes(size: float) -> str:
 
 def _wants_bar() -> bool:
     plain = os.environ.get("FILE_FRIENDLY_LOGGING", "").lower() == "true"
-    return sys.stderr.isatty() and not plain and logger.isEnabledFor(logging.INFO)
+    return sys.stderr.isatty() and not plain and not is_quiet()
 
 
 class Progress:

@@ -1,5 +1,6 @@
 """A corpus on disk: `articles.jsonl` and the images that it names."""
 
+import contextlib
 import hashlib
 import json
 import tempfile
@@ -41,6 +42,14 @@ class Corpus:
                 if raw.removeprefix(b"\xef\xbb\xbf").strip():
                     yield Line(number, offset, raw)
                 offset += len(raw)
+
+    def has_splits(self) -> bool:
+        for line in self.lines():
+            with contextlib.suppress(DataError):
+                article = self.parse(line.raw)
+                if article.split or any(photo.split for _, photo in article.photos()):
+                    return True
+        return False
 
     def line_at(self, offset: int) -> bytes:
         with self._seekable.open("rb") as stream:

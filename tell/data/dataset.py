@@ -66,14 +66,12 @@ class Dataset:
 class Scan:
     """One pass over a corpus, which checks every line, and the images of the `wanted` splits.
 
-    A photo's split is its own, else its article's, else `unmarked`.
+    A photo's split is its own, else its article's, else `train`.
     """
 
-    def __init__(
-        self, corpus: Corpus, window: Window, wanted: Sequence[str], unmarked: str = "train"
-    ) -> None:
+    def __init__(self, corpus: Corpus, window: Window, wanted: Sequence[str]) -> None:
         self.skips = Skips()
-        self._corpus, self._window, self._unmarked = corpus, window, unmarked
+        self._corpus, self._window = corpus, window
         self._found: Counter[str] = Counter()
         self._entries = {split: bytearray() for split in wanted}
         total = sum(1 for _ in corpus.lines())
@@ -114,7 +112,7 @@ class Scan:
                 entries += np.array(entry, dtype=_ENTRY).tobytes()
 
     def _entries_for(self, article: Article, photo: Photo, where: str) -> bytearray | None:
-        split = normal_split(photo.split or article.split or self._unmarked)
+        split = normal_split(photo.split or article.split or "train")
         self._found[split] += 1
         entries = self._entries.get(split, self._entries.get(ALL))
         if entries is None and split not in SPLITS:

@@ -22,11 +22,14 @@ class MissingImageError(DataError):
 
 
 class ImageChecker:
-    """Remembers good files in the cache. That only saves time, so a locked or damaged one is ignored."""
+    """Remembers good files in the cache. That only saves time, so an unusable cache is ignored."""
 
     def __init__(self) -> None:
-        cache_dir().mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(cache_dir() / "checked-images.sqlite")
+        try:
+            cache_dir().mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(cache_dir() / "checked-images.sqlite")
+        except (OSError, sqlite3.Error):
+            self._database = sqlite3.connect(":memory:")
         self._unsaved: list[tuple[bytes, str, bytes]] = []
         with contextlib.suppress(sqlite3.Error):
             self._database.execute("CREATE TABLE IF NOT EXISTS images (path PRIMARY KEY, state, digest)")

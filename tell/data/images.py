@@ -1,5 +1,6 @@
 """Opens an image as a person sees it, and cuts it to an encoder's size."""
 
+import hashlib
 import io
 import warnings
 from dataclasses import dataclass
@@ -24,14 +25,19 @@ class ImageFile:
     """Of the file's content."""
 
     def load(self) -> Image.Image:
-        return load_image(self.path)
+        content = self.path.read_bytes()
+        # Otherwise a new picture's features would be stored under the old one's key.
+        if hashlib.sha256(content).digest() != self.digest:
+            raise DataError(f"{self.path} changed while in use. Run the command again.")
+        return load_image(self.path, content)
 
 
-def load_image(path: Path) -> Image.Image:
-    """The first frame, upright, in 8-bit RGB, over white."""
+def load_image(path: Path, content: bytes | None = None) -> Image.Image:
+    """The first frame, upright, in 8-bit RGB, over white. `content` is the file's, if already read."""
     Image.init()
+    source = path if content is None else io.BytesIO(content)
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as stored:
+        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as stored:
             return _to_rgb(ImageOps.exif_transpose(stored))
     except Image.UnidentifiedImageError as error:
         raise DataError(f"{path} is not an image of a known format. Save it as JPEG or PNG") from error

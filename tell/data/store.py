@@ -1,21 +1,22 @@
 """The feature store keeps frozen extractors' output, for any number of runs to share.
 
 Each extractor has a shelf: a folder of shards, named by the extractor's fingerprint. Shards are
-only ever added, by renaming, so writers need no lock and a killed one spoils nothing.
+only ever added, by renaming, so readers need no lock and a killed writer spoils nothing.
 """
 
 import contextlib
 import logging
+import os
 import shutil
-import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
-from tell.common.files import cache_dir, leftovers, read_json_object, write_json
+from tell.common.files import cache_dir, read_json_object, write_json
 from tell.common.formats import check_stamp, stamp
 from tell.config import Configurable
 from tell.config.scalars import NonNegativeFloat
@@ -25,7 +26,6 @@ from tell.data.shards import KEY_BYTES, DamagedShardError, Shard, write_shard
 logger = logging.getLogger(__name__)
 
 _DISK_RESERVE_BYTES = 10**9
-_ABANDONED_AFTER_SECONDS = 3600
 
 
 class FeatureStore(Configurable):
@@ -55,7 +55,9 @@ class FeatureStore(Configurable):
     def free_bytes(self) -> int:
         """What may still be added, within the budget and short of filling the disk."""
         existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
-        on_disk = shutil.disk_usage(existing).free - _DISK_RESERVE_BYTES
+        on_disk = (
+            shutil.disk_usage(existing).free - _DISK_RESERVE_BYTES if os.access(existing, os.W_OK) else 0
+        )
         return max(0, min(self.max_bytes - self.used_bytes(), on_disk))
 
 
@@ -97,14 +99,26 @@ class Shelf:
                 self.refresh()
             return None
 
-    def add(self, entries: Mapping[bytes, Features]) -> None:
+    @contextlib.contextmanager
+    def filling(self) -> Iterator[None]:
+        """One process fills a shelf at a time, so that no feature is computed and stored twice."""
         for path, content in self._manifests.items():
             if not path.exists():
                 write_json(path, content)
-        for leftover in leftovers(self.folder):
-            with contextlib.suppress(OSError):
-                if time.time() - leftover.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                    leftover.unlink()
+        lock = FileLock(self.folder / ".lock")
+        try:
+            held = lock.acquire(timeout=0)
+        except Timeout:
+            logger.info("Waiting for another process, which is storing features in %s.", self.folder)
+            held = lock.acquire()
+        with held:
+            for leftover in self.folder.glob(".*.safetensors.*.tmp"):
+                leftover.unlink()
+            self.refresh()
+            yield
+        self.refresh()
+
+    def add(self, entries: Mapping[bytes, Features]) -> None:
         write_shard(self.folder / f"{uuid.uuid4().hex}.safetensors", entries)
 
     def _find(self, key: bytes) -> tuple[Shard, int] | None:

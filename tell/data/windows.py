@@ -31,15 +31,19 @@ class Passage:
     excerpts: tuple[Excerpt, ...] = ()
 
     @classmethod
-    def join(cls, article: Article, positions: Iterable[int], after_title: str = "\n") -> "Passage":
-        """The stripped texts at `positions`, a line each."""
+    def join(
+        cls, article: Article, positions: Iterable[int], after_title: str = "\n", strip_each: bool = True
+    ) -> "Passage":
+        """The texts at `positions`, a line each. The title and the whole are always stripped."""
         text, excerpts, separator = "", [], ""
         for position in positions:
             source = _text_at(article, position)
+            strip = strip_each or position == TITLE
+            offset = len(source) - len(source.lstrip()) if strip or not text else 0
             if text or source.strip():
                 text += separator
-                excerpts.append(Excerpt(len(text), position, len(source) - len(source.lstrip())))
-                text += source.strip()
+                excerpts.append(Excerpt(len(text), position, offset))
+                text += source.strip() if strip else source[offset:]
                 separator = after_title if position == TITLE else "\n"
         return cls(text.rstrip(), tuple(excerpts))
 
@@ -101,18 +105,18 @@ class LocationWindow(Window):
         if not paragraphs:
             return Passage.join(article, [TITLE])
         first, others = paragraphs[0], set(paragraphs[1:])
-        taken, tokens = [], self._count(article, TITLE)
+        taken, tokens = [], self._count(_text_at(article, TITLE).strip())
         for distance in count(1):
             for neighbour in (position - distance, position + distance):
                 if neighbour in others:
                     taken.append(neighbour)
-                    tokens += self._count(article, neighbour)
+                    tokens += self._count(_text_at(article, neighbour))
             if tokens >= self.max_tokens or len(taken) == len(others):
                 break
-        return Passage.join(article, [TITLE, first, *sorted(taken)])
+        return Passage.join(article, [TITLE, first, *sorted(taken)], strip_each=False)
 
-    def _count(self, article: Article, position: int) -> int:
-        return len(self.tokenizer.split(_text_at(article, position).strip()).ids)
+    def _count(self, text: str) -> int:
+        return len(self.tokenizer.split(text).ids)
 
 
 def _paragraph_positions(article: Article) -> list[int]:

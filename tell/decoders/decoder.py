@@ -48,3 +48,6 @@ class Decoder(nn.Module, Registrable):
     def reorder(self, state: Any, rows: Tensor) -> Any:
         """The state of the given rows, which may repeat or be left out."""
         raise NotImplementedError
+
+    def load_pretrained(self) -> None:
+        """Gives trainable parameters pretrained values. Called before training, and never for a dry run."""

@@ -52,7 +52,10 @@ class Backbone(Embedder):
 
     def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
         """The last stage before pooling: (images, width, rows, columns)."""
-        return self.network(normalise(to_pixels(images, self.device), self._mean, self._deviation))
+        return self._last_stage(normalise(to_pixels(images, self.device), self._mean, self._deviation))
+
+    def _last_stage(self, pixels: Tensor) -> Tensor:
+        return self.network(pixels)
 
     def embed(self, crops: Sequence[Image.Image]) -> Tensor:
         return self.feature_map(crops).mean(dim=(2, 3))
@@ -66,7 +69,7 @@ class TimmBackbone(Backbone):
     def __init__(self, name: str, weights: Path | None = None, input_size: PositiveInt = 224) -> None:
         import timm
 
-        self.name, self.input_size, self._weights = name.removeprefix("timm/"), input_size, weights
+        self.name, self.input_size, self.own_weights = name.removeprefix("timm/"), input_size, weights
         try:
             with torch.device("meta"):
                 skeleton = self._create()
@@ -79,11 +82,8 @@ class TimmBackbone(Backbone):
         self._source = skeleton.pretrained_cfg
         if not self._source.get("pool_size") or getattr(skeleton, "output_fmt", "NCHW") != "NCHW":
             raise ConfigurationError(f"'{name}' gives no grid of patches. Name a convolutional network.")
-        self.width, self._mean, self._deviation = (
-            skeleton.num_features,
-            self._source["mean"],
-            self._source["std"],
-        )
+        self.width = skeleton.num_features
+        self._mean, self._deviation = self._source["mean"], self._source["std"]
 
     def _create(self, **options: Any) -> Any:
         import timm
@@ -93,8 +93,8 @@ class TimmBackbone(Backbone):
     def load(self) -> nn.Module:
         from huggingface_hub import try_to_load_from_cache
 
-        if self._weights:
-            return load_weights(self._create(), self._weights)
+        if self.own_weights:
+            return load_weights(self._create(), self.own_weights)
         try:
             cached = try_to_load_from_cache(self._source.get("hf_hub_id") or self.name, "model.safetensors")
             if isinstance(cached, str):  # timm itself would ask the hub at every start
@@ -107,11 +107,9 @@ class TimmBackbone(Backbone):
                 "download its model.safetensors elsewhere and give the path as `weights` in the config."
             ) from error
 
-    def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
+    def _last_stage(self, pixels: Tensor) -> Tensor:
         network: Any = self.network
-        return network.forward_features(
-            normalise(to_pixels(images, self.device), self._mean, self._deviation)
-        )
+        return network.forward_features(pixels)
 
 
 @Embedder.register("torchvision")
@@ -128,7 +126,7 @@ class TorchvisionBackbone(Backbone):
         if name not in known:
             raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, known)}")
         self.name, self.input_size = name, input_size
-        self._weights = weights or models.get_model_weights(name).IMAGENET1K_V1.url
+        self.own_weights = weights
         with torch.device("meta"):
             self.width = models.get_model(name).fc.in_features
 
@@ -137,7 +135,8 @@ class TorchvisionBackbone(Backbone):
 
         resnet = models.get_model(self.name)
         stages = OrderedDict(list(resnet.named_children())[:-2])  # all but the pooling and the classifier
-        return load_weights(nn.Sequential(stages), self._weights)
+        url = models.get_model_weights(self.name).IMAGENET1K_V1.url
+        return load_weights(nn.Sequential(stages), self.own_weights or url)
 
 
 @Embedder.register("facenet")
@@ -149,12 +148,12 @@ class FaceNet(Embedder):
     input_size = 160
 
     def __init__(self, weights: Path | None = None) -> None:
-        self._weights = weights or FACENET_URL
+        self.own_weights = weights
 
     def load(self) -> nn.Module:
         from facenet_pytorch import InceptionResnetV1
 
-        return load_weights(InceptionResnetV1(), self._weights)
+        return load_weights(InceptionResnetV1(), self.own_weights or FACENET_URL)
 
     def embed(self, crops: Sequence[Image.Image]) -> Tensor:
         # Each crop by its own statistics, as in 2019. Later facenet-pytorch uses fixed constants.

@@ -22,3 +22,6 @@ class Encoder(nn.Module, Registrable):
         if extracted is None:
             raise NotImplementedError("An encoder without an extractor needs its own forward.")
         return extracted
+
+    def load_pretrained(self) -> None:
+        """Gives trainable parameters pretrained values. Called before training, and never for a dry run."""

@@ -48,7 +48,9 @@ def _settings(part: object) -> dict[str, Any]:
         return {str(key): value for key, value in part.items()}
     if isinstance(part, list | tuple):
         return {str(index): value for index, value in enumerate(part)}
-    return {name: value for name, value in getattr(part, "__dict__", {}).items() if not name.startswith("_")}
+    # Weights count by their digest, wherever they came from.
+    attributes = getattr(part, "__dict__", {}).items()
+    return {name: value for name, value in attributes if not name.startswith("_") and name != "own_weights"}
 
 
 def _networks_in(part: object) -> Iterator[FrozenNetwork]:

@@ -53,6 +53,7 @@ class FeatureSource:
         return replace(context, vectors=context.vectors.float())
 
     def release(self) -> None:
+        """Frees the frozen networks. They load again if a feature has to be computed."""
         for network in self.extractor.networks():
             network.release()
 

@@ -67,20 +67,19 @@ def fill_store(
         jobs.sort(key=lambda job: job.seconds_each / job.bytes_each, reverse=True)
         _announce(store, jobs)
         for job in jobs:
-            left_out[job.name] -= _run(store, job)
+            left_out[job.name] = _run(store, job)
     elif sources and not jobs:
         logger.info("All features are in the store at %s.", store.path)
 
     if any(left_out.values()):
         logger.warning(
-            "The store has no room for some features (%s), so they are computed at each use: the same "
+            "The store cannot take some features (%s), so they are computed at each use: the same "
             "results, more slowly. Raise store.max_gb, free some disk, or delete unused folders in %s.",
             ", ".join(f"{name}: {count:,}" for name, count in left_out.items() if count),
             store.path,
         )
-    for name, source in sources.items():
-        if not left_out[name]:
-            source.release()
+    for source in sources.values():
+        source.release()
     return left_out
 
 
@@ -118,19 +117,20 @@ def _announce(store: FeatureStore, jobs: Sequence[_Job]) -> None:
 
 
 def _run(store: FeatureStore, job: _Job) -> int:
-    """Stores the job's features until they, or the room, run out. Returns how many were stored."""
-    shelf, keys, stored = job.source.shelf, list(job.missing), 0
-    with Progress(f"Storing {job.name} features", len(keys)) as progress:
-        while stored < len(keys):
-            # Asked again for each shard, since other runs may be filling the store too.
-            shard = _next_shard(job, keys, stored, store.free_bytes() - _HEADER_BYTES, progress)
-            if not shard:
-                break
-            shelf.add(shard)
-            stored += len(shard)
-    shelf.refresh()
+    """Stores the job's features until they, or the room, run out. Returns how many are left out."""
+    shelf, stored = job.source.shelf, 0
+    with shelf.filling():
+        keys = [key for key in job.missing if key not in shelf]
+        with Progress(f"Storing {job.name} features", len(keys)) as progress:
+            while stored < len(keys):
+                # Asked again for each shard, since other runs may be filling other shelves.
+                shard = _next_shard(job, keys, stored, store.free_bytes() - _HEADER_BYTES, progress)
+                if not shard:
+                    break
+                shelf.add(shard)
+                stored += len(shard)
     logger.info("Stored %s %s features in %s.", f"{stored:,}", job.name, format_duration(progress.elapsed))
-    return stored
+    return len(keys) - stored
 
 
 def _next_shard(

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -19,6 +20,8 @@ class FrozenNetwork:
     """
 
     name: str
+    own_weights: Path | Mapping[str, Tensor] | None = None
+    """The user's weights, for `load` to use in place of a download. They travel in model archives."""
     _network: nn.Module | None = None
     _digest: str | None = None
     _device = torch.device("cpu")
@@ -80,12 +83,15 @@ def read_weights(source: Path | str) -> dict[str, Tensor]:
         ) from error
 
 
-def load_weights(network: nn.Module, source: Path | str) -> nn.Module:
+def load_weights(network: nn.Module, source: Path | str | Mapping[str, Tensor]) -> nn.Module:
     """Fills all of `network`. The file may hold more, such as a classifier."""
+    weights, where = (
+        (source, "The archive") if isinstance(source, Mapping) else (read_weights(source), source)
+    )
     try:
-        missing = network.load_state_dict(read_weights(source), strict=False).missing_keys
+        missing = network.load_state_dict(weights, strict=False).missing_keys
     except (RuntimeError, TypeError) as error:
-        raise TellError(f"{source}: these weights are of another network. Correct the config.") from error
+        raise TellError(f"{where}: these weights are of another network. Correct the config.") from error
     if missing:
-        raise TellError(f"{source}: it has no {missing[0]}, so it is of another network. Correct the config.")
+        raise TellError(f"{where}: it has no {missing[0]}, so it is of another network. Correct the config.")
     return network

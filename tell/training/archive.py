@@ -5,6 +5,7 @@ import io
 import json
 import tarfile
 import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,74 +17,80 @@ from tell import __version__
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
 from tell.common.formats import check_stamp, stamp
+from tell.encoders import FrozenNetwork
 from tell.model import Model
+
+_MEMBERS = ("meta.json", "config.json", "weights.safetensors", "frozen.safetensors")
+_DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, SafetensorError, KeyError, TypeError, ValueError)
 
 
 class SavedModel(NamedTuple):
     config: dict[str, Any]
     weights: dict[str, Tensor]
     pretrained: dict[str, str]
-    """The digest of each frozen network that it was trained with, by name."""
+    """The digest of each frozen network that it was trained with."""
+    frozen: Mapping[str, Tensor] = {}
+    """The weights of frozen networks that came from the user's own files, which others won't have."""
+
+    def give_frozen_weights(self, model: Model) -> None:
+        for prefix, network in _with_own_files(model):
+            held = {
+                key.removeprefix(prefix): each for key, each in self.frozen.items() if key.startswith(prefix)
+            }
+            network.own_weights = held or network.own_weights
 
 
 def pretrained_digests(model: Model) -> dict[str, str]:
-    return {
-        f"{context}: {network.name}": network.weights_digest()
-        for context, extractor in model.extractors.items()
-        for network in extractor.networks()
-    }
+    return {label: network.weights_digest() for label, network in _frozen_networks(model)}
 
 
 def save_weights(model: Model, path: Path) -> None:
-    # Copies, since safetensors refuses tensors that share memory, as a plugin's tied weights do.
-    weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
     with atomic(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save(weights))
+        temporary.write_bytes(_serialise(model.state_dict()))
 
 
-def write_archive(path: Path, config: dict[str, Any], weights: Path, pretrained: dict[str, str]) -> None:
-    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained}
+def write_archive(path: Path, config: dict[str, Any], weights: Path, model: Model) -> None:
+    """The trained `weights` come from their file, and only the frozen ones from `model`."""
+    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained_digests(model)}
+    frozen = {
+        prefix + name: tensor
+        for prefix, network in _with_own_files(model)
+        for name, tensor in network.network.state_dict().items()
+    }
+    texts = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
     # Weights hardly compress, so the quickest level does.
     with atomic(path) as temporary, tarfile.open(temporary, "w:gz", compresslevel=1) as archive:
-        for name, content in (("meta.json", meta), ("config.json", _portable(config))):
-            encoded = json.dumps(content, indent=2).encode()
-            archive.addfile(_member(name, len(encoded)), io.BytesIO(encoded))
-        with weights.open("rb") as stream:
-            archive.addfile(_member("weights.safetensors", weights.stat().st_size), stream)
+        for name, content in zip(_MEMBERS, [*texts, weights.read_bytes(), _serialise(frozen)], strict=True):
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
 
 
 def read_archive(path: Path) -> SavedModel:
-    names = ("meta.json", "config.json", "weights.safetensors")
     try:
-        with gzip.open(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r:") as archive:
-            files = {
-                member.name.removeprefix("./"): stream.read()
-                for member in archive
-                if member.isfile()
-                and member.name.removeprefix("./") in names
-                and (stream := archive.extractfile(member))
-            }
-            while unzipped.read(1 << 20):  # gzip verifies its checksum only at the end
-                pass
+        files = _read_members(path)
         meta = dict(json.loads(files.get("meta.json", "{}")))
         check_stamp("archive", meta, path)
-        config = _portable(json.loads(files["config.json"]))
+        weights, frozen = (safetensors.torch.load(files[name]) for name in _MEMBERS[2:])
         return SavedModel(
-            config, safetensors.torch.load(files["weights.safetensors"]), dict(meta["pretrained"])
+            _portable(json.loads(files["config.json"])), weights, dict(meta["pretrained"]), frozen
         )
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        tarfile.TarError,
-        SafetensorError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise TellError(
             f"{path}: this is not a whole model archive ({summary_of(error)}). Copy it again."
         ) from error
+
+
+def _read_members(path: Path) -> dict[str, bytes]:
+    files = {}
+    with gzip.open(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r:") as archive:
+        for member in archive:
+            name = member.name.removeprefix("./")
+            if name in _MEMBERS and member.isfile() and (stream := archive.extractfile(member)):
+                files[name] = stream.read()
+        while unzipped.read(1 << 20):  # gzip verifies its checksum only at the end
+            pass
+    return files
 
 
 def _portable(config: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +98,21 @@ def _portable(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"store": {}}
 
 
-def _member(name: str, size: int) -> tarfile.TarInfo:
-    member = tarfile.TarInfo(name)
-    member.size = size
-    return member
+def _serialise(weights: Mapping[str, Tensor]) -> bytes:
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    return safetensors.torch.save(
+        {name: each.to("cpu", copy=True).contiguous() for name, each in weights.items()}
+    )
+
+
+def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
+    for context, extractor in model.extractors.items():
+        for network in extractor.networks():
+            yield f"{context}: {network.name}", network
+
+
+def _with_own_files(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
+    """With each network, the prefix of its weights in an archive. An override to another file changes it."""
+    for label, network in _frozen_networks(model):
+        if isinstance(network.own_weights, Path):
+            yield f"{label}: {network.own_weights.name}/", network

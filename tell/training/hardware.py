@@ -1,5 +1,7 @@
 """Picks the device and the precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Literal
 
@@ -7,7 +9,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
 
-from tell.common.errors import ConfigurationError
+from tell.common.errors import ConfigurationError, TellError
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
@@ -35,6 +37,14 @@ def pick_precision(precision: Precision, device: torch.device) -> Precision:
     if device.type != "cuda":
         return "fp32"
     return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+@contextmanager
+def explain_out_of_memory(mend: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise TellError(f"The GPU ran out of memory. {mend}") from error
 
 
 def make_accelerator(device_name: str, precision: Precision) -> Accelerator:

@@ -13,6 +13,9 @@ from tell.common.errors import TellError
 from tell.common.files import leftovers, read_json_object, write_json
 from tell.common.formats import check_stamp, stamp
 
+# A full disk or a full GPU is mended by these, and they change no batch.
+_FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size")
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -103,9 +106,7 @@ class RunFolder:
     def _check_same_config(self, config: dict[str, Any]) -> None:
         if not self.config.exists():
             return
-        # The store changes no result, and a full disk is a good reason to change it.
-        stored, given = (each | {"store": None} for each in (read_json_object(self.config), config))
-        if differences := list(_differences(stored, given, "")):
+        if differences := list(_differences(read_json_object(self.config), config, "")):
             raise TellError(
                 f"-r needs the config that {self.path} began with, but {'; '.join(differences[:5])}. "
                 f"Train with {self.config} as the config, or start a new run."
@@ -113,6 +114,8 @@ class RunFolder:
 
 
 def _differences(stored: Any, given: Any, path: str) -> Iterator[str]:
+    if path in _FREE_TO_CHANGE:
+        return
     if isinstance(stored, dict) and isinstance(given, dict):
         for key in stored | given:
             yield from _differences(stored.get(key), given.get(key), f"{path}.{key}".lstrip("."))

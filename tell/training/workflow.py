@@ -90,6 +90,7 @@ def train(
         _check_vocabulary(model)
         sources = experiment.feature_sources(model, accelerator.device)
         pretrained = pretrained_digests(model)
+        model.load_pretrained()
 
         accelerator.wait_for_everyone()
         if is_main:
@@ -99,6 +100,7 @@ def train(
         accelerator.wait_for_everyone()
         for source in sources.values():
             source.shelf.refresh()
+            source.release()
 
         logger.info(
             "Training %s parameters on %s examples, with %s for validation (%s, %s).",
@@ -111,7 +113,7 @@ def train(
         metrics = Trainer(experiment, model, sources, training, validation, run, accelerator).train()
         metrics |= {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes}
         if is_main:
-            write_archive(run.archive, config, run.best_weights, pretrained)
+            write_archive(run.archive, config, run.best_weights, model)
             write_json(run.metrics, metrics)
             duration, peak = format_duration(metrics["training_seconds"]), format_bytes(memory.bytes)
             logger.info(

@@ -5,7 +5,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import torch
+import torchvision
 
+from tell.training.workflow import train
 from tests.support import record, tiny_config, write_corpus
 
 
@@ -50,9 +53,12 @@ def test_every_way_to_name_a_model_gives_the_same_captions(tell, run):
         assert lines(f"{number}/generations.jsonl") == lines("expected/generations.jsonl")
 
 
-def test_other_splits_do_not_overwrite_the_test_split(tell, run):
-    assert tell("evaluate", run, "--split", "val").code == 0
-    assert (run / "evaluations/valid/generations.jsonl").exists() and not (run / "generations.jsonl").exists()
+@pytest.mark.parametrize(
+    "change", [["--split", "val"], ["-m", "run/best.safetensors"], ["-o", "{search: {max_tokens: 2}}"]]
+)
+def test_other_evaluations_do_not_overwrite_a_runs_own(tell, run, change):
+    assert tell("evaluate", run, *change).code == 0
+    assert [file.parent.parent.name for file in run.rglob("generations.jsonl")] == ["evaluations"]
 
 
 @pytest.mark.parametrize("model", ["extractive", "run/model.tar.gz"])
@@ -123,3 +129,18 @@ def test_an_archive_imports_nothing_and_chooses_no_folder(tell, run, tmp_path, m
     monkeypatch.syspath_prepend(tmp_path)
     edit_archive(archive, "config.json", lambda config: config | {"window": "uninvited.Window"})
     assert "--include-package uninvited" in tell("evaluate", archive).err and not Path("ran").exists()
+
+
+def test_photos_without_a_split_never_pass_for_the_test_split(tell, tmp_path):
+    corpus = write_corpus(tmp_path / "corpus", [record("Trained on."), record("Held out.", split="test")])
+    assert tell("evaluate", "extractive", corpus, "--json").json["split"] == "test"
+    assert [line["caption"] for line in lines("generations.jsonl")] == ["Held out."]
+
+
+def test_an_archive_holds_frozen_weights_that_were_the_users_own(tell):
+    torch.save(torchvision.models.resnet18().state_dict(), "mine.pth")
+    backbone = {"type": "torchvision", "name": "resnet18", "weights": "mine.pth"}
+    train(tiny_config({"model.encoders.image.backbone": backbone, "trainer.num_epochs": 1}), Path("run"))
+    Path("mine.pth").unlink()
+    outcome = tell("evaluate", "run/model.tar.gz")
+    assert outcome.code == 0 and "other pretrained weights" not in outcome.err

@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from filelock import FileLock
+from safetensors.torch import load_file
 
 from tests.support import ROOT, SAMPLE, record, tiny_config, write_corpus
 
@@ -153,3 +155,42 @@ def test_all_four_contexts_train_and_evaluate(tell, tmp_path, monkeypatch):
     assert metrics["best_epoch"] == 1
     monkeypatch.delenv("TELL_CORPUS")
     assert "examples:1" in tell("evaluate", "run", "--json").json["signature"]
+
+
+PLUGIN = """
+import torch
+from tell.data import Context
+from tell.encoders import Encoder
+
+@Encoder.register("position")
+class Position(Encoder):
+    def __init__(self, width: int):
+        super().__init__()
+        self.width, self.table = width, torch.nn.Embedding(9, width)
+
+    def load_pretrained(self):
+        torch.nn.init.constant_(self.table.weight, 7)
+
+    def forward(self, examples, extracted):
+        print("noise")
+        positions = torch.tensor([[example.position] for example in examples])
+        return Context(self.table(positions), positions >= 0)
+"""
+
+
+def test_a_plugins_encoder_needs_no_extractor_and_starts_from_its_pretrained_weights(tell, config):
+    Path("my_encoder.py").write_text(PLUGIN)
+    model = '{"model.encoders.where": {"type": "position", "width": 4}, "model.contexts": ["where"]}'
+    assert tell("train", config, "-s", "run", "-o", model, "--include-package", "my_encoder", "--json").json
+    table = load_file("run/best.safetensors")["encoders.where.table.weight"]
+    assert table[0, 0].item() == pytest.approx(7) and 1e-4 < abs(table[2, 0] - 7) < 0.1
+
+
+def test_a_full_gpu_says_what_to_lower_and_recovering_allows_it(tell, config, monkeypatch):
+    def full(*inputs):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tell.model.Model.forward", full)
+        assert "Lower data_loader.micro_batch_size" in tell("train", config).err
+    assert tell("train", config, "-r", "-o", '{"data_loader.micro_batch_size": 2}').code == 0

@@ -1,7 +1,9 @@
 import io
+import logging
 import re
 
 from tell.common import progress
+from tell.common.logs import log_to_stderr
 from tell.common.progress import Progress, format_bytes, format_duration
 
 
@@ -26,3 +28,12 @@ def test_a_terminal_gets_a_bar(monkeypatch):
 def test_units():
     assert [format_duration(each) for each in (0.2, 95, 600, 7260)] == ["1 s", "95 s", "10 min", "2 h 1 min"]
     assert [format_bytes(each) for each in (2000, 2.5e6, 7e9)] == ["2 kB", "2.5 MB", "7.0 GB"]
+
+
+def test_quiet_draws_no_bar(monkeypatch):
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+    monkeypatch.setattr("sys.stderr", terminal)
+    log_to_stderr(logging.WARNING)
+    with Progress("Work", 2) as bar:
+        bar.advance(1)
+    assert terminal.getvalue() == ""

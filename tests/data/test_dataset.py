@@ -150,3 +150,15 @@ def test_any_record_is_refused_cleanly_or_survives_a_round_trip(source):
     except DataError:
         return
     assert article_from_json(article_to_json(article), Path()) == article
+
+
+def test_an_image_that_changes_under_a_run_is_noticed(tmp_path):
+    example, _ = scan(write_corpus(tmp_path, [record()])).require("train")[0]
+    Image.new("RGB", (9, 9), "blue").save(tmp_path / "a.png")
+    with pytest.raises(DataError, match="changed while in use"):
+        example.image.load()
+
+
+def test_checking_images_needs_no_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TELL_CACHE", str(write_corpus(tmp_path, [record()]) / "a.png"))
+    assert len(scan(tmp_path).require("train")) == 1

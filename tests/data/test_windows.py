@@ -60,3 +60,8 @@ def test_every_word_of_a_passage_is_traced_to_the_article(before, after, title, 
         ]
         assert found == [letter for letter in passage.text if letter in "ab"]
         assert places == sorted(set(places))
+
+
+def test_location_strips_only_the_title_and_the_whole():
+    assert location(article("A. ", None, " B ", title=" T "), 1, 510) == "T\nA. \n B"
+    assert location(article(" A. ", None, title=None), 1, 510) == "A."

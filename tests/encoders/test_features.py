@@ -1,6 +1,7 @@
 """The feature store as extractors use it: never stale, resumable and within budget."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -116,3 +117,11 @@ def test_values_that_half_precision_cannot_hold_are_an_error(tmp_path, dataset):
 def test_a_setting_that_cannot_be_keyed_is_an_error():
     with pytest.raises(TellError, match="Tensor cannot be part of a store key"):
         Counting(value=torch.ones(1)).fingerprint()
+
+
+def test_runs_that_fill_together_store_each_feature_once(tmp_path, dataset):
+    store = FeatureStore(tmp_path)
+    runs = [{"one": FeatureSource(Counting(), store, CPU)} for _ in range(2)]
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda sources: fill_store(store, sources, [dataset]), runs)) == [{"one": 0}] * 2
+    assert store.used_bytes() < 1.1 * 20 * 2032
