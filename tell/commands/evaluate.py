@@ -82,7 +82,8 @@ def run(arguments: argparse.Namespace) -> Result:
         system = load_model(
             Path(arguments.model), arguments.weights_file, arguments.overrides, arguments.data
         )
-        name, reader, run_folder = "model", system.experiment.dataset_reader, system.run and system.run.path
+        name, reader = "model", system.experiment.dataset_reader
+        run_folder = system.run.path if system.run else None
 
     # Never by default for a model's own corpus, where photos without a split were trained on.
     is_whole = (arguments.data or isinstance(system, Captioner)) and not reader.corpus().has_splits()

@@ -34,7 +34,7 @@ class _YamlLoader(yaml.SafeLoader):
 
 
 # A config is stored as JSON, which has no dates.
-_YamlLoader.add_constructor("tag:yaml.org,2002:timestamp", _YamlLoader.construct_yaml_str)
+_YamlLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def parse_yaml(text: str, source: str, variables: Mapping[str, str]) -> Any:

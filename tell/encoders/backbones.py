@@ -27,13 +27,13 @@ FACENET_URL = (
 
 def to_pixels(images: Sequence[Image.Image], device: torch.device) -> Tensor:
     """RGB images of one size, as (images, 3, height, width) from 0 to 255."""
-    return torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2).float()
+    pixels = np.stack([np.asarray(image) for image in images])
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float()
 
 
 def normalise(pixels: Tensor, mean: Sequence[float], deviation: Sequence[float]) -> Tensor:
-    return (pixels / 255 - pixels.new_tensor(mean)[:, None, None]) / pixels.new_tensor(deviation)[
-        :, None, None
-    ]
+    centre, scale = pixels.new_tensor([mean, deviation])[..., None, None]
+    return (pixels / 255 - centre) / scale
 
 
 class Embedder(FrozenNetwork, Registrable):

@@ -36,9 +36,8 @@ class Mtcnn(Detector):
         )
 
     def detect(self, image: Image.Image) -> Tensor:
-        if (
-            min(image.size) * (12 / self.min_face_size) < 12
-        ):  # its pyramid would be empty, which it crashes on
+        # Its pyramid would be empty, which it crashes on.
+        if min(image.size) * (12 / self.min_face_size) < 12:
             return torch.empty(0, 4)
         network: Any = self.network
         network.device = self.device

@@ -60,7 +60,8 @@ class Trainer:
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self._budget = self._options.budget(self._epoch_size)
         self._epochs = math.ceil(self._budget / self._epoch_size)
-        inputs = [each.fingerprint() for each in (training, validation, *model.extractors.values())]
+        inputs = [training.fingerprint(), validation.fingerprint()]
+        inputs += [extractor.fingerprint() for extractor in model.extractors.values()]
         self._state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
         self._has_estimated = False
 
