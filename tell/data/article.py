@@ -6,6 +6,7 @@ from typing import Any
 
 from tell.common.errors import DataError, suggest
 from tell.common.files import well_formed
+from tell.data.stored_features import StoredFeature, feature_to_json, features_from_json
 
 SPLITS = ("train", "valid", "test")
 _SPLIT_SPELLINGS = {
@@ -33,6 +34,15 @@ class Photo:
     credit: str | None = None
     split: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
+    features: dict[str, StoredFeature | None] = field(default_factory=dict)
+    """By name. None means that none were found, which a missing name does not."""
+
+    def with_absolute_paths(self) -> "Photo":
+        features = {
+            name: each and replace(each, path=Path(each.path).absolute())
+            for name, each in self.features.items()
+        }
+        return replace(self, path=self.path and Path(self.path).absolute(), features=features)
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ def normal_split(name: str) -> str:
 
 
 def article_from_json(record: Any, folder: Path) -> Article:
-    """Image paths are taken from `folder`. Raises DataError for a record of the wrong shape."""
+    """Paths are taken from `folder`. Raises DataError for a record of the wrong shape."""
     if not isinstance(record, dict) or not isinstance(record.get("body"), list):
         raise DataError('an article must be an object whose "body" is a list of paragraphs and images')
     rest = dict(record)
@@ -76,8 +86,11 @@ def article_from_json(record: Any, folder: Path) -> Article:
 
 def article_to_json(article: Article) -> dict[str, Any]:
     def record(item: Article | Paragraph | Photo) -> dict[str, Any]:
-        known = {key: value for key, value in vars(item).items() if key not in ("body", "extra")}
-        return item.extra | {key: str(value) for key, value in known.items() if value is not None}
+        known = {key: value for key, value in vars(item).items() if key not in ("body", "extra", "features")}
+        fields = item.extra | {key: str(value) for key, value in known.items() if value is not None}
+        if isinstance(item, Photo) and item.features:
+            fields["features"] = {name: feature_to_json(each) for name, each in item.features.items()}
+        return fields
 
     body = [
         {"type": "image" if isinstance(item, Photo) else "paragraph"} | record(item) for item in article.body
@@ -101,7 +114,8 @@ def _item_from_json(record: Any, where: str, folder: Path) -> Paragraph | Photo:
     fields = {
         key: _take_text(rest, key, f"{where}.{key}") for key in ("caption", "id", "url", "credit", "split")
     }
-    return Photo(folder / path.replace("\\", "/") if path else None, **fields, extra=rest)
+    features = features_from_json(rest.pop("features", None), f"{where}.features", folder)
+    return Photo(folder / path.replace("\\", "/") if path else None, **fields, extra=rest, features=features)
 
 
 def _take_text(record: dict[str, Any], key: str, where: str) -> str | None:

@@ -5,13 +5,14 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tell.common.errors import DataError
 from tell.common.files import atomic, cache_dir, decode, read_json_object, wide_encoding, write_json
 from tell.common.formats import check_stamp, stamp
-from tell.data.article import Article, article_from_json, article_to_json
+from tell.data.article import Article, Photo, article_from_json, article_to_json
 
 ARTICLES = "articles.jsonl"
 MANIFEST = "corpus.json"
@@ -71,15 +72,12 @@ class Corpus:
 
 
 def cache_corpus(articles: Iterable[Article]) -> Corpus:
-    """Writes articles to the cache, under a name made from their content. Images stay where they are."""
+    """Writes articles to the cache, under a name made from their content. The files they name stay put."""
 
     def lines() -> Iterator[bytes]:
         for article in articles:
-            record = article_to_json(article)
-            for position, photo in article.photos():
-                if photo.path is not None:
-                    record["body"][position]["path"] = str(Path(photo.path).absolute())
-            yield json.dumps(record, default=str).encode() + b"\n"
+            body = [item.with_absolute_paths() if isinstance(item, Photo) else item for item in article.body]
+            yield json.dumps(article_to_json(replace(article, body=body)), default=str).encode() + b"\n"
 
     return Corpus(_cache_lines(lines()))
 
