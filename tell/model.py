@@ -10,6 +10,7 @@ from torch.nn.utils import parametrize
 
 from tell.common.errors import ConfigurationError, suggest
 from tell.config import Lazy, Registrable
+from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
 from tell.decoders import Decoder
 from tell.encoders import Encoder, Extractor
@@ -22,6 +23,7 @@ class Model(nn.Module, Registrable):
         encoders: One for each context, by the context's name.
         contexts: Those that the decoder attends over, in order. By default all, alphabetically.
             Other encoders are never built, so an ablation changes only this list.
+        max_caption_tokens: The loss covers only a caption's first so many targets. Search is not limited.
     """
 
     default_implementation = "transform_and_tell"
@@ -31,8 +33,10 @@ class Model(nn.Module, Registrable):
         encoders: Mapping[str, Lazy[Encoder]],
         decoder: Lazy[Decoder],
         contexts: Sequence[str] | None = None,
+        max_caption_tokens: PositiveInt | None = None,
     ) -> None:
         super().__init__()
+        self.max_caption_tokens = max_caption_tokens
         contexts = sorted(encoders) if contexts is None else contexts
         _check_contexts(contexts, encoders)
         built = {name: encoders[name].construct() for name in contexts}
@@ -50,8 +54,9 @@ class Model(nn.Module, Registrable):
         return {name: encoder(examples, extracted.get(name)) for name, encoder in self.encoders.items()}
 
     def caption_ids(self, caption: str) -> list[int]:
-        """With both markers. Every id but the first is a target."""
-        return self.decoder.tokenizer.encode(caption, self.decoder.max_tokens).ids
+        """Every id but the first is a target. One cut by `max_caption_tokens` has no end marker."""
+        ids = self.decoder.tokenizer.encode(caption, self.decoder.max_tokens).ids
+        return ids[: self.max_caption_tokens + 1] if self.max_caption_tokens else ids
 
     def forward(
         self, examples: Sequence[Example], extracted: Mapping[str, Context], captions: Sequence[Sequence[int]]

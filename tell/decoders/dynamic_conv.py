@@ -9,12 +9,11 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError
 from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
-from tell.decoders.adaptive import AdaptiveVocabulary
+from tell.decoders.adaptive_decoder import AdaptiveDecoder
 from tell.decoders.attention import ContextAttention, Memory
 from tell.decoders.convolution import DynamicConvolution
-from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.decoder import Decoder
 from tell.decoders.layers import normed_linear
-from tell.decoders.positions import Positions
 from tell.text import Tokenizer
 
 
@@ -78,7 +77,7 @@ class Block(nn.Module):
 
 
 @Decoder.register("dynamic_conv")
-class DynamicConvDecoder(Decoder):
+class DynamicConvDecoder(AdaptiveDecoder):
     """The defaults are the paper's.
 
     Args:
@@ -100,41 +99,23 @@ class DynamicConvDecoder(Decoder):
         cutoffs: Sequence[PositiveInt] = (5000, 20000),
         band_factor: PositiveFloat = 1.0,
     ) -> None:
-        super().__init__()
-        if width % heads or width % 2:
-            raise ConfigurationError(f"width ({width}) must be even, and a multiple of heads ({heads}).")
+        super().__init__(tokenizer, width, dropout, vocab_size, cutoffs, band_factor)
+        if width % heads:
+            raise ConfigurationError(f"width ({width}) must be a multiple of heads ({heads}).")
         if not kernel_sizes:
             raise ConfigurationError("kernel_sizes is empty. Give one size for each block.")
-        if not cutoffs or list(cutoffs) != sorted(set(cutoffs)) or cutoffs[-1] >= vocab_size:
-            raise ConfigurationError(
-                f"cutoffs must be one or more rising ids below vocab_size ({vocab_size})."
-            )
-        self.tokenizer, self.vocab_size = tokenizer, vocab_size
-        self.vocabulary = AdaptiveVocabulary(vocab_size, width, cutoffs, band_factor)
-        self.positions = Positions(self.max_tokens - 1, width)
-        self.dropout = nn.Dropout(dropout)
         self.blocks = nn.ModuleList(
             Block(width, heads, size, ffn_width, context_widths, dropout) for size in kernel_sizes
         )
 
-    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
-        hidden, _ = self._read(ids[:, :-1], self.start(contexts))
-        return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
-
     def start(self, contexts: Mapping[str, Context]) -> State:
         return State([cast(Block, block).start(contexts) for block in self.blocks])
-
-    def step(self, ids: Tensor, state: State) -> tuple[Prediction, State]:
-        hidden, state = self._read(ids[:, None], state)
-        return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state
 
     def reorder(self, state: State, rows: Tensor) -> State:
         return state._replace(blocks=[block.select(rows) for block in state.blocks])
 
-    def _read(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
-        """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""
-        positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, state.position)
-        x = self.dropout(self.vocabulary.embed(ids) + positions)
+    def read(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
+        x = self.embed(ids, state.position)
         states = []
         for block, block_state in zip(self.blocks, state.blocks, strict=True):
             x, block_state = block(x, block_state)

@@ -4,11 +4,12 @@ from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
 
-def normed_linear(inputs: int, outputs: int) -> nn.Module:
+def normed_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Module:
     """Weight-normalised: each row is a learned length times a learned direction."""
-    layer = nn.Linear(inputs, outputs)
+    layer = nn.Linear(inputs, outputs, bias=bias)
     nn.init.normal_(layer.weight, std=inputs**-0.5)
-    nn.init.zeros_(layer.bias)
+    if bias:
+        nn.init.zeros_(layer.bias)
     return weight_norm(layer)
 
 

@@ -1,4 +1,4 @@
-"""Renames the trained weights of the original's convolution models to ours."""
+"""Renames the trained weights of the original's models to ours."""
 
 import re
 from collections.abc import Mapping
@@ -18,6 +18,15 @@ _RENAMES = (
     (r"embedder\.token_embedder_position\.weights", "positions.table"),
     (r"adaptive_softmax\.head\.class_proj", "vocabulary.tail_selector"),
     (r"adaptive_softmax\.tail\.(\d+)\.0\.", r"vocabulary.tail_projections.\1."),
+    # The LSTM decoder
+    (r"\.layers\.(\d+\.(weight|bias)_[ih]h)$", r".cells.\1"),
+    (r"^decoder\.h\.", "decoder.initial_hidden."),
+    (r"^decoder\.c\.", "decoder.initial_memory."),
+    (r"\.(image|article)_attention\.input_proj\.", r".attentions.\1.query."),
+    (r"\.(image|article)_attention\.output_proj\.", r".attentions.\1.output."),
+    (r"\.attn_proj\.", ".fuse."),
+    (r"\.project_out_dim\.", ".output."),
+    # The convolution decoder
     (r"\.layers\.", ".blocks."),
     (r"\.linear1\.", ".convolution.gate."),
     (r"\.conv\.weight_linear\.", ".convolution.kernel."),
@@ -36,6 +45,7 @@ _RENAMES = (
     (r"\.fc1\.", ".expand."),
     (r"\.fc2\.", ".contract."),
     (r"\.final_layer_norm\.", ".output_norm."),
+    # Both
     (r"\.weight_g$", ".parametrizations.weight.original0"),
     (r"\.weight_v$", ".parametrizations.weight.original1"),
 )
@@ -51,7 +61,7 @@ def translate_weights(original: Mapping[str, Tensor]) -> dict[str, Tensor]:
         for pattern, replacement in _RENAMES:
             name = re.sub(pattern, replacement, name)
         if name == key:
-            raise TellError(f"'{key}' is no weight of the original's convolution models. Check the file.")
+            raise TellError(f"'{key}' is no weight of the original's models. Check the file.")
         attention, packed, kind = name.partition(".in_proj_")
         if packed:
             for part, third in zip(("query", "key", "value"), tensor.chunk(3), strict=True):

@@ -1,7 +1,7 @@
 """Learning rate schedules. They follow the share of the budget's examples used, not a count of steps."""
 
 from tell.config import Registrable
-from tell.config.scalars import Fraction
+from tell.config.scalars import Fraction, PositiveFloat
 
 
 class LearningRateScheduler(Registrable):
@@ -14,12 +14,17 @@ class LearningRateScheduler(Registrable):
 
 @LearningRateScheduler.register("warmup_linear")
 class WarmupLinear(LearningRateScheduler):
-    """The paper's: up from zero over the first `warmup` of the budget, then down to zero."""
+    """The paper's: up from zero over the first `warmup` of the schedule, then down to zero.
 
-    def __init__(self, warmup: Fraction = 0.05) -> None:
-        self.warmup = warmup
+    Args:
+        length: The schedule's, as a multiple of the budget. Above 1, training ends before the rate is zero.
+    """
+
+    def __init__(self, warmup: Fraction = 0.05, length: PositiveFloat = 1.0) -> None:
+        self.warmup, self.length = warmup, length
 
     def factor(self, progress: float) -> float:
+        progress /= self.length
         if progress < self.warmup:
             return progress / self.warmup
         return max(0.0, (1 - progress) / (1 - self.warmup))

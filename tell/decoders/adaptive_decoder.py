@@ -1,0 +1,55 @@
+"""What the paper's two decoders share: how tokens go in, and how they come out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError
+from tell.data import Context
+from tell.decoders.adaptive import AdaptiveVocabulary
+from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.positions import Positions
+from tell.text import Tokenizer
+
+
+class AdaptiveDecoder(Decoder):
+    """Teacher forcing and search both go through a subclass's `read`, so they cannot disagree."""
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        width: int,
+        dropout: float,
+        vocab_size: int,
+        cutoffs: Sequence[int],
+        band_factor: float,
+    ) -> None:
+        super().__init__()
+        if width % 2:
+            raise ConfigurationError(f"width ({width}) must be even.")
+        if not cutoffs or list(cutoffs) != sorted(set(cutoffs)) or cutoffs[-1] >= vocab_size:
+            raise ConfigurationError(
+                f"cutoffs must be one or more rising ids below vocab_size ({vocab_size})."
+            )
+        self.tokenizer, self.vocab_size = tokenizer, vocab_size
+        self.vocabulary = AdaptiveVocabulary(vocab_size, width, cutoffs, band_factor)
+        self.positions = Positions(self.max_tokens - 1, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        hidden, _ = self.read(ids[:, :-1], self.start(contexts))
+        return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
+
+    def step(self, ids: Tensor, state: Any) -> tuple[Prediction, Any]:
+        hidden, state = self.read(ids[:, None], state)
+        return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state
+
+    def embed(self, ids: Tensor, position: int) -> Tensor:
+        """(batch, length), whose first column is at `position` in the caption, to (batch, length, width)."""
+        positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, position)
+        return self.dropout(self.vocabulary.embed(ids) + positions)
+
+    def read(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""
+        raise NotImplementedError
