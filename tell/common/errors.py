@@ -21,8 +21,9 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
     choices = sorted(valid)
     if not choices:
         return "Nothing is valid here."
-    nearest = difflib.get_close_matches(wrong.lower(), choices, n=1, cutoff=0.5)
-    hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(wrong.lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else ""
     return f"{hint}Valid: {', '.join(choices)}."
 
 

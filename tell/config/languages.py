@@ -68,9 +68,16 @@ def parse_jsonnet(
     importer: Callable[[str, str], tuple[str, str]] | None = None,
 ) -> Any:
     """`importer` maps an importing folder and a relative name to a path and its text."""
+
+    def find(folder: str, name: str) -> tuple[str, str]:
+        assert importer is not None
+        return (source, text) if name == source else importer(folder, name)
+
+    # A snippet's imports start from the current folder, and an imported file's from its own.
+    snippet, callback = (f"import {json.dumps(source)}", find) if importer else (text, None)
     try:
         rendered = rjsonnet.evaluate_snippet(
-            source, text, ext_vars=dict(variables), import_callback=importer, preserve_order=True
+            source, snippet, ext_vars=dict(variables), import_callback=callback, preserve_order=True
         )
     except RuntimeError as error:
         if unset := _UNSET_IN_JSONNET.search(str(error)):

@@ -164,7 +164,7 @@ def _resolve_union(options: tuple[Any, ...], value: Any, path: str) -> tuple[Any
     if value is None and types.NoneType in options:
         return types.NoneType, None
     errors = []
-    for option in sorted(options, key=lambda option: option is not type(value)):
+    for option in sorted(options, key=lambda option: (get_origin(option) or option) is not type(value)):
         if option is not types.NoneType:
             try:
                 return option, _resolve(option, value, path)

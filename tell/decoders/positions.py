@@ -11,7 +11,7 @@ class Positions(nn.Module):
 
     def __init__(self, length: int, width: int) -> None:
         super().__init__()
-        frequencies = 10000.0 ** -torch.linspace(0, 1, width // 2)
+        frequencies = 10000.0 ** -(torch.arange(width // 2) / max(1, width // 2 - 1))
         angles = torch.arange(_FIRST_ROW + length)[:, None] * frequencies
         # Saved with the weights, because the original's checkpoints hold a rounded table of their own.
         self.register_buffer("table", torch.cat([angles.sin(), angles.cos()], dim=1))

@@ -89,9 +89,13 @@ def load_weights(network: nn.Module, source: Path | str | Mapping[str, Tensor]) 
         (source, "The archive") if isinstance(source, Mapping) else (read_weights(source), source)
     )
     try:
-        missing = network.load_state_dict(weights, strict=False).missing_keys
+        missing, unused = network.load_state_dict(weights, strict=False)
     except (RuntimeError, TypeError) as error:
         raise TellError(f"{where}: these weights are of another network. Correct the config.") from error
     if missing:
         raise TellError(f"{where}: it has no {missing[0]}, so it is of another network. Correct the config.")
+    # A deeper ResNet has every weight of a shallower one, in the same shapes.
+    stages = {name.partition(".")[0] for name in network.state_dict()}
+    if deeper := [name for name in unused if name.partition(".")[0] in stages]:
+        raise TellError(f"{where}: it has {deeper[0]}, so it is of a larger network. Correct the config.")
     return network
