@@ -1,20 +1,24 @@
 """Finds a trained model from what a user names: a run folder, an archive, or a config with weights."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from tell.captioner import Captioner, ModelCaptioner
 from tell.common.errors import TellError, suggest
 from tell.common.files import read_json_object
-from tell.config import build, load_config, resolve
+from tell.config import build, resolve
 from tell.config.files import SUFFIXES, find_config, override
 from tell.config.registry import without_imports
 from tell.data.corpus import ARTICLES
 from tell.encoders.frozen import read_weights
+from tell.reference.checkpoints import give_resnet, is_original_checkpoint, trained_weights
+from tell.reference.configs import load_any_config
 from tell.training.archive import SavedModel, pretrained_digests, read_archive
 from tell.training.experiment import Experiment
 from tell.training.run_folder import RunFolder
@@ -35,8 +39,18 @@ class TrainedModel:
             self.config = resolve(Experiment, self.saved.config)
         self.experiment = build(Experiment, self.config)
         self.model = self.experiment.build_model()
+        weights = self.saved.weights
+        if is_original_checkpoint(weights):
+            self._load_trained(trained_weights(weights, self.model, self.source))
+            give_resnet(weights, self.model, self.source)
+        else:
+            self._load_trained(weights)
+            self.saved.give_frozen_weights(self.model)
+        self.saved = self.saved._replace(weights={})  # an original checkpoint is over 2 GB
+
+    def _load_trained(self, weights: Mapping[str, Tensor]) -> None:
         shapes = {name: tuple(tensor.shape) for name, tensor in self.model.state_dict().items()}
-        found = {name: tuple(getattr(tensor, "shape", ())) for name, tensor in self.saved.weights.items()}
+        found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
         for name in shapes | found:
             if shapes.get(name) != found.get(name):
                 raise TellError(
@@ -44,8 +58,7 @@ class TrainedModel:
                     f"{found.get(name, 'absent')} in them, and {shapes.get(name, 'absent')} by the config. "
                     "Use the config that trained them."
                 )
-        self.model.load_state_dict(self.saved.weights)
-        self.saved.give_frozen_weights(self.model)
+        self.model.load_state_dict(weights)
 
     def captioner(self, device: torch.device) -> ModelCaptioner:
         sources = self.experiment.feature_sources(self.model.to(device), device)
@@ -71,8 +84,9 @@ def load_model(
         saved = _from_run(run, override(read_json_object(run.config), overrides), weights)
     elif source.is_dir() or source.suffix.lower() in SUFFIXES:
         path = _config_in(source)
-        config = load_config(path, overrides, allow_unset=data is not None)
+        config = load_any_config(path, overrides, allow_unset=data is not None)
         resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
+        weights = weights or _original_weights(path.parent)
         if weights:
             saved = SavedModel(config, read_weights(weights), {})
         else:
@@ -91,6 +105,13 @@ def _config_in(source: Path) -> Path:
         return find_config(source)
     except TellError:
         raise TellError(f"{source} is not a run folder. Give the one that `tell train -s` wrote.") from None
+
+
+def _original_weights(folder: Path) -> Path | None:
+    """Where the original keeps its best epoch: under a config.yaml, and beside a run's config.json."""
+    places = (folder / "serialization" / "best.th", folder / "best.th")
+    has_our_run = RunFolder(folder / "serialization").is_run() or RunFolder(folder).is_run()
+    return None if has_our_run else next((place for place in places if place.is_file()), None)
 
 
 def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = None) -> SavedModel:

@@ -2,7 +2,10 @@
 
 import argparse
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from tell.common.errors import TellError
 
 
 class Result(NamedTuple):
@@ -15,9 +18,9 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def add_config_options(parser: argparse.ArgumentParser) -> None:
+def add_config_options(parser: argparse.ArgumentParser, short_flag: bool = True) -> None:
     parser.add_argument(
-        "-o",
+        *(["-o"] if short_flag else []),
         "--overrides",
         default="",
         metavar="JSON",
@@ -30,6 +33,12 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         metavar="PACKAGE",
         help="import a package that registers further parts (can be repeated)",
     )
+
+
+def check_writable(file: Path, mend: str) -> None:
+    folder = next(parent for parent in file.absolute().parents if parent.exists())
+    if file.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise TellError(f"{file} cannot be written. {mend}")
 
 
 def positive_int(text: str) -> int:

@@ -12,9 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.config import import_plugins, load_config
+    from tell.config import import_plugins
+    from tell.reference.configs import load_any_config
 
-    config = load_config(arguments.config, arguments.overrides)
+    config = load_any_config(arguments.config, arguments.overrides)
     import_plugins(arguments.include_package)
 
     from tell.common.progress import format_bytes, format_duration

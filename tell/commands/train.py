@@ -11,6 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-s",
         "--serialization-dir",
+        "-e",
+        "--expt-dir",
         type=Path,
         metavar="DIR",
         help="the run folder (default: serialization/ beside CONFIG)",
@@ -25,11 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.config.files import find_config, load_config
+    from tell.config.files import find_config
     from tell.config.plugins import import_plugins
+    from tell.reference.configs import load_any_config
 
     path = find_config(arguments.config)
-    config = load_config(path, arguments.overrides, allow_unset=arguments.dry_run)
+    config = load_any_config(path, arguments.overrides, allow_unset=arguments.dry_run)
     import_plugins(arguments.include_package)
 
     from tell.training.hardware import explain_out_of_memory

@@ -26,25 +26,30 @@ def find_config(path: Path) -> Path:
 
 def load_config(path: str | Path, overrides: str = "", *, allow_unset: bool = False) -> dict[str, Any]:
     """With `allow_unset`, an environment variable that is not set reads as its own name."""
+    return apply_overrides(*read_config(Path(path), overrides, allow_unset=allow_unset))
+
+
+def read_config(path: Path, overrides: str, *, allow_unset: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The config and its overrides, not yet put together."""
     variables = _environment()
     while True:
         try:
-            return override(_load(find_config(Path(path)), variables, ()), overrides, variables)
+            return _load(find_config(path), variables, ()), _parse_overrides(overrides, variables)
         except UnsetVariableError as error:
             if not allow_unset or error.name in variables:
                 raise
             variables[error.name] = f"${error.name}"
 
 
-def override(
-    config: dict[str, Any], overrides: str, variables: Mapping[str, str] | None = None
-) -> dict[str, Any]:
-    if not overrides.strip():
-        return config
-    changes = parse_jsonnet(overrides, "--overrides", variables or _environment())
+def override(config: dict[str, Any], overrides: str) -> dict[str, Any]:
+    return apply_overrides(config, _parse_overrides(overrides, _environment()))
+
+
+def _parse_overrides(overrides: str, variables: Mapping[str, str]) -> dict[str, Any]:
+    changes = parse_jsonnet(overrides.strip() or "{}", "--overrides", variables)
     if not isinstance(changes, dict):
         raise ConfigurationError("""--overrides must be an object, such as '{"trainer.num_epochs": 1}'.""")
-    return apply_overrides(config, changes)
+    return changes
 
 
 def merge(base: Any, change: Any) -> Any:

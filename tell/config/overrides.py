@@ -29,6 +29,20 @@ def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[
     return config
 
 
+def merge_overrides(config: Any, changes: Any, path: str = "") -> Any:
+    """As AllenNLP 0.9 had them, for the original's configs: sections merge, and missing ones are added."""
+    if not isinstance(changes, dict):
+        return changes
+    merged: Any = copy.copy(config) if isinstance(config, dict | list) else {}
+    for dotted, value in changes.items():
+        key, nested, rest = dotted.partition(".")
+        where = f"{path}.{key}".lstrip(".")
+        place = _place(merged, key, where)
+        old = merged.get(place) if isinstance(merged, dict) else merged[place]
+        merged[place] = merge_overrides(old, {rest: value} if nested else value, where)
+    return merged
+
+
 def _place(node: Any, key: str, dotted: str) -> str | int:
     if isinstance(node, dict):
         return key

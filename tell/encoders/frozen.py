@@ -2,11 +2,11 @@
 
 import hashlib
 import pickle
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -74,13 +74,19 @@ def read_weights(source: Path | str) -> dict[str, Tensor]:
     try:
         if source.suffix == ".safetensors":
             return load_file(source)
-        return torch.load(source, map_location="cpu", weights_only=True)
+        with warnings.catch_warnings(action="ignore"):  # about old pickle protocols
+            weights = torch.load(source, map_location="cpu", weights_only=True)
     except FileNotFoundError as error:
         raise TellError(f"{source}: there is no such file of weights. Correct the path.") from error
-    except (OSError, RuntimeError, EOFError, LookupError, pickle.UnpicklingError, SafetensorError) as error:
+    except Exception as error:  # unpickling a damaged file raises many kinds
         raise TellError(
             f"{source}: this is damaged, or holds more than plain weights. Get it again."
         ) from error
+    if not isinstance(weights, dict) or not all(
+        isinstance(name, str) and isinstance(each, Tensor) for name, each in weights.items()
+    ):
+        raise TellError(f"{source}: this is not a plain table of weights. Give a file such as best.th.")
+    return weights
 
 
 def load_weights(network: nn.Module, source: Path | str | Mapping[str, Tensor]) -> nn.Module:

@@ -33,7 +33,7 @@ class SavedModel(NamedTuple):
     """The weights of frozen networks that came from the user's own files, which others won't have."""
 
     def give_frozen_weights(self, model: Model) -> None:
-        for prefix, network in _with_own_files(model):
+        for prefix, network in _prefixed_networks(model):
             held = {
                 key.removeprefix(prefix): each for key, each in self.frozen.items() if key.startswith(prefix)
             }
@@ -49,18 +49,19 @@ def save_weights(model: Model, path: Path) -> None:
         temporary.write_bytes(_serialise(model.state_dict()))
 
 
-def write_archive(path: Path, config: dict[str, Any], weights: Path, model: Model) -> None:
-    """The trained `weights` come from their file, and only the frozen ones from `model`."""
-    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained_digests(model)}
+def write_archive(path: Path, config: dict[str, Any], model: Model, pretrained: Mapping[str, str]) -> None:
+    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained}
     frozen = {
         prefix + name: tensor
-        for prefix, network in _with_own_files(model)
+        for prefix, network in _prefixed_networks(model)
+        if network.own_weights
         for name, tensor in network.network.state_dict().items()
     }
-    texts = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
+    contents = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
+    contents += map(_serialise, (model.state_dict(), frozen))
     # Weights hardly compress, so the quickest level does.
     with atomic(path) as temporary, tarfile.open(temporary, "w:gz", compresslevel=1) as archive:
-        for name, content in zip(_MEMBERS, [*texts, weights.read_bytes(), _serialise(frozen)], strict=True):
+        for name, content in zip(_MEMBERS, contents, strict=True):
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
@@ -86,6 +87,10 @@ def _read_members(path: Path) -> dict[str, bytes]:
     with gzip.open(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r:") as archive:
         for member in archive:
             name = member.name.removeprefix("./")
+            if name == "weights.th":
+                raise TellError(
+                    f"{path} is AllenNLP's archive. Use `tell convert` on its config and weights."
+                )
             if name in _MEMBERS and member.isfile() and (stream := archive.extractfile(member)):
                 files[name] = stream.read()
         while unzipped.read(1 << 20):  # gzip verifies its checksum only at the end
@@ -111,8 +116,8 @@ def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
             yield f"{context}: {network.name}", network
 
 
-def _with_own_files(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
+def _prefixed_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
     """With each network, the prefix of its weights in an archive. An override to another file changes it."""
     for label, network in _frozen_networks(model):
-        if isinstance(network.own_weights, Path):
-            yield f"{label}: {network.own_weights.name}/", network
+        file = network.own_weights.name if isinstance(network.own_weights, Path) else ""
+        yield f"{label}: {file}/", network

@@ -18,6 +18,7 @@ from tell.config import build, resolve
 from tell.data.article import SPLITS
 from tell.data.dataset import Scan
 from tell.encoders.filling import fill_store
+from tell.encoders.frozen import read_weights
 from tell.model import Model
 from tell.training.archive import pretrained_digests, write_archive
 from tell.training.experiment import Experiment
@@ -113,7 +114,8 @@ def train(
         metrics = Trainer(experiment, model, sources, training, validation, run, accelerator).train()
         metrics |= {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes}
         if is_main:
-            write_archive(run.archive, config, run.best_weights, model)
+            model.load_state_dict(read_weights(run.best_weights))
+            write_archive(run.archive, config, model, pretrained)
             write_json(run.metrics, metrics)
             duration, peak = format_duration(metrics["training_seconds"]), format_bytes(memory.bytes)
             logger.info(

@@ -1,94 +1,79 @@
-"""Our model against the original implementation's outputs."""
+"""Our model, loaded from the original's files as a user loads it, against the original's outputs."""
 
 import json
 import math
-from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from tell.common import TellError
-from tell.config import build
-from tell.data import Context
-from tell.encoders import Encoder
-from tell.encoders.article import LayerMix
+from tell.data.dataset import ALL, Scan
+from tell.decoders.positions import Positions
 from tell.generation.greedy import GreedySearch
-from tell.model import Model
+from tell.loading import load_model
 from tell.reference.weights import translate_weights
-from tests.support import outside_cases
-
-
-class Given(Encoder):
-    """Stands where a frozen encoder would, for the cases' own input tensors."""
-
-    def __init__(self, width: int, layers: int | None = None):
-        super().__init__()
-        self.width = width
-        self.mix = LayerMix(layers) if layers else None
-
-    def forward(self, examples, extracted):
-        return replace(extracted, vectors=self.mix(extracted.vectors)) if self.mix else extracted
-
-
-Encoder.register("given")(Given)
-
-
-def ours(context):
-    return {"obj": "objects"}.get(context, context)
+from tests.support import outside_cases, record, write_corpus
 
 
 def read_json(path):
     return json.loads(path.read_text())
 
 
-def load_case(folder):
-    sizes, case = read_json(folder / "sizes.json"), load_file(folder / "case.safetensors")
-    encoders, extracted = {}, {}
-    for name in sizes["contexts"]:
-        mixed = name == "article" and sizes["layer_mix"]
-        vectors = case["in.article_layers"].permute(1, 2, 0, 3) if mixed else case[f"in.{name}"]
-        padding = case.get(f"in.{name}_pad", torch.zeros(vectors.shape[:2]))
-        extracted[ours(name)] = Context(vectors, ~padding.bool())
-        layers = sizes["mixed_layers"] if mixed else None
-        encoders[ours(name)] = {"type": "given", "width": sizes["context_widths"][name], "layers": layers}
-    decoder = {
-        key: sizes[key] for key in ("width", "heads", "ffn_width", "kernel_sizes", "vocab_size", "cutoffs")
-    }
-    decoder["band_factor"] = sizes["adaptive_factor"]
-    model = build(Model, {"encoders": encoders, "contexts": list(encoders), "decoder": decoder}).eval()
-    computed_positions = model.decoder.positions.table.clone()
-    model.load_state_dict(translate_weights(load_file(folder / "state.safetensors")))
-    close(computed_positions[2:], model.decoder.positions.table[2:])
-    return model, extracted, case, sizes
-
-
 def close(actual, expected):
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
-def is_convolution(folder):
-    return (folder / "sizes.json").exists() and read_json(folder / "sizes.json")["decoder"] == "dynamic_conv"
+def load_case(folder, case, sizes, scratch):
+    """The case's inputs become a corpus's stored features, which `precomputed` reads."""
+    records, encoders = [record() for _ in case["in.caption_ids"]], {}
+    for name in sizes["contexts"]:
+        mixed = name == "article" and sizes["layer_mix"]
+        vectors = case["in.article_layers"].permute(1, 2, 0, 3) if mixed else case[f"in.{name}"]
+        padding = case.get(f"in.{name}_pad", torch.zeros(vectors.shape[:2])).bool()
+        for row, each in enumerate(records):
+            np.save(scratch / f"{name}{row}.npy", vectors[row][~padding[row]].numpy())
+            each["body"][1].setdefault("features", {})[name] = f"{name}{row}.npy"
+        encoders[{"obj": "objects"}.get(name, name)] = {
+            "type": "precomputed",
+            "name": name,
+            "width": sizes["context_widths"][name],
+            "layers": sizes["mixed_layers"] if mixed else None,
+        }
+    torch.save(
+        load_file(folder / "state.safetensors"), scratch / "best.th", _use_new_zipfile_serialization=False
+    )
+    overrides = json.dumps({"model": {"encoders": encoders}})
+    loaded = load_model(
+        folder / "config.yaml", scratch / "best.th", overrides, write_corpus(scratch, records)
+    )
+    experiment = loaded.experiment
+    dataset = Scan(experiment.dataset_reader.corpus(), experiment.window, [ALL]).require(ALL)
+    return loaded.model.eval(), [example for example, _ in dataset]
 
 
 @pytest.mark.reference
-@pytest.mark.parametrize("folder", outside_cases("reference/golden/*", is_convolution))
-def test_golden_case(folder):
-    model, extracted, case, sizes = load_case(folder)
-    ids, decoder = case["in.caption_ids"], model.decoder
+@pytest.mark.parametrize("folder", outside_cases("reference/golden/*", lambda path: path.is_dir()))
+def test_golden_case(folder, tmp_path):
+    sizes, case = read_json(folder / "sizes.json"), load_file(folder / "case.safetensors")
+    model, examples = load_case(folder, case, sizes, tmp_path)
+    decoder, contexts = model.decoder, model.encode(examples, {})
+    close(Positions(511, sizes["width"]).table[2:], decoder.positions.table[2:])
+
+    ids = case["in.caption_ids"][:, : 1 + case["out.hidden"].size(1)]
     targets = ids[:, 1:]
     real = targets != sizes["pad_id"]
-
-    prediction = decoder(ids, model.encode([], extracted))
+    prediction = decoder(ids, contexts)
     close(prediction.hidden[real], case["out.hidden"][real])
     close(decoder.vocabulary.log_probs(prediction.hidden)[real], case["out.log_probs"][real])
 
+    assert model.max_caption_tokens == sizes["max_caption_len"]
     captions = [row[row != sizes["pad_id"]].tolist() for row in ids]
     assert sum(len(caption) - 1 for caption in captions) == case["out.n_targets"]
-    close(model([], extracted, captions) / case["out.n_targets"], case["out.loss_all_terms"])
+    close(model(examples, {}, captions) / case["out.n_targets"], case["out.loss_all_terms"])
 
     with torch.no_grad():
-        found = GreedySearch(sizes["max_new_tokens"]).search(decoder, model.encode([], extracted))
+        found = GreedySearch(sizes["max_new_tokens"]).search(decoder, contexts)
     for (best,), expected, log_probs in zip(
         found, case["out.greedy_ids"], case["out.greedy_log_probs"], strict=True
     ):
@@ -101,8 +86,12 @@ def test_golden_case(folder):
     loss.backward()
     parameters, state = dict(model.named_parameters()), load_file(folder / "state.safetensors")
     for key, expected in read_json(folder / "grad_norms.json").items():
-        gradients = [parameters[name].grad.flatten() for name in translate_weights({key: state[key]})]
-        assert torch.cat(gradients).norm().item() == pytest.approx(expected, rel=1e-3, abs=1e-5), key
+        names = translate_weights({key: state[key]})
+        if expected is None:
+            assert not names.keys() & parameters.keys()
+            continue
+        gradient = torch.cat([parameters[name].grad.flatten() for name in names])
+        assert gradient.norm().item() == pytest.approx(expected, rel=1e-3, abs=1e-5), key
 
 
 def defective_loss(decoder, prediction, targets, real):
@@ -111,20 +100,3 @@ def defective_loss(decoder, prediction, targets, real):
     for start, stop in decoder.vocabulary.bands[1:]:
         log_probs = torch.where(targets == start + 1, everything[..., start:stop].logsumexp(-1), log_probs)
     return -log_probs[real].mean() / math.log(2)
-
-
-def test_packed_attention_is_split_and_frozen_encoders_are_dropped():
-    packed = torch.arange(6.0)
-    weights = translate_weights(
-        {"decoder.layers.1.context_attns.obj.in_proj_bias": packed, "resnet.conv1.weight": packed}
-    )
-    assert {name: tensor.tolist() for name, tensor in weights.items()} == {
-        "decoder.blocks.1.attentions.objects.query.bias": [0, 1],
-        "decoder.blocks.1.attentions.objects.key.bias": [2, 3],
-        "decoder.blocks.1.attentions.objects.value.bias": [4, 5],
-    }
-
-
-def test_an_unknown_weight_is_refused_by_name():
-    with pytest.raises(TellError, match=r"decoder\.h\.0"):
-        translate_weights({"decoder.h.0": torch.zeros(1)})
