@@ -1,0 +1,1 @@
+"""An example plugin. tell imports a plugin's submodules, which registers their parts."""
