@@ -113,7 +113,7 @@ def _trainer(trainer: Section, loader: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _schedule_length(steps: int, epochs: int, loader: Mapping[str, Any]) -> float:
-    """`t_total`, as a multiple of the steps that the original takes. Its every bucket ends in a short batch."""
+    """`t_total`, as a multiple of the original's steps, where every bucket ends in a short batch."""
     if loader["examples_per_epoch"] is None:
         return 1.0
     buckets, rest = divmod(loader["examples_per_epoch"], loader["bucket_size"])

@@ -6,7 +6,7 @@ from tell.config.files import merge
 from tell.reference.sections import Section
 from tell.reference.variants import DECODER_TYPES, MODEL_TYPES
 
-_GLOVE_FILE = "data/glove.840B.300d.txt"
+_GLOVE_FILE = "data/glove.840B.300d.zip"
 
 
 def translate_model(model: Section, article_tokens: int, faces: int) -> dict[str, Any]:

@@ -113,6 +113,7 @@ def test_each_of_our_experiments_is_the_originals(folder):
     ours = resolve(Experiment, load_config(ROOT / "expt" / folder.parent.name / folder.name))
     theirs = resolve(Experiment, load_any_config(folder))
     for config in (ours, theirs):
+        del config["store"]  # the original has none
         model = config["model"]
         model["encoders"] = {name: model["encoders"][name] for name in model["contexts"]}
     length = ours["trainer"]["learning_rate_scheduler"].pop("length")
