@@ -9,6 +9,8 @@ from tell.common.files import well_formed
 from tell.data.stored_features import StoredFeature, feature_to_json, features_from_json
 
 SPLITS = ("train", "valid", "test")
+UNUSED = "unused"
+"""The split of a photo that is left out on purpose."""
 _SPLIT_SPELLINGS = {
     "training": "train",
     "val": "valid",

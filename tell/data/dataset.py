@@ -12,7 +12,7 @@ import numpy as np
 
 from tell.common.errors import DataError
 from tell.common.progress import Progress
-from tell.data.article import SPLITS, Article, Photo, normal_split
+from tell.data.article import SPLITS, UNUSED, Article, Photo, normal_split
 from tell.data.corpus import Corpus, Line
 from tell.data.example import Example
 from tell.data.image_checks import ImageChecker, MissingImageError
@@ -113,6 +113,8 @@ class Scan:
 
     def _entries_for(self, article: Article, photo: Photo, where: str) -> bytearray | None:
         split = normal_split(photo.split or article.split or "train")
+        if split == UNUSED:
+            return None
         self._found[split] += 1
         entries = self._entries.get(split, self._entries.get(ALL))
         if entries is None and split not in SPLITS:

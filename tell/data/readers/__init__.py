@@ -1,6 +1,6 @@
 """Sources of articles. Importing this registers the built-in ones."""
 
-from tell.data.readers import corpus, synthetic  # noqa: F401
+from tell.data.readers import corpus, release, synthetic  # noqa: F401
 from tell.data.readers.reader import DatasetReader
 
 __all__ = ["DatasetReader"]

@@ -1,0 +1,1 @@
+"""The documents of a MongoDB database, from a server or straight from `mongodump`'s output."""

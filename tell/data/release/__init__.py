@@ -1,0 +1,1 @@
+"""Converts the databases of the original release to a corpus, once."""

@@ -1,0 +1,192 @@
+"""What the collections of NYTimes800k and GoodNews mean. Articles here are in a corpus's JSON form."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, ClassVar, TypeVar
+
+from tell.data.article import SPLITS, UNUSED, normal_split
+from tell.data.release.staging import MalformedError, Staging
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_KEPT_KEYS = ("section_name", "news_desk", "type_of_material", "language")
+
+
+class Layout:
+    """Stages documents in whatever order they come, and then joins them.
+
+    A staged article has `names` besides: the proper nouns of its `caption` and `context`, or None for a
+    part with no tags. A photo's `path` is only its file's name.
+    """
+
+    name: ClassVar[str]
+    """The reader's type, and the database's usual name."""
+    title: ClassVar[str]
+    required: ClassVar[tuple[str, ...]]
+    """Collections. `objects` is read too, if it is there."""
+    telltale: ClassVar[str]
+    """A field that only this data set's articles have."""
+
+    def stage(self, collection: str, document: Json, staging: Staging) -> None:
+        raise NotImplementedError
+
+    def articles(self, staging: Staging) -> Iterator[Json]:
+        raise NotImplementedError
+
+    def stage_objects(self, document: Json, staging: Staging) -> None:
+        key = str(document.get("_id"))
+        try:
+            staging.put("objects", key, staging.add_vectors("objects", document.get("object_features")))
+        except MalformedError:
+            staging.put("objects", key, False)  # unlike a missing document, this does not mean none found
+            raise
+
+    def join_objects(self, photo: Json, staging: Staging) -> None:
+        if "path" in photo and staging.documents["objects"]:
+            found = staging.get("objects", photo["path"].removesuffix(".jpg"))
+            if found is False:
+                photo.pop("caption", None)  # so that each scan counts it among the skipped
+            else:
+                photo["features"]["objects"] = found
+
+
+class NYTimes(Layout):
+    name, title, required, telltale = "nytimes", "NYTimes800k", ("articles",), "parsed_section"
+
+    def stage(self, collection: str, document: Json, staging: Staging) -> None:
+        split = _split(document)
+        if split is None:
+            staging.left_out["article in no split"] += 1
+            return
+        sections = _objects_in(_field(document, "parsed_section", list), "parsed_section")
+        positions = _field(document, "image_positions", list, [])
+        body = [self._item(each, index in positions, staging) for index, each in enumerate(sections)]
+        tags: dict[str, list[Any]] = {"caption": [], "context": [_headline(document).get("parts_of_speech")]}
+        for section in sections:
+            if part := {"caption": "caption", "paragraph": "context"}.get(str(section.get("type"))):
+                tags[part].append(section.get("parts_of_speech"))
+        names = {part: _proper_nouns(each) for part, each in tags.items()} if split == "train" else {}
+        article: Json = _article(document) | {"split": split, "body": body, "names": names}
+        staging.put("articles", article["id"], article)
+
+    def articles(self, staging: Staging) -> Iterator[Json]:
+        for article in staging.values("articles"):
+            for item in article["body"]:
+                self.join_objects(item, staging)
+            yield article
+
+    def _item(self, section: Json, is_example: bool, staging: Staging) -> Json:
+        """Every section keeps its place, since the location window counts places."""
+        if section.get("type") == "paragraph":
+            return {"type": "paragraph", "text": _field(section, "text", str)}
+        if not is_example:
+            return {"type": "image", "split": UNUSED}
+        caption = _field(section, "text", str, "").strip()
+        if not caption and not section.get("hash"):
+            return {"type": "image"}
+        known = {"caption": caption, "url": _field(section, "url", str, "")}
+        return _photo(_field(section, "hash", str), section, staging) | {k: v for k, v in known.items() if v}
+
+
+class GoodNews(Layout):
+    name, title, required, telltale = "goodnews", "GoodNews", ("articles", "splits"), "article_url"
+
+    def stage(self, collection: str, document: Json, staging: Staging) -> None:
+        if collection == "articles":
+            self._stage_article(document, staging)
+        elif split := _split(document):
+            key = str(document.get("_id"))
+            photo = _photo(key, document, staging)
+            photo |= {"id": key, "split": split, "index": str(document.get("image_index"))}
+            staging.put("photos", key, photo, group=str(document.get("article_id")))
+        else:
+            staging.left_out["photo in no split"] += 1
+
+    def articles(self, staging: Staging) -> Iterator[Json]:
+        orphans = staging.count("photos")
+        for article in staging.values("articles"):
+            photos, captions = list(staging.values("photos", article["id"])), article.pop("captions")
+            orphans -= len(photos)
+            if not any(photo["split"] == "train" for photo in photos):
+                article["names"] = {}
+            for photo in photos:
+                if (caption := captions.get(photo.pop("index"))) is not None:
+                    photo["caption"] = caption
+                self.join_objects(photo, staging)
+            if photos:
+                yield article | {"body": article["body"] + photos}
+        if orphans:
+            staging.left_out["photo without its article"] += orphans
+
+    def _stage_article(self, document: Json, staging: Staging) -> None:
+        article, text = _article(document), _field(document, "context", str).strip()
+        # `context` is what the model reads. The title is split off only if the window will join it again.
+        body = text.removeprefix(f"{article['title']}\n\n") if "title" in article else text
+        if body == text or body != body.lstrip():
+            article.pop("title", None)
+            body = text
+        images = _field(document, "images", dict, {})
+        article |= {
+            "body": [{"type": "paragraph", "text": body}],
+            "captions": {index: each.strip() for index, each in images.items() if isinstance(each, str)},
+            "names": {
+                "caption": _proper_nouns([*_field(document, "caption_parts_of_speech", dict, {}).values()]),
+                "context": _proper_nouns([document.get("context_parts_of_speech")]),
+            },
+        }
+        staging.put("articles", article["id"], article)
+
+
+LAYOUTS = (NYTimes(), GoodNews())
+
+
+def _field(document: Json, key: str, kind: type[T], default: T | None = None) -> T:
+    value = default if document.get(key) is None else document[key]
+    if not isinstance(value, kind):
+        raise MalformedError(f"its '{key}' is missing, or is not a {kind.__name__}")
+    return value
+
+
+def _objects_in(items: Any, what: str) -> list[Json]:
+    if not isinstance(items, list) or not all(isinstance(each, dict) for each in items):
+        raise MalformedError(f"its {what} is not a list of objects")
+    return items
+
+
+def _split(document: Json) -> str | None:
+    split = normal_split(str(document.get("split")))
+    return split if split in SPLITS else None
+
+
+def _headline(document: Json) -> Json:
+    headline = document.get("headline")
+    return headline if isinstance(headline, dict) else {}
+
+
+def _article(document: Json) -> Json:
+    date = document.get("pub_date")
+    fields = {
+        "title": _field(_headline(document), "main", str, "").strip(),
+        "url": document.get("web_url"),
+        "date": str(date)[:10] if isinstance(date, datetime | str) else None,
+    } | {key: document.get(key) for key in _KEPT_KEYS}
+    known = {key: value for key, value in fields.items() if value and isinstance(value, str)}
+    return {"id": str(document.get("_id"))} | known
+
+
+def _photo(stem: str, owner: Json, staging: Staging) -> Json:
+    if re.search(r"[/\\\0]", stem):
+        raise MalformedError(f"{stem!r} cannot be the name of an image file")
+    faces = staging.add_vectors("faces", _field(owner, "facenet_details", dict, {}).get("embeddings"))
+    return {"type": "image", "path": f"{stem}.jpg", "features": {"faces": faces}}
+
+
+def _proper_nouns(tag_lists: list[Any]) -> list[str] | None:
+    present = [tags for tags in tag_lists if tags is not None]
+    try:
+        names = [str(tag["text"]) for tags in present for tag in tags if tag["pos"] == "PROPN"]
+    except (TypeError, KeyError) as error:
+        raise MalformedError("its parts of speech are not lists of objects with 'text' and 'pos'") from error
+    return names if present else None
