@@ -86,7 +86,7 @@ def _open_cached(index: Path, vectors: Path, width: int) -> WordTable:
 
 
 def from_spacy(model: str, width: int) -> WordTable:
-    """Reads the model's files and runs none of its code, so a model for spaCy 2 does too."""
+    """Reads the model's files and runs none of its code, so it need not suit the installed spaCy."""
     file = _find_spacy_vectors(model)
     table = _read_spacy(model, file, _identity(file))
     if table.vectors.shape[1] != width:
