@@ -1,60 +1,90 @@
-"""Captions a split with a model and with `extractive`, and scores both."""
+"""What scoring needs of a model: its captions beside the baseline's, and the names that it has seen."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from tell.captioner import Captioner
-from tell.data import DatasetReader, Window
-from tell.data.dataset import Scan
-from tell.data.windows import LeadWindow
+from tell.common.errors import TellError
+from tell.common.files import read_json_object
+from tell.config import build
+from tell.config.registry import without_imports
+from tell.data import DatasetReader
+from tell.data.corpus import Corpus
+from tell.data.dataset import Dataset
 from tell.encoders.filling import fill_store
-from tell.evaluation.captioning import caption_dataset
+from tell.evaluation.captioning import caption_dataset, describe_photo
+from tell.evaluation.counting import NoTrainingSplitError, corpus_names
+from tell.evaluation.entities import add_tags
 from tell.evaluation.extractive import ExtractiveCaptioner
-from tell.evaluation.generations import Generation, add_tags
-from tell.evaluation.scoring import score
+from tell.evaluation.generations import Generation
+from tell.evaluation.names import NameCounters
+from tell.evaluation.photos import group_rows
 from tell.loading import TrainedModel
 from tell.text.tagger import Tagger
 
 _BATCH_SIZE = 32
 
 
-@dataclass
-class Evaluation:
-    generations: list[Generation]
-    scores: dict[str, Any]
-    baseline: dict[str, Any] | None
-    """The scores of `extractive`, unless that is the system."""
-    skipped: dict[str, int]
-
-
-def evaluate(
+def caption_beside_baseline(
     system: TrainedModel | Captioner,
-    reader: DatasetReader,
-    split: str,
+    dataset: Dataset,
     device: torch.device,
-    spacy_model: str,
+    tagger: Tagger,
     batch_size: int | None = None,
-) -> Evaluation:
-    window: Window = system.experiment.window if isinstance(system, TrainedModel) else LeadWindow()
-    scan = Scan(reader.corpus(), window, [split])
-    dataset, tagger = scan.require(split), Tagger(spacy_model)
-
-    def run(captioner: Captioner, decoding: str = "none") -> list[Generation]:
-        generations = caption_dataset(captioner, dataset, batch_size or _BATCH_SIZE)
-        for generation in generations:
-            generation.details |= {"decoding": decoding} | ({"synthetic": True} if reader.synthetic else {})
-        add_tags(generations, tagger)
-        return generations
-
+    synthetic: bool = False,
+) -> list[list[Generation]]:
+    """The system's tagged captions, and then those of `extractive`, unless that is the system."""
+    captioners: list[tuple[Captioner, str]]
     if isinstance(system, TrainedModel):
-        captioner = system.captioner(device)
-        fill_store(system.experiment.store, captioner.sources, [dataset])
+        model = system.captioner(device)
+        fill_store(system.experiment.store, model.sources, [dataset])
         batch_size = batch_size or system.experiment.data_loader.micro_batch_size
         settings = ",".join(f"{key}={value}" for key, value in system.config["search"].items())
-        generations = run(captioner, decoding=settings.removeprefix("type="))
+        captioners = [(model, settings.removeprefix("type="))]
     else:
-        generations = run(system)
-    baseline = None if isinstance(system, ExtractiveCaptioner) else score(run(ExtractiveCaptioner()))
-    return Evaluation(generations, score(generations), baseline, dict(scan.skips.counts))
+        captioners = [(system, "none")]
+    if not isinstance(system, ExtractiveCaptioner):
+        captioners.append((ExtractiveCaptioner(), "none"))
+    results = []
+    for captioner, decoding in captioners:
+        results.append(caption_dataset(captioner, dataset, batch_size or _BATCH_SIZE))
+        for generation in results[-1]:
+            generation.details |= {"decoding": decoding} | ({"synthetic": True} if synthetic else {})
+    add_tags([generation for each in results for generation in each], tagger)
+    return results
+
+
+def check_keys(dataset: Dataset, keys: Sequence[str]) -> None:
+    """Raises now, and not after hours of captioning, if the scores can't be broken down by these keys."""
+    lines = [describe_photo(example) for example, _ in dataset] if keys else []
+    for key in keys:
+        group_rows(lines, key)
+
+
+def stored_corpus(model: TrainedModel, in_use: Corpus) -> Corpus:
+    """The corpus that a run was trained on, whatever data or overrides it is evaluated with."""
+    assert model.run is not None
+    config: Any = read_json_object(model.run.config).get("dataset_reader")
+    if config == model.config["dataset_reader"]:
+        return in_use  # a reader may take long to read again
+    with without_imports():
+        return build(DatasetReader, config).corpus()
+
+
+def training_names(corpora: Sequence[Callable[[], Corpus]], spacy_model: str) -> NameCounters | str:
+    """From the first of `corpora` that is still there, or the reason why there are none."""
+    reason = "The corpus has no training split."
+    for open_corpus in corpora:
+        try:
+            corpus = open_corpus()
+        except (TellError, OSError) as error:
+            reason = f"The training data cannot be read: {error}"
+            continue
+        try:
+            return corpus_names(corpus, spacy_model)
+        except NoTrainingSplitError as error:
+            reason = str(error)
+            break
+    return f"{reason} Give the training corpus or its name counters with --names."

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tell.commands import main
+from tell.evaluation import meteor
 from tell.training.workflow import train
 from tests.support import tiny_config
 
@@ -33,6 +34,19 @@ def isolated(tmp_path, monkeypatch):
     logger = logging.getLogger("tell")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.DEBUG)
+
+
+@pytest.fixture(autouse=True)
+def without_java(request, monkeypatch):
+    """METEOR takes seconds to start, so only tests that ask for `java` get it."""
+    if "java" not in request.fixturenames:
+        monkeypatch.setattr(meteor, "find_java", lambda: None)
+
+
+@pytest.fixture
+def java():
+    if not meteor.find_java():
+        pytest.skip("METEOR needs Java")
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from tell import __version__
-from tell.commands import evaluate, prepare, score, train
+from tell.commands import evaluate, prepare, score, table, train
 from tell.commands.options import is_main_process
 from tell.common.errors import TellError
 from tell.common.logs import log_to_stderr, printable
@@ -24,7 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"tell {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (train, prepare, evaluate, score):
+    for command in (train, prepare, evaluate, score, table):
         name = command.__name__.rpartition(".")[2]
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)

@@ -4,10 +4,20 @@ import argparse
 import hashlib
 import logging
 import os
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tell.commands.options import Result, add_config_options, positive_int
+from tell.commands.score import add_report_options, add_scoring_options
 from tell.common.errors import TellError
+
+if TYPE_CHECKING:
+    from tell.captioner import Captioner
+    from tell.data import DatasetReader
+    from tell.data.corpus import Corpus
+    from tell.evaluation.names import NameCounters
+    from tell.loading import TrainedModel
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +53,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write the captions here, not to DIR/generations.jsonl",
     )
+    add(
+        "-s",
+        "--eval-suffix",
+        default="",
+        type=_suffix,
+        metavar="TEXT",
+        help="write generations<TEXT>.jsonl and scores<TEXT>.json",
+    )
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
     add(
         "--cuda-device",
@@ -51,63 +69,121 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a GPU's number, or -1 for the CPU (default: the best there is)",
     )
     add("--spacy-model", default="en_core_web_lg", metavar="NAME", help="finds names (default: %(default)s)")
+    add_scoring_options(parser, default_names="the model's training split")
+    add_report_options(parser)
     add_config_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.captioner import Captioner
     from tell.common.files import write_json
-    from tell.config import build, import_plugins
-    from tell.config.files import override
-    from tell.data import DatasetReader
     from tell.data.article import normal_split
-    from tell.data.dataset import ALL
-    from tell.data.readers.corpus import CorpusReader
-    from tell.evaluating import evaluate
+    from tell.data.dataset import ALL, Scan
+    from tell.data.windows import LeadWindow
+    from tell.evaluating import caption_beside_baseline, check_keys
     from tell.evaluation.captioning import format_captions, spread
     from tell.evaluation.generations import write_generations
+    from tell.evaluation.scoring import Scorer, report
+    from tell.evaluation.statistics import save_statistics
     from tell.evaluation.tables import format_scores
-    from tell.loading import TrainedModel, load_model
+    from tell.loading import TrainedModel
+    from tell.text.tagger import Tagger
     from tell.training.hardware import explain_out_of_memory, pick_device
 
-    import_plugins(arguments.include_package)
     gpu = arguments.cuda_device
     device = pick_device("auto" if gpu is None else "cpu" if gpu < 0 else f"cuda:{gpu}")
-    system: TrainedModel | Captioner
-    reader: DatasetReader
-    if arguments.model in Captioner.list_available():
-        system = build(Captioner, override({"type": arguments.model}, arguments.overrides))
-        name, reader, run_folder = arguments.model, CorpusReader(_corpus_for_builtin(arguments)), None
-    else:
-        system = load_model(
-            Path(arguments.model), arguments.weights_file, arguments.overrides, arguments.data
-        )
-        name, reader = "model", system.experiment.dataset_reader
-        run_folder = system.run.path if system.run else None
+    system, reader = _load(arguments)
+    model, corpus = system if isinstance(system, TrainedModel) else None, reader.corpus()
 
     # Never by default for a model's own corpus, where photos without a split were trained on.
-    is_whole = (arguments.data or isinstance(system, Captioner)) and not reader.corpus().has_splits()
+    is_whole = (arguments.data or not model) and not corpus.has_splits()
     split = normal_split(arguments.split or (ALL if is_whole else "test"))
-    folder = arguments.output_dir or _default_folder(run_folder, arguments, split)
-    captions_file = arguments.predictions_output_file or folder / "generations.jsonl"
-    scores_file = arguments.output_file or folder / "scores.json"
-    for file in (captions_file, scores_file):
-        _check_writable(file)
+    captions_file, scores_file = _output_files(
+        model.run.path if model and model.run else None, arguments, split
+    )
+    scan = Scan(corpus, model.experiment.window if model else LeadWindow(), [split])
+    dataset = scan.require(split)
+    check_keys(dataset, arguments.by)
 
-    with explain_out_of_memory("Lower --batch-size."):
-        result = evaluate(system, reader, split, device, arguments.spacy_model, arguments.batch_size)
-    baseline = {"extractive": result.baseline} if result.baseline else {}
-    report = result.scores | baseline | {"split": split, "skipped": result.skipped}
-    write_generations(captions_file, result.generations)
-    write_json(scores_file, report)
+    with Scorer(arguments.protocol) as scorer:
+        scorer.meteor.start()
+        tagger = Tagger(arguments.spacy_model)
+        scorer.names = _names(model, corpus, arguments)
+        with explain_out_of_memory("Lower --batch-size."):
+            captions = caption_beside_baseline(
+                system, dataset, device, tagger, arguments.batch_size, reader.synthetic
+            )
+        if not isinstance(scorer.names, str):
+            scorer.names.mark(captions[0])
+        write_generations(captions_file, captions[0])  # first, since they may have taken hours
+        labels = ["model" if model else arguments.model, "extractive"][: len(captions)]
+        statistics = list(map(scorer.measure, captions, labels))
+    reports = {
+        label: report(measured, generations, arguments.by, arguments.intervals)
+        for label, measured, generations in zip(labels, statistics, captions, strict=True)
+    }
+    baseline = {label: reports[label] for label in labels[1:]}
+    result = reports[labels[0]] | baseline | {"split": split, "skipped": dict(scan.skips.counts)}
+    save_statistics(
+        captions_file, statistics[0], model.config["dataset_reader"]["type"] if model else "corpus"
+    )
+    write_json(scores_file, result)
     logger.info("Wrote %s and %s.\n", captions_file, scores_file)
 
-    samples = [result.generations[index] for index in spread(len(result.generations), _CAPTIONS_SHOWN)]
-    heading = (
-        f"{len(result.generations):,} photos of the split '{split}'{', synthetic data' * reader.synthetic}"
-    )
-    table = format_scores({name: result.scores} | baseline)
-    return Result(report, f"{heading}\n\n{format_captions(samples)}\n\n{table}")
+    samples = [captions[0][index] for index in spread(len(dataset), _CAPTIONS_SHOWN)]
+    heading = f"{len(dataset):,} photos of the split '{split}'{', synthetic data' * reader.synthetic}"
+    return Result(result, f"{heading}\n\n{format_captions(samples)}\n\n{format_scores(reports)}")
+
+
+def _load(arguments: argparse.Namespace) -> "tuple[TrainedModel | Captioner, DatasetReader]":
+    from tell.captioner import Captioner
+    from tell.config import build, import_plugins
+    from tell.config.files import override
+    from tell.data.readers.corpus import CorpusReader
+    from tell.loading import load_model
+
+    import_plugins(arguments.include_package)
+    if arguments.model in Captioner.list_available():
+        captioner = build(Captioner, override({"type": arguments.model}, arguments.overrides))
+        return captioner, CorpusReader(_corpus_for_builtin(arguments))
+    model = load_model(Path(arguments.model), arguments.weights_file, arguments.overrides, arguments.data)
+    return model, model.experiment.dataset_reader
+
+
+def _names(
+    model: "TrainedModel | None", corpus: "Corpus", arguments: argparse.Namespace
+) -> "NameCounters | str":
+    from tell.evaluating import stored_corpus, training_names
+    from tell.evaluation.names import load_names
+    from tell.loading import load_model
+
+    def configured_corpus() -> "Corpus":
+        if not arguments.data:
+            return corpus
+        without_data = load_model(Path(arguments.model), arguments.weights_file, arguments.overrides)
+        return without_data.experiment.dataset_reader.corpus()
+
+    if arguments.names:
+        return load_names(arguments.names, arguments.spacy_model)
+    if model is None:
+        return training_names([lambda: corpus] if corpus.has_splits() else [], arguments.spacy_model)
+    # The run's own record comes first. Failing that, the config says where its training data is now.
+    stored = [partial(stored_corpus, model, corpus)] if model.run else []
+    return training_names([*stored, configured_corpus], arguments.spacy_model)
+
+
+def _suffix(text: str) -> str:
+    if "/" in text or os.sep in text:
+        raise argparse.ArgumentTypeError("this is part of a file's name. Give a folder with --output-dir")
+    return text
+
+
+def _output_files(run_folder: Path | None, arguments: argparse.Namespace, split: str) -> tuple[Path, Path]:
+    folder = arguments.output_dir or _default_folder(run_folder, arguments, split)
+    captions = arguments.predictions_output_file or folder / f"generations{arguments.eval_suffix}.jsonl"
+    scores = arguments.output_file or folder / f"scores{arguments.eval_suffix}.json"
+    for file in (captions, scores):
+        _check_writable(file)
+    return captions, scores
 
 
 def _corpus_for_builtin(arguments: argparse.Namespace) -> Path:
@@ -121,8 +197,8 @@ def _corpus_for_builtin(arguments: argparse.Namespace) -> Path:
 
 def _default_folder(run_folder: Path | None, arguments: argparse.Namespace, split: str) -> Path:
     """A run's own generations.jsonl is kept for its own weights and settings, on its own test split."""
-    if run_folder is None:
-        return Path()
+    if run_folder is None or arguments.eval_suffix:
+        return run_folder or Path()
     changes = [
         arguments.data and arguments.data.resolve().stem,
         arguments.weights_file and arguments.weights_file.stem,

@@ -1,13 +1,18 @@
 """Runs a captioner over a dataset."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 from tell.captioner import Captioner
 from tell.common.logs import one_line
 from tell.common.progress import Progress
+from tell.data import Example
 from tell.data.batching import chunks
 from tell.data.dataset import Dataset
 from tell.evaluation.generations import Generation
+
+_LONGEST_KEY = 2000  # characters. What is longer is a text or its tags, which nobody groups by.
 
 
 def caption_dataset(
@@ -21,16 +26,28 @@ def caption_dataset(
             for example, reference, caption in zip(
                 examples, references, captioner.caption(examples), strict=True
             ):
-                article = example.article
-                details = {
-                    "id": example.photo.id or f"{article.id}_{example.position}",
-                    "article_id": article.id,
-                    "web_url": article.url,
-                    "image_path": str(example.image.path),
-                }
-                generations.append(Generation(reference, caption.text, details))
+                generations.append(Generation(reference, caption.text, describe_photo(example)))
             progress.advance(len(batch))
     return generations
+
+
+def describe_photo(example: Example) -> dict[str, Any]:
+    """The keys of a generations line that say which photo it is."""
+    article = example.article
+    keys = article.extra | {
+        key: value for key, value in vars(article).items() if key not in ("body", "extra")
+    }
+    return {
+        "id": example.photo.id or f"{article.id}_{example.position}",
+        "article_id": article.id,
+        "web_url": article.url,
+        "image_path": str(example.image.path),
+        "article": {
+            key: value
+            for key, value in keys.items()
+            if value is not None and len(json.dumps(value, ensure_ascii=False)) <= _LONGEST_KEY
+        },
+    }
 
 
 def spread(size: int, count: int) -> list[int]:

@@ -9,10 +9,14 @@ from typing import Any
 
 from tell.common.errors import DataError
 from tell.common.files import atomic, read_text, well_formed
-from tell.text.tagger import Entity, Tagger, Tags
+
+SIDES = ("caption", "generated")
+"""How the keys of a line's tags begin: those of the reference, and those of the text."""
 
 _SPACE = re.compile(r"[\s\ufeff]*")
-_SIDES = ("caption", "generated")
+_NAME_LISTS = ("caption_names", "generated_names", "rare_names", "new_names")
+# The article's text and tags are most of an original file, and no score reads them.
+_DROPPED = ("caption", "raw_caption", "generation", "context", "context_names", "context_entities")
 
 
 @dataclass
@@ -20,36 +24,22 @@ class Generation:
     reference: str
     text: str
     details: dict[str, Any] = field(default_factory=dict)
-    """Further keys of the line, such as `id` and `image_path`."""
-    tags: tuple[Tags, Tags] | None = None
-    """Of the reference, and of the text."""
-
-
-def add_tags(generations: Sequence[Generation], tagger: Tagger) -> None:
-    references = tagger.tag(each.reference for each in generations)
-    texts = tagger.tag(each.text for each in generations)
-    for generation, reference, text in zip(generations, references, texts, strict=True):
-        generation.tags = reference, text
-        generation.details["tagger"] = tagger.name
+    """The further keys of the line, such as `id` and the tags."""
 
 
 def write_generations(path: Path, generations: Sequence[Generation]) -> None:
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
         for generation in generations:
-            record: dict[str, Any] = {"caption": generation.reference, "generation": generation.text}
-            record |= generation.details
-            for side, tags in zip(_SIDES, generation.tags or (), strict=False):
-                record[f"{side}_names"] = tags.names
-                record[f"{side}_entities"] = [entity._asdict() for entity in tags.entities]
+            record = {"caption": generation.reference, "generation": generation.text} | generation.details
             stream.write(json.dumps(record) + "\n")
 
 
-def read_generations(path: Path) -> list[Generation]:
-    """Takes JSON Lines, pretty-printed objects or JSON lists.
+def read_generations(path: Path, use_processed: bool = False) -> list[Generation]:
+    """Takes JSON Lines, pretty-printed objects or JSON lists, and any of them one after another.
 
     A bad record is an error, since skipping it would change the scores.
     """
-    generations = [_generation(record, where) for record, where in _records(path)]
+    generations = [_generation(record, where, use_processed) for record, where in _records(path)]
     if not generations:
         raise DataError(f'{path}: it is empty. Give a line with "caption" and "generation" for each photo.')
     return generations
@@ -74,28 +64,32 @@ def _records(path: Path) -> Iterator[tuple[Any, str]]:
             yield value, f"{path}:{line}"
 
 
-def _generation(record: Any, where: str) -> Generation:
+def _generation(record: Any, where: str, use_processed: bool) -> Generation:
     if not isinstance(record, dict):
         raise DataError(f'{where}: expected an object with "caption" and "generation".')
     # The original scores raw_caption, which differs from caption in converted outputs of earlier systems.
-    keys = ("raw_caption" if "raw_caption" in record else "caption", "generation")
+    keys = ("caption" if use_processed or record.get("raw_caption") is None else "raw_caption", "generation")
     for key in keys:
         if not isinstance(record.get(key), str):
             raise DataError(f'{where}: "{key}" is missing or is not text. An empty one is "".')
-    generation = Generation(well_formed(record[keys[0]]), well_formed(record[keys[1]]))
-    generation.details = {key: record[key] for key in ("tagger", "decoding", "synthetic") if key in record}
-    if all(f"{side}_{kind}" in record for side in _SIDES for kind in ("names", "entities")):
-        generation.tags = _tags(record, "caption", where), _tags(record, "generated", where)
-    return generation
+    details = {key: value for key, value in record.items() if key not in _DROPPED and value is not None}
+    if use_processed:
+        if "processed_caption_names" not in details:
+            raise DataError(f'{where}: there is no "processed_caption_names". Leave out --use_processed.')
+        details["caption_names"] = details["processed_caption_names"]
+    _check_tags(details, where)
+    return Generation(well_formed(record[keys[0]]), well_formed(record[keys[1]]), details)
 
 
-def _tags(record: dict[str, Any], side: str, where: str) -> Tags:
-    names, entities = record[f"{side}_names"], record[f"{side}_entities"]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise DataError(f'{where}: "{side}_names" must be a list of texts. Mend it, or remove the key.')
-    try:
-        return Tags(names, [Entity(str(entity["text"]), str(entity["label"])) for entity in entities])
-    except (TypeError, KeyError) as error:
-        raise DataError(
-            f'{where}: each of "{side}_entities" needs a "text" and a "label". Mend it, or remove the key.'
-        ) from error
+def _check_tags(details: dict[str, Any], where: str) -> None:
+    for key in _NAME_LISTS:
+        names = details.get(key, [])
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise DataError(f'{where}: "{key}" must be a list of texts. Mend it, or remove the key.')
+    for key in (f"{side}_entities" for side in SIDES if f"{side}_entities" in details):
+        try:
+            details[key] = [{"text": str(each["text"]), "label": str(each["label"])} for each in details[key]]
+        except (TypeError, KeyError) as error:
+            raise DataError(
+                f'{where}: each of "{key}" needs a "text" and a "label". Mend it, or remove the key.'
+            ) from error

@@ -29,9 +29,17 @@ class Tagger:
     def tag(self, texts: Iterable[str]) -> Iterator[Tags]:
         for document in self._pipeline.pipe(texts):
             yield Tags(
-                names=[token.text for token in document if token.pos_ == "PROPN"],
+                names=_names(document),
                 entities=[Entity(entity.text, entity.label_) for entity in document.ents],
             )
+
+    def names(self, texts: Iterable[str]) -> Iterator[list[str]]:
+        """The names that `tag` gives, without the cost of parsing and of entities."""
+        return map(_names, self._pipeline.pipe(texts, disable=["parser", "ner"], batch_size=64))
+
+
+def _names(document: Any) -> list[str]:
+    return [token.text for token in document if token.pos_ == "PROPN"]
 
 
 @cache
@@ -50,4 +58,5 @@ def _load(model: str) -> Any:
         raise TellError(
             f"The spaCy model '{model}' finds no entities. Name one such as {DEFAULT_SPACY_MODEL}."
         )
+    pipeline.max_length = 10**8  # one huge paragraph must not stop a pass over a corpus
     return pipeline

@@ -85,6 +85,7 @@ def test_other_data_is_scored_with_its_skips_and_no_sight_of_the_references(tell
         (["run", "-o", '{"model.decoder.ffn_width": 8}'], "the weights are of another model"),
         (["run", "--spacy-model", "absent"], "spacy download absent"),
         (["run", "--output-dir", "run/out.log"], "cannot be written"),
+        (["run", "--by", "sorce"], "Did you mean 'source'?"),
         (["run/out.log"], "not a whole model archive"),
     ],
 )
@@ -144,3 +145,51 @@ def test_an_archive_holds_frozen_weights_that_were_the_users_own(tell):
     Path("mine.pth").unlink()
     outcome = tell("evaluate", "run/model.tar.gz")
     assert outcome.code == 0 and "other pretrained weights" not in outcome.err
+
+
+def rare_names(outcome):
+    scores = outcome.json
+    return scores["Caption rare names - recall"]["total"], scores["Article rare names - recall"]["total"]
+
+
+@pytest.fixture
+def own_corpus(run, tmp_path):
+    """The run is made to say that it was trained on this."""
+    corpus = write_corpus(tmp_path / "own", [record("Ann Lee smiles.", text="We spoke to Tom Ray.")])
+    reader = {"dataset_reader": {"type": "corpus", "path": str(corpus)}}
+    (run / "config.json").write_text(json.dumps(json.loads((run / "config.json").read_text()) | reader))
+    edit_archive(run / "model.tar.gz", "config.json", lambda config: config | reader)
+    return corpus
+
+
+@pytest.mark.parametrize("model", ["run", "run/model.tar.gz"])
+def test_rare_names_are_judged_by_what_the_model_was_trained_on(tell, own_corpus, tmp_path, model):
+    caption = "Ann Lee met Tom Ray and Sarah Cole."
+    other = write_corpus(tmp_path / "other", [record(caption, split="train"), record(caption, split="test")])
+    arguments = "evaluate", model, other, "--output-dir", "out", "--json"
+    assert (
+        rare_names(tell(*arguments)) == rare_names(tell("score", "out/generations.jsonl", "--json")) == (4, 2)
+    )
+    assert rare_names(tell(*arguments, "--names", other)) == (0, 0)
+
+    (own_corpus / "name_counters.json").write_text(json.dumps({"caption": {"Cole": 1}, "context": {}}))
+    assert rare_names(tell(*arguments)) == (5, 5)
+
+    shutil.rmtree(own_corpus)
+    assert "there is no corpus here" in tell(*arguments).json["unavailable"]["Caption rare names - recall"]
+
+
+@pytest.mark.parametrize("split", [{}, {"split": "test"}])
+def test_without_a_training_split_no_name_is_called_rare(tell, tmp_path, split):
+    corpus = write_corpus(tmp_path / "corpus", [record("Ann Lee smiles.", **split)])
+    printed = tell("evaluate", "extractive", corpus).out
+    assert "Rare and new names are unavailable" in printed and "has no training split" in printed
+
+
+def test_a_suffix_a_protocol_and_a_breakdown(tell, run):
+    flags = "--protocol", "loose", "--by", "source", "--by", "title", "--intervals"
+    assert tell("evaluate", run, "-m", run / "best.safetensors", "-s", "_x", *flags).code == 0
+    report = json.loads((run / "scores_x.json").read_text())
+    assert tell("score", run / "generations_x.jsonl", "--json", *flags).json.items() < report.items()
+    assert report["by"]["source"]["synthetic"]["examples"] == 4 and "protocol:loose" in report["signature"]
+    assert not (run / "generations.jsonl").exists()

@@ -1,0 +1,83 @@
+"""Writes a table as Markdown, CSV or LaTeX. Whatever a cell holds stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tell.common.files import well_formed
+from tell.common.logs import one_line
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\*`<>&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]")
+_LATEX = str.maketrans(
+    {special: f"\\{special}" for special in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$"}
+)
+
+
+class Table(NamedTuple):
+    headings: list[str]
+    cells: list[list[str]]
+    labels: int
+    """How many columns, from the left, hold text."""
+    records: list[dict[str, Any]]
+    """The same rows with one value to a field, for CSV."""
+    notes: list[str]
+
+
+def markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _clean(text))
+
+    cells = [[escape(cell).replace("|", r"\|") for cell in row] for row in (table.headings, *table.cells)]
+    rows = _pad(cells, table.labels)
+    rule = ["-" * (len(cell) - 1) + "-:"[index >= table.labels] for index, cell in enumerate(rows[0])]
+    lines = [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
+    return "\n".join([*lines, "", *(f"- {escape(note)}" for note in table.notes)]).rstrip()
+
+
+def latex(table: Table) -> str:
+    """Needs no package. The notes are comments."""
+
+    def escape(text: str) -> str:
+        text = _clean(text).translate(_LATEX)
+        return "{}" + text if text.startswith(("[", "*")) else text  # or they would belong to the \\ before
+
+    rows = _pad([list(map(escape, row)) for row in (table.headings, *table.cells)], table.labels)
+    heading, *body = (" & ".join(row) + r" \\" for row in rows)
+    alignment = "l" * table.labels + "r" * (len(table.headings) - table.labels)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", *(f"% {_clean(note)}" for note in table.notes)])
+
+
+def comma_separated(table: Table) -> str:
+    """Without the notes."""
+
+    def field(value: Any) -> Any:
+        if not isinstance(value, str):
+            return round(value, 4) if isinstance(value, float) else value
+        text = _clean(value)
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text  # or a spreadsheet would run it
+
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, list(table.records[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: field(value) for name, value in record.items()} for record in table.records)
+    return stream.getvalue().rstrip("\n")
+
+
+FORMATS = {"md": markdown, "csv": comma_separated, "latex": latex}
+
+
+def _clean(text: str) -> str:
+    return one_line(well_formed(text))
+
+
+def _pad(rows: Sequence[Sequence[str]], labels: int) -> list[list[str]]:
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        [(cell.ljust if index < labels else cell.rjust)(widths[index]) for index, cell in enumerate(row)]
+        for row in rows
+    ]

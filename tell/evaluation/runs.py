@@ -1,0 +1,156 @@
+"""Finds the evaluated runs that paths lead to, and groups them into rows by seed."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tell.common.errors import TellError
+from tell.common.files import read_json_object
+from tell.evaluation.generations import read_generations
+from tell.evaluation.names import NameCounters
+from tell.evaluation.paper import DATASETS, EXPERIMENTS
+from tell.evaluation.scoring import Scorer
+from tell.evaluation.statistics import Statistics, load_statistics
+
+logger = logging.getLogger(__name__)
+
+_GENERATIONS = "generations.jsonl"
+_SEED = re.compile(r"(^|[-_.])seed[-_=]?\d+$")
+
+
+@dataclass
+class Run:
+    file: Path
+    statistics: Statistics
+    dataset: str | None
+    """The paper's data set that it is of, if any."""
+    config: dict[str, Any]
+    """Empty unless the file is a run folder's own."""
+
+
+@dataclass
+class Row:
+    """One system: the runs of its seeds."""
+
+    place: tuple[str, ...]
+    """The parts of its path, less those that only lead to a seed's generations."""
+    runs: list[Run] = field(default_factory=list)
+    name: str = ""
+
+    @property
+    def experiment(self) -> str | None:
+        """The row of the paper that its path names."""
+        return next((name for part in reversed(self.place) for name in EXPERIMENTS if name in part), None)
+
+    @property
+    def statistics(self) -> list[Statistics]:
+        return [run.statistics for run in self.runs]
+
+
+def find_generations(paths: Sequence[Path]) -> list[Path]:
+    """What else a shell pattern catches, such as a log or an unfinished run, is left out with a warning."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise TellError(f"{path}: there is no such run or generations file. Check the path.")
+        for file in _generations_in(path, is_alone=len(paths) == 1):
+            files.setdefault(file.resolve(), file)
+    if not files:
+        raise TellError(f"There is no {_GENERATIONS} in any RUN. Write one with `tell evaluate RUN`.")
+    return list(files.values())
+
+
+def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
+    if not path.is_dir():
+        if is_alone or path.suffix.lower() in (".jsonl", ".json", ".ndjson"):
+            yield path
+        else:
+            logger.warning("%s is left out: a generations file ends in .jsonl or .json.", path)
+        return
+    own = [file for file in (path / _GENERATIONS, path / "serialization" / _GENERATIONS) if file.is_file()]
+    seeds = [child for child in sorted(path.iterdir()) if child.is_dir() and _SEED.match(child.name)]
+    if not own and not seeds:
+        logger.warning("%s is left out: it has no %s. Run `tell evaluate` on it.", path, _GENERATIONS)
+    yield from own[:1]
+    for seed in seeds:
+        yield from _generations_in(seed)
+
+
+def load_run(file: Path, scorer: Scorer, protocol: str | None) -> Run:
+    """Uses the statistics that `tell evaluate` stored, unless other names or another protocol are wanted."""
+    config = _config_beside(file)
+    statistics, reader = load_statistics(file) or (None, None)
+    if statistics is None or not _is_as_wanted(statistics, scorer, protocol):
+        logger.info("Scoring %s.", file)
+        statistics = scorer.measure_file(file)
+    elif "METEOR" in scorer.keys and "METEOR" not in statistics.terms:
+        scorer.add_meteor(statistics, read_generations(file))
+    if reader is None and isinstance(settings := config.get("dataset_reader"), dict):
+        reader = str(settings.get("type"))
+    # The original's reader types begin with the data set's name, and so do the folders of its experiments.
+    hints = [reader.partition("_")[0]] if reader else reversed(_parts(file))
+    dataset = next((hint for hint in hints if hint in DATASETS), None)
+    return Run(file, statistics, dataset, config if file.name == _GENERATIONS else {})
+
+
+def _is_as_wanted(statistics: Statistics, scorer: Scorer, protocol: str | None) -> bool:
+    if isinstance(scorer.names, NameCounters) and statistics.settings["names"] != scorer.names.digest:
+        return False
+    return protocol in (None, statistics.settings["protocol"])
+
+
+def _config_beside(file: Path) -> dict[str, Any]:
+    try:
+        return read_json_object(file.with_name("config.json"))
+    except TellError:
+        return {}
+
+
+def group_seeds(runs: Sequence[Run]) -> list[Row]:
+    """Runs are seeds of one row if their paths, or else their configs, differ only by the seed."""
+    rows: list[Row] = []
+    for run in runs:
+        alone = Row(_place(run.file), [run])
+        row = next((row for row in rows if row.place == alone.place), None)
+        if row := row or next((row for row in rows if _is_another_seed(alone, row)), None):
+            row.runs.append(run)
+        else:
+            rows.append(alone)
+    for row in rows:
+        names = dict.fromkeys(_shortest_name(_place(run.file), row, rows) for run in row.runs)
+        row.name = ", ".join(names)
+    return rows
+
+
+def _parts(file: Path) -> tuple[str, ...]:
+    return Path(os.path.abspath(file)).parts  # noqa: PTH100 (resolve would lose the names of links)
+
+
+def _place(file: Path) -> tuple[str, ...]:
+    *folders, name = _parts(file)
+    parts = folders if name == _GENERATIONS else [*folders, Path(name).stem]
+    return tuple(filter(None, (_SEED.sub("", part) for part in parts if part != "serialization")))
+
+
+def _is_another_seed(new: Row, row: Row) -> bool:
+    config = new.runs[0].config
+    return new.experiment == row.experiment and all(
+        "random_seed" in config.keys() & run.config.keys()
+        and run.config != config
+        and run.config | {"random_seed": config["random_seed"]} == config
+        for run in row.runs
+    )
+
+
+def _shortest_name(place: tuple[str, ...], row: Row, rows: Sequence[Row]) -> str:
+    """The end of the path: enough to tell it from the other rows, and to show the experiment."""
+    for length in range(1, len(place)):
+        name = "/".join(place[-length:])
+        is_unique = all(other is row or other.place[-length:] != place[-length:] for other in rows)
+        if is_unique and (row.experiment or "") in name:
+            return name
+    return str(Path(*place))
