@@ -1,0 +1,110 @@
+#!/usr/bin/env python
+"""Trains and evaluates each row of a table into OUT/<row>/seed-<N>, then prints the table.
+
+Run it again to go on after a stop, or to add seeds. Finished runs are skipped.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tell.common.errors import TellError, suggest
+from tell.config import import_plugins, load_config, resolve
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("table", type=Path, metavar="TABLE", help="a folder with a folder for each row, such as expt/nytimes")
+    add("out", type=Path, metavar="OUT", help="where the runs go")
+    add("--seeds", type=numbers, default=[0], metavar='"0 1 2"', help="each row runs with each (default: 0)")
+    add("--rows", type=str.split, metavar='"ROW ROW"', help="run only these rows, by folder name")
+    add("-o", "--overrides", default="", help="for every row; in Jsonnet, `row` is the row's name")
+    add("--include-package", action="append", default=[], metavar="PACKAGE", help="import this plugin")
+    return parser.parse_args(argv)
+
+
+def numbers(text: str) -> list[int]:
+    return [int(each) for each in text.replace(",", " ").split() or [text]]
+
+
+def tell(*arguments: object, show: bool = False) -> None:
+    """Each command has its own process, so no row holds another's memory."""
+    command = [sys.executable, "-m", "tell", *map(str, arguments)]
+    if code := subprocess.run(command, stdout=None if show else sys.stderr).returncode:
+        raise TellError(f"`tell {arguments[0]}` failed with status {code}. Mend that, and run this again.")
+
+
+def overrides(arguments: argparse.Namespace, row: str, seed: int) -> str:
+    given = arguments.overrides.strip() or "{}"
+    return f"local row = {json.dumps(row)}; ({given}\n) + {{random_seed: {seed}}}"
+
+
+def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
+    """Every config must be valid, and every run already in OUT must have this call's settings."""
+    from tell.training.experiment import Experiment
+    from tell.training.run_folder import RunFolder
+
+    if not rows:
+        raise TellError(f"{arguments.table} has no <row>/config.yaml. Give a folder such as expt/nytimes.")
+    for row in [*(arguments.rows or []), *(run.parent.name for run in arguments.out.glob("*/seed-*"))]:
+        if row not in rows:
+            raise TellError(
+                f"'{row}', from --rows or in {arguments.out}, is no row of {arguments.table}. "
+                f"{suggest(row, rows)} Give each table its own OUT."
+            )
+    import_plugins(arguments.include_package)
+    for row in rows:
+        found = [run.name.removeprefix("seed-") for run in (arguments.out / row).glob("seed-*")]
+        for seed in {*arguments.seeds, *(int(each) for each in found if each.isdecimal())}:
+            try:
+                config = load_config(arguments.table / row, overrides(arguments, row, seed))
+                run = RunFolder(arguments.out / row / f"seed-{seed}")
+                run.check(resolve(Experiment, config), recover=True, force=False)
+            except TellError as error:
+                raise TellError(f"{row}, seed {seed}: {error} Nothing was run.") from error
+
+
+def is_scored(run: Path) -> bool:
+    """Training writes metrics.json last. Older scores are of a run that had not finished."""
+    trained, scored = run / "metrics.json", run / "scores.json"
+    return trained.exists() and scored.exists() and scored.stat().st_mtime >= trained.stat().st_mtime
+
+
+def run_table(arguments: argparse.Namespace) -> None:
+    rows = sorted({config.parent.name for config in arguments.table.glob("*/config.*")})
+    check(arguments, rows)
+    out = arguments.out.absolute()
+    plugins = [f"--include-package={name}" for name in arguments.include_package]
+    for seed in arguments.seeds:  # outermost, so that a whole table is there early
+        for row in arguments.rows or rows:
+            run = out / row / f"seed-{seed}"
+            print(
+                f"== {row}, seed {seed}{': finished already' * is_scored(run)}", file=sys.stderr, flush=True
+            )
+            if not (run / "metrics.json").exists():
+                config = arguments.table.absolute() / row
+                tell("train", config, "-s", run, "-r", "-o", overrides(arguments, row, seed), *plugins)
+            if not is_scored(run):
+                tell("evaluate", run, *plugins)
+    runs = [run for run in sorted(out.glob("*/seed-*")) if run.name[5:].isdecimal() and is_scored(run)]
+    tell("table", *runs, "--paper", show=True)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        run_table(parse(argv))
+    except (TellError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to go on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
