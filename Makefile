@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo lint test test-full
+.PHONY: setup mongodb demo lint test test-full
 
 setup: $(READY)
 
@@ -13,6 +13,9 @@ $(READY): requirements.txt pyproject.toml
 	bash scripts/install_spacy_model.sh $(BIN)/python
 	touch $@
 
+mongodb: setup
+	bash scripts/install_mongodb.sh .venv/mongodb
+
 demo: setup
 	$(BIN)/tell train expt/sample/config.yaml -s runs/demo --force
 	$(BIN)/tell evaluate runs/demo
@@ -22,8 +25,8 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
+test: lint mongodb
 	$(BIN)/pytest -m "not slow"
 
-test-full: lint
+test-full: lint mongodb
 	$(BIN)/pytest

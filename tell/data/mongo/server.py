@@ -111,7 +111,9 @@ class Server:
             with warnings.catch_warnings(action="error", category=UserWarning):  # about unknown options
                 return MongoClient(self._uri, self._port, **options)
         except (PyMongoError, ValueError, UserWarning):
-            raise ConfigurationError(f"{_BAD_HOST} Check its options, too.") from None
+            raise ConfigurationError(
+                f"{_BAD_HOST} Check its options too, and give a user's password in {PASSWORD_VARIABLE}."
+            ) from None
 
     def _quote(self, error: PyMongoError) -> str:
         text = re.split(r", Timeout:|, full error:| \(configured", str(error))[0]

@@ -1,0 +1,161 @@
+"""A conversion happens once, survives being stopped, and is never stale."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from tell.common import DataError
+from tell.data.release import conversion
+from tell.data.release.layouts import Layout
+from tests.data.release_support import content, examples, reader
+from tests.original_data import make_collections, write_archive, write_release
+
+
+@pytest.fixture
+def release(tmp_path):
+    """Makes readers of one small dump."""
+    dump, images = write_release(tmp_path, "goodnews", 3)
+    return lambda image_dir=images, **keys: reader("goodnews", image_dir, **{"path": dump} | keys)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The documents that conversions have worked on."""
+    documents, decode = [], conversion.decode
+    monkeypatch.setattr(conversion, "decode", lambda raw, where: documents.append(raw) or decode(raw, where))
+    return documents
+
+
+def interrupt_at(patch, owner, name, number):
+    """Raises just after that call has done its work."""
+    calls, original = count(1), getattr(owner, name)
+
+    def wrapper(*arguments):
+        result = original(*arguments)
+        if next(calls) == number:
+            raise KeyboardInterrupt
+        return result
+
+    patch.setattr(owner, name, wrapper)
+
+
+def test_a_second_start_converts_nothing_even_with_the_dump_gone(release, decoded, cache, caplog):
+    expected = content(release())
+    assert release().corpus().folder.is_relative_to(cache)
+    decoded.clear()
+    assert content(release()) == expected and "Using the corpus" not in caplog.text
+    release().path.unlink()
+    assert content(release()) == expected and not decoded
+    assert "goodnews.gz does not exist. Using the corpus that was converted from it" in caplog.text
+
+
+def test_a_mistyped_path_does_not_get_another_dumps_corpus(release):
+    release(corpus_dir="corpus").corpus()
+    with pytest.raises(DataError, match=r"typo\.gz does not exist\. Set dataset_reader\.path"):
+        release(corpus_dir="corpus", path="typo.gz").corpus()
+
+
+def test_a_changed_dump_is_converted_again_even_with_its_size_and_time(tmp_path, release):
+    collections = make_collections("goodnews", tmp_path / "images", 1)
+    for caption in ("one", "two"):
+        collections["articles"][0]["images"]["0"] = caption
+        os.utime(write_archive(tmp_path / "plain", "goodnews", collections, gzipped=False), (1, 1))
+        for limit in (1, 2):
+            source = release(tmp_path / "images", path="plain", eval_limit=limit)
+            assert examples(source, "train")[0].reference == caption
+
+
+def test_a_cut_dump_is_an_error_and_the_earlier_corpus_is_kept(release, decoded):
+    expected, dump = content(release()), release().path
+    whole = dump.rename("whole")
+    dump.write_bytes(whole.read_bytes()[:-3])
+    for _ in range(2):
+        with pytest.raises(DataError, match="truncated"):
+            release().corpus()
+    whole.replace(dump)
+    decoded.clear()
+    assert content(release()) == expected and not decoded
+
+
+@pytest.mark.parametrize("name", ["articles.jsonl", "objects.npy", "name_counters.json"])
+def test_a_corpus_that_lost_a_file_is_made_again(release, name):
+    expected = content(release())
+    (release().corpus().folder / name).unlink()
+    assert content(release()) == expected
+
+
+def test_a_stopped_pass_goes_on_from_its_last_commit(release, decoded, monkeypatch):
+    expected, total = content(release(corpus_dir="whole")), len(decoded)
+    monkeypatch.setattr(conversion, "_SECONDS_BETWEEN_COMMITS", 0)
+    decoded.clear()
+    for _ in range(2):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            interrupt_at(patch, Layout, "stage_objects", 2)
+            release(corpus_dir="stopped").corpus()
+    assert content(release(corpus_dir="stopped")) == expected
+    assert len(decoded) == total + 2
+    assert Path("stopped/objects.npy").read_bytes() == Path("whole/objects.npy").read_bytes()
+    assert not Path("stopped/.converting").exists()
+
+
+def test_work_on_an_earlier_dump_is_not_carried_on(tmp_path, release, monkeypatch):
+    monkeypatch.setattr(conversion, "_SECONDS_BETWEEN_COMMITS", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, Layout, "stage_objects", 2)
+        release().corpus()
+    write_release(tmp_path, "goodnews", 1)
+    assert content(release()) == content(release(corpus_dir="fresh"))
+
+
+def test_a_stop_after_any_rename_is_recovered_from(release, monkeypatch):
+    expected = content(release())
+    for number in count(1):
+        try:
+            with monkeypatch.context() as patch:
+                interrupt_at(patch, Path, "replace", number)
+                release(corpus_dir=f"corpus{number}").corpus()
+            break
+        except KeyboardInterrupt:
+            assert content(release(corpus_dir=f"corpus{number}")) == expected
+    assert number > 5
+
+
+def test_of_several_at_once_one_converts(release, decoded):
+    expected, total = content(release(corpus_dir="alone")), len(decoded)
+    decoded.clear()
+    with ThreadPoolExecutor(4) as pool:  # each takes the file lock for itself, as a process does
+        assert list(pool.map(content, [release() for _ in range(4)])) == [expected] * 4
+    assert len(decoded) == total
+
+
+def test_moved_images_need_no_conversion(release, decoded):
+    release().corpus()
+    decoded.clear()
+    moved = Path(shutil.move(release().image_dir, "moved")).resolve()
+    assert {each.image.path.parent for each, _ in examples(release(moved), "train")} == {moved}
+    assert not decoded
+
+
+def test_a_missing_or_empty_image_folder_fails_before_the_conversion(release):
+    with pytest.raises(DataError, match=r"images does not exist\. Unpack .* dataset_reader\.image_dir"):
+        release("images", corpus_dir="corpus").corpus()
+    Path("images/images_processed").mkdir(parents=True)
+    with pytest.raises(DataError, match=r"has no \.jpg file"):
+        release("images", corpus_dir="corpus").corpus()
+    assert not Path("corpus").exists()
+
+
+def test_a_folder_with_other_content_is_left_alone(tmp_path, release):
+    Path("mine").mkdir()
+    Path("mine/articles.jsonl").write_text("mine")
+    with pytest.raises(DataError, match="left alone"):
+        release(corpus_dir="mine").corpus()
+    assert [each.read_text() for each in Path("mine").iterdir()] == ["mine"]
+    release(corpus_dir="corpus").corpus()
+    dump, images = write_release(tmp_path, "nytimes", 1)
+    with pytest.raises(DataError, match="holds the corpus of 'goodnews'"):
+        reader("nytimes", images, path=dump, corpus_dir="corpus").corpus()
