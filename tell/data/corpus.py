@@ -1,6 +1,7 @@
 """A corpus on disk: `articles.jsonl` and the images that it names."""
 
 import contextlib
+import filecmp
 import hashlib
 import json
 import tempfile
@@ -16,6 +17,8 @@ from tell.data.article import Article, Photo, article_from_json, article_to_json
 
 ARTICLES = "articles.jsonl"
 MANIFEST = "corpus.json"
+
+_LARGE_BYTES = 20 * 10**6
 
 
 class Line(NamedTuple):
@@ -35,6 +38,8 @@ class Corpus:
         if (manifest := self.folder / MANIFEST).is_file():
             check_stamp("corpus", read_json_object(manifest), manifest)
         self._seekable = _seekable_copy(self.file)
+        self.is_large = self.file.stat().st_size >= _LARGE_BYTES
+        """Whether passes over it take long enough to be worth remembering."""
 
     def lines(self) -> Iterator[Line]:
         offset = 0
@@ -93,8 +98,10 @@ def _cache_lines(lines: Iterable[bytes]) -> Path:
                 stream.write(line)
         file = root / digest.hexdigest()[:24] / ARTICLES
         write_json(file.with_name(MANIFEST), stamp("corpus"))
-        with atomic(file) as temporary:
-            scratch.replace(temporary)
+        # An unchanged file keeps its timestamps, and so what is remembered about it.
+        if not (file.is_file() and filecmp.cmp(scratch, file, shallow=False)):
+            with atomic(file) as temporary:
+                scratch.replace(temporary)
     return file
 
 

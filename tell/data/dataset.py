@@ -1,14 +1,18 @@
 """The usable, captioned photos of a corpus. Only a small index of them is held in memory."""
 
+import contextlib
 import hashlib
+import json
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tell.common.errors import DataError
 from tell.common.progress import Progress
@@ -17,6 +21,7 @@ from tell.data.corpus import Corpus, Line
 from tell.data.example import Example
 from tell.data.image_checks import ImageChecker, MissingImageError
 from tell.data.images import ImageFile
+from tell.data.memo import Arrays, Watch, remember, wait_until_settled
 from tell.data.skips import Skips
 from tell.data.windows import Window
 
@@ -62,6 +67,27 @@ class Dataset:
         columns = (self._entries[column].tobytes() for column in ("crc", "position", "image"))
         return hashlib.sha256(b"".join(columns)).hexdigest()
 
+    def measure(
+        self, title: str, settings: Any, each: Callable[[Labelled, Watch], Any], dtype: DTypeLike
+    ) -> np.ndarray:
+        """`each` of every example. Of a large corpus it is remembered, by `title` and `settings`.
+
+        `each` adds to the watch any file that it reads, other than the photo.
+        """
+
+        def compute(watch: Watch) -> Arrays:
+            values = np.zeros(len(self), dtype)
+            with Progress(title, len(self)) as progress:
+                for index, labelled in enumerate(self):
+                    values[index] = each(labelled, watch)
+                    progress.advance(1)
+            return {"values": values}
+
+        if not self.corpus.is_large:
+            return compute(Watch())["values"]
+        key = [title, settings, self.corpus.file.absolute(), self.fingerprint(), self._window]
+        return remember(key, compute)["values"]
+
 
 class Scan:
     """One pass over a corpus, which checks every line, and the images of the `wanted` splits.
@@ -70,24 +96,32 @@ class Scan:
     """
 
     def __init__(self, corpus: Corpus, window: Window, wanted: Sequence[str]) -> None:
-        self.skips = Skips()
         self._corpus, self._window = corpus, window
-        self._found: Counter[str] = Counter()
-        self._entries = {split: bytearray() for split in wanted}
-        total = sum(1 for _ in corpus.lines())
-        with ImageChecker() as images, Progress("Checking the corpus", total, "articles") as progress:
-            for line in corpus.lines():
-                self._add_line(line, images)
-                progress.advance(1)
+
+        def index(watch: Watch) -> Arrays:
+            return _Indexer(corpus, wanted, watch).run()
+
+        if corpus.is_large:
+            wait_until_settled(corpus.file)
+            key = ["scan", corpus.file, corpus.file.absolute(), list(wanted)]
+            arrays = remember(key, index, _are_still_unreadable)
+        else:
+            arrays = index(Watch())
+        self._entries = {split: arrays[str(number)] for number, split in enumerate(wanted)}
+        report = _report(arrays)
+        self._found: dict[str, int] = report["found"]
+        self.skips = Skips()
+        for skip in report["skips"]:
+            self.skips.add(*skip)
         if self.skips.counts:
             logger.warning("%s: %s", corpus.file, self.skips.summary())
 
     def dataset(self, split: str) -> Dataset:
         """May be empty."""
-        return Dataset(self._corpus, self._window, np.frombuffer(self._entries[split], dtype=_ENTRY))
+        return Dataset(self._corpus, self._window, self._entries[split])
 
     def require(self, split: str) -> Dataset:
-        if self._entries[split]:
+        if len(self._entries[split]):
             return self.dataset(split)
         if self._found and split != ALL and split not in self._found:
             found = ", ".join(f"{name}: {count:,}" for name, count in self._found.items())
@@ -98,12 +132,37 @@ class Scan:
             mend = 'Add articles with an image that has a "path" and a "caption".'
         raise DataError(f"{self._corpus.file}: no usable photo in the split '{split}'. {mend}")
 
+
+class _Indexer:
+    def __init__(self, corpus: Corpus, wanted: Sequence[str], watch: Watch) -> None:
+        self._corpus, self._wanted, self._watch = corpus, wanted, watch
+        self._found: Counter[str] = Counter()
+        self._entries = {split: bytearray() for split in wanted}
+        self._skips: list[tuple[str, str, str]] = []
+        self._unreadable: list[str] = []
+
+    def run(self) -> Arrays:
+        """Each wanted split's entries, by its number, and a `report` in JSON."""
+        self._watch.add(self._corpus.file)
+        total = sum(1 for _ in self._corpus.lines())
+        with ImageChecker() as images, Progress("Checking the corpus", total, "articles") as progress:
+            for line in self._corpus.lines():
+                self._add_line(line, images)
+                progress.advance(1)
+        report = json.dumps({"found": self._found, "skips": self._skips, "unreadable": self._unreadable})
+        entries = (np.frombuffer(self._entries[split], _ENTRY) for split in self._wanted)
+        arrays = {str(number): each for number, each in enumerate(entries)}
+        return arrays | {"report": np.frombuffer(report.encode(), np.uint8)}
+
+    def _skip(self, reason: str, where: str, detail: str) -> None:
+        self._skips.append((reason, where, detail))
+
     def _add_line(self, line: Line, images: ImageChecker) -> None:
         where = f"{self._corpus.file}:{line.number}"
         try:
             article = self._corpus.parse(line.raw)
         except DataError as error:
-            self.skips.add("malformed line", where, str(error))
+            self._skip("malformed line", where, str(error))
             return
         for position, photo in article.photos():
             entries = self._entries_for(article, photo, where)
@@ -118,19 +177,35 @@ class Scan:
         self._found[split] += 1
         entries = self._entries.get(split, self._entries.get(ALL))
         if entries is None and split not in SPLITS:
-            self.skips.add("unknown split", where, f"'{split}' is none of {', '.join(SPLITS)}")
+            self._skip("unknown split", where, f"'{split}' is none of {', '.join(SPLITS)}")
         return entries
 
     def _check(self, photo: Photo, item: str, where: str, images: ImageChecker) -> ImageFile | None:
         if photo.caption is None:
-            self.skips.add("no caption", where, f'{item} has no "caption" to learn from or to score against')
+            self._skip("no caption", where, f'{item} has no "caption" to learn from or to score against')
         elif photo.path is None:
-            self.skips.add("missing image", where, f'{item} has no "path"')
+            self._skip("missing image", where, f'{item} has no "path"')
         else:
+            self._watch.add(photo.path)
             try:
                 return images.check(photo.path)
             except MissingImageError as error:
-                self.skips.add("missing image", where, str(error))
+                self._skip("missing image", where, str(error))
             except DataError as error:
-                self.skips.add("unreadable image", where, str(error))
+                self._skip("unreadable image", where, str(error))
+                self._unreadable.append(str(photo.path))
         return None
+
+
+def _report(arrays: Arrays) -> dict[str, Any]:
+    return json.loads(arrays["report"].tobytes())
+
+
+def _are_still_unreadable(arrays: Arrays) -> bool:
+    """A read can fail for a passing reason, which no timestamp shows."""
+    with ImageChecker() as images:
+        for path in _report(arrays)["unreadable"]:
+            with contextlib.suppress(DataError):
+                images.check(Path(path))
+                return False
+    return True

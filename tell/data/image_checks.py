@@ -10,10 +10,9 @@ from typing import Self
 
 from tell.common.errors import DataError
 from tell.common.files import cache_dir
+from tell.data import memo
 from tell.data.images import ImageFile, load_image
 
-# A file this young could change again without its timestamps showing it.
-_SETTLING_NANOSECONDS = 2 * 10**9
 _ROWS_PER_WRITE = 1000
 
 
@@ -64,7 +63,7 @@ class ImageChecker:
         load_image(path)
         with path.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").digest()
-        if time.time_ns() - status.st_ctime_ns > _SETTLING_NANOSECONDS:
+        if time.time_ns() - status.st_ctime_ns > memo.SETTLING_NANOSECONDS:
             self._unsaved.append((name, state, digest))
         if len(self._unsaved) >= _ROWS_PER_WRITE:
             self._save()

@@ -9,6 +9,7 @@ from tell.common.progress import Progress, format_bytes, format_duration
 from tell.data import Example
 from tell.data.context import Features
 from tell.data.dataset import Dataset
+from tell.data.shards import KEY_BYTES
 from tell.data.store import FeatureStore
 from tell.encoders.features import FeatureSource
 
@@ -85,15 +86,21 @@ def fill_store(
 
 def _find_missing(sources: Mapping[str, FeatureSource], datasets: Sequence[Dataset]) -> list[_Job]:
     jobs = [_Job(name, source) for name, source in sources.items()]
-    with Progress("Looking for stored features", sum(map(len, datasets))) as progress:
+    for job in jobs:
         for dataset in datasets:
-            for index, (example, _) in enumerate(dataset):
-                for job in jobs:
-                    key = job.source.key(example)
-                    if key not in job.source.shelf:
-                        job.missing.setdefault(key, (dataset, index))
-                progress.advance(1)
+            for index, key in enumerate(_keys(job, dataset)):
+                if key not in job.source.shelf:
+                    job.missing.setdefault(key, (dataset, index))
     return jobs
+
+
+def _keys(job: _Job, dataset: Dataset) -> list[bytes]:
+    return dataset.measure(
+        f"Looking for stored {job.name} features",
+        job.source.extractor.fingerprint(),
+        lambda labelled, _: job.source.key(labelled.example),
+        f"V{KEY_BYTES}",
+    ).tolist()
 
 
 def _announce(store: FeatureStore, jobs: Sequence[_Job]) -> None:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tell.common.errors import DataError
 from tell.config.scalars import PositiveInt
 from tell.data import Context, Example, StoredFeature
+from tell.data.dataset import Dataset, Labelled
+from tell.data.memo import Watch
 from tell.encoders.article import LayerMix
 from tell.encoders.encoder import Encoder
 
@@ -43,6 +45,16 @@ class PrecomputedEncoder(Encoder):
         context = Context.collate(rows, self._anchor.device)
         return replace(context, vectors=self.mix(context.vectors)) if self.mix else context
 
+    def check(self, dataset: Dataset) -> None:
+        """Raises now what `forward` would raise for any of the dataset's photos."""
+
+        def count_vectors(labelled: Labelled, watch: Watch) -> int:
+            if feature := self._feature(labelled.example):
+                watch.add(feature.path)
+            return len(self._vectors(feature))
+
+        dataset.measure(f"Checking the stored {self.name}", [self.width, self.layers], count_vectors, "i4")
+
     def _feature(self, example: Example) -> StoredFeature | None:
         features = example.photo.features
         if self.name not in features:
@@ -70,3 +82,10 @@ class PrecomputedEncoder(Encoder):
                 f"(positions, {', '.join(map(str, expected))}). Correct the file, or the encoder's "
                 "width and layers."
             )
+
+
+def check_stored_features(model: nn.Module, datasets: Sequence[Dataset]) -> None:
+    for module in model.modules():
+        if isinstance(module, PrecomputedEncoder):
+            for dataset in datasets:
+                module.check(dataset)

@@ -17,8 +17,9 @@ from tell.common.errors import TellError
 from tell.common.files import write_json
 from tell.common.progress import Progress, format_duration
 from tell.data.batching import chunks
-from tell.data.dataset import Dataset
+from tell.data.dataset import Dataset, Labelled
 from tell.encoders.features import FeatureSource
+from tell.encoders.precomputed import check_stored_features
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
 from tell.evaluation.coco import coco_scores
 from tell.model import Model
@@ -56,6 +57,7 @@ class Trainer:
         self._run, self._accelerator = run, accelerator
         self._stepper = Stepper(experiment, model, sources, accelerator)
         self._captioner = ModelCaptioner(model, sources, experiment.search)
+        check_stored_features(model, [training, validation])
         self._lengths, self._validation_lengths = _measure(training, model), _measure(validation, model)
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self._budget = self._options.budget(self._epoch_size)
@@ -206,12 +208,12 @@ class Trainer:
 
 def _measure(dataset: Dataset, model: Model) -> np.ndarray:
     """(examples, 2): each passage's characters, and each caption's target tokens."""
-    lengths = np.zeros((len(dataset), 2), dtype=np.int64)
-    with Progress("Measuring lengths", len(dataset)) as progress:
-        for index, (example, reference) in enumerate(dataset):
-            lengths[index] = len(example.passage.text), len(model.caption_ids(reference)) - 1
-            progress.advance(1)
-    return lengths
+
+    def lengths(labelled: Labelled, _: object) -> tuple[int, int]:
+        return len(labelled.example.passage.text), len(model.caption_ids(labelled.reference)) - 1
+
+    settings = [type(model).__qualname__, model.decoder.tokenizer, model.decoder.max_tokens]
+    return dataset.measure("Measuring lengths", settings, lengths, (np.int64, 2))
 
 
 def _diverged(when: str) -> TellError:

@@ -12,7 +12,9 @@ from tell.data.dataset import Scan
 from tell.data.readers.corpus import CorpusReader
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
-from tests.support import record, write_corpus
+from tell.training.stepper import Stepper
+from tell.training.workflow import train
+from tests.support import record, tiny_config, write_corpus
 
 VALUES = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
 
@@ -95,10 +97,34 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("write", "keys", "message"), FAULTS)
-def test_a_bad_file_is_named(tmp_path, write, keys, message):
+def test_a_bad_file_is_named_in_use_and_ahead_of_it(tmp_path, write, keys, message):
     write(tmp_path / "bad.npy")
+    corpus = Corpus(corpus_with(tmp_path, {"x": None}, {"x": {"path": "bad.npy"} | keys}))
     with pytest.raises(DataError, match=rf"bad\.npy.*{message}"):
-        encode(Corpus(corpus_with(tmp_path, {"x": {"path": "bad.npy"} | keys})))
+        encode(corpus)
+    with pytest.raises(DataError, match=rf"bad\.npy.*{message}"):
+        encoder().check(dataset(corpus))
+
+
+def test_training_reads_stored_features_and_stops_before_its_first_step_for_a_bad_one(tmp_path, monkeypatch):
+    folder = corpus_with(tmp_path / "corpus", {"x": "a.npy"}, {"x": None}, {"x": "b.npy"})
+    config = tiny_config(
+        {
+            "dataset_reader": {"type": "corpus", "path": str(folder)},
+            "model.encoders.x": {"type": "precomputed", "name": "x", "width": 3},
+            "model.contexts": ["x"],
+            "data_loader.batch_size": 1,
+            "trainer.num_epochs": 1,
+            "store.path": str(tmp_path / "store"),
+        }
+    )
+    np.save(folder / "a.npy", VALUES)
+    with monkeypatch.context() as patch, pytest.raises(DataError, match=r"b\.npy does not exist"):
+        patch.setattr(Stepper, "train", lambda *_: pytest.fail("a step began"))
+        train(config, tmp_path / "failed")
+    np.save(folder / "b.npy", VALUES)
+    assert train(config, tmp_path / "run")["training_loss"] > 0
+    assert not (tmp_path / "store").exists()
 
 
 def test_a_missing_name_never_counts_as_none_found(tmp_path):

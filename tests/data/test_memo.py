@@ -1,0 +1,127 @@
+"""What is remembered about a large corpus is used, and is never stale."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tell.common import DataError
+from tell.data import corpus, image_checks, memo
+from tell.data.corpus import Corpus, cache_corpus
+from tell.data.dataset import Scan
+from tell.data.readers.corpus import CorpusReader
+from tell.data.windows import LeadWindow
+from tell.encoders.precomputed import PrecomputedEncoder
+from tell.training.workflow import train
+from tests.support import record, tiny_config, write_corpus
+
+
+@pytest.fixture(autouse=True)
+def parsed(tmp_path, monkeypatch):
+    """Makes every corpus large and every file settled. Gives the lines that were parsed."""
+    monkeypatch.setenv("TELL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(corpus, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(memo, "SETTLING_NANOSECONDS", -(10**9))
+    lines, parse = [], Corpus.parse
+    monkeypatch.setattr(Corpus, "parse", lambda self, raw: lines.append(raw) or parse(self, raw))
+    return lines
+
+
+def scan(folder, window=None):
+    return Scan(Corpus(folder), window or LeadWindow(), ["train", "valid"])
+
+
+def test_a_second_scan_reads_no_line_and_reports_the_same(tmp_path, parsed, caplog):
+    write_corpus(tmp_path, [record(), record(path="gone.png"), "{", record(split="test")])
+    first, said = scan(tmp_path), caplog.messages
+    parsed.clear()
+    caplog.clear()
+    second = scan(tmp_path)
+    assert not parsed and caplog.messages == said
+    assert second.skips.counts == {"missing image": 1, "malformed line": 1}
+    assert second.require("train").fingerprint() == first.require("train").fingerprint()
+    with pytest.raises(DataError, match="test: 1"):
+        second.require("valid")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda folder: (folder / "a.png").unlink(),
+        lambda folder: Image.new("RGB", (9, 9)).save(folder / "a.png"),
+        lambda folder: Image.new("RGB", (9, 9)).save(folder / "gone.png"),
+        lambda folder: (folder / "articles.jsonl").write_text('{"body": []}'),
+    ],
+)
+def test_a_change_to_any_file_is_seen(tmp_path, change):
+    before = scan(write_corpus(tmp_path, [record(), record(path="gone.png")])).dataset("train").fingerprint()
+    change(tmp_path)
+    assert scan(tmp_path).dataset("train").fingerprint() != before
+
+
+def test_a_passing_failure_to_read_an_image_is_not_remembered(tmp_path, monkeypatch):
+    def fail(path):
+        raise DataError("input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(image_checks, "load_image", fail)
+        assert not scan(write_corpus(tmp_path, [record()])).dataset("train")
+    assert len(scan(tmp_path).dataset("train")) == 1
+
+
+def test_a_file_that_may_still_be_changing_is_not_remembered(tmp_path, monkeypatch):
+    monkeypatch.setattr(memo, "SETTLING_NANOSECONDS", 10**12)
+    memo.remember("key", lambda watch: watch.add(tmp_path) or {"value": np.ones(1)})
+    assert memo.remember("key", lambda watch: {"value": np.zeros(1)})["value"] == 0
+
+
+def test_a_damaged_or_unusable_cache_only_costs_time(tmp_path, monkeypatch):
+    scan(write_corpus(tmp_path, [record()]))
+    (file,) = (tmp_path / "cache/passes").glob("*.npz")
+    file.write_bytes(file.read_bytes()[:200])
+    assert len(scan(tmp_path).dataset("train")) == 1
+    monkeypatch.setenv("TELL_CACHE", str(tmp_path / "a.png"))
+    assert len(scan(tmp_path).dataset("train")) == 1
+
+
+def test_a_measure_is_kept_for_each_window(tmp_path, parsed):
+    def lengths(words):
+        dataset = scan(tmp_path, LeadWindow(words, "goodnews")).dataset("train")
+        return dataset.measure("Lengths", None, lambda each, _: len(each.example.passage.text), int).tolist()
+
+    write_corpus(tmp_path, [record(text="a b c")])
+    assert (lengths(1), lengths(2)) == ([1], [3])
+    parsed.clear()
+    assert lengths(1) == [1] and not parsed
+
+
+def test_stored_features_are_checked_again_only_when_they_change(tmp_path, parsed):
+    article = record()
+    article["body"][1]["features"] = {"x": "x.npy"}
+    np.save(tmp_path / "x.npy", np.ones((1, 3)))
+    dataset = scan(write_corpus(tmp_path, [article])).dataset("train")
+    PrecomputedEncoder("x", 3).check(dataset)
+    parsed.clear()
+    PrecomputedEncoder("x", 3).check(dataset)
+    assert not parsed
+    with pytest.raises(DataError, match="expects"):
+        PrecomputedEncoder("x", 4).check(dataset)
+    np.save(tmp_path / "x.npy", np.full((2, 3), np.nan))
+    with pytest.raises(DataError, match="not finite"):
+        PrecomputedEncoder("x", 3).check(dataset)
+
+
+def test_a_readers_unchanged_articles_are_not_scanned_again(tmp_path, parsed):
+    articles = list(CorpusReader(write_corpus(tmp_path, [record()])).read())
+    scan(cache_corpus(articles).folder)
+    parsed.clear()
+    assert len(scan(cache_corpus(articles).folder).dataset("train")) == 1 and not parsed
+
+
+def test_a_second_run_reads_only_what_it_trains_on_and_gets_the_same_loss(tmp_path, parsed):
+    folder = write_corpus(tmp_path / "corpus", [record("word " * n) for n in range(1, 9)])
+    changes = {"trainer.num_examples": 2, "trainer.sample_captions": 0}
+    config = tiny_config({"dataset_reader": {"type": "corpus", "path": str(folder)}} | changes)
+    first = train(config, tmp_path / "first")
+    parsed.clear()
+    assert train(config, tmp_path / "second")["training_loss"] == first["training_loss"]
+    assert len(parsed) == 2
