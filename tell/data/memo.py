@@ -81,7 +81,7 @@ def _compute_and_save(file: Path, compute: Callable[[Watch], Arrays]) -> Arrays:
     watch = Watch()
     result = compute(watch)
     if watch.is_reliable:
-        watched = {"_paths": watch.paths.getbuffer(), "_states": watch.states.digest()}
+        watched = {"_paths": watch.paths.getvalue(), "_states": watch.states.digest()}
         arrays = result | {name: np.frombuffer(each, np.uint8) for name, each in watched.items()}
         with contextlib.suppress(OSError), atomic(file) as temporary, temporary.open("wb") as stream:
             np.savez(stream, **arrays)  # type: ignore[arg-type]

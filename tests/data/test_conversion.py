@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
@@ -159,3 +162,25 @@ def test_a_folder_with_other_content_is_left_alone(tmp_path, release):
     dump, images = write_release(tmp_path, "nytimes", 1)
     with pytest.raises(DataError, match="holds the corpus of 'goodnews'"):
         reader("nytimes", images, path=dump, corpus_dir="corpus").corpus()
+
+
+_CONVERT = """
+import os, signal, sys
+from tell.data.readers.release import GoodNewsReader
+from tell.data.release import conversion, layouts
+
+conversion._SECONDS_BETWEEN_COMMITS = 0
+if sys.argv[3:]:
+    layouts.Layout.stage_objects = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+GoodNewsReader(path=sys.argv[1], image_dir=sys.argv[2], corpus_dir="corpus").corpus()
+"""
+
+
+@pytest.mark.slow
+def test_two_processes_finish_what_a_killed_one_began(release, decoded):
+    expected = content(release())
+    command = [sys.executable, "-c", _CONVERT, release().path, release().image_dir]
+    assert subprocess.run([*command, "die"]).returncode == -signal.SIGKILL
+    assert [each.wait() for each in [subprocess.Popen(command) for _ in range(2)]] == [0, 0]
+    decoded.clear()
+    assert content(release(corpus_dir="corpus")) == expected and not decoded
