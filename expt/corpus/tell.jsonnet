@@ -41,10 +41,10 @@ local resnet18 = { type: 'timm', name: 'resnet18.a1_in1k' };
 
   data_loader: { batch_size: 16 },
   trainer: {
-    optimizer: { type: 'bert_adam', lr: 5e-4 },  // 1e-4
-    learning_rate_scheduler: { type: 'warmup_linear', warmup: 0.05 },
-    num_epochs: 8,
-    patience: 3,
+    optimizer: { type: 'bert_adam', lr: 1e-3 },  // 1e-4
+    learning_rate_scheduler: { type: 'warmup_linear', warmup: 0.1 },  // 0.05
+    num_epochs: 4,
+    patience: 2,
   },
   store: { max_gb: 15 },
 }

@@ -70,6 +70,7 @@ def give_resnet(checkpoint: Mapping[str, Tensor], model: Model, source: Path) ->
 
 def _network_in(checkpoint: Mapping[str, Tensor]) -> Network:
     # RoBERTa's vectors are as wide as the decoder, and GloVe's are not.
+    contexts: tuple[str, ...]
     if _LSTM_ARTICLE in checkpoint:
         is_roberta = len(checkpoint[_LSTM_ARTICLE]) == len(checkpoint[_FIRST_PROJECTION])
         decoder, contexts = "lstm", CONTEXTS[:2]
