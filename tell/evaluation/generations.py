@@ -87,9 +87,12 @@ def _check_tags(details: dict[str, Any], where: str) -> None:
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise DataError(f'{where}: "{key}" must be a list of texts. Mend it, or remove the key.')
     for key in (f"{side}_entities" for side in SIDES if f"{side}_entities" in details):
-        try:
-            details[key] = [{"text": str(each["text"]), "label": str(each["label"])} for each in details[key]]
-        except (TypeError, KeyError) as error:
+        if not isinstance(details[key], list) or not all(map(_is_entity, details[key])):
             raise DataError(
                 f'{where}: each of "{key}" needs a "text" and a "label". Mend it, or remove the key.'
-            ) from error
+            )
+        details[key] = [{"text": each["text"], "label": each["label"]} for each in details[key]]
+
+
+def _is_entity(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(value.get(key), str) for key in ("text", "label"))

@@ -1,8 +1,9 @@
 """From generations to their statistics, and on to a report of all scores."""
 
+import contextlib
 import logging
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -156,9 +157,10 @@ def _style(generation: Generation) -> list[float]:
     """The original's lines hold these, from the versions of NLTK and textstat that the paper used."""
 
     def measure(holder: str, key: str, function: Callable[[str], float], text: str) -> float:
-        stored = generation.details.get(holder)
-        value = stored.get(key) if isinstance(stored, Mapping) else None
-        return value if isinstance(value, int | float) and math.isfinite(value) else function(text)
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            if math.isfinite(stored := float(generation.details[holder][key])):
+                return stored
+        return function(text)
 
     measures = (("np", "basic_ttr", type_token_ratio), ("readability", "flesch_reading_ease", reading_ease))
     sides = (("caption", generation.reference), ("gen", generation.text))

@@ -53,6 +53,7 @@ def test_generations_read_the_same_however_they_were_saved(tell, content):
         ),
         (json.dumps(ROWS[0]) + '\n{"caption": "a"}', 'g.jsonl:2: "generation" is missing'),
         ('[{"caption": null, "generation": ""}]', 'g.jsonl:1: item 1: "caption" is missing'),
+        (json.dumps(line("a", "a", caption_entities=[{"text": "a", "label": None}])), 'needs a "text" and'),
         ("3", "g.jsonl:1: expected an object"),
     ],
 )
@@ -63,7 +64,7 @@ def test_a_bad_record_is_named_with_its_line(tell, text, message):
 
 
 def test_lengths_are_printed_unscaled_and_stored_style_is_used(tell):
-    stored = {"caption_np": {"basic_ttr": 0.25}, "gen_readability": {"flesch_reading_ease": 12.5}}
+    stored = {"caption_np": {"basic_ttr": 0.25}, "gen_readability": {"flesch_reading_ease": "12.5"}}
     path = write_lines([line("a b , b", "a a", **stored)])
     rows = [" ".join(row.split()) for row in tell("score", path).out.splitlines()]
     assert {"Length - reference 3.0", "Unique words - reference 2.0", "Generation TTR 50.0"} < set(rows)
