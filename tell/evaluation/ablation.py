@@ -42,7 +42,10 @@ class Line:
 
 def beside_the_paper(rows: Sequence[Row], choice: str | None) -> tuple[list[Line], list[str]]:
     """Every row of the paper, in its order, and notes. `choice` is the data set for runs on other corpora."""
-    own = [row.runs[0].dataset for row in rows]
+    # A baseline reads a converted dump as a plain corpus, and is known by having the same references.
+    firsts = [(row.runs[0].dataset, row.statistics[0].signature_fields()["references"]) for row in rows]
+    known = {references: dataset for dataset, references in firsts if dataset}
+    own = [dataset or known.get(references) for dataset, references in firsts]
     fallback = choice or next(filter(None, own), _DEFAULT_DATASET)
     datasets = [each or fallback for each in own]
     lines = []

@@ -76,6 +76,8 @@ def test_the_data_set_comes_from_the_reader(tell):
         make_run(f"{dataset[0]}/4_no_image/serialization", config={"dataset_reader": {"type": dataset}})
     table = rows(tell, "n/4_no_image", "g/4_no_image", "--paper")
     assert [table[f"{each}/4_no_image"]["scores"]["CIDEr"]["paper"] for each in "ng"] == [0.339, 0.409]
+    printed = tell("table", "g/4_no_image", make_run("baseline"), "--paper").out
+    assert "GoodNews" in printed and "NYTimes800k" not in printed and "another corpus" not in printed
 
 
 @pytest.mark.parametrize(
