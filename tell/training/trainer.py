@@ -19,7 +19,6 @@ from tell.common.progress import Progress, format_duration
 from tell.data.batching import chunks
 from tell.data.dataset import Dataset, Labelled
 from tell.encoders.features import FeatureSource
-from tell.encoders.precomputed import check_stored_features
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
 from tell.evaluation.coco import coco_scores
 from tell.model import Model
@@ -57,7 +56,6 @@ class Trainer:
         self._run, self._accelerator = run, accelerator
         self._stepper = Stepper(experiment, model, sources, accelerator)
         self._captioner = ModelCaptioner(model, sources, experiment.search)
-        check_stored_features(model, [training, validation])
         self._lengths, self._validation_lengths = _measure(training, model), _measure(validation, model)
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self._budget = self._options.budget(self._epoch_size)
@@ -212,7 +210,8 @@ def _measure(dataset: Dataset, model: Model) -> np.ndarray:
     def lengths(labelled: Labelled, _: object) -> tuple[int, int]:
         return len(labelled.example.passage.text), len(model.caption_ids(labelled.reference)) - 1
 
-    settings = [type(model).__qualname__, model.decoder.tokenizer, model.decoder.max_tokens]
+    settings = [type(model).__qualname__, model.max_caption_tokens]
+    settings += [model.decoder.tokenizer, model.decoder.max_tokens]
     return dataset.measure("Measuring lengths", settings, lengths, (np.int64, 2))
 
 

@@ -19,6 +19,7 @@ from tell.data.article import SPLITS
 from tell.data.dataset import Scan
 from tell.encoders.filling import fill_store
 from tell.encoders.frozen import read_weights
+from tell.encoders.precomputed import check_stored_features
 from tell.model import Model
 from tell.training.archive import pretrained_digests, write_archive
 from tell.training.experiment import Experiment
@@ -50,6 +51,7 @@ def prepare(config: dict[str, Any]) -> dict[str, Any]:
         datasets = [scan.dataset(split) for split in SPLITS]
         if not any(datasets):
             scan.require("train")
+        check_stored_features(model, datasets)
         left_out = fill_store(experiment.store, experiment.feature_sources(model, device), datasets)
     return {
         "examples": dict(zip(SPLITS, map(len, datasets), strict=True)),
@@ -89,6 +91,7 @@ def train(
                 "No photo is in the split 'valid', so nothing is validated and the last epoch is kept."
             )
         _check_vocabulary(model)
+        check_stored_features(model, [training, validation])
         sources = experiment.feature_sources(model, accelerator.device)
         pretrained = pretrained_digests(model)
         model.load_pretrained()

@@ -180,11 +180,10 @@ def said_by(source, message):
         "https://me:hunter2@{}",
     ],
 )
-def test_a_password_is_in_no_error(impatient, caplog, form):
-    make_collections("nytimes", Path("images"), 1)
-    with reserved_port() as (_, port):
-        source = reader("nytimes", "images", mongo_host=form.format(f"{HOST}:{port}"), mongo_port=port)
-        assert "hunter2" not in said_by(source, "mongo_host") + caplog.text
+def test_a_password_in_the_config_is_refused_and_not_repeated(form):
+    with pytest.raises(TellError, match="TELL_MONGO_PASSWORD") as caught:
+        reader("nytimes", "images", mongo_host=form.format(HOST))
+    assert "hunter2" not in str(caught.value)
 
 
 def test_logging_in_and_then_going_on_with_the_server_off(tmp_path, caplog, monkeypatch):
@@ -198,11 +197,12 @@ def test_logging_in_and_then_going_on_with_the_server_off(tmp_path, caplog, monk
         with MongoClient(HOST, port, username="root", password="root") as root:
             load(root, "nytimes", 1)
             root.admin.command("createUser", "me", pwd="hunter2/", roles=[{"role": "read", "db": "nytimes"}])
-        said = said_by(source(""), "TELL_MONGO_PASSWORD") + said_by(source("me:hunter2@"), "refused")
-        said += said_by(source("me@"), "TELL_MONGO_PASSWORD")
-        expected = content(source("me:hunter2%2F@"))
+        said = said_by(source(""), "TELL_MONGO_PASSWORD") + said_by(source("me@"), "TELL_MONGO_PASSWORD")
+        monkeypatch.setenv("TELL_MONGO_PASSWORD", "hunter2")
+        said += said_by(source("me@"), "refused")
         monkeypatch.setenv("TELL_MONGO_PASSWORD", "hunter2/")
-        assert content(source("me@")) == expected and "Using the corpus" not in caplog.text
+        expected = content(source("me@"))
+        assert expected and "Using the corpus" not in caplog.text
     monkeypatch.setattr(server, "_WAIT_MILLISECONDS", 200)
     assert content(source("me@")) == expected
     assert "cannot be reached" in caplog.text and "Using the corpus" in caplog.text

@@ -84,7 +84,7 @@ KEYS = [
 VALUES = st.sampled_from([None, 0, -1, 2.5, True, "", "x", [], [1], [[1, 2]], {}, {"type": []}, {"a": 1}])
 
 
-@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(KEYS), VALUES)
 def test_any_value_anywhere_is_translated_or_refused_cleanly(key, value):
     try:

@@ -1,13 +1,11 @@
-"""A running MongoDB, which is only read. No password leaves this file."""
+"""A running MongoDB, which is only read."""
 
 import contextlib
-import logging
 import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote
 
 from bson.raw_bson import RawBSONDocument
 from pymongo import MongoClient
@@ -17,20 +15,18 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 from tell.common.errors import ConfigurationError, DataError
 from tell.data.mongo.source import Document, Survey, UnavailableError
 
-logger = logging.getLogger(__name__)
-
 PASSWORD_VARIABLE = "TELL_MONGO_PASSWORD"
 
 _WAIT_MILLISECONDS = 3000
 _LARGEST_HASHED = 500 * 10**6  # a server hashes this in a second or two
 _NOT_ALLOWED = (13, 18)  # the codes for Unauthorized and AuthenticationFailed
 _URI = re.compile(
-    r"mongodb(?:\+srv)?://(?:(?P<user>[^:@/?]*)(?::(?P<password>[^@/?]*))?@)?"
+    r"mongodb(?:\+srv)?://(?:(?P<user>[^:@/?]*)@)?"
     r"(?P<hosts>(?:(?:[\w.%-]+|\[[\w:.%]+\])(?::\d{1,5})?,?)(?:,[\w.%:\[\]-]+)*)(?:[/?][^@]*)?"
 )
 _BAD_HOST = (
     "mongo_host must be a host's name, or a URI such as mongodb://user@host:27017/?authSource=admin. "
-    "Percent-encode any of @ : / ? % in a user's name or password."
+    "Percent-encode any of @ : / ? % in a user's name."
 )
 
 
@@ -41,15 +37,9 @@ class Server:
         self._uri, self._port = host if "://" in host else f"mongodb://{host}", port
         if not (parts := _URI.fullmatch(self._uri)):
             raise ConfigurationError(_BAD_HOST)
-        self._user, self._password, hosts = parts.group("user", "password", "hosts")
+        self._user, hosts = parts.group("user", "hosts")
         has_port = re.search(r":\d+$", hosts) or "+srv" in self._uri.partition(":")[0]
         self.name = f"MongoDB at {hosts}" if has_port else f"MongoDB at {hosts}:{port}"
-        if self._password:
-            logger.warning(
-                "mongo_host has a password, and a run saves its config in config.json and model.tar.gz. "
-                "Leave the password out of the URI, and set %s.",
-                PASSWORD_VARIABLE,
-            )
 
     def survey(self) -> Survey:
         with self._connect() as database:
@@ -86,7 +76,7 @@ class Server:
                 yield client[self.database]
         except ConnectionFailure as error:
             raise UnavailableError(
-                f"{self.name} cannot be reached ({self._quote(error)})",
+                f"{self.name} cannot be reached ({_quote(error)})",
                 "Start the server, or correct dataset_reader.mongo_host and mongo_port. Or set "
                 "dataset_reader.path to the dump, which needs no server.",
             ) from None
@@ -97,7 +87,7 @@ class Server:
                     f"Give mongo_host as mongodb://USER@HOST with a user who may read '{self.database}', "
                     f"and the password in {PASSWORD_VARIABLE}."
                 )
-            raise DataError(f"{self.name} refused ({self._quote(error)}). {mend}") from None
+            raise DataError(f"{self.name} refused ({_quote(error)}). {mend}") from None
 
     def _client(self) -> MongoClient[Any]:
         options: dict[str, Any] = {
@@ -105,7 +95,7 @@ class Server:
             for name in ("serverSelectionTimeoutMS", "connectTimeoutMS")
             if name.lower() not in self._uri.lower()
         }
-        if self._user and not self._password and PASSWORD_VARIABLE in os.environ:
+        if self._user and PASSWORD_VARIABLE in os.environ:
             options["password"] = os.environ[PASSWORD_VARIABLE]
         try:
             with warnings.catch_warnings(action="error", category=UserWarning):  # about unknown options
@@ -115,11 +105,9 @@ class Server:
                 f"{_BAD_HOST} Check its options too, and give a user's password in {PASSWORD_VARIABLE}."
             ) from None
 
-    def _quote(self, error: PyMongoError) -> str:
-        text = re.split(r", Timeout:|, full error:| \(configured", str(error))[0]
-        for secret in filter(None, (self._password, unquote(self._password or ""))):
-            text = text.replace(secret, "***")
-        return text.rstrip(".")
+
+def _quote(error: PyMongoError) -> str:
+    return re.split(r", Timeout:|, full error:| \(configured", str(error))[0].rstrip(".")
 
 
 def _other_databases(client: MongoClient[Any]) -> dict[str, set[str]]:

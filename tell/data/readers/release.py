@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from tell.common.errors import DataError
+from tell.common.errors import ConfigurationError, DataError
 from tell.common.files import cache_dir
 from tell.config.scalars import PositiveInt, Range
 from tell.data.article import Article
@@ -20,6 +21,8 @@ from tell.data.release.layouts import GoodNews, Layout, NYTimes
 from tell.data.release.view import View
 
 Port = Annotated[int, Range(lambda port: 0 < port < 2**16, "1 to 65535")]
+
+_PASSWORD = re.compile(r":(?!//).*@|password=", re.IGNORECASE)
 
 
 class ReleaseReader(DatasetReader):
@@ -42,6 +45,11 @@ class ReleaseReader(DatasetReader):
         mongo_port: Port = 27017,
         corpus_dir: Path | None = None,
     ) -> None:
+        if _PASSWORD.search(mongo_host):
+            raise ConfigurationError(
+                "mongo_host has a password, which would be saved in the run and its model archive. "
+                "Give mongodb://USER@HOST, and the password in TELL_MONGO_PASSWORD."
+            )
         self.database, self.image_dir, self.path, self.corpus_dir = database, image_dir, path, corpus_dir
         self._host, self._port = mongo_host, mongo_port
         self._corpus: Corpus | None = None
