@@ -1,6 +1,7 @@
 """What scoring needs of a model: its captions beside the baseline's, and the names that it has seen."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,12 +9,13 @@ import torch
 from tell.captioner import Captioner
 from tell.common.errors import TellError
 from tell.common.files import read_json_object
-from tell.config import build
+from tell.config import build, resolve
 from tell.config.registry import without_imports
 from tell.data import DatasetReader
 from tell.data.corpus import Corpus
 from tell.data.dataset import Dataset
 from tell.encoders.filling import fill_store
+from tell.encoders.precomputed import check_stored_features
 from tell.evaluation.captioning import caption_dataset, describe_photo
 from tell.evaluation.counting import NoTrainingSplitError, corpus_names
 from tell.evaluation.entities import add_tags
@@ -38,6 +40,7 @@ def caption_beside_baseline(
     """The system's tagged captions, and then those of `extractive`, unless that is the system."""
     captioners: list[tuple[Captioner, str]]
     if isinstance(system, TrainedModel):
+        check_stored_features(system.model, [dataset])
         model = system.captioner(device)
         fill_store(system.experiment.store, model.sources, [dataset])
         batch_size = batch_size or system.experiment.data_loader.micro_batch_size
@@ -63,14 +66,17 @@ def check_keys(dataset: Dataset, keys: Sequence[str]) -> None:
         group_rows(lines, key)
 
 
-def stored_corpus(model: TrainedModel, in_use: Corpus) -> Corpus:
-    """The corpus that a run was trained on, whatever data or overrides it is evaluated with."""
-    assert model.run is not None
-    config: Any = read_json_object(model.run.config).get("dataset_reader")
-    if config == model.config["dataset_reader"]:
-        return in_use  # a reader may take long to read again
-    with without_imports():
-        return build(DatasetReader, config).corpus()
+def training_corpora(model: TrainedModel, in_use: Corpus) -> list[Callable[[], Corpus]]:
+    """Where the training data may be: where the run had it, else where the config says that it is now."""
+
+    def open_corpus(config: Any) -> Corpus:
+        with without_imports():
+            if resolve(DatasetReader, config) == model.config["dataset_reader"]:
+                return in_use  # a reader may take long to read again
+            return build(DatasetReader, config).corpus()
+
+    configs = [*([read_json_object(model.run.config)] if model.run else []), model.saved.config]
+    return [partial(open_corpus, config.get("dataset_reader", {})) for config in configs]
 
 
 def training_names(corpora: Sequence[Callable[[], Corpus]], spacy_model: str) -> NameCounters | str:

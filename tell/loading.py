@@ -33,10 +33,13 @@ class TrainedModel:
     source: Path
     saved: SavedModel
     run: RunFolder | None = None
+    data: Path | None = None
+    """Read in place of the config's own."""
 
     def __post_init__(self) -> None:
         with without_imports():
-            self.config = resolve(Experiment, self.saved.config)
+            self.config = resolve(Experiment, _with_data(self.saved.config, self.data))
+        self.changed_settings = self._compare_with_run()
         self.experiment = build(Experiment, self.config)
         self.model = self.experiment.build_model()
         weights = self.saved.weights
@@ -48,6 +51,19 @@ class TrainedModel:
             self.saved.give_frozen_weights(self.model)
         self.saved = self.saved._replace(weights={})  # an original checkpoint is over 2 GB
 
+    def _compare_with_run(self) -> list[str]:
+        if self.run is None:
+            return []
+        changes = self.run.differences(self.config)
+        changes = [each for each in changes if not (self.data and each.startswith("dataset_reader"))]
+        if changes:
+            logger.warning(
+                "These are not the settings that %s was trained with: %s.",
+                self.run.path,
+                "; ".join(changes[:3]),
+            )
+        return changes
+
     def _load_trained(self, weights: Mapping[str, Tensor]) -> None:
         shapes = {name: tuple(tensor.shape) for name, tensor in self.model.state_dict().items()}
         found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
@@ -56,7 +72,7 @@ class TrainedModel:
                 raise TellError(
                     f"{self.source}: the weights are of another model: {name} is "
                     f"{found.get(name, 'absent')} in them, and {shapes.get(name, 'absent')} by the config. "
-                    "Use the config that trained them."
+                    "Give the config and overrides that trained them, or their run folder."
                 )
         self.model.load_state_dict(weights)
 
@@ -97,7 +113,7 @@ def load_model(
         saved = saved._replace(config=override(saved.config, overrides))
         if weights:
             saved = saved._replace(weights=read_weights(weights))
-    return TrainedModel(weights or source, saved._replace(config=_with_data(saved.config, data)), run)
+    return TrainedModel(weights or source, saved, run, data)
 
 
 def _config_in(source: Path) -> Path:

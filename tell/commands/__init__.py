@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from tell import __version__
-from tell.commands import evaluate, prepare, score, table, train
+from tell.commands import convert, evaluate, prepare, score, table, train
 from tell.commands.options import is_main_process
 from tell.common.errors import TellError
 from tell.common.logs import log_to_stderr, printable
@@ -24,7 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"tell {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (train, prepare, evaluate, score, table):
+    for command in (train, prepare, evaluate, score, table, convert):
         name = command.__name__.rpartition(".")[2]
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
@@ -34,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
             "--verbose", action="store_true", help="log every skipped item, and tracebacks"
         )
         subparser.add_argument(
-            "--file-friendly-logging", action="store_true", help="plain lines, not progress bars"
+            "-g", "--file-friendly-logging", action="store_true", help="plain lines, not progress bars"
         )
         subparser.set_defaults(run=command.run)
     return parser

@@ -4,11 +4,10 @@ import argparse
 import hashlib
 import logging
 import os
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tell.commands.options import Result, add_config_options, positive_int
+from tell.commands.options import Result, add_config_options, check_writable, positive_int
 from tell.commands.score import add_report_options, add_scoring_options
 from tell.common.errors import TellError
 
@@ -42,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-m", "--weights-file", "--model-path", type=Path, metavar="WEIGHTS", help="use these weights")
     add(
         "--output-dir",
+        "-e",
+        "--expt-dir",
         type=Path,
         metavar="DIR",
         help="where to write (default: in the run folder, else here)",
@@ -97,9 +98,7 @@ def run(arguments: argparse.Namespace) -> Result:
     # Never by default for a model's own corpus, where photos without a split were trained on.
     is_whole = (arguments.data or not model) and not corpus.has_splits()
     split = normal_split(arguments.split or (ALL if is_whole else "test"))
-    captions_file, scores_file = _output_files(
-        model.run.path if model and model.run else None, arguments, split
-    )
+    captions_file, scores_file = _output_files(model, arguments, split)
     scan = Scan(corpus, model.experiment.window if model else LeadWindow(), [split])
     dataset = scan.require(split)
     check_keys(dataset, arguments.by)
@@ -152,23 +151,14 @@ def _load(arguments: argparse.Namespace) -> "tuple[TrainedModel | Captioner, Dat
 def _names(
     model: "TrainedModel | None", corpus: "Corpus", arguments: argparse.Namespace
 ) -> "NameCounters | str":
-    from tell.evaluating import stored_corpus, training_names
+    from tell.evaluating import training_corpora, training_names
     from tell.evaluation.names import load_names
-    from tell.loading import load_model
-
-    def configured_corpus() -> "Corpus":
-        if not arguments.data:
-            return corpus
-        without_data = load_model(Path(arguments.model), arguments.weights_file, arguments.overrides)
-        return without_data.experiment.dataset_reader.corpus()
 
     if arguments.names:
         return load_names(arguments.names, arguments.spacy_model)
     if model is None:
         return training_names([lambda: corpus] if corpus.has_splits() else [], arguments.spacy_model)
-    # The run's own record comes first. Failing that, the config says where its training data is now.
-    stored = [partial(stored_corpus, model, corpus)] if model.run else []
-    return training_names([*stored, configured_corpus], arguments.spacy_model)
+    return training_names(training_corpora(model, corpus), arguments.spacy_model)
 
 
 def _suffix(text: str) -> str:
@@ -177,12 +167,14 @@ def _suffix(text: str) -> str:
     return text
 
 
-def _output_files(run_folder: Path | None, arguments: argparse.Namespace, split: str) -> tuple[Path, Path]:
-    folder = arguments.output_dir or _default_folder(run_folder, arguments, split)
+def _output_files(
+    model: "TrainedModel | None", arguments: argparse.Namespace, split: str
+) -> tuple[Path, Path]:
+    folder = arguments.output_dir or _default_folder(model, arguments, split)
     captions = arguments.predictions_output_file or folder / f"generations{arguments.eval_suffix}.jsonl"
     scores = arguments.output_file or folder / f"scores{arguments.eval_suffix}.json"
     for file in (captions, scores):
-        _check_writable(file)
+        check_writable(file, "Give a writable folder with --output-dir.")
     return captions, scores
 
 
@@ -195,20 +187,17 @@ def _corpus_for_builtin(arguments: argparse.Namespace) -> Path:
     return Path(corpus)
 
 
-def _default_folder(run_folder: Path | None, arguments: argparse.Namespace, split: str) -> Path:
+def _default_folder(model: "TrainedModel | None", arguments: argparse.Namespace, split: str) -> Path:
     """A run's own generations.jsonl is kept for its own weights and settings, on its own test split."""
-    if run_folder is None or arguments.eval_suffix:
-        return run_folder or Path()
+    if model is None or model.run is None:
+        return Path()
+    if arguments.eval_suffix:
+        return model.run.path
+    settings = "\n".join(model.changed_settings)
     changes = [
         arguments.data and arguments.data.resolve().stem,
         arguments.weights_file and arguments.weights_file.stem,
-        arguments.overrides and hashlib.sha256(os.fsencode(arguments.overrides)).hexdigest()[:8],
+        settings and hashlib.sha256(os.fsencode(settings)).hexdigest()[:8],
     ]
     name = "-".join(filter(None, [*changes, split]))
-    return run_folder if name == "test" else run_folder / "evaluations" / name
-
-
-def _check_writable(file: Path) -> None:
-    folder = next(parent for parent in file.absolute().parents if parent.exists())
-    if file.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise TellError(f"{file} cannot be written. Give a writable folder with --output-dir.")
+    return model.run.path if name == "test" else model.run.path / "evaluations" / name

@@ -9,6 +9,9 @@ from tell.common.errors import TellError
 
 VERSIONS = {"corpus": 1, "store": 1, "run": 1, "archive": 1}
 
+NAME_COUNTERS = "name_counters.json"
+"""Beside a corpus: the names in its training split. Written by conversion, and read by scoring."""
+
 
 def stamp(kind: str) -> dict[str, Any]:
     return {"format": f"tell-{kind}", "version": VERSIONS[kind]}

@@ -11,10 +11,11 @@ from filelock import FileLock
 
 from tell.common.errors import DataError
 from tell.common.files import cache_dir, write_json
+from tell.common.formats import NAME_COUNTERS
 from tell.common.progress import Progress
 from tell.data.article import Article, Paragraph, normal_split
 from tell.data.corpus import Corpus
-from tell.evaluation.names import NAME_COUNTERS, NameCounters, read_names
+from tell.evaluation.names import NameCounters, read_names
 from tell.text.tagger import Tagger
 
 logger = logging.getLogger(__name__)

@@ -12,8 +12,6 @@ from tell.common.files import read_text
 from tell.evaluation.generations import SIDES, Generation
 from tell.evaluation.photos import digest
 
-NAME_COUNTERS = "name_counters.json"
-
 _SHAPE = (
     'Name counters are {"caption": {"Ann": 3, ...}, "context": {...}}, as JSON or the original\'s pickle.'
 )

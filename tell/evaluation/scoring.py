@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tell.common.formats import NAME_COUNTERS
 from tell.evaluation import bootstrap, coco
 from tell.evaluation.entities import (
     ENTITY_KEYS,
@@ -21,7 +22,7 @@ from tell.evaluation.entities import (
 )
 from tell.evaluation.generations import Generation, read_generations
 from tell.evaluation.meteor import Meteor, MeteorUnavailableError
-from tell.evaluation.names import NAME_COUNTERS, NameCounters, read_names
+from tell.evaluation.names import NameCounters, read_names
 from tell.evaluation.photos import describe_repeats, group_rows, photo_key
 from tell.evaluation.statistics import KEYS, LENGTH_KEYS, STYLE_KEYS, Statistics
 from tell.text.style import reading_ease, type_token_ratio

@@ -69,6 +69,10 @@ class RunFolder:
                         f"-f would delete {needed}, which is in use. Move it, or give another -s."
                     )
 
+    def differences(self, config: dict[str, Any]) -> list[str]:
+        """How a resolved config differs from the run's, in words."""
+        return list(_differences(read_json_object(self.config), config, "")) if self.config.exists() else []
+
     @contextmanager
     def claim(
         self, config: dict[str, Any], pretrained: dict[str, str], recover: bool, force: bool
@@ -104,9 +108,7 @@ class RunFolder:
                 item.unlink()
 
     def _check_same_config(self, config: dict[str, Any]) -> None:
-        if not self.config.exists():
-            return
-        if differences := list(_differences(read_json_object(self.config), config, "")):
+        if differences := self.differences(config):
             raise TellError(
                 f"-r needs the config that {self.path} began with, but {'; '.join(differences[:5])}. "
                 f"Train with {self.config} as the config, or start a new run."

@@ -182,7 +182,7 @@ def said_by(source, message):
 )
 def test_a_password_in_the_config_is_refused_and_not_repeated(form):
     with pytest.raises(TellError, match="TELL_MONGO_PASSWORD") as caught:
-        reader("nytimes", "images", mongo_host=form.format(HOST))
+        reader("nytimes", "images", mongo_host=form.format(HOST), path="dump.gz")
     assert "hunter2" not in str(caught.value)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tell.common.errors import DataError
 from tell.common.files import atomic
+from tell.common.formats import NAME_COUNTERS
 from tell.common.progress import Progress
 from tell.data.corpus import ARTICLES
 from tell.data.mongo.source import Source, Survey, UnavailableError, decode
@@ -18,7 +19,6 @@ from tell.data.skips import Skips
 
 logger = logging.getLogger(__name__)
 
-NAME_COUNTERS = "name_counters.json"
 
 _SECONDS_BETWEEN_COMMITS = 20  # the most work that a kill can lose
 _MEGABYTE = 10**6
