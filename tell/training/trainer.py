@@ -210,8 +210,8 @@ def _measure(dataset: Dataset, model: Model) -> np.ndarray:
     def lengths(labelled: Labelled, _: object) -> tuple[int, int]:
         return len(labelled.example.passage.text), len(model.caption_ids(labelled.reference)) - 1
 
-    settings = [type(model).__qualname__, model.max_caption_tokens]
-    settings += [model.decoder.tokenizer, model.decoder.max_tokens]
+    decoder = model.decoder
+    settings = [type(model).__qualname__, model.max_caption_tokens, decoder.tokenizer, decoder.max_tokens]
     return dataset.measure("Measuring lengths", settings, lengths, (np.int64, 2))
 
 

@@ -19,11 +19,10 @@ from filelock import FileLock, Timeout
 
 from tell.common.errors import DataError
 from tell.common.files import leftovers, read_json_object, write_json
-from tell.common.formats import check_stamp, stamp
+from tell.common.formats import NAME_COUNTERS, check_stamp, stamp
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.mongo.source import Source, Survey, UnavailableError
 from tell.data.release.conversion import (
-    NAME_COUNTERS,
     check_database,
     read_source,
     write_articles,
