@@ -24,6 +24,7 @@ def load_any_config(path: Path, overrides: str = "", *, allow_unset: bool = Fals
     config, changes = read_config(path, overrides, allow_unset=allow_unset)
     if not any(key in config for key in _ORIGINAL_KEYS):
         return apply_overrides(config, changes)
+    changes = _keep_reader_type(config, changes)
     # One of our readers replaces the original's only afterwards, since that one also sets the window.
     own = merge_overrides({}, changes).get("dataset_reader")
     if not (isinstance(own, dict) and "type" in own and str(own["type"]) not in READER_TYPES):
@@ -34,6 +35,23 @@ def load_any_config(path: Path, overrides: str = "", *, allow_unset: bool = Fals
     except ConfigurationError as error:
         raise ConfigurationError(f"{path}: {error}") from error
     return translated | ({"dataset_reader": own} if own else {})
+
+
+def _keep_reader_type(config: Mapping[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """An override that names our reader for the config's own data set changes neither reader nor window.
+
+    The original has a `nytimes` too, which reads the article's start.
+    """
+    reader = config.get("dataset_reader")
+    original = str(reader.get("type")) if isinstance(reader, dict) else ""
+    given = merge_overrides({}, changes).get("dataset_reader")
+    dataset, window = READER_TYPES.get(original, ("", ""))
+    if not (dataset and isinstance(given, dict) and given.get("type") == dataset):
+        return changes
+    if window != "lead" and "window" not in merge_overrides({}, changes):
+        logger.warning("The config's '%s' window is kept. To change it, override `window`.", window)
+    others = {key: value for key, value in changes.items() if key.split(".")[0] != "dataset_reader"}
+    return others | {"dataset_reader": given | {"type": original}}
 
 
 def translate_config(original: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,11 +65,9 @@ def translate_config(original: Mapping[str, Any]) -> dict[str, Any]:
     if not reader.take("use_objects", True, bool) and "objects" in model["contexts"]:
         raise reader.error("use_objects", "this model attends to objects. Set it to true.")
     reader.ignore("tokenizer", "lazy")
-    top.expect(
-        train_data_path="train",
-        validation_data_path="val" if dataset == "goodnews" else "valid",
-        test_data_path="test",
-    )
+    top.expect(train_data_path="train", validation_data_path="val" if dataset == "goodnews" else "valid")
+    if top.take("test_data_path", "test") != "test":
+        raise top.error("test_data_path", "leave it at 'test', and give `tell evaluate` another --split.")
     top.ignore("vocabulary", "validation_iterator", "numpy_seed", "pytorch_seed")
 
     loader = _data_loader(top.section("iterator"))
@@ -103,7 +119,7 @@ def _trainer(trainer: Section, loader: Mapping[str, Any]) -> dict[str, Any]:
         "optimizer": settings | optimizer.rest(),
         "learning_rate_scheduler": schedule,
         "num_epochs": epochs,
-        "device": "cpu" if trainer.take("cuda_device", 0) == -1 else "auto",
+        "device": "cpu" if str(trainer.take("cuda_device", 0)) == "-1" else "auto",
     }
     for callback in trainer.sections("callbacks"):
         if callback.take("type") == "track_metrics":

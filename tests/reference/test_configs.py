@@ -50,6 +50,23 @@ def test_a_reader_of_ours_replaces_the_originals_and_keeps_its_window(tmp_path):
     assert config["window"]["type"] == "location"
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"dataset_reader": {"type": "nytimes", "path": "dump.gz"}},
+        {"dataset_reader.type": "nytimes", "dataset_reader.path": "dump.gz"},
+    ],
+)
+def test_naming_our_nytimes_reader_does_not_change_the_window(overrides, caplog):
+    expected = translated({"dataset_reader.path": "dump.gz"}, reader="nytimes_position")
+    assert translated(overrides, reader="nytimes_position") == expected
+    assert expected["window"]["type"] == "location" and "window is kept" in caplog.text
+
+
+def test_the_cpu_may_be_asked_for_in_text_as_an_environment_variable_gives_it():
+    assert translated({"trainer.cuda_device": "-1"})["trainer"]["device"] == "cpu"
+
+
 def test_a_schedule_that_outlasts_the_budget_is_kept_with_a_warning(caplog):
     assert translated({"trainer.optimizer.t_total": 20})["trainer"]["learning_rate_scheduler"]["length"] == 10
     assert "over 20 steps, but the budget is 2" in caplog.text
@@ -67,6 +84,7 @@ def test_a_schedule_that_outlasts_the_budget_is_kept_with_a_warning(caplog):
         ({"trainer.num_epoch": 2}, "trainer.num_epoch: unknown key. Did you mean 'num_epochs'"),
         ({"trainer.optimizer.parameter_groups": [[["^decoder"], {"lr": 1}]]}, "settings of their own"),
         ({"trainer.no_grad": []}, "trainer.no_grad"),
+        ({"test_data_path": "valid"}, "another --split"),
     ],
 )
 def test_no_setting_is_dropped_unseen(overrides, message):
