@@ -23,7 +23,7 @@ from tell.evaluation.extractive import ExtractiveCaptioner
 from tell.evaluation.generations import Generation
 from tell.evaluation.names import NameCounters
 from tell.evaluation.photos import group_rows
-from tell.loading import TrainedModel
+from tell.loading import TrainedModel, reads_release
 from tell.text.tagger import Tagger
 
 _BATCH_SIZE = 32
@@ -76,7 +76,11 @@ def training_corpora(model: TrainedModel, in_use: Corpus) -> list[Callable[[], C
             return build(DatasetReader, config).corpus()
 
     configs = [*([read_json_object(model.run.config)] if model.run else []), model.saved.config]
-    return [partial(open_corpus, config.get("dataset_reader", {})) for config in configs]
+    readers = [config.get("dataset_reader", {}) for config in configs]
+    if model.data and reads_release(model.config["dataset_reader"]):
+        # DATA is a dump of the model's own data set, so a server's copy need not be converted too.
+        readers = [*(each for each in readers if each.get("path")), model.config["dataset_reader"]]
+    return [partial(open_corpus, reader) for reader in readers]
 
 
 def training_names(corpora: Sequence[Callable[[], Corpus]], spacy_model: str) -> NameCounters | str:

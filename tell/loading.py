@@ -16,6 +16,7 @@ from tell.config import build, resolve
 from tell.config.files import SUFFIXES, find_config, override
 from tell.config.registry import without_imports
 from tell.data.corpus import ARTICLES
+from tell.data.release.layouts import LAYOUTS
 from tell.encoders.frozen import read_weights
 from tell.reference.checkpoints import give_resnet, is_original_checkpoint, trained_weights
 from tell.reference.configs import load_any_config
@@ -142,12 +143,20 @@ def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = Non
     )
 
 
+def reads_release(reader: Any) -> bool:
+    """Whether this `dataset_reader` section is for one of the paper's data sets."""
+    return isinstance(reader, dict) and any(reader.get("type") == layout.name for layout in LAYOUTS)
+
+
 def _with_data(config: dict[str, Any], data: Path | None) -> dict[str, Any]:
     """A corpus is read as one. Anything else goes to the model's own reader, if that takes a `path`."""
     if data is None:
         return config
     reader = config.get("dataset_reader")
-    is_corpus = data.name == ARTICLES or (data / ARTICLES).exists()
-    if is_corpus or not isinstance(reader, dict) or "path" not in reader:
+    if reads_release(reader):
+        is_own = data.suffix.lower() != ".jsonl"
+    else:
+        is_own = isinstance(reader, dict) and "path" in reader and data.name != ARTICLES
+    if not is_own or not isinstance(reader, dict) or (data / ARTICLES).exists():
         reader = {"type": "corpus"}
     return config | {"dataset_reader": reader | {"path": str(data)}}

@@ -19,6 +19,7 @@ ARTICLES = "articles.jsonl"
 MANIFEST = "corpus.json"
 
 _LARGE_BYTES = 20 * 10**6
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"7z\xbc\xaf", b"\x6d\xe2\x99\x81")  # gzip, zip, 7z, mongodump
 
 
 class Line(NamedTuple):
@@ -109,6 +110,12 @@ def _seekable_copy(file: Path) -> Path:
     """The file itself, unless its lines can't be found by looking for the byte 0x0A."""
     with file.open("rb") as stream:
         start = stream.read(1 << 20)
+    if start.startswith(_PACKED):
+        raise DataError(
+            f"{file} is compressed, or is a database dump, so it is no corpus. Unpack a corpus first. The "
+            "paper's dumps need dataset_reader.type nytimes or goodnews, which an override of the whole "
+            'section drops: give "dataset_reader.path" alone.'
+        )
     encoding = wide_encoding(start)
     if encoding is None and (b"\n" in start or b"\r" not in start):
         return file

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -71,6 +72,12 @@ def test_bad_items_are_named_by_line_and_counted_by_reason(tmp_path, caplog):
 def test_nothing_usable_is_an_error_that_says_why(tmp_path, records, message):
     with pytest.raises(DataError, match=message):
         scan(write_corpus(tmp_path, records)).require("train")
+
+
+def test_a_compressed_file_is_refused_before_it_is_read_line_by_line():
+    Path("dump.gz").write_bytes(gzip.compress(json.dumps(record()).encode()))
+    with pytest.raises(DataError, match="is compressed, or is a database dump"):
+        Corpus(Path("dump.gz"))
 
 
 def test_a_photos_own_split_wins_and_spellings_agree(tmp_path):

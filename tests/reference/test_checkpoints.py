@@ -14,6 +14,7 @@ from tell.loading import load_model
 from tell.reference.checkpoints import trained_weights
 from tell.reference.configs import load_any_config
 from tell.training.experiment import Experiment
+from tests.original_data import write_release
 from tests.original_files import WIDTH, checkpoint, write_config
 from tests.support import OUTSIDE, RESNET, outside_cases, record, write_corpus
 
@@ -64,6 +65,24 @@ def test_an_archive_captions_as_the_pair_does_with_the_checkpoints_resnet(tell, 
     assert Path("pair/generations.jsonl").read_text() == Path("archive/generations.jsonl").read_text()
     statistics = backbone_of(load_model(Path("model.tar.gz"))).network.state_dict()["bn1.running_mean"]
     assert statistics.eq(0.25).all()
+
+
+def test_data_may_be_the_dump_which_then_gives_the_rare_names(tell, config, tmp_path, monkeypatch):
+    monkeypatch.delattr("tell.data.mongo.server.Server")
+    dump, _ = write_release(tmp_path / "data", "nytimes", articles=3)
+    torch.save(checkpoint({"image": 512, "article": 300}), "best.th")
+    Path("glove.txt").write_text("the" + " 1" * 300)
+    encoders = {"article": {"vectors": "glove.txt"}, "image": {"backbone": RESNET}}
+    overrides = {"model": {"type": "transformer_glove", "encoders": encoders}, "search.max_tokens": 3}
+    scores = tell("evaluate", config, dump, "-m", "best.th", "-o", json.dumps(overrides), "--json").json
+    assert scores["split"] == "test" and scores["Caption rare names - recall"]["total"] > 0
+
+
+def test_a_corpus_file_of_any_name_is_not_taken_for_a_dump(config, corpus):
+    torch.save(checkpoint(WIDTHS), "best.th")
+    file = (corpus / "articles.jsonl").rename(corpus / "june.jsonl")
+    overrides = json.dumps(json.loads(stand_ins()) | {"dataset_reader.path": "dump.gz"})
+    assert load_model(config, Path("best.th"), overrides, file).config["dataset_reader"]["type"] == "corpus"
 
 
 @pytest.mark.parametrize(("held", "reason"), [(None, "it holds none"), ("resnet34", "does not fit")])
