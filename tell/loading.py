@@ -95,6 +95,13 @@ def load_model(
     if not source.exists():
         names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
         raise TellError(f"{source}: there is no such run folder, model archive or config. {names}")
+    if source.is_file() and source.suffix.lower() in (".th", ".pt", ".pth", ".safetensors"):
+        raise TellError(f"{source} holds only weights. Give the config that trained them, with -m {source}.")
+    if weights and (weights.is_dir() or weights.name.endswith(".tar.gz")):
+        raise TellError(
+            f"{weights} is no file of weights. Give one such as best.th or best.safetensors, or give a run "
+            "folder or an archive as MODEL."
+        )
     run = None
     if RunFolder(source).is_run():
         run = RunFolder(source)

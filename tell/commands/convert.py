@@ -19,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Result:
     output = arguments.output
+    if str(output).lstrip().startswith("{"):
+        raise TellError("Here -o is the archive to write. Give changes to the config with --overrides.")
     check_writable(output, "Give another file with -o.")
     if output.resolve() in (arguments.config.resolve(), arguments.weights.resolve()):
         raise TellError(f"{output} is one of the inputs. Give another file with -o.")

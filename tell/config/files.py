@@ -46,9 +46,15 @@ def override(config: dict[str, Any], overrides: str) -> dict[str, Any]:
 
 
 def _parse_overrides(overrides: str, variables: Mapping[str, str]) -> dict[str, Any]:
-    changes = parse_jsonnet(overrides.strip() or "{}", "--overrides", variables)
+    form = """--overrides must be an object, such as '{"trainer.num_epochs": 1}'."""
+    try:
+        changes = parse_jsonnet(overrides.strip() or "{}", "--overrides", variables)
+    except UnsetVariableError:
+        raise
+    except ConfigurationError as error:
+        raise ConfigurationError(f"{error}\n{form}") from error
     if not isinstance(changes, dict):
-        raise ConfigurationError("""--overrides must be an object, such as '{"trainer.num_epochs": 1}'.""")
+        raise ConfigurationError(form)
     return changes
 
 

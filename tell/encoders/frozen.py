@@ -78,6 +78,8 @@ def read_weights(source: Path | str) -> dict[str, Tensor]:
             weights = torch.load(source, map_location="cpu", weights_only=True)
     except FileNotFoundError as error:
         raise TellError(f"{source}: there is no such file of weights. Correct the path.") from error
+    except (PermissionError, IsADirectoryError):
+        raise  # the file may be sound
     except Exception as error:  # unpickling a damaged file raises many kinds
         raise TellError(
             f"{source}: this is damaged, or holds more than plain weights. Get it again."

@@ -60,7 +60,10 @@ def find_generations(paths: Sequence[Path]) -> list[Path]:
         for file in _generations_in(path, is_alone=len(paths) == 1):
             files.setdefault(file.resolve(), file)
     if not files:
-        raise TellError(f"There is no {_GENERATIONS} in any RUN. Write one with `tell evaluate RUN`.")
+        raise TellError(
+            f"There is no {_GENERATIONS} in any RUN. Write one with `tell evaluate RUN`. For a folder of "
+            "several rows, give FOLDER/*."
+        )
     return list(files.values())
 
 

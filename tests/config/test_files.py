@@ -76,7 +76,7 @@ def test_overrides_follow_allennlp(overrides, expected):
         ('{"a.c.2": 1}', "no index of a list of 2"),
         ('{"a.b.c": 1}', "not a section"),
         ("[1]", "must be an object"),
-        ("a.b=1", "--overrides: not valid Jsonnet"),
+        ("a.b=1", "(?s)--overrides: not valid Jsonnet.*must be an object, such as"),
     ],
 )
 def test_bad_overrides(overrides, message):
