@@ -116,6 +116,10 @@ class Scan:
         if self.skips.counts:
             logger.warning("%s: %s", corpus.file, self.skips.summary())
 
+    def has_split(self, split: str) -> bool:
+        """Whether any photo is in it, wanted or not."""
+        return split in self._found
+
     def dataset(self, split: str) -> Dataset:
         """May be empty."""
         return Dataset(self._corpus, self._window, self._entries[split])

@@ -90,6 +90,11 @@ def train(
             logger.warning(
                 "No photo is in the split 'valid', so nothing is validated and the last epoch is kept."
             )
+        if not scan.has_split("test"):
+            logger.warning(
+                "No photo is in the split 'test', so `tell evaluate` will need other data. To hold articles "
+                'out, give them "split": "test" before training.'
+            )
         _check_vocabulary(model)
         check_stored_features(model, [training, validation])
         sources = experiment.feature_sources(model, accelerator.device)

@@ -194,3 +194,11 @@ def test_a_full_gpu_says_what_to_lower_and_recovering_allows_it(tell, config, mo
         patch.setattr("tell.model.Model.forward", full)
         assert "Lower data_loader.micro_batch_size" in tell("train", config).err
     assert tell("train", config, "-r", "-o", '{"data_loader.micro_batch_size": 2}').code == 0
+
+
+@pytest.mark.parametrize("splits", [["train"], ["train", "test"]])
+def test_a_corpus_with_nothing_held_out_is_pointed_out_before_training(tell, config, tmp_path, splits):
+    corpus = write_corpus(tmp_path / "corpus", [record(split=split) for split in splits])
+    overrides = {"dataset_reader": {"path": str(corpus)}, "trainer.num_epochs": 1}
+    outcome = tell("train", config, "-o", json.dumps(overrides))
+    assert outcome.code == 0 and ("No photo is in the split 'test'" in outcome.err) == ("test" not in splits)
