@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tell.common.errors import TellError, suggest
-from tell.config import import_plugins, load_config, resolve
+from tell.config import import_plugins, resolve
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -45,6 +45,7 @@ def overrides(arguments: argparse.Namespace, row: str, seed: int) -> str:
 
 def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
     """Every config must be valid, and every run already in OUT must have this call's settings."""
+    from tell.reference.configs import load_any_config
     from tell.training.experiment import Experiment
     from tell.training.run_folder import RunFolder
 
@@ -61,7 +62,7 @@ def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
         found = [run.name.removeprefix("seed-") for run in (arguments.out / row).glob("seed-*")]
         for seed in {*arguments.seeds, *(int(each) for each in found if each.isdecimal())}:
             try:
-                config = load_config(arguments.table / row, overrides(arguments, row, seed))
+                config = load_any_config(arguments.table / row, overrides(arguments, row, seed))
                 run = RunFolder(arguments.out / row / f"seed-{seed}")
                 run.check(resolve(Experiment, config), recover=True, force=False)
             except TellError as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.original_files import write_config
 from tests.support import ROOT, tiny_config
 
 SCRIPT = ROOT / "scripts/run_table.py"
@@ -64,6 +65,11 @@ def test_it_goes_on_where_it_stopped_and_never_mixes_settings(run_table):
 
     code, calls, error = run_table("--seeds", "1", "--rows", "2_transformer_glove")
     assert (code, calls) == (1, []) and "search.max_tokens was 2 and is now 4" in error
+
+
+def test_a_row_may_be_one_of_the_originals_configs(run_table):
+    write_config(Path("table/5_transformer_roberta/config.yaml"))
+    assert run_table("--rows", "1_lstm_glove")[0] == 0  # every row is checked, though only this one runs
 
 
 def test_mistakes_stop_it_before_any_training(run_table):
