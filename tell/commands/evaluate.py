@@ -145,7 +145,13 @@ def _load(arguments: argparse.Namespace) -> "tuple[TrainedModel | Captioner, Dat
         captioner = build(Captioner, override({"type": arguments.model}, arguments.overrides))
         return captioner, CorpusReader(_corpus_for_builtin(arguments))
     model = load_model(Path(arguments.model), arguments.weights_file, arguments.overrides, arguments.data)
-    return model, model.experiment.dataset_reader
+    reader = model.experiment.dataset_reader
+    if isinstance(reader, CorpusReader) and not arguments.data and not reader.path.exists():
+        raise TellError(
+            f"{reader.path}: the model's corpus is not here. If it has moved, add "
+            """-o '{"dataset_reader.path": "NEW/PLACE"}'. To score another, give it as DATA."""
+        )
+    return model, reader
 
 
 def _names(

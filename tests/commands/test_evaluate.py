@@ -86,6 +86,7 @@ def test_other_data_is_scored_with_its_skips_and_no_sight_of_the_references(tell
         (["run", "--spacy-model", "absent"], "spacy download absent"),
         (["run", "--output-dir", "run/out.log"], "cannot be written"),
         (["run", "--by", "sorce"], "Did you mean 'source'?"),
+        (["run", "-o", '{"dataset_reader": {"path": "gone"}}'], "If it has moved, add -o"),
         (["run/best.safetensors"], "holds only weights"),
         (["run", "-m", "run"], "is no file of weights"),
         (["run", "-m", "run/model.tar.gz"], "is no file of weights"),
