@@ -19,7 +19,7 @@ def test_the_name_comes_from_the_text_near_the_photo_and_the_thing_from_the_phot
         "dataset_reader.train": 120,
         "dataset_reader.valid": 4,
         "dataset_reader.test": 15,
-        "trainer.num_epochs": 9,
+        "trainer.num_epochs": 15,
     }
     train(load_config(SAMPLE, json.dumps(fewer)), Path("run"))
     trained = load_model(Path("run/model.tar.gz"))

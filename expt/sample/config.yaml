@@ -23,6 +23,6 @@ data_loader: {batch_size: 16}
 trainer:
   optimizer: {type: bert_adam, lr: 0.003}
   learning_rate_scheduler: {type: warmup_linear, warmup: 0.05}
-  num_epochs: 6
+  num_epochs: 10
   sample_captions: 2
 store: {max_gb: 20}
