@@ -13,6 +13,8 @@ from tell.model import Model
 @dataclass(frozen=True)
 class Caption:
     text: str
+    alternatives: tuple[str, ...] = ()
+    """The next best, from a search that gives several."""
 
 
 class Captioner(Registrable):
@@ -28,4 +30,7 @@ class ModelCaptioner(Captioner):
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         found = self.model.eval().generate(examples, extract_all(self.sources, examples), self.search)
-        return [Caption(texts[0]) for texts in found]
+        return [
+            Caption(best, tuple(dict.fromkeys(each for each in others if each != best)))
+            for best, *others in found
+        ]

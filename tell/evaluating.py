@@ -23,6 +23,7 @@ from tell.evaluation.extractive import ExtractiveCaptioner
 from tell.evaluation.generations import Generation
 from tell.evaluation.names import NameCounters
 from tell.evaluation.photos import group_rows
+from tell.evaluation.unsupported import add_sources
 from tell.loading import TrainedModel, reads_release
 from tell.text.tagger import Tagger
 
@@ -44,8 +45,7 @@ def caption_beside_baseline(
         model = system.captioner(device)
         fill_store(system.experiment.store, model.sources, [dataset])
         batch_size = batch_size or system.experiment.data_loader.micro_batch_size
-        settings = ",".join(f"{key}={value}" for key, value in system.config["search"].items())
-        captioners = [(model, settings.removeprefix("type="))]
+        captioners = [(model, _settings(system.config["search"]))]
     else:
         captioners = [(system, "none")]
     if not isinstance(system, ExtractiveCaptioner):
@@ -56,7 +56,14 @@ def caption_beside_baseline(
         for generation in results[-1]:
             generation.details |= {"decoding": decoding} | ({"synthetic": True} if synthetic else {})
     add_tags([generation for each in results for generation in each], tagger)
+    for generations in results:
+        add_sources(generations, (example.article for example, _ in dataset))
     return results
+
+
+def _settings(search: dict[str, Any]) -> str:
+    values = {key: f"({_settings(each)})" if isinstance(each, dict) else each for key, each in search.items()}
+    return ",".join(f"{key}={value}" for key, value in values.items()).removeprefix("type=")
 
 
 def check_keys(dataset: Dataset, keys: Sequence[str]) -> None:

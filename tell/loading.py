@@ -20,7 +20,7 @@ from tell.data.release.layouts import LAYOUTS
 from tell.encoders.frozen import read_weights
 from tell.reference.checkpoints import give_resnet, is_original_checkpoint, trained_weights
 from tell.reference.configs import load_any_config
-from tell.training.archive import SavedModel, pretrained_digests, read_archive
+from tell.training.archive import SavedModel, loadable_shapes, pretrained_digests, read_archive
 from tell.training.experiment import Experiment
 from tell.training.run_folder import RunFolder
 
@@ -66,9 +66,9 @@ class TrainedModel:
         return changes
 
     def _load_trained(self, weights: Mapping[str, Tensor]) -> None:
-        shapes = {name: tuple(tensor.shape) for name, tensor in self.model.state_dict().items()}
+        shapes = loadable_shapes(self.model)
         found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
-        for name in shapes | found:
+        for name in [*self.model.state_dict(), *found]:
             if shapes.get(name) != found.get(name):
                 raise TellError(
                     f"{self.source}: the weights are of another model: {name} is "
@@ -145,8 +145,9 @@ def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = Non
         )
     if weights is None and not run.archive.exists():
         logger.warning("%s has not finished training. This is its best epoch so far.", run.path)
+    frozen = read_weights(run.frozen_weights) if run.frozen_weights.is_file() else {}
     return SavedModel(
-        config, read_weights(weights or run.best_weights), run.read_meta().get("pretrained", {})
+        config, read_weights(weights or run.best_weights), run.read_meta().get("pretrained", {}), frozen
     )
 
 

@@ -75,7 +75,7 @@ class Model(nn.Module, Registrable):
     ) -> list[list[str]]:
         """For each example, its captions, the best first."""
         with parametrize.cached():  # normalises weights once, and not at each token
-            found = search.search(self.decoder, self.encode(examples, extracted))
+            found = search.search(self.decoder, self.encode(examples, extracted), examples)
         return [[self.decoder.tokenizer.decode(hypothesis.ids) for hypothesis in row] for row in found]
 
     def trainable_parameters(self) -> int:

@@ -62,6 +62,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="write generations<TEXT>.jsonl and scores<TEXT>.json",
     )
+    add(
+        "--shuffle-images",
+        action="store_true",
+        help="give each caption another photo, to see what photos add",
+    )
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
     add(
         "--cuda-device",
@@ -84,6 +89,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.evaluation.captioning import format_captions, spread
     from tell.evaluation.generations import write_generations
     from tell.evaluation.scoring import Scorer, report
+    from tell.evaluation.shuffling import ShuffledPhotos
     from tell.evaluation.statistics import save_statistics
     from tell.evaluation.tables import format_scores
     from tell.loading import TrainedModel
@@ -100,7 +106,7 @@ def run(arguments: argparse.Namespace) -> Result:
     split = normal_split(arguments.split or (ALL if is_whole else "test"))
     captions_file, scores_file = _output_files(model, arguments, split)
     scan = Scan(corpus, model.experiment.window if model else LeadWindow(), [split])
-    dataset = scan.require(split)
+    dataset = ShuffledPhotos(scan.require(split)) if arguments.shuffle_images else scan.require(split)
     check_keys(dataset, arguments.by)
 
     with Scorer(arguments.protocol) as scorer:
@@ -130,6 +136,7 @@ def run(arguments: argparse.Namespace) -> Result:
 
     samples = [captions[0][index] for index in spread(len(dataset), _CAPTIONS_SHOWN)]
     heading = f"{len(dataset):,} photos of the split '{split}'{', synthetic data' * reader.synthetic}"
+    heading += ", each with another's image" * arguments.shuffle_images
     return Result(result, f"{heading}\n\n{format_captions(samples)}\n\n{format_scores(reports)}")
 
 
@@ -204,6 +211,7 @@ def _default_folder(model: "TrainedModel | None", arguments: argparse.Namespace,
         arguments.data and arguments.data.resolve().stem,
         arguments.weights_file and arguments.weights_file.stem,
         settings and hashlib.sha256(os.fsencode(settings)).hexdigest()[:8],
+        arguments.shuffle_images and "shuffled",
     ]
     name = "-".join(filter(None, [*changes, split]))
     return model.run.path if name == "test" else model.run.path / "evaluations" / name

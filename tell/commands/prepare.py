@@ -12,17 +12,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.config import import_plugins
-    from tell.reference.configs import load_any_config
-
-    config = load_any_config(arguments.config, arguments.overrides)
-    import_plugins(arguments.include_package)
-
     from tell.common.progress import format_bytes, format_duration
+    from tell.config import import_plugins
+    from tell.finetuning import load_training_config
     from tell.training.workflow import prepare
 
+    import_plugins(arguments.include_package)
+    config, start = load_training_config(arguments.config, arguments.overrides)
+
     try:
-        report = prepare(config)
+        report = prepare(config, start)
     except KeyboardInterrupt as interrupt:
         interrupt.add_note("What was stored is kept. Run the command again to go on.")
         raise

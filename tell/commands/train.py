@@ -29,14 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config.files import find_config
     from tell.config.plugins import import_plugins
-    from tell.reference.configs import load_any_config
-
-    path = find_config(arguments.config)
-    config = load_any_config(path, arguments.overrides, allow_unset=arguments.dry_run)
-    import_plugins(arguments.include_package)
-
+    from tell.finetuning import load_training_config
     from tell.training.hardware import explain_out_of_memory
     from tell.training.workflow import dry_run, train
+
+    path = find_config(arguments.config)
+    import_plugins(arguments.include_package)
+    config, start = load_training_config(path, arguments.overrides, allow_unset=arguments.dry_run)
 
     if arguments.dry_run:
         sizes = dry_run(config)
@@ -46,7 +45,9 @@ def run(arguments: argparse.Namespace) -> Result:
     folder = arguments.serialization_dir or path.parent / "serialization"
     try:
         with explain_out_of_memory("Lower data_loader.micro_batch_size, and go on with -r."):
-            metrics = train(config, folder, recover=arguments.recover, force=arguments.force, inputs=[path])
+            metrics = train(
+                config, folder, recover=arguments.recover, force=arguments.force, inputs=[path], start=start
+            )
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(
             "To go on from the last checkpoint, run the command again with -r, and without -f."

@@ -37,9 +37,9 @@ def from_pretrained(
         ) from error
 
 
-def pretrained_network(auto_class: str, name: str, unused: tuple[str, ...] = ()) -> Any:
+def pretrained_network(auto_class: str, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """Loads a model in fp32, and refuses to fill gaps in its weights with random ones."""
-    network, report = from_pretrained(auto_class, name, dtype="float32", output_loading_info=True)
+    network, report = from_pretrained(auto_class, name, dtype="float32", output_loading_info=True, **options)
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     if missing:
         raise TellError(f"'{name}' has no weights for {missing[0]}. Name a model trained for this task.")

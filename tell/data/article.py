@@ -8,6 +8,8 @@ from tell.common.errors import DataError, suggest
 from tell.common.files import well_formed
 from tell.data.stored_features import StoredFeature, feature_to_json, features_from_json
 
+TITLE = -1
+"""Stands for the title, where a position in the body is expected."""
 SPLITS = ("train", "valid", "test")
 UNUSED = "unused"
 """The split of a photo that is left out on purpose."""

@@ -7,11 +7,8 @@ from typing import Literal, NamedTuple
 
 from tell.config import Registrable
 from tell.config.scalars import PositiveInt
-from tell.data.article import Article, Paragraph
+from tell.data.article import TITLE, Article, Paragraph
 from tell.text import Tokenizer
-
-TITLE = -1
-"""Stands for the title, where a position in the body is expected."""
 
 
 class Excerpt(NamedTuple):

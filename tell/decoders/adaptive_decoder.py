@@ -32,7 +32,7 @@ class AdaptiveDecoder(Decoder):
             raise ConfigurationError(
                 f"cutoffs must be one or more rising ids below vocab_size ({vocab_size})."
             )
-        self.tokenizer, self.vocab_size = tokenizer, vocab_size
+        self.tokenizer, self.vocab_size, self.width = tokenizer, vocab_size, width
         self.vocabulary = AdaptiveVocabulary(vocab_size, width, cutoffs, band_factor)
         self.positions = Positions(self.max_tokens - 1, width)
         self.dropout = nn.Dropout(dropout)

@@ -26,6 +26,8 @@ class Decoder(nn.Module, Registrable):
 
     tokenizer: Tokenizer
     vocab_size: int
+    width: int
+    """Of `Prediction.hidden`."""
     max_tokens: int = 512
     """The longest caption, with its start and end markers."""
 
@@ -46,7 +48,7 @@ class Decoder(nn.Module, Registrable):
         raise NotImplementedError
 
     def reorder(self, state: Any, rows: Tensor) -> Any:
-        """The state of the given rows, which may repeat or be left out."""
+        """The state of the given rows, which may repeat or be left out. The old state is used up."""
         raise NotImplementedError
 
     def load_pretrained(self) -> None:

@@ -104,6 +104,7 @@ class RobertaEncoder(Encoder):
         if max_tokens > positions:
             raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
         self.extractor = TextExtractor(name, max_tokens, all_layers=layer_mix)
+        self.tokenizer = PretrainedTokenizer(name)
         self.mix = LayerMix(layers) if layer_mix else None
 
     def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:

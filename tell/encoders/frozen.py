@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import torch
@@ -52,13 +52,16 @@ class FrozenNetwork:
 
     def weights_digest(self) -> str:
         if self._digest is None:
-            # Sorted and nameless, since libraries rename and reorder their layers between versions.
-            tensors = [each for each in self.network.state_dict().values() if each.is_floating_point()]
-            digests = [
-                hashlib.sha256(each.cpu().contiguous().numpy().ravel().data).digest() for each in tensors
-            ]
-            self._digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+            self._digest = digest_of(self.network.state_dict().values())
         return self._digest
+
+
+def digest_of(tensors: Iterable[Tensor]) -> str:
+    """Sorted and nameless, since libraries rename and reorder their layers between versions."""
+    arrays = (each.detach().cpu().contiguous().numpy() for each in tensors if each.is_floating_point())
+    return hashlib.sha256(
+        b"".join(sorted(hashlib.sha256(each.ravel().data).digest() for each in arrays))
+    ).hexdigest()
 
 
 def read_weights(source: Path | str) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tell.common.errors import DataError
 from tell.evaluation.photos import common_rows
-from tell.evaluation.statistics import KEYS, Statistics, number_or_none, values_of
+from tell.evaluation.statistics import ALL_KEYS, Statistics, number_or_none, values_of
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def paired_test(system: System, other: System, names: tuple[str, str]) -> dict[s
 def mean_values(system: System) -> dict[str, float]:
     """For the keys that every seed has."""
     seeds = [run.values() for run in system]
-    keys = [key for key in KEYS if all(key in each for each in seeds)]
+    keys = [key for key in ALL_KEYS if all(key in each for each in seeds)]
     return {key: float(np.mean([each[key] for each in seeds])) for key in keys}
 
 
@@ -77,7 +77,7 @@ def _resample(systems: Sequence[System]) -> list[dict[str, np.ndarray]]:
     for system in systems:
         seeds = [_resampled_values(run, numbers) for run in system]
         drawn = random.integers(len(seeds), size=(len(seeds), RESAMPLES))
-        keys = [key for key in KEYS if all(key in each for each in seeds)]
+        keys = [key for key in ALL_KEYS if all(key in each for each in seeds)]
         stacks = {key: np.stack([each[key] for each in seeds]) for key in keys}
         results.append({key: np.take_along_axis(each, drawn, 0).mean(0) for key, each in stacks.items()})
     return results

@@ -26,7 +26,8 @@ def caption_dataset(
             for example, reference, caption in zip(
                 examples, references, captioner.caption(examples), strict=True
             ):
-                generations.append(Generation(reference, caption.text, describe_photo(example)))
+                others = {"alternatives": list(caption.alternatives)} if caption.alternatives else {}
+                generations.append(Generation(reference, caption.text, describe_photo(example) | others))
             progress.advance(len(batch))
     return generations
 

@@ -39,6 +39,8 @@ COLUMNS = {
         *_shares("gpe", "GPE", "Entity GPE"),
         *_shares("org", "ORG", "Entity ORG"),
         *_shares("date", "DATE", "Entity DATE"),
+        Column("entities-f1", "Entities F1", "Entity all - F1"),
+        Column("unsupported", "Unsupported names", "Unsupported names - generation"),
     ]
 }
 
@@ -54,6 +56,7 @@ REFERENCE_KEYS = {
     "Length - generation": "Length - reference",
     "Generation TTR": "Caption TTR",
     "Generation Flesch Reading Ease": "Caption Flesch Reading Ease",
+    "Unsupported names - generation": "Unsupported names - reference",
 }
 """For the columns that the references have a value in too."""
 

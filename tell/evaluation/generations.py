@@ -86,6 +86,12 @@ def _check_tags(details: dict[str, Any], where: str) -> None:
         names = details.get(key, [])
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise DataError(f'{where}: "{key}" must be a list of texts. Mend it, or remove the key.')
+    for key in (f"{side}_sources" for side in SIDES):
+        sources = details.get(key, [])
+        if not isinstance(sources, list) or not all(isinstance(each, dict) for each in sources):
+            raise DataError(
+                f'{where}: each of "{key}" needs a "name" and a "place". Mend it, or remove the key.'
+            )
     for key in (f"{side}_entities" for side in SIDES if f"{side}_entities" in details):
         if not isinstance(details[key], list) or not all(map(_is_entity, details[key])):
             raise DataError(

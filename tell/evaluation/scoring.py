@@ -24,7 +24,8 @@ from tell.evaluation.generations import Generation, read_generations
 from tell.evaluation.meteor import Meteor, MeteorUnavailableError
 from tell.evaluation.names import NameCounters, read_names
 from tell.evaluation.photos import describe_repeats, group_rows, photo_key
-from tell.evaluation.statistics import KEYS, LENGTH_KEYS, STYLE_KEYS, Statistics
+from tell.evaluation.statistics import ENTITY_F1, KEYS, LENGTH_KEYS, STYLE_KEYS, Statistics
+from tell.evaluation.unsupported import unsupported_terms
 from tell.text.style import reading_ease, type_token_ratio
 from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
 
@@ -84,6 +85,7 @@ class Scorer:
         if "METEOR" in self.keys:
             self.meteor.start()
         statistics = Statistics(_text_terms(generations, self.keys), list(map(photo_key, generations)), {})
+        statistics.terms |= unsupported_terms([each.details for each in generations])
         if repeats := describe_repeats(statistics.photos):
             logger.warning("%s: %s", label, repeats)
         if empty := sum(not each.text.strip() for each in generations):
@@ -91,7 +93,7 @@ class Scorer:
                 "%s: empty generations: %d of %d. Each counts, with a TTR of 0 and a reading ease of %.0f.",
                 *(label, empty, len(generations), reading_ease("")),
             )
-        if self.keys & {*NAME_KEYS, *ENTITY_KEYS}:
+        if self.keys & {*NAME_KEYS, *ENTITY_KEYS, ENTITY_F1}:
             self._tag(generations, label)
             if isinstance(names, NameCounters):
                 names.mark(generations)

@@ -17,6 +17,7 @@ from tell.evaluation.coco import BLEU_KEYS, bleu
 from tell.evaluation.entities import ENTITY_KEYS, NAME_KEYS
 from tell.evaluation.meteor import meteor
 from tell.evaluation.photos import PhotoKey, digest
+from tell.evaluation.unsupported import UNSUPPORTED_KEYS
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ STYLE_KEYS = tuple(
 )
 KEYS = (*BLEU_KEYS, "ROUGE", "METEOR", "CIDEr", *NAME_KEYS, *LENGTH_KEYS, *STYLE_KEYS, *ENTITY_KEYS)
 """The original script's, in its order."""
+ENTITY_F1 = "Entity all - F1"
+ALL_KEYS = (*KEYS, ENTITY_F1, *UNSUPPORTED_KEYS)
 
 _STAMP = {"format": "tell-statistics", "version": 1}
 
@@ -58,10 +61,11 @@ class Statistics:
         return "|".join(f"{name}:{value}" for name, value in self.signature_fields().items())
 
     def scores(self) -> dict[str, Any]:
-        """Keys and scales are the original script's."""
+        """Keys and scales are the original script's. Unsupported names join them where lines trace their names."""
         values = self.values()
         scores: dict[str, Any] = {key: number_or_none(values.get(key)) for key in KEYS}
-        for key in self.terms.keys() & {*NAME_KEYS, *ENTITY_KEYS}:
+        scores |= {key: number_or_none(values[key]) for key in UNSUPPORTED_KEYS if key in values}
+        for key in self.terms.keys() & {*NAME_KEYS, *ENTITY_KEYS, *UNSUPPORTED_KEYS}:
             count, total = map(int, self.terms[key].sum(axis=0))
             scores[key] = {"count": count, "total": total, "percentage": scores[key]}
         scores["signature"] = self.signature()
@@ -79,6 +83,10 @@ def values_of(sums: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         else:
             with np.errstate(invalid="ignore"):
                 values[name] = each[..., 0] / each[..., 1]
+    if "Entity all - recall" in values:
+        recall, precision = values["Entity all - recall"], values["Entity all - precision"]
+        with np.errstate(invalid="ignore"):
+            values[ENTITY_F1] = np.where(recall == 0, 0.0, 2 * recall * precision / (recall + precision))
     return values
 
 

@@ -7,7 +7,7 @@ from tell.common.logs import one_line
 from tell.evaluation.bootstrap import RESAMPLES
 from tell.evaluation.columns import choose_columns, format_interval, format_value, scale
 from tell.evaluation.entities import RARE_KEYS
-from tell.evaluation.statistics import KEYS
+from tell.evaluation.statistics import ALL_KEYS
 
 Report = Mapping[str, Any]
 
@@ -16,7 +16,8 @@ INTERVAL_NOTE = f"In brackets: 95% intervals, from {RESAMPLES:,} resamples of th
 
 def format_scores(systems: Mapping[str, Report], differences: Report | None = None) -> str:
     """A column for each system, then any breakdowns, and how the scores were made."""
-    rows = [["", *systems]] + [[key, *(_cell(each, key) for each in systems.values())] for key in KEYS]
+    keys = [key for key in ALL_KEYS if all(key in each for each in systems.values())]
+    rows = [["", *systems]] + [[key, *(_cell(each, key) for each in systems.values())] for key in keys]
     if differences:
         rows[0] += ["difference", "p"]
         for row in rows[1:]:

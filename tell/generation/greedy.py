@@ -1,9 +1,9 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 
 from tell.config.scalars import PositiveInt
-from tell.data import Context
+from tell.data import Context, Example
 from tell.decoders import Decoder
 from tell.generation.search import Hypothesis, Search
 
@@ -15,7 +15,9 @@ class GreedySearch(Search):
     def __init__(self, max_tokens: PositiveInt = 100) -> None:
         self.max_tokens = max_tokens
 
-    def search(self, decoder: Decoder, contexts: Mapping[str, Context]) -> list[list[Hypothesis]]:
+    def search(
+        self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
+    ) -> list[list[Hypothesis]]:
         vocabulary = decoder.tokenizer.vocabulary
         mask = next(iter(contexts.values())).mask
         hypotheses = [Hypothesis([], []) for _ in mask]

@@ -1,8 +1,8 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tell.config import Registrable
-from tell.data import Context
+from tell.data import Context, Example
 from tell.decoders import Decoder
 
 
@@ -16,6 +16,8 @@ class Hypothesis(NamedTuple):
 class Search(Registrable):
     default_implementation = "greedy"
 
-    def search(self, decoder: Decoder, contexts: Mapping[str, Context]) -> list[list[Hypothesis]]:
-        """For each row of the contexts, one or more hypotheses, the best first."""
+    def search(
+        self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
+    ) -> list[list[Hypothesis]]:
+        """For each row of the contexts, and so for each example, one or more hypotheses, the best first."""
         raise NotImplementedError

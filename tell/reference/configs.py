@@ -19,10 +19,14 @@ _ORIGINAL_KEYS = ("train_data_path", "iterator", "vocabulary")
 _FACES = 4
 
 
+def is_original_config(config: Mapping[str, Any]) -> bool:
+    return any(key in config for key in _ORIGINAL_KEYS)
+
+
 def load_any_config(path: Path, overrides: str = "", *, allow_unset: bool = False) -> dict[str, Any]:
     """As `load_config`. On an original config, overrides merge, and may use its keys and ours alike."""
     config, changes = read_config(path, overrides, allow_unset=allow_unset)
-    if not any(key in config for key in _ORIGINAL_KEYS):
+    if not is_original_config(config):
         return apply_overrides(config, changes)
     changes = _keep_reader_type(config, changes)
     # One of our readers replaces the original's only afterwards, since that one also sets the window.

@@ -6,22 +6,17 @@ import string
 from functools import cache
 from typing import Any
 
+from tell.text.sentences import punkt
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _SENTENCE_BREAK = re.compile(r"""[.?!]['")\]]*[ |\n](?=[A-Z])""")
 _FULL_STOP = re.compile(r"""(?<=[^.])\.(?=[])}>"'»”’\s]*$)""")
 _QUOTE = re.compile("[«»“”‘’„]|`+")
 
-# Punkt's trained English model is a download. Its rules need only to be told what ends no sentence.
-_ABBREVIATIONS = """
-    mr mrs ms dr prof rev jr sr st gov sen rep gen col lt maj sgt capt adm inc corp co ltd ave mt ft vs
-    jan feb aug sept oct nov dec a.m p.m u.s u.n u.k d.c n.y n.j n.c n.h n.m n.d s.c r.i w.va ala ariz
-    calif colo conn fla ga ill kan ky mich minn nev okla ore pa tenn va vt wash wis
-"""
-
 
 def type_token_ratio(text: str) -> float:
     """Distinct words over all words, with case kept. Curly quotes and long dashes count as words."""
-    sentences, words = _tokenizers()
+    sentences, words = punkt(), _word_tokenizer()
     # Today's word_tokenize also splits at dashes and asterisks, which NLTK 3.4.5 left inside words.
     spaced = (_QUOTE.sub(r" \g<0> ", _FULL_STOP.sub("", each)) for each in sentences.tokenize(text))
     tokens = [token for each in spaced for token in words.tokenize(each) if token not in string.punctuation]
@@ -48,13 +43,10 @@ def _round(number: float, places: int) -> float:
 
 
 @cache
-def _tokenizers() -> tuple[Any, Any]:
-    from nltk.tokenize.punkt import PunktParameters, PunktSentenceTokenizer
+def _word_tokenizer() -> Any:
     from nltk.tokenize.treebank import TreebankWordTokenizer
 
-    parameters = PunktParameters()
-    parameters.abbrev_types = set(_ABBREVIATIONS.split())
-    return PunktSentenceTokenizer(parameters), TreebankWordTokenizer()
+    return TreebankWordTokenizer()
 
 
 @cache

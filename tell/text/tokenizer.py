@@ -46,31 +46,39 @@ class Tokenizer(Registrable):
 
 @Tokenizer.register("pretrained")
 class PretrainedTokenizer(Tokenizer):
-    """A Hugging Face tokeniser, loaded at first use. All RoBERTa and BART models have the default's ids."""
+    """A Hugging Face tokeniser, loaded at first use. All RoBERTa and BART models have the default's ids.
 
-    def __init__(self, name: str = "FacebookAI/roberta-base") -> None:
-        self.name = name
+    With `leading_space`, a text's first word gets the ids that it has in the middle of a sentence.
+    """
+
+    def __init__(self, name: str = "FacebookAI/roberta-base", leading_space: bool = False) -> None:
+        self.name, self.leading_space = name, leading_space
 
     @property
     def vocabulary(self) -> Vocabulary:
         return _load(self.name)[1]
 
     def split(self, text: str) -> Tokens:
-        encoding = _load(self.name)[0].encode(text, add_special_tokens=False)
-        return Tokens(encoding.ids, encoding.offsets)
+        if not (self.leading_space and text):
+            encoding = _load(self.name)[0].encode(text, add_special_tokens=False)
+            return Tokens(encoding.ids, encoding.offsets)
+        encoding = _load(self.name)[0].encode(f" {text}", add_special_tokens=False)
+        return Tokens(encoding.ids, [(max(0, start - 1), max(0, end - 1)) for start, end in encoding.offsets])
 
     def decode(self, ids: Sequence[int]) -> str:
         backend, (_, *markers) = _load(self.name)
-        return backend.decode([each for each in ids if each not in markers], skip_special_tokens=False)
+        text = backend.decode([each for each in ids if each not in markers], skip_special_tokens=False)
+        return text.removeprefix(" ") if self.leading_space else text
 
 
 @cache
 def _load(name: str) -> tuple[Any, Vocabulary]:
     loaded = from_pretrained("AutoTokenizer", name, validate=_has_vocabulary)
     start = loaded.bos_token_id if loaded.bos_token_id is not None else loaded.cls_token_id
+    start = loaded.pad_token_id if start is None else start  # as T5's decoder starts
     end = loaded.eos_token_id if loaded.eos_token_id is not None else loaded.sep_token_id
     if None in (start, loaded.pad_token_id, end):
-        raise ConfigurationError(f"The tokeniser '{name}' lacks a start, end or padding token. Name another.")
+        raise ConfigurationError(f"The tokeniser '{name}' lacks an end or padding token. Name another.")
     backend = loaded.backend_tokenizer
     backend.encode_special_tokens = True  # "</s>" in an article is ordinary text
     backend.no_truncation()

@@ -18,6 +18,7 @@ from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
 from tell.common.formats import check_stamp, stamp
 from tell.encoders import FrozenNetwork
+from tell.encoders.seq2seq_half import Seq2SeqHalf
 from tell.model import Model
 
 _MEMBERS = ("meta.json", "config.json", "weights.safetensors", "frozen.safetensors")
@@ -37,28 +38,51 @@ class SavedModel(NamedTuple):
             held = {
                 key.removeprefix(prefix): each for key, each in self.frozen.items() if key.startswith(prefix)
             }
-            network.own_weights = held or network.own_weights
+            if held:
+                network.own_weights = _HeldWeights(held, getattr(network.own_weights, "name", ""))
+
+
+class _HeldWeights(dict[str, Tensor]):
+    """Keeps the name of the file that they stand for, so that they are saved under the same prefix again."""
+
+    def __init__(self, weights: Mapping[str, Tensor], name: str) -> None:
+        super().__init__(weights)
+        self.name = name
 
 
 def pretrained_digests(model: Model) -> dict[str, str]:
-    return {label: network.weights_digest() for label, network in _frozen_networks(model)}
+    """This loads the networks."""
+    halves = {f"{path}: {half.name}": half.load() for path, half in _halves(model)}
+    return halves | {label: network.weights_digest() for label, network in _frozen_networks(model)}
 
 
-def save_weights(model: Model, path: Path) -> None:
-    with atomic(path) as temporary:
-        temporary.write_bytes(_serialise(model.state_dict()))
-
-
-def write_archive(path: Path, config: dict[str, Any], model: Model, pretrained: Mapping[str, str]) -> None:
-    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained}
-    frozen = {
+def frozen_weights(model: Model) -> dict[str, Tensor]:
+    """Those of `SavedModel.frozen`."""
+    return {
         prefix + name: tensor
         for prefix, network in _prefixed_networks(model)
         if network.own_weights
         for name, tensor in network.network.state_dict().items()
     }
+
+
+def loadable_shapes(model: Model) -> dict[str, tuple[int, ...]]:
+    """Of the model's state, and of the pretrained weights that it leaves out while they are unchanged."""
+    tensors = dict(model.state_dict())
+    for path, half in _halves(model):
+        tensors |= half.all_weights(f"{path}.")
+    return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+
+
+def save_weights(weights: Mapping[str, Tensor], path: Path) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(_serialise(weights))
+
+
+def write_archive(path: Path, config: dict[str, Any], model: Model, pretrained: Mapping[str, str]) -> None:
+    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained}
     contents = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
-    contents += map(_serialise, (model.state_dict(), frozen))
+    contents += map(_serialise, (model.state_dict(), frozen_weights(model)))
     # Weights hardly compress, so the quickest level does.
     with atomic(path) as temporary, tarfile.open(temporary, "w:gz", compresslevel=1) as archive:
         for name, content in zip(_MEMBERS, contents, strict=True):
@@ -99,8 +123,8 @@ def _read_members(path: Path) -> dict[str, bytes]:
 
 
 def _portable(config: dict[str, Any]) -> dict[str, Any]:
-    """Where features are stored is for the machine that loads an archive to say."""
-    return config | {"store": {}}
+    """Where features are stored is for the machine that loads an archive to say. It needs no other model."""
+    return config | {"store": {}, "start_from": None}
 
 
 def _serialise(weights: Mapping[str, Tensor]) -> bytes:
@@ -108,6 +132,10 @@ def _serialise(weights: Mapping[str, Tensor]) -> bytes:
     return safetensors.torch.save(
         {name: each.to("cpu", copy=True).contiguous() for name, each in weights.items()}
     )
+
+
+def _halves(model: Model) -> list[tuple[str, Seq2SeqHalf]]:
+    return [(path, each) for path, each in model.named_modules() if isinstance(each, Seq2SeqHalf)]
 
 
 def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
@@ -119,5 +147,5 @@ def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
 def _prefixed_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
     """With each network, the prefix of its weights in an archive. An override to another file changes it."""
     for label, network in _frozen_networks(model):
-        file = network.own_weights.name if isinstance(network.own_weights, Path) else ""
+        file = getattr(network.own_weights, "name", "")
         yield f"{label}: {file}/", network

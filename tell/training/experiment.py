@@ -1,6 +1,7 @@
 """The top level of a config."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 import torch
@@ -71,6 +72,8 @@ class Experiment(Configurable):
     trainer: TrainerOptions
     store: FeatureStore
     random_seed: Annotated[int, Range(lambda seed: 0 <= seed < 2**32, "0 to 4294967295")] = 0
+    start_from: Path | None = None
+    """A trained model, whose weights training begins with."""
 
     def build_model(self) -> Model:
         """With seeded random weights. The pretrained ones load later, when they are first needed."""

@@ -70,5 +70,5 @@ class AdamW(Optimizer, torch.optim.AdamW):
         weight_decay: NonNegativeFloat = 0.01,
     ) -> None:
         torch.optim.AdamW.__init__(
-            self, [parameter for _, parameter in model_parameters], lr, betas, eps, weight_decay
+            self, [parameter for _, parameter in model_parameters], lr, betas, eps, weight_decay, fused=True
         )

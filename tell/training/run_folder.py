@@ -27,6 +27,7 @@ class RunFolder:
         self.tensorboard = path / "log"
         self.checkpoints = path / "checkpoints"
         self.best_weights = path / "best.safetensors"
+        self.frozen_weights = path / "frozen.safetensors"
         self.archive = path / "model.tar.gz"
         self._lock = path / ".lock"
 

@@ -158,7 +158,7 @@ class Trainer:
         if self._accelerator.is_main_process:
             self._report(is_best and bool(scores))
             if is_best:
-                save_weights(self._stepper.model, self._run.best_weights)
+                save_weights(self._stepper.model.state_dict(), self._run.best_weights)
             write_json(self._run.path / f"metrics_epoch_{state.epoch - 1}.json", state.metrics())
         self._checkpoint()
 

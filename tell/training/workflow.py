@@ -17,14 +17,16 @@ from tell.common.progress import format_bytes, format_duration
 from tell.config import build, resolve
 from tell.data.article import SPLITS
 from tell.data.dataset import Scan
+from tell.decoders.copying import CopyingDecoder
 from tell.encoders.filling import fill_store
 from tell.encoders.frozen import read_weights
 from tell.encoders.precomputed import check_stored_features
 from tell.model import Model
-from tell.training.archive import pretrained_digests, write_archive
+from tell.training.archive import SavedModel, frozen_weights, pretrained_digests, save_weights, write_archive
 from tell.training.experiment import Experiment
 from tell.training.hardware import make_accelerator, pick_device
 from tell.training.run_folder import RunFolder
+from tell.training.start import start_from
 from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -41,12 +43,12 @@ def dry_run(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def prepare(config: dict[str, Any]) -> dict[str, Any]:
+def prepare(config: dict[str, Any], start: SavedModel | None = None) -> dict[str, Any]:
     """Fills the feature store for every split."""
     started = time.monotonic()
     with PeakMemory() as memory:
         experiment = build(Experiment, config)
-        device, model = pick_device(experiment.trainer.device), experiment.build_model()
+        device, model = pick_device(experiment.trainer.device), _build_model(experiment, start)
         scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
         datasets = [scan.dataset(split) for split in SPLITS]
         if not any(datasets):
@@ -71,16 +73,20 @@ def train(
     recover: bool = False,
     force: bool = False,
     inputs: Sequence[Path] = (),
+    start: SavedModel | None = None,
 ) -> dict[str, Any]:
-    """Trains into `folder`, and returns the metrics. `force` will not delete any of `inputs`."""
+    """Trains into `folder`, and returns the metrics. `force` will not delete any of `inputs`.
+
+    `start` is the model that the config's `start_from` names.
+    """
     with ExitStack() as stack:
         log, memory = stack.enter_context(LogFile().recording()), stack.enter_context(PeakMemory())
         config, run = resolve(Experiment, config), RunFolder(folder)
         experiment = build(Experiment, config)
         accelerator = make_accelerator(experiment.trainer.device, experiment.trainer.precision)
         is_main = accelerator.is_main_process
-        run.check(config, recover, force, inputs)
-        model = experiment.build_model()
+        run.check(config, recover, force, [*inputs, *filter(None, [experiment.start_from])])
+        model = _build_model(experiment, start)
 
         corpus = experiment.dataset_reader.corpus()
         run.check(config, recover, force, [corpus.file, experiment.store.path])
@@ -100,11 +106,15 @@ def train(
         sources = experiment.feature_sources(model, accelerator.device)
         pretrained = pretrained_digests(model)
         model.load_pretrained()
+        if start and experiment.start_from:
+            start_from(start, model, experiment.start_from)
 
         accelerator.wait_for_everyone()
         if is_main:
             stack.enter_context(run.claim(config, pretrained, recover, force))
             log.open(run.log)
+            if start and start.frozen:  # which the config alone would not bring back
+                save_weights(frozen_weights(model), run.frozen_weights)
             fill_store(experiment.store, sources, [training, validation])
         accelerator.wait_for_everyone()
         for source in sources.values():
@@ -132,7 +142,18 @@ def train(
         return metrics
 
 
+def _build_model(experiment: Experiment, start: SavedModel | None) -> Model:
+    if bool(experiment.start_from) != bool(start):
+        raise ValueError("A config's start_from must be loaded, as load_training_config does.")
+    model = experiment.build_model()
+    if start:
+        start.give_frozen_weights(model)
+    return model
+
+
 def _check_vocabulary(model: Model) -> None:
+    if isinstance(model.decoder, CopyingDecoder):
+        model.decoder.check_source(getattr(model.encoders[model.decoder.source], "tokenizer", None))
     size = model.decoder.tokenizer.vocabulary.size
     if size > model.decoder.vocab_size:
         raise ConfigurationError(f"model.decoder.vocab_size: the tokeniser has {size} ids. Set it to that.")

@@ -1,0 +1,131 @@
+"""An article's sentences, each with cues to whether a photo's caption draws on it.
+
+The `retrieval` window and the `extractive` captioner weigh the same cues, each to its own end.
+Other photos count only by where they stand.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tell.data.article import TITLE, Article, Paragraph
+from tell.text.sentences import sentence_spans
+from tell.text.words import WORD, capitalised_runs, fold, small_words
+
+Cues = dict[str, float]
+
+_USUAL_WORDS = 16
+_NEAR_WORDS, _FAR_WORDS = 40, 200  # over which closeness falls to 1/e
+_LONGEST_HEADING = 12
+_MOST_NAMES = 4
+_POINTING = re.compile(r"\b(?:photo(?:graph)?s?|pictured?|image|figure|shown|depict\w+|portrait)\b")
+_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
+_LEANING = re.compile(r"(?:He|She|It|They|We|I|You|This|These|That|But|And|However|So)\b")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    position: int
+    """Its paragraph's, in the body, or TITLE."""
+    offset: int
+    text: str
+    length: int
+    """In words."""
+    words: frozenset[str]
+    """Folded, and without the small ones."""
+    names: tuple[tuple[int, int], ...]
+    """Spans in `text`."""
+    cues: Mapping[str, float]
+    """Those that are the same for every photo."""
+
+
+def weigh(cues: Mapping[str, float], weights: Mapping[str, float]) -> float:
+    return sum(weight * cues.get(name, 0.0) for name, weight in weights.items())
+
+
+def sentences_with_cues(article: Article, position: int) -> list[tuple[Sentence, Cues]]:
+    """The title and every sentence, in page order, for the photo at `position`."""
+    texts = tuple(item.text if isinstance(item, Paragraph) else None for item in article.body)
+    sentences = _read(article.title or "", texts)
+    before = [each for each in sentences if TITLE < each.position < position][::-1]
+    after = [each for each in sentences if each.position > position]
+    photos = [place for place, _ in article.photos()]
+    found = [
+        (each, {"title of a lead photo": float(not before)}) for each in sentences if each.position == TITLE
+    ]
+    found += reversed(list(_place_cues(before, "before", position, photos)))
+    found += _place_cues(after, "after" if before else "under a lead photo", position, photos)
+
+    nearby: Counter[str] = Counter()
+    for sentence, cues in found:
+        nearby.update(dict.fromkeys(sentence.words, cues.get("closeness", 0.0)))
+    for sentence, cues in found:
+        own = cues.get("closeness", 0.0)
+        echoes = sum(math.log1p(max(0.0, nearby[word] - own)) for word in sorted(sentence.words))
+        cues |= sentence.cues
+        cues["echoed nearby"] = echoes / (len(sentence.words) + 3)
+        cues["points, and is close"] = own * cues["points at a picture"]
+    return found
+
+
+def _place_cues(
+    outwards: list[Sentence], side: str, position: int, photos: list[int]
+) -> Iterator[tuple[Sentence, Cues]]:
+    words = 0
+    for sentence in outwards:
+        low, high = sorted((position, sentence.position))
+        first, last = sorted((outwards[0].position, sentence.position))
+        yield (
+            sentence,
+            {
+                f"near {side}": math.exp(-words / _NEAR_WORDS),
+                f"far {side}": math.exp(-words / _FAR_WORDS),
+                f"paragraph {side}": float(first == last),
+                "closeness": math.exp(-words / (2 * _NEAR_WORDS)),
+                "past another photo": float(any(first < each < last for each in photos)),
+                "beside a gallery": float(first == last and any(low < each < high for each in photos)),
+            },
+        )
+        words += sentence.length
+
+
+@lru_cache(maxsize=64)  # an article is asked for once for each of its photos
+def _read(title: str, texts: tuple[str | None, ...]) -> list[Sentence]:
+    places = [(TITLE, len(title) - len(title.lstrip()), title.strip())]
+    for position, text in enumerate(texts):
+        places += [(position, start, text[start:end]) for start, end in sentence_spans(text)] if text else []
+    places = [place for place in places if WORD.search(place[2])]
+    words = [frozenset(map(fold, WORD.findall(text))) - small_words() for _, _, text in places]
+    counts = Counter(word for each in words for word in each)
+    title_words = set(map(fold, WORD.findall(title)))
+    sentences: list[Sentence] = []
+    seen: set[str] = set()
+    for (position, offset, text), own in zip(places, words, strict=True):
+        names, length = capitalised_runs(text), len(text.split())
+        is_first = not sentences or sentences[-1].position != position
+        is_heading = is_first and length <= _LONGEST_HEADING and text[-1] not in '.!?:"”’)'
+        fresh = [] if is_heading else [text[a:b] for a, b in names if text[a:b] not in seen]
+        seen.update(fresh)
+        cues = {
+            "title": float(position == TITLE),
+            "heading": float(is_heading and position != TITLE),
+            "opens a paragraph": float(is_first),
+            "early": 1 / (1 + len(sentences)),
+            "names": 0.0 if is_heading else min(len(names), _MOST_NAMES) / _MOST_NAMES,
+            "new full names": min(sum(" " in name for name in fresh), _MOST_NAMES) / _MOST_NAMES,
+            "share of names": min(1.0, sum(end - start for start, end in names) / len(text)),
+            "year": float(bool(_YEAR.search(text))),
+            "quotation": float(text[0] in '"“' or text[-1] in '"”'),
+            "question": float(text[-1] == "?"),
+            "leans on the one before": float(bool(_LEANING.match(text))),
+            "points at a picture": float(bool(_POINTING.search(text))),
+            "in the title": len(own & title_words) / (len(own) + 3),
+            "echoed": sum(math.log(counts[word]) for word in sorted(own)) / (len(own) + 3),
+            "short": max(0.0, math.log(_USUAL_WORDS / length)),
+            "long": max(0.0, math.log(length / _USUAL_WORDS)),
+        }
+        sentences.append(Sentence(position, offset, text, length, own, tuple(names), cues))
+    return sentences

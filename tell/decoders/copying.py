@@ -1,0 +1,142 @@
+"""Lets any decoder copy tokens from the article: p = gate * p(write) + (1 - gate) * p(copy)."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError, suggest
+from tell.config import Lazy
+from tell.config.scalars import PositiveInt
+from tell.data import Context
+from tell.decoders.decoder import Decoder, Prediction
+from tell.text import Tokenizer
+
+_IMPOSSIBLE = -1e4  # finite, so that a token that is not in the article has a gradient of zero and not NaN
+_FIRST_GATE = 2.0  # mostly writing, which keeps a pretrained decoder as good as it was
+_FIRST_FOLLOWING = 1.0
+_PROBE = "The mayor of Lisbon spoke."
+
+
+class _Source(NamedTuple):
+    keys: Tensor
+    """(examples, positions, width)"""
+    ids: Tensor
+    mask: Tensor
+
+
+class _State(NamedTuple):
+    inner: Any
+    source: _Source
+    examples: Tensor
+    """(rows,), which example each row is of."""
+    matched: Tensor
+    """(rows, positions), how many of the caption's last tokens stand just before each position."""
+
+
+@Decoder.register("copy")
+class CopyingDecoder(Decoder):
+    """A pointer attends over the article. It favours the token after those that were just written, so a
+    name that has been begun comes out whole.
+
+    Args:
+        decoder: The one that writes. Its token ids must be the article encoder's.
+        source: The context to copy from.
+        pointer_width: Of the pointer's queries and keys.
+    """
+
+    LONGEST_MATCH = 3
+
+    def __init__(
+        self,
+        context_widths: Mapping[str, int],
+        decoder: Lazy[Decoder],
+        source: str = "article",
+        pointer_width: PositiveInt = 128,
+    ) -> None:
+        super().__init__()
+        if source not in context_widths:
+            raise ConfigurationError(
+                f"source: no context is called '{source}'. {suggest(source, context_widths)}"
+            )
+        self.decoder, self.source = decoder.construct(context_widths=context_widths), source
+        self.tokenizer, self.vocab_size = self.decoder.tokenizer, self.decoder.vocab_size
+        self.width, self.max_tokens = self.decoder.width, self.decoder.max_tokens
+        self.query, self.key = (
+            nn.Sequential(nn.LayerNorm(width, elementwise_affine=False), nn.Linear(width, pointer_width))
+            for width in (self.width, context_widths[source])
+        )
+        # From the hidden state: the gate, and how much a match of each length counts.
+        self.controls = nn.Linear(self.width, 1 + self.LONGEST_MATCH)
+        nn.init.zeros_(self.controls.weight)
+        self.controls.bias.data = torch.tensor([_FIRST_GATE] + [_FIRST_FOLLOWING] * self.LONGEST_MATCH)
+
+    def check_source(self, tokenizer: Tokenizer | None) -> None:
+        """Raises if the source's tokeniser, where it is known, gives ids that mean other tokens here."""
+        if tokenizer and self.tokenizer.decode(tokenizer.split(_PROBE).ids) != tokenizer.decode(
+            tokenizer.split(_PROBE).ids
+        ):
+            raise ConfigurationError(
+                f"model.decoder: the encoder of '{self.source}' has other token ids than the decoder, so "
+                "its tokens cannot be copied. Name one model or tokeniser in both."
+            )
+
+    def load_pretrained(self) -> None:
+        self.decoder.load_pretrained()
+
+    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        written, hidden = self.decoder(ids, contexts)
+        source = self._source(contexts)
+        matches = [torch.zeros_like(source.ids)]
+        for column in ids[:, :-1].T:
+            matches.append(self._extend(matches[-1], column, source.ids))
+        gate, pointer = self._point(hidden, source, torch.stack(matches[1:], dim=1))
+        copied = pointer.masked_fill(source.ids[:, None] != ids[:, 1:, None], _IMPOSSIBLE).logsumexp(dim=-1)
+        return Prediction(torch.logaddexp(gate + written, copied), hidden)
+
+    def start(self, contexts: Mapping[str, Context]) -> _State:
+        source = self._source(contexts)
+        examples = torch.arange(len(source.ids), device=source.ids.device)
+        return _State(self.decoder.start(contexts), source, examples, torch.zeros_like(source.ids))
+
+    def step(self, ids: Tensor, state: _State) -> tuple[Prediction, _State]:
+        (written, hidden), inner = self.decoder.step(ids, state.inner)
+        source = _Source(*(each[state.examples] for each in state.source))
+        matched = self._extend(state.matched, ids, source.ids)
+        gate, pointer = self._point(hidden[:, None], source, matched[:, None])
+        # Only the article's tokens have two terms, so the rest stay as logarithms.
+        mixed = gate + written
+        copied = (
+            torch.zeros_like(mixed).scatter_add_(1, source.ids, pointer[:, 0].exp()).gather(1, source.ids)
+        )
+        mixed.scatter_(1, source.ids, torch.logaddexp(mixed.gather(1, source.ids), copied.log()))
+        return Prediction(mixed, hidden), state._replace(inner=inner, matched=matched)
+
+    def reorder(self, state: _State, rows: Tensor) -> _State:
+        inner = self.decoder.reorder(state.inner, rows)
+        return _State(inner, state.source, state.examples[rows], state.matched[rows])
+
+    def _source(self, contexts: Mapping[str, Context]) -> _Source:
+        context = contexts[self.source]
+        if context.token_ids is None:
+            raise ConfigurationError(
+                f"model.decoder.source: the context '{self.source}' has no tokens to copy. Use an encoder "
+                "such as roberta or seq2seq for it."
+            )
+        return _Source(self.key(context.vectors), context.token_ids, context.mask)
+
+    def _extend(self, matched: Tensor, ids: Tensor, source_ids: Tensor) -> Tensor:
+        """`matched` (rows, positions) after one more token, `ids` (rows,)."""
+        longer = (matched + 1).clamp(max=self.LONGEST_MATCH) * (source_ids == ids[:, None])
+        return nn.functional.pad(longer[:, :-1], (1, 0))
+
+    def _point(self, hidden: Tensor, source: _Source, matched: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-probabilities of writing (rows, length), and of copying (rows, length, positions)."""
+        controls = self.controls(nn.functional.layer_norm(hidden, (self.width,))).float()
+        gate, bonuses = controls[..., 0], nn.functional.pad(controls[..., 1:].cumsum(dim=-1), (1, 0))
+        scores = (self.query(hidden) @ source.keys.mT).float() / math.sqrt(source.keys.size(-1))
+        scores = (scores + bonuses.gather(-1, matched)).masked_fill(~source.mask[:, None], _IMPOSSIBLE)
+        logsigmoid = nn.functional.logsigmoid
+        return logsigmoid(gate), logsigmoid(-gate)[..., None] + scores.log_softmax(dim=-1)

@@ -1,0 +1,130 @@
+"""A pretrained sequence-to-sequence model's decoder, which attends over all contexts side by side."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError, suggest
+from tell.config.scalars import Fraction, PositiveInt
+from tell.data import Context
+from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.projection import ContextProjection
+from tell.encoders.seq2seq_half import Seq2SeqHalf, Tuning
+from tell.encoders.shared_attention import SharedRows
+from tell.text.tokenizer import PretrainedTokenizer
+
+
+class _State(NamedTuple):
+    memory: Tensor
+    """(examples, positions, width)"""
+    rows: SharedRows
+    cache: Any
+
+
+@Decoder.register("seq2seq")
+class Seq2SeqDecoder(Decoder):
+    """
+    Args:
+        name: A model like BART or T5 on the Hugging Face hub, or a folder.
+        text: The context from this model's own encoder, which is read as it is. The others are projected.
+        pool: For a context, by name, how many vectors its positions are averaged into.
+        context_dropout: On the projected contexts' features.
+    """
+
+    def __init__(
+        self,
+        context_widths: Mapping[str, int],
+        tuning: Tuning,
+        name: str = "facebook/bart-base",
+        text: str | None = "article",
+        pool: Mapping[str, PositiveInt] | None = None,
+        context_dropout: Fraction = 0.2,
+    ) -> None:
+        super().__init__()
+        self.pretrained = Seq2SeqHalf(name, tuning, is_encoder=False)
+        config = self.pretrained.config
+        self.width, self.vocab_size = config.hidden_size, config.vocab_size
+        self.max_tokens = min(self.max_tokens, getattr(config, "max_position_embeddings", 10**6) - 1)
+        # With a space first, a caption's first name has the ids that it has in the article.
+        self.tokenizer = PretrainedTokenizer(name, leading_space=True)
+        if text is not None and text not in context_widths:
+            raise ConfigurationError(f"text: no context is called '{text}'. {suggest(text, context_widths)}")
+        if text is not None and context_widths[text] != self.width:
+            raise ConfigurationError(
+                f"text: '{text}' is {context_widths[text]} wide, and {name} reads {self.width}. "
+                "Name the same model in that encoder, or set text to null to project it."
+            )
+        self.projections = nn.ModuleDict(
+            {
+                context: ContextProjection(width, self.width, (pool or {}).get(context), context_dropout)
+                for context, width in context_widths.items()
+                if context != text
+            }
+        )
+
+    def load_pretrained(self) -> None:
+        self.pretrained.load()
+
+    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        memory, mask = self._join(contexts)
+        inputs = self._with_opening(ids[:, :-1])
+        logits, hidden = self._read(inputs, memory, attention_mask=mask, use_cache=False)
+        skipped = inputs.size(1) - (ids.size(1) - 1)
+        targets = nn.functional.pad(ids[:, 1:], (skipped, 0))
+        losses = nn.functional.cross_entropy(
+            logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
+        )
+        return Prediction(-losses.view_as(targets)[:, skipped:], hidden[:, skipped:])
+
+    def start(self, contexts: Mapping[str, Context]) -> _State:
+        memory, mask = self._join(contexts)
+        examples = torch.arange(len(mask), device=mask.device)
+        return _State(memory, SharedRows.of(mask[:, None, None], examples), None)
+
+    def step(self, ids: Tensor, state: _State) -> tuple[Prediction, _State]:
+        from transformers import DynamicCache, EncoderDecoderCache
+
+        inputs, cache = ids[:, None], state.cache
+        if cache is None:
+            inputs, cache = self._with_opening(inputs), EncoderDecoderCache(DynamicCache(), DynamicCache())
+        logits, hidden = self._read(
+            inputs,
+            state.memory,
+            attention_mask=state.rows.mask,
+            shared_rows=state.rows,
+            cache=cache,
+            use_cache=True,
+        )
+        return Prediction(logits[:, -1].float().log_softmax(dim=-1), hidden[:, -1]), state._replace(
+            cache=cache
+        )
+
+    def reorder(self, state: _State, rows: Tensor) -> _State:
+        if state.cache is not None:
+            state.cache.self_attention_cache.reorder_cache(rows)
+        return state._replace(rows=SharedRows.of(state.rows.mask, state.rows.examples[rows]))
+
+    def _join(self, contexts: Mapping[str, Context]) -> tuple[Tensor, Tensor]:
+        parts = [
+            self.projections[name](each) if name in self.projections else each
+            for name, each in contexts.items()
+        ]
+        return torch.cat([each.vectors for each in parts], dim=1), torch.cat(
+            [each.mask for each in parts], dim=1
+        )
+
+    def _with_opening(self, ids: Tensor) -> Tensor:
+        """BART was trained with one more token before the start marker."""
+        opening = getattr(self.pretrained.config, "decoder_start_token_id", None)
+        if opening in (None, self.tokenizer.vocabulary.start_id):
+            return ids
+        return nn.functional.pad(ids, (1, 0), value=opening)
+
+    def _read(self, ids: Tensor, memory: Tensor, **options: Any) -> tuple[Tensor, Tensor]:
+        """Logits (rows, length, vocabulary), and hidden states (rows, length, width)."""
+        output = self.pretrained.network(
+            decoder_input_ids=ids, encoder_outputs=(memory,), output_hidden_states=True, **options
+        )
+        return output.logits, output.decoder_hidden_states[-1]

@@ -1,0 +1,62 @@
+"""Scores sentences against a photo, with a model that embeds both in one space."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import nn
+
+from tell.common.errors import ConfigurationError
+from tell.common.hub import from_pretrained, pretrained_network
+from tell.data.article import Photo
+from tell.data.images import load_image
+from tell.data.similarity import Similarity
+from tell.data.vector_cache import cached_vectors
+from tell.encoders.frozen import FrozenNetwork
+
+
+@Similarity.register("image_text")
+class ImageTextSimilarity(Similarity, FrozenNetwork):
+    """The logits of a SigLIP or CLIP from the Hugging Face hub, or a folder. Embeddings are cached."""
+
+    def __init__(
+        self, name: str = "google/siglip-base-patch16-224", device: Literal["auto", "cpu"] = "auto"
+    ) -> None:
+        self.name = name
+        if device == "auto" and torch.cuda.is_available():
+            self.move_to(torch.device("cuda"))
+
+    def load(self) -> nn.Module:
+        network = pretrained_network("AutoModel", self.name)
+        if not all(
+            hasattr(network, each) for each in ("get_text_features", "get_image_features", "logit_scale")
+        ):
+            raise ConfigurationError(
+                f"'{self.name}' does not embed both images and text. Name a SigLIP or a CLIP."
+            )
+        self._processor = from_pretrained("AutoProcessor", self.name)
+        return network
+
+    def scores(self, photo: Photo, texts: Sequence[str]) -> list[float]:
+        if photo.path is None or not texts:
+            return [0.0] * len(texts)
+        path, label, network = photo.path, self.weights_digest(), self.network
+
+        def embed_photo(_: list[int]) -> np.ndarray:
+            return self._embed("get_image_features", images=[load_image(path)])
+
+        def embed_texts(indices: list[int]) -> np.ndarray:
+            # SigLIP reads its last position, and was trained with full padding.
+            settings = {"padding": "max_length", "truncation": True}
+            return self._embed("get_text_features", text=[texts[index] for index in indices], **settings)
+
+        image = cached_vectors(f"image {label}", [path.read_bytes()], embed_photo)[0]
+        vectors = cached_vectors(f"text {label}", [text.encode() for text in texts], embed_texts)
+        return (vectors @ image * torch.exp(network.get_parameter("logit_scale")).item()).tolist()
+
+    def _embed(self, method: str, **inputs: Any) -> np.ndarray:
+        tensors = self._processor(**inputs, return_tensors="pt").to(self.device)
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            vectors = getattr(self.network, method)(**tensors).pooler_output
+        return nn.functional.normalize(vectors, dim=-1).cpu().numpy()

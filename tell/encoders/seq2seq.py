@@ -1,0 +1,53 @@
+"""The article's context from a pretrained sequence-to-sequence model's own encoder, which can be trained."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import torch
+
+from tell.common.errors import ConfigurationError
+from tell.config.scalars import Range
+from tell.data import Context, Example
+from tell.encoders.encoder import Encoder
+from tell.encoders.seq2seq_half import Seq2SeqHalf, Tuning
+from tell.text.tokenizer import PretrainedTokenizer
+
+
+@Encoder.register("seq2seq")
+class Seq2SeqEncoder(Encoder):
+    """
+    Args:
+        name: A model like BART or T5 on the Hugging Face hub, or a folder.
+        max_tokens: How much of the window is read, with the start and end markers.
+    """
+
+    def __init__(
+        self,
+        tuning: Tuning,
+        name: str = "facebook/bart-base",
+        max_tokens: Annotated[int, Range(lambda tokens: tokens >= 3, "3 or more")] = 512,
+    ) -> None:
+        super().__init__()
+        self.pretrained = Seq2SeqHalf(name, tuning, is_encoder=True)
+        positions = getattr(self.pretrained.config, "max_position_embeddings", max_tokens)
+        if max_tokens > positions:
+            raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
+        self.width, self.max_tokens = self.pretrained.config.hidden_size, max_tokens
+        self.tokenizer = PretrainedTokenizer(name)
+
+    def load_pretrained(self) -> None:
+        self.pretrained.load()
+
+    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
+        vocabulary, rows = self.tokenizer.vocabulary, []
+        first = int(vocabulary.start_id == vocabulary.pad_id)  # T5 starts only its decoder, and with padding
+        for example in examples:
+            ids, spans = (
+                torch.tensor(each[first:])
+                for each in self.tokenizer.encode(example.passage.text, self.max_tokens)
+            )
+            rows.append({"vectors": ids, "token_ids": ids, "spans": spans})
+        tokens = Context.collate(rows, next(self.parameters()).device)
+        output = self.pretrained.network(input_ids=tokens.token_ids, attention_mask=tokens.mask)
+        return replace(tokens, vectors=output.last_hidden_state)

@@ -1,0 +1,55 @@
+"""An attention for transformers' models in which a search's rows share their example's keys and values.
+
+transformers itself copies those for each beam, and again at each token.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+
+class SharedRows(NamedTuple):
+    mask: Tensor
+    """(examples, 1, 1, positions). An attention that is given this very tensor is over the contexts."""
+    examples: Tensor
+    """(rows,), which example each row is of."""
+    slots: Tensor
+    """(rows,), each row's number among its example's."""
+
+    @classmethod
+    def of(cls, mask: Tensor, examples: Tensor) -> "SharedRows":
+        counts = nn.functional.one_hot(examples, len(mask)).cumsum(dim=0)
+        return cls(mask, examples, counts.gather(1, examples[:, None])[:, 0] - 1)
+
+
+@cache
+def shared_attention() -> str:
+    """Registers it, and returns its name."""
+    from transformers import AttentionInterface, AttentionMaskInterface
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+    from transformers.masking_utils import sdpa_mask
+
+    def attend(
+        module: nn.Module,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        attention_mask: Tensor | None,
+        shared_rows: SharedRows | None = None,
+        **options: Any,
+    ) -> tuple[Tensor, None]:
+        """`query` is (rows, heads, length, head width), and the result (rows, length, heads, head width)."""
+        if shared_rows is None or attention_mask is not shared_rows.mask:
+            return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        _, examples, slots = shared_rows
+        grouped = query.new_zeros(len(key), int(slots.max()) + 1, *query.shape[1:])
+        grouped[examples, slots] = query
+        options.pop("position_bias", None)  # T5's is zero over a context
+        queries = grouped.transpose(1, 2).flatten(2, 3)
+        output, _ = sdpa_attention_forward(module, queries, key, value, attention_mask, **options)
+        return output.unflatten(1, (grouped.size(1), query.size(2)))[examples, slots], None
+
+    AttentionInterface.register("tell_shared", attend)
+    AttentionMaskInterface.register("tell_shared", sdpa_mask)
+    return "tell_shared"

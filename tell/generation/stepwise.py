@@ -1,0 +1,118 @@
+"""The loop that beam search and sampling share: extend every draft by a token that the rules allow."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import torch
+
+from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveInt
+from tell.data import Context, Example
+from tell.data.grounding import Grounds
+from tell.decoders import Decoder
+from tell.generation.name_rule import NameRule
+from tell.generation.search import Hypothesis, Search
+
+
+class Draft(NamedTuple):
+    ids: list[int]
+    log_probs: list[float]
+    number: int
+    """Tells an example's drafts apart, for a search that needs to."""
+
+
+class Option(NamedTuple):
+    """A draft, and a token that could come next."""
+
+    draft: Draft
+    row: int
+    """The draft's, in the decoder's state."""
+    token: int
+    log_prob: float
+
+
+class StepwiseSearch(Search):
+    """
+    Args:
+        min_tokens: The end marker cannot come before this many others.
+        length_penalty: Captions are ranked by log-probability over their length to this power.
+        no_repeat_ngram: No run of this many tokens comes twice. 0 allows any.
+        grounded: Writes only the names and numbers that the article has.
+    """
+
+    def __init__(
+        self,
+        max_tokens: PositiveInt = 100,
+        min_tokens: NonNegativeInt = 0,
+        length_penalty: NonNegativeFloat = 1.0,
+        no_repeat_ngram: NonNegativeInt = 0,
+        grounded: bool = False,
+    ) -> None:
+        self.max_tokens, self.min_tokens, self.length_penalty = max_tokens, min_tokens, length_penalty
+        self.no_repeat_ngram, self.grounded = no_repeat_ngram, grounded
+
+    options_per_draft: int
+    n_best: int | None = None
+
+    def choose(
+        self, options: list[list[Option]], finished: int, step: int, allows: Callable[[Option], bool]
+    ) -> Iterator[Option]:
+        """The next drafts of one example, from each present draft's options, which come likeliest first."""
+        raise NotImplementedError
+
+    def search(
+        self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
+    ) -> list[list[Hypothesis]]:
+        vocabulary, mask = decoder.tokenizer.vocabulary, next(iter(contexts.values())).mask
+        rules = [
+            self._rules(decoder, examples[index] if self.grounded else None) for index in range(len(mask))
+        ]
+        drafts = [[Draft([], [], 0)] for _ in mask]
+        finished: list[list[Hypothesis]] = [[] for _ in mask]
+        ids, state = (
+            torch.full((len(mask),), vocabulary.start_id, device=mask.device),
+            decoder.start(contexts),
+        )
+        limit = min(self.max_tokens, decoder.max_tokens - 1)
+        for step in range(limit):
+            prediction, state = decoder.step(ids, state)
+            top = prediction.log_probs.topk(min(self.options_per_draft, prediction.log_probs.size(1)))
+            tokens, log_probs, rows, going = top.indices.tolist(), top.values.tolist(), count(), []
+            for own, done, allows in zip(drafts, finished, rules, strict=True):
+                options = [
+                    [Option(draft, row, *each) for each in zip(tokens[row], log_probs[row], strict=True)]
+                    for draft, row in zip(own, rows, strict=False)
+                ]
+                chosen = list(self.choose(options, len(done), step, allows)) if own else []
+                own.clear()
+                # A caption that breaks a rule is better than none.
+                for draft, row, token, log_prob in chosen if chosen or done else options[0][:1]:
+                    longer = Draft([*draft.ids, token], [*draft.log_probs, log_prob], draft.number)
+                    if token == vocabulary.end_id or step + 1 == limit:
+                        done.append(Hypothesis(longer.ids, longer.log_probs))
+                    else:
+                        own.append(longer)
+                        going.append((row, token))
+            if not going:
+                break
+            kept, ids = torch.tensor(going, device=mask.device).T
+            state = decoder.reorder(state, kept)
+        return [sorted(done, key=self._merit, reverse=True)[: self.n_best] for done in finished]
+
+    def _merit(self, hypothesis: Hypothesis) -> float:
+        return sum(hypothesis.log_probs) / len(hypothesis.ids) ** self.length_penalty
+
+    def _rules(self, decoder: Decoder, example: Example | None) -> Callable[[Option], bool]:
+        tokenizer, size = decoder.tokenizer, self.no_repeat_ngram
+        end_id = tokenizer.vocabulary.end_id
+        names = NameRule(Grounds(example.article), tokenizer) if example else None
+
+        def allows(option: Option) -> bool:
+            ids = [*option.draft.ids, option.token]
+            if option.token == end_id and len(ids) <= self.min_tokens:
+                return False
+            if size and any(ids[first : first + size] == ids[-size:] for first in range(len(ids) - size)):
+                return False
+            return names is None or names.allows(ids)
+
+        return allows
