@@ -10,7 +10,7 @@ from hypothesis import settings
 from tell.commands import main
 from tell.evaluation import meteor
 from tell.training.workflow import train
-from tests.support import tiny_config
+from tests.support import BART, T5, tiny_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -81,6 +81,31 @@ def finished_run(tmp_path_factory, cache):
     folder = tmp_path_factory.mktemp("runs") / "tiny"
     train(tiny_config(), folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def generators(tmp_path_factory):
+    """The folders of a tiny BART and a tiny T5, with random weights and the real tokenisers."""
+    import torch
+    from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+
+    bart = {
+        "encoder_layers": 2,
+        "decoder_layers": 2,
+        "encoder_ffn_dim": 16,
+        "decoder_ffn_dim": 16,
+        "init_std": 0.3,
+    }
+    bart |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    t5 = {"num_layers": 2, "num_decoder_layers": 2, "num_heads": 2, "d_kv": 8, "d_ff": 16}
+    folders = {}
+    for kind, name, sizes in (("bart", BART, bart), ("t5", T5, t5)):
+        folders[kind] = str(tmp_path_factory.mktemp(kind))
+        torch.manual_seed(0)
+        config = AutoConfig.from_pretrained(name, d_model=16, **sizes)
+        AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folders[kind])
+        AutoTokenizer.from_pretrained(name).save_pretrained(folders[kind])
+    return folders
 
 
 @pytest.fixture

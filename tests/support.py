@@ -17,6 +17,7 @@ SAMPLE = ROOT / "expt/sample/config.yaml"
 OUTSIDE = Path(os.environ.get("TELL_TEST_DATA", ROOT.parent / "shared")).absolute()
 RESNET = {"type": "timm", "name": "resnet18.a1_in1k"}
 ROBERTA = "distilbert/distilroberta-base"
+BART, T5 = "facebook/bart-base", "google-t5/t5-small"
 
 
 def outside_cases(pattern, keep=lambda path: True):
@@ -60,3 +61,21 @@ def write_corpus(folder, records):
     lines = [each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in records]
     (folder / "articles.jsonl").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return folder
+
+
+def generator_model(name, tuning=None, copy=False, image=False):
+    """The `model` section for a pretrained generator."""
+    part = {"type": "seq2seq", "name": name, "tuning": tuning or {}}
+    return {
+        "encoders": {"article": part} | ({"image": {"type": "patches", "backbone": RESNET}} if image else {}),
+        "decoder": {"type": "copy", "decoder": part, "pointer_width": 8} if copy else part,
+    }
+
+
+def text_example(*body, title=None, date=None, window=None):
+    """None in `body` is a photo, and the example is of the first. Without one, it comes last."""
+    items = [
+        Photo() if text is None else Paragraph(text) for text in (body if None in body else (*body, None))
+    ]
+    article = Article(items, title, date=date)
+    return Example(article, article.photos()[0][0], None, window or LeadWindow())

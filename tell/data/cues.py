@@ -59,6 +59,12 @@ def sentences_with_cues(article: Article, position: int) -> list[tuple[Sentence,
     found += reversed(list(_place_cues(before, "before", position, photos)))
     found += _place_cues(after, "after" if before else "under a lead photo", position, photos)
 
+    # A sentence that stands twice, as a pull quote does, counts at its nearer place and is no echo of itself.
+    nearest = {
+        each.text: each for each, _ in sorted(found, key=lambda pair: pair[1].get("closeness", math.inf))
+    }
+    found = [(sentence, cues) for sentence, cues in found if nearest[sentence.text] is sentence]
+
     nearby: Counter[str] = Counter()
     for sentence, cues in found:
         nearby.update(dict.fromkeys(sentence.words, cues.get("closeness", 0.0)))

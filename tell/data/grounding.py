@@ -9,7 +9,7 @@ from tell.text.words import WORD, fold
 
 _TERM = re.compile(rf"{WORD.pattern}|[,;:()]")  # other marks vary too much between spellings of a name
 _CONNECTORS = ("of", "the", "and", "for")  # which only headlines capitalise
-_AROUND_A_NAME = re.compile(r"^\W*(?:(?:[Tt]he|[Aa]n?)\s+(?=\S))?|(?:['’]s)?\W*$")
+_AROUND_A_NAME = re.compile(r"^\W*(?:(?:[Tt]he|[Aa]n?)\s+(?=\S))?|(?:['’]s)?[^\w\u0300-\u036f]*$")
 
 
 class Place(NamedTuple):

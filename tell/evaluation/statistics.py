@@ -61,7 +61,7 @@ class Statistics:
         return "|".join(f"{name}:{value}" for name, value in self.signature_fields().items())
 
     def scores(self) -> dict[str, Any]:
-        """Keys and scales are the original script's. Unsupported names join them where lines trace their names."""
+        """Keys and scales are the original script's. Unsupported names are added where lines have them."""
         values = self.values()
         scores: dict[str, Any] = {key: number_or_none(values.get(key)) for key in KEYS}
         scores |= {key: number_or_none(values[key]) for key in UNSUPPORTED_KEYS if key in values}

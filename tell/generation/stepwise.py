@@ -1,5 +1,6 @@
 """The loop that beam search and sampling share: extend every draft by a token that the rules allow."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -109,6 +110,8 @@ class StepwiseSearch(Search):
 
         def allows(option: Option) -> bool:
             ids = [*option.draft.ids, option.token]
+            if option.log_prob == -math.inf:
+                return False
             if option.token == end_id and len(ids) <= self.min_tokens:
                 return False
             if size and any(ids[first : first + size] == ids[-size:] for first in range(len(ids) - size)):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.common import TellError
-from tell.text.sentences import split_sentences
+from tell.text.sentences import sentence_spans
 from tell.text.tagger import Tagger
 from tell.text.tokenizer import PretrainedTokenizer
 
@@ -33,7 +33,11 @@ def test_a_folder_without_a_vocabulary_is_no_tokeniser(tmp_path):
 
 
 def test_sentences_do_not_end_at_titles():
-    assert split_sentences("Mr. Novak left. He came back! ") == ["Mr. Novak left.", "He came back!"]
+    text = " Mr. Novak said, “Go.” He came back! "
+    assert [text[start:end] for start, end in sentence_spans(text)] == [
+        "Mr. Novak said, “Go.”",
+        "He came back!",
+    ]
 
 
 def test_a_missing_spacy_model_says_how_to_get_it():
