@@ -50,6 +50,8 @@ def sentences_with_cues(article: Article, position: int) -> list[tuple[Sentence,
     """The title and every sentence, in page order, for the photo at `position`."""
     texts = tuple(item.text if isinstance(item, Paragraph) else None for item in article.body)
     sentences = _read(article.title or "", texts)
+    if len(texts) - texts.count(None) == 1:  # text in one piece, as in GoodNews, says nothing of places
+        position = TITLE
     before = [each for each in sentences if TITLE < each.position < position][::-1]
     after = [each for each in sentences if each.position > position]
     photos = [place for place, _ in article.photos()]
