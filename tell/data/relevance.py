@@ -1,26 +1,44 @@
 """Ranks an article's sentences for a photo, by their cues and, if there is a scorer, by the photo itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from statistics import fmean
+from typing import TypeVar
 
 from tell.config import Configurable
 from tell.config.scalars import NonNegativeFloat, PositiveInt
-from tell.data.article import Article
+from tell.data.article import Article, Photo
 from tell.data.cues import Sentence, sentences_with_cues, weigh
 from tell.data.similarity import Similarity
+
+T = TypeVar("T")
 
 
 class PhotoMatch(Configurable):
     """
     Args:
-        shortlist: How many sentences, the best by their cues, are compared with the photo.
-        weight: Of one unit of similarity, where the cues' unit is a nat.
+        shortlist: How many texts, the best so far, are compared with the photo.
+        weight: What one unit of similarity adds to a text's merit, which is a logarithm.
     """
 
     def __init__(
         self, similarity: Similarity, shortlist: PositiveInt = 8, weight: NonNegativeFloat = 0.2
     ) -> None:
         self.similarity, self.shortlist, self.weight = similarity, shortlist, weight
+
+    def rerank(
+        self, ranked: list[tuple[float, T]], photo: Photo, text_of: Callable[[T], str]
+    ) -> list[tuple[float, T]]:
+        """Takes and gives items with their merits, the best first."""
+        shortlist, rest = ranked[: self.shortlist], ranked[self.shortlist :]
+        if len(shortlist) < 2:
+            return ranked
+        scores = self.similarity.scores(photo, [text_of(item) for _, item in shortlist])
+        mean = fmean(scores)
+        moved = [
+            (merit + self.weight * (score - mean), item)
+            for (merit, item), score in zip(shortlist, scores, strict=True)
+        ]
+        return sorted(moved + rest, key=lambda each: -each[0])
 
 
 def rank_sentences(
@@ -29,15 +47,4 @@ def rank_sentences(
     """The best first, each with the logarithm of its unnormalised chance."""
     ranked = [(weigh(cues, weights), sentence) for sentence, cues in sentences_with_cues(article, position)]
     ranked.sort(key=lambda each: -each[0])
-    if match and ranked:
-        shortlist = ranked[: match.shortlist]
-        scores = match.similarity.scores(
-            dict(article.photos())[position], [each.text for _, each in shortlist]
-        )
-        mean = fmean(scores)
-        ranked[: match.shortlist] = [
-            (merit + match.weight * (score - mean), sentence)
-            for (merit, sentence), score in zip(shortlist, scores, strict=True)
-        ]
-        ranked.sort(key=lambda each: -each[0])
-    return ranked
+    return match.rerank(ranked, dict(article.photos())[position], lambda each: each.text) if match else ranked

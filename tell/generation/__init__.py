@@ -1,6 +1,6 @@
 """Searches choose a caption's tokens. Importing this registers the built-in ones."""
 
-from tell.generation import beam, greedy, sampling  # noqa: F401
+from tell.generation import beam, consensus, greedy, sampling  # noqa: F401
 from tell.generation.search import Hypothesis, Search
 
 __all__ = ["Hypothesis", "Search"]

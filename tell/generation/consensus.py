@@ -1,13 +1,27 @@
 """Minimum Bayes risk: of the captions that a search finds, the one that the others agree with most."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
-from tell.config.scalars import PositiveFloat, PositiveInt
+from tell.config.scalars import NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Context, Example
+from tell.data.cue_weights import FOR_A_WINDOW
+from tell.data.relevance import PhotoMatch, rank_sentences
 from tell.decoders import Decoder
 from tell.generation.search import Hypothesis, Search
+from tell.text.words import WORD, fold, weight
 
 _ORDERS = (1, 2, 3, 4)
+_LEAST = 1e-9
+
+
+class _Profile(NamedTuple):
+    grams: list[dict[tuple[str, ...], float]]
+    """For each order, the n-grams' weights, as a unit vector."""
+    length: int
 
 
 @Search.register("consensus")
@@ -16,20 +30,81 @@ class ConsensusSearch(Search):
 
     Args:
         pool: Its captions are the candidates, and they vote.
-        length_tolerance: In words. Agreement falls as a bell curve of this width in the difference of lengths.
+        sentences: How many of the article's, the likeliest to be drawn on, vote too. Together they have half.
+        length_factor: The length aimed at, over the pool's. Sampling at a low temperature runs short.
+        length_tolerance: In words, the width of the bell curve around that length.
+        match: Compares the best candidates with the photo.
         n_best: How many captions to give.
     """
 
-    def __init__(self, pool: Search, length_tolerance: PositiveFloat = 6.0, n_best: PositiveInt = 1) -> None:
-        self.pool, self.length_tolerance, self.n_best = pool, length_tolerance, n_best
+    def __init__(
+        self,
+        pool: Search,
+        sentences: NonNegativeInt = 3,
+        length_factor: PositiveFloat = 1.0,
+        length_tolerance: PositiveFloat = 8.0,
+        match: PhotoMatch | None = None,
+        n_best: PositiveInt = 1,
+    ) -> None:
+        self.pool, self.sentences, self.match, self.n_best = pool, sentences, match, n_best
+        self.length_factor, self.length_tolerance = length_factor, length_tolerance
 
     def search(
         self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
     ) -> list[list[Hypothesis]]:
-        return [
-            self.rank(found, decoder)[: self.n_best]
-            for found in self.pool.search(decoder, contexts, examples)
-        ]
+        results, end_id = [], decoder.tokenizer.vocabulary.end_id
+        for found, example in zip(self.pool.search(decoder, contexts, examples), examples, strict=True):
+            texts = [decoder.tokenizer.decode(each.ids) for each in found]
+            # One that was cut at max_tokens votes, but is not chosen over a whole one.
+            whole = {text: each for text, each in zip(texts, found, strict=True) if each.ids[-1] == end_id}
+            candidates = whole or dict(zip(texts, found, strict=True))
+            results.append(
+                [candidates[text] for text in self.rank(list(candidates), texts, example)[: self.n_best]]
+            )
+        return results
 
-    def rank(self, found: list[Hypothesis], decoder: Decoder) -> list[Hypothesis]:
-        raise NotImplementedError
+    def rank(self, candidates: Sequence[str], votes: Sequence[str], example: Example) -> list[str]:
+        """The best first. Each candidate is one of the votes."""
+        profiles = {text: _profile(text) for text in votes}
+        ranked = (
+            rank_sentences(example.article, example.position, FOR_A_WINDOW, None) if self.sentences else []
+        )
+        sentences = [_profile(sentence.text) for _, sentence in ranked[: self.sentences]]
+        merits = []
+        for text in candidates:
+            others = list(votes)
+            others.remove(text)
+            merits.append(
+                (self._merit(profiles[text], [profiles[each] for each in others or votes], sentences), text)
+            )
+        merits.sort(key=lambda each: -each[0])
+        if self.match:
+            merits = self.match.rerank(merits, example.photo, str)
+        return [text for _, text in merits]
+
+    def _merit(self, own: _Profile, others: Sequence[_Profile], sentences: Sequence[_Profile]) -> float:
+        agreement = sum(
+            fmean(_agreement(own, each) for each in group) for group in (others, sentences) if group
+        )
+        gaps = ((own.length - self.length_factor * each.length) / self.length_tolerance for each in others)
+        return math.log(agreement + _LEAST) + math.log(
+            fmean(math.exp(-(gap**2) / 2) for gap in gaps) + _LEAST
+        )
+
+
+def _profile(text: str) -> _Profile:
+    words, grams = [fold(word) for word in WORD.findall(text)], []
+    for order in _ORDERS:
+        counts = Counter(zip(*(words[first:] for first in range(order)), strict=False))
+        weights = {gram: max(map(weight, gram)) for gram in counts}  # so that repeating earns nothing
+        norm = math.hypot(*(count * weights[gram] for gram, count in counts.items()))
+        grams.append({gram: each / norm for gram, each in weights.items()})
+    return _Profile(grams, len(text.split()))
+
+
+def _agreement(one: _Profile, other: _Profile) -> float:
+    """The root of the mean cosine, so that many partial agreements beat one near copy."""
+    pairs = zip(one.grams, other.grams, strict=True)
+    return math.sqrt(
+        fmean(sum(value * theirs.get(gram, 0.0) for gram, value in ours.items()) for ours, theirs in pairs)
+    )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import count
 from typing import NamedTuple
 
 import torch
@@ -18,7 +17,9 @@ from tell.generation.search import Hypothesis, Search
 class Draft(NamedTuple):
     ids: list[int]
     log_probs: list[float]
-    number: int
+    row: int
+    """In the decoder's state."""
+    number: int = 0
     """Tells an example's drafts apart, for a search that needs to."""
 
 
@@ -26,8 +27,6 @@ class Option(NamedTuple):
     """A draft, and a token that could come next."""
 
     draft: Draft
-    row: int
-    """The draft's, in the decoder's state."""
     token: int
     log_prob: float
 
@@ -65,38 +64,35 @@ class StepwiseSearch(Search):
         self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
     ) -> list[list[Hypothesis]]:
         vocabulary, mask = decoder.tokenizer.vocabulary, next(iter(contexts.values())).mask
-        rules = [
-            self._rules(decoder, examples[index] if self.grounded else None) for index in range(len(mask))
-        ]
-        drafts = [[Draft([], [], 0)] for _ in mask]
+        rules = [self._rules(decoder, examples[row] if self.grounded else None) for row in range(len(mask))]
+        drafts = [[Draft([], [], row)] for row in range(len(mask))]
         finished: list[list[Hypothesis]] = [[] for _ in mask]
-        ids, state = (
-            torch.full((len(mask),), vocabulary.start_id, device=mask.device),
-            decoder.start(contexts),
-        )
-        limit = min(self.max_tokens, decoder.max_tokens - 1)
+        ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
+        state, limit = decoder.start(contexts), min(self.max_tokens, decoder.max_tokens - 1)
         for step in range(limit):
             prediction, state = decoder.step(ids, state)
             top = prediction.log_probs.topk(min(self.options_per_draft, prediction.log_probs.size(1)))
-            tokens, log_probs, rows, going = top.indices.tolist(), top.values.tolist(), count(), []
+            likeliest = [
+                list(zip(*row, strict=True))
+                for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
+            ]
+            rows: dict[tuple[int, int], int] = {}  # drafts with the same tokens share a row
             for own, done, allows in zip(drafts, finished, rules, strict=True):
-                options = [
-                    [Option(draft, row, *each) for each in zip(tokens[row], log_probs[row], strict=True)]
-                    for draft, row in zip(own, rows, strict=False)
-                ]
+                options = [[Option(draft, *each) for each in likeliest[draft.row]] for draft in own]
                 chosen = list(self.choose(options, len(done), step, allows)) if own else []
                 own.clear()
                 # A caption that breaks a rule is better than none.
-                for draft, row, token, log_prob in chosen if chosen or done else options[0][:1]:
-                    longer = Draft([*draft.ids, token], [*draft.log_probs, log_prob], draft.number)
+                for draft, token, log_prob in chosen if chosen or done else options[0][:1]:
+                    longer = Hypothesis([*draft.ids, token], [*draft.log_probs, log_prob])
                     if token == vocabulary.end_id or step + 1 == limit:
-                        done.append(Hypothesis(longer.ids, longer.log_probs))
+                        done.append(longer)
                     else:
-                        own.append(longer)
-                        going.append((row, token))
-            if not going:
+                        own.append(
+                            Draft(*longer, rows.setdefault((draft.row, token), len(rows)), draft.number)
+                        )
+            if not rows:
                 break
-            kept, ids = torch.tensor(going, device=mask.device).T
+            kept, ids = torch.tensor(list(rows), device=mask.device).T
             state = decoder.reorder(state, kept)
         return [sorted(done, key=self._merit, reverse=True)[: self.n_best] for done in finished]
 

@@ -107,3 +107,13 @@ def test_vectors_are_computed_once_and_are_the_same_without_a_cache(monkeypatch,
     (tmp_path / "file").touch()
     monkeypatch.setenv("TELL_CACHE", str(tmp_path / "file"))
     assert (vectors([b"a", b"b"]) == first).all()
+
+
+def test_an_article_in_one_piece_is_read_from_its_start_wherever_its_photos_are():
+    text, chooser = " ".join(FILLERS), window(max_tokens=60)
+    first, last = (text_example(*body, window=chooser).passage.text for body in ([None, text], [text, None]))
+    assert first.removeprefix("[Photo] ") == last.removesuffix(" [Photo]") and last.startswith(FILLERS[0])
+
+
+def test_a_sentence_that_stands_twice_is_read_once():
+    assert text_example(NEAR, FILLERS[0], NEAR, None, window=window()).passage.text.count(NEAR) == 1

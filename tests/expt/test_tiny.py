@@ -79,3 +79,36 @@ def test_an_experiment_trains_archives_reloads_and_evaluates(path, inputs, tell)
     lines = [json.loads(line) for line in Path("generations.jsonl").read_text().splitlines()]
     assert len(lines) == 2 and all(" with the " in line["caption"] and line["generation"] for line in lines)
     assert 0 <= scores["CIDEr"] <= 10 and not scores["skipped"]
+
+
+@pytest.mark.parametrize("data", ["nytimes", "goodnews"])
+def test_the_best_recipe_dry_runs_at_full_size_and_trains_at_a_tiny_one(data, inputs, generators, tell):
+    path, (dump, image_dir) = ROOT / "expt" / data / "best.jsonnet", inputs[1][data]
+    assert tell("train", path, "--dry-run", "--json").json["trainable_parameters"] > 400e6
+    changes = {
+        "dataset_reader.path": str(dump),
+        "dataset_reader.image_dir": str(image_dir),
+        "model.encoders.image.backbone": RESNET,
+        "model.encoders.article.name": generators["bart"],
+        "model.decoder.decoder.name": generators["bart"],
+        "search.pool.max_tokens": 3,
+        "data_loader": {"batch_size": 2, "examples_per_epoch": 4},
+        "trainer.optimizer.lr": 0.01,
+        "trainer.num_epochs": 2,
+    }
+    metrics = tell("train", path, "-s", "run", "-o", json.dumps(changes), "--json").json
+    assert (
+        metrics["best_validation_loss"]
+        < json.loads(Path("run/metrics_epoch_0.json").read_text())["validation_loss"]
+    )
+    loaded = load_model(Path("run/model.tar.gz")).model
+    torch.testing.assert_close(dict(loaded.state_dict()), load_file("run/best.safetensors"), rtol=0, atol=0)
+    assert not tell("evaluate", "run/model.tar.gz", "--json").json["skipped"]
+    lines = [json.loads(line) for line in Path("generations.jsonl").read_text().splitlines()]
+    assert len(lines) == 2 and all(line["generation"] and line["alternatives"] for line in lines)
+
+
+def test_the_corpus_recipe_and_each_of_its_parts_dry_run(tell):
+    paths = [ROOT / "expt/corpus/best.jsonnet", *sorted(ROOT.glob("expt/corpus/parts/*"))]
+    best, *rows = (tell("train", path, "--dry-run", "--json").json["trainable_parameters"] for path in paths)
+    assert rows[0] == rows[1] < rows[2] < rows[3] == best < rows[4]

@@ -153,3 +153,28 @@ def test_grounding_turns_a_search_from_a_likelier_name_that_the_article_lacks(ki
 @pytest.mark.parametrize("kind", ["beam", "sample"])
 def test_a_search_that_the_rules_leave_no_way_still_gives_a_caption(kind):
     assert written({"With Tom Ray.": 1.0}, type=kind, grounded=True) == ["With Tom Ray."]
+
+
+POOL = {"type": "sample", "samples": 60}
+
+
+def test_consensus_prefers_what_many_captions_say_to_the_likeliest_one():
+    spread = {"A photo.": 0.15} | {f"Ann Lee opens the harbour bridge {n}.": 0.85 / 9 for n in "abcdefghi"}
+    assert written(spread, type="beam", beam_size=10, length_penalty=0) == ["A photo."]
+    found = written(spread, type="consensus", pool=POOL, n_best=20)
+    assert found[0].startswith("Ann Lee opens") and found[-1] == "A photo." and len(set(found)) == len(found)
+
+
+def test_the_articles_sentences_and_the_aimed_length_decide_between_equals():
+    short, long = "A boat sinks.", "Tall cranes lift steel beams over the old river docks at dawn."
+    settings = {"type": "consensus", "pool": {"type": "beam", "beam_size": 2, "n_best": 2}}
+    for text in (short, long):
+        assert written({short: 0.5, long: 0.5}, f"It is said: {text}", **settings) == [text]
+    both = {"A boat sinks.": 0.5, "A boat sinks off the coast in a storm on the way home.": 0.5}
+    settings |= {"sentences": 0, "length_tolerance": 3}
+    assert [written(both, length_factor=factor, **settings)[0] for factor in (0.3, 4)] == list(both)
+
+
+def test_consensus_does_not_choose_a_caption_that_was_cut():
+    chances = {"One two three four five six seven.": 0.9, "Short.": 0.1}
+    assert written(chances, type="consensus", pool=POOL | {"max_tokens": 5}) == ["Short."]
