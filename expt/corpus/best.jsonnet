@@ -1,9 +1,14 @@
+// The best recipe for a small archive, at a size that trains on two CPU cores. docs/results.md has its scores.
+//
+//   TELL_CORPUS=path/to/corpus tell train expt/corpus/best.jsonnet -s runs/best
+local bart = 'facebook/bart-base';
 local resnet18 = { type: 'timm', name: 'resnet18.a1_in1k' };
 local tuning = { lora: { rank: 16 }, dropout: 0.1 };
-local bart = 'facebook/bart-base';
+
 {
   dataset_reader: { type: 'corpus', path: std.extVar('TELL_CORPUS') },
   window: { type: 'retrieval', max_tokens: 158, name_tokens: 24 },
+
   model: {
     contexts: ['article', 'image', 'faces'],
     encoders: {
@@ -17,7 +22,14 @@ local bart = 'facebook/bart-base';
     },
     max_caption_tokens: 64,
   },
-  search: { type: 'beam', beam_size: 3, no_repeat_ngram: 3, max_tokens: 64 },
+  search: {
+    type: 'consensus',
+    pool: { type: 'sample', samples: 24, temperature: 0.7, top_k: 20, max_tokens: 64, no_repeat_ngram: 3, grounded: true },
+    length_factor: 1.2,
+    match: { similarity: { name: 'google/siglip-base-patch16-224' }, shortlist: 6, weight: 0.06 },
+    n_best: 3,
+  },
+
   data_loader: { batch_size: 8 },
   trainer: {
     optimizer: { type: 'adamw', lr: 7e-4 },
