@@ -25,4 +25,5 @@ trainer:
   learning_rate_scheduler: {type: warmup_linear, warmup: 0.05}
   num_epochs: 10
   sample_captions: 2
+  precision: fp32  # a model this small gains nothing from less
 store: {max_gb: 20}

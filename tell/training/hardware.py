@@ -29,14 +29,15 @@ def pick_device(name: str = "auto") -> torch.device:
 
 
 def pick_precision(precision: Precision, device: torch.device) -> Precision:
-    """A CPU gets fp32: most have no fast bf16, and a choice by timing could differ when a run resumes."""
+    """By what the device has instructions for. A choice by timing could differ when a run resumes."""
     if precision == "fp16" and device.type == "cpu":
         raise ConfigurationError("trainer.precision: fp16 needs a GPU. Use auto, fp32 or bf16.")
     if precision != "auto":
         return precision
-    if device.type != "cuda":
-        return "fp32"
-    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    # A CPU that has to emulate bf16 is slower in it than in fp32.
+    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 @contextmanager

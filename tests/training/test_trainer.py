@@ -168,10 +168,11 @@ def test_mixed_precision_comes_close_to_fp32(device, precision):
 
 @pytest.mark.parametrize(
     ("device", "has_bf16", "expected"),
-    [("cpu", True, "fp32"), ("cuda", True, "bf16"), ("cuda", False, "fp16")],
+    [("cpu", True, "bf16"), ("cpu", False, "fp32"), ("cuda", True, "bf16"), ("cuda", False, "fp16")],
 )
 def test_automatic_precision(device, has_bf16, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
     assert pick_precision("auto", torch.device(device)) == expected
 
 
