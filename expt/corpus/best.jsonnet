@@ -7,12 +7,12 @@ local tuning = { lora: { rank: 16 }, dropout: 0.1 };
 
 {
   dataset_reader: { type: 'corpus', path: std.extVar('TELL_CORPUS') },
-  window: { type: 'retrieval', max_tokens: 158, name_tokens: 24 },
+  window: { type: 'retrieval', max_tokens: 222, name_tokens: 32 },
 
   model: {
     contexts: ['article', 'image', 'faces'],
     encoders: {
-      article: { type: 'seq2seq', name: bart, max_tokens: 160, tuning: tuning { freeze_layers: 3 } },
+      article: { type: 'seq2seq', name: bart, max_tokens: 224, tuning: tuning { freeze_layers: 3 } },
       image: { type: 'patches', backbone: resnet18 },
       faces: { type: 'faces', detector: 'mtcnn', embedder: resnet18, max_faces: 4 },
     },
@@ -35,6 +35,7 @@ local tuning = { lora: { rank: 16 }, dropout: 0.1 };
     optimizer: { type: 'adamw', lr: 7e-4 },
     learning_rate_scheduler: { type: 'warmup_linear', warmup: 0.05 },
     grad_norm: 1.0,
-    num_epochs: 2,
+    num_epochs: 3,
+    sample_captions: 0,  // this search is slow
   },
 }
