@@ -1,6 +1,8 @@
 """The `tell` program. Subcommands import the library only when they run, so that --help is instant."""
 
 import argparse
+import importlib
+import importlib.util
 import json
 import logging
 import os
@@ -10,12 +12,12 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from tell import __version__
-from tell.commands import convert, evaluate, prepare, score, table, train
 from tell.commands.options import is_main_process
 from tell.common.errors import TellError
 from tell.common.logs import log_to_stderr, printable
 
 _INTERRUPTED = 130
+_COMMANDS = "ingest stats train prepare evaluate score table report caption predict serve convert"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -24,8 +26,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"tell {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (train, prepare, evaluate, score, table, convert):
-        name = command.__name__.rpartition(".")[2]
+    for name in _COMMANDS.split():
+        if not importlib.util.find_spec(f"{__name__}.{name}"):
+            continue
+        command = importlib.import_module(f"{__name__}.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print the result as one JSON value")
