@@ -1,0 +1,151 @@
+"""What `tell ingest` asks of a source, and what it gives one.
+
+A source only reads. The writer checks and copies its photos, downloads those that have a `url` and no
+readable `path`, drops what the corpus has already, and gives a split to articles that lack one.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar, Self, TypeVar
+
+from tell.config import Registrable
+from tell.data.article import Article
+from tell.ingest.options import Options
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Found:
+    """An article with its place, for messages about it. A bare `Article` is placed by its id."""
+
+    article: Article
+    where: str
+    """Such as `stories.csv:12`, a page's path, or a URL."""
+    photo_places: Mapping[int, str] = field(default_factory=dict)
+    """By position in the body, for photos that have a place of their own."""
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """One item that cannot be used. The run goes on."""
+
+    where: str
+    reason: str
+    """A few fixed words, such as `no caption`, by which rejections are counted."""
+    detail: str
+    """What is wrong, and the mend."""
+    key: str | None = None
+    """What `Job.has` was asked about it. If given, a run that goes on after a kill doesn't try it again."""
+
+
+Item = Article | Found | Rejection
+
+
+class Job:
+    """One run of `tell ingest`, as its sources see it. `Job()` serves for reading a source by itself."""
+
+    def __init__(
+        self,
+        options: Options | None = None,
+        scratch: Path | None = None,
+        has: Callable[[str], bool] = lambda key: False,
+    ) -> None:
+        self.options = options or Options()
+        self._scratch, self._has = scratch, has
+        self._shared: dict[Any, Any] = {}
+        self._open = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._open.close()
+
+    def has(self, key: str) -> bool:
+        """Whether the article with this `id` or `url` is stored, by an earlier run or by a killed one.
+
+        Ask only where reading is costly, as for a download, and just before the article would be yielded.
+        Yielding an article again is harmless, and adds any photos that the stored one lacks.
+        """
+        return self._has(key)
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for work in progress, for use in `read`. It outlasts a kill, but not a finished run."""
+        if self._scratch is None:
+            self._scratch = Path(self._open.enter_context(TemporaryDirectory()))
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        return self._scratch
+
+    def shared(self, make: Callable[[Options], T]) -> T:
+        """The run's one `make(options)`, such as an HTTP client. A context manager is left at the end."""
+        if make not in self._shared:
+            made = make(self.options)
+            is_managed = isinstance(made, AbstractContextManager)
+            self._shared[make] = self._open.enter_context(made) if is_managed else made  # type: ignore[arg-type]
+        return self._shared[make]
+
+
+class Source(Registrable):
+    """One SOURCE argument. A subclass needs `recognises` and `read`.
+
+    A TellError from the constructor stops the run before anything is written. One from `read` stops it too,
+    and keeps the work so far for the next run.
+    """
+
+    precedence: ClassVar[int] = 0
+    """Kinds are asked in rising order, then by name, and the first to recognise an argument reads it.
+
+    Plugins have 0, a corpus 10, public data sets 20, tables 30, pages and URLs 40, and folders of photos 90.
+    """
+    description: ClassVar[str] = ""
+    """What it reads, for the message that lists the kinds, such as `a saved web page`."""
+
+    def __init__(self, location: str, job: Job) -> None:
+        self.location, self.job = location, job
+        self.total: int | None = None
+        """About how many items `read` has, skipped ones included. Once set, the time left is shown."""
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        """A quick look, with no network. `location` is as typed: a file, a folder, a URL or anything else."""
+        raise NotImplementedError
+
+    def takes(self, other: str) -> bool:
+        """Offers another argument of the command. True makes it a part of this source, and none of its own.
+
+        That is how a table gets its folder of photos. Only files and folders are offered, before `read`.
+        """
+        return False
+
+    def read(self) -> Iterable[Item]:
+        """Streams, in the same order each time.
+
+        An article's `id` should be the same on every run. Without one, it is made from the `url`, else from
+        the content. `date` is ISO 8601. A photo whose `path` cannot be read is rejected, unless it has a
+        `url` or `features`. One with no `path` is kept as it is.
+        """
+        raise NotImplementedError
+
+
+class Downloader(Registrable):
+    """Gets the photos that have a `url` and no file. The writer makes the one named `web`."""
+
+    default_implementation = "web"
+
+    workers: int = 1
+    """How many threads may call `download` at once."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def download(self, url: str, page: str | None) -> bytes:
+        """`page` is the article's URL. A TellError leaves the photo for a later run.
+
+        The writer checks that the bytes are an image.
+        """
+        raise NotImplementedError
