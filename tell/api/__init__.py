@@ -1,0 +1,19 @@
+"""Captioning from Python. `tell.load` is the way in."""
+
+from tell.api.loaded import LoadedModel, load
+from tell.api.requests import Request, article_from_text
+from tell.api.results import Attention, Name, Result, Span, Word
+from tell.data.hints import Hints
+
+__all__ = [
+    "Attention",
+    "Hints",
+    "LoadedModel",
+    "Name",
+    "Request",
+    "Result",
+    "Span",
+    "Word",
+    "article_from_text",
+    "load",
+]

@@ -1,0 +1,99 @@
+"""What captioning gives back, and its form in JSON.
+
+Offsets count Unicode code points, as Python does, and an end is one past the last.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tell.data.images import Box
+
+
+@dataclass(frozen=True)
+class Span:
+    """Characters of the article."""
+
+    position: int
+    """The paragraph's index in `Article.body`, -1 for the title, or -2 for the hints' `line`."""
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Name:
+    """A person, place, organisation or the like, at `start` to `end` in the caption."""
+
+    text: str
+    start: int
+    end: int
+    supported: bool
+    """False if neither the article nor the hints have it."""
+    source: Span | None
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word of the caption, with a weight for each item of the `Attention`'s list of the same name.
+
+    Weights are from 0 to 1. Compare them only within one list.
+    """
+
+    text: str
+    start: int
+    end: int
+    article: tuple[float, ...]
+    patches: tuple[float, ...]
+    faces: tuple[float, ...]
+    objects: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Attention:
+    """What could be attended to, and how much each word did. What a model does not read is empty.
+
+    Boxes are left, top, right and bottom, as shares of the whole upright photo.
+    """
+
+    words: tuple[Word, ...]
+    article: tuple[Span, ...] = ()
+    """The words that the model read, in page order."""
+    patches: tuple[Box, ...] = ()
+    """They cover only the centre crop."""
+    faces: tuple[Box, ...] = ()
+    objects: tuple[Box, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    """One photo's caption, or the reason why it has none. It prints as its text."""
+
+    text: str = ""
+    error: str | None = None
+    alternatives: tuple[str, ...] = ()
+    names: tuple[Name, ...] = ()
+    quote: Span | None = None
+    """What was quoted, by a captioner that quotes."""
+    attention: Attention | None = None
+    """If it was asked for, and the captioner can tell."""
+    image: str | None = None
+    """The photo's path or URL, if it has one."""
+    id: str | None = None
+    article_id: str | None = None
+    position: int | None = None
+    """The photo's index in `Article.body`."""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_json(self) -> dict[str, Any]:
+        """Every field, in lists and dicts. `text` is under `caption`, and is null after an error."""
+        fields = _plain(asdict(self))
+        text = fields.pop("text")
+        return {"image": self.image, "caption": None if self.error else text} | fields
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return [_plain(each) for each in value] if isinstance(value, tuple) else value
