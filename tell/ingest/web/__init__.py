@@ -1,0 +1,1 @@
+"""Fetching pages and photos, and the sources that need it."""

@@ -1,0 +1,45 @@
+"""Web addresses: which are fetched, and how they are shown."""
+
+import re
+
+import httpx2
+
+from tell.common.logs import one_line
+from tell.ingest.web.errors import FetchError
+
+_CREDENTIALS = re.compile(r"(?<=//)[^/?#]*@")
+_LONGEST_SHOWN = 300
+
+
+def is_url(text: str) -> bool:
+    return text.lstrip().lower().startswith(("http://", "https://"))
+
+
+def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+    """Without its fragment. Raises FetchError for anything but a whole http(s) address."""
+    text = text.strip().partition("#")[0]
+    try:
+        url = httpx2.URL(text) if base is None else base.join(text)
+        valid = url.host and b"%" not in url.raw_host and (url.port is None or 0 < url.port < 2**16)
+    except (httpx2.InvalidURL, ValueError):
+        raise FetchError("it is not a valid web address. Check its spelling") from None
+    if url.scheme not in ("http", "https"):
+        raise FetchError("only addresses that start with http:// or https:// are fetched")
+    if not valid:
+        raise FetchError("it is not a valid web address. Check its host and port")
+    if url.userinfo:
+        raise FetchError(
+            "addresses with a user name or password are not fetched. Save the file, and give that"
+        )
+    return url
+
+
+def host_of(url: httpx2.URL) -> str:
+    """As it goes on the wire, so in ASCII."""
+    return url.raw_host.decode("ascii")
+
+
+def shown(url: str) -> str:
+    """Fit for a message: on one line, short, and without a password."""
+    text = one_line(_CREDENTIALS.sub("", url, count=1))
+    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
