@@ -26,6 +26,10 @@ def add_config_options(parser: argparse.ArgumentParser, short_flag: bool = True)
         metavar="JSON",
         help="""changes to the config, in JSON or Jsonnet, such as '{"trainer.num_epochs": 1}'""",
     )
+    add_package_option(parser)
+
+
+def add_package_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--include-package",
         action="append",
@@ -39,6 +43,13 @@ def check_writable(file: Path, mend: str) -> None:
     folder = next(parent for parent in file.absolute().parents if parent.exists())
     if file.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise TellError(f"{file} cannot be written. {mend}")
+
+
+def count_or_all(text: str) -> int | None:
+    """None stands for all."""
+    if text.lower() != "all" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number or 'all', but got '{text}'")
+    return int(text) if text.isdecimal() else None
 
 
 def positive_int(text: str) -> int:

@@ -10,15 +10,19 @@ from tell.commands.score import add_scoring_options
 logger = logging.getLogger(__name__)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
+def add_runs_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "runs",
         nargs="+",
         type=Path,
         metavar="RUN",
         help="an evaluated run or experiment, a folder of seed-N runs, or a generations file",
     )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_runs_argument(parser)
     add("--paper", action="store_true", help="show the paper's figures beside ours")
     add(
         "--paper-dataset",

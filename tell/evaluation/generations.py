@@ -39,13 +39,14 @@ def read_generations(path: Path, use_processed: bool = False) -> list[Generation
 
     A bad record is an error, since skipping it would change the scores.
     """
-    generations = [_generation(record, where, use_processed) for record, where in _records(path)]
+    generations = [_generation(record, where, use_processed) for record, where in read_records(path)]
     if not generations:
         raise DataError(f'{path}: it is empty. Give a line with "caption" and "generation" for each photo.')
     return generations
 
 
-def _records(path: Path) -> Iterator[tuple[Any, str]]:
+def read_records(path: Path) -> Iterator[tuple[Any, str]]:
+    """Each record, unchecked and whole, with its place in the file."""
     text, decoder = read_text(path), json.JSONDecoder(strict=False)
     line, counted, end = 1, 0, 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):

@@ -13,6 +13,9 @@ from tell.evaluation.generations import Generation
 
 NO_VALUE = "(none)"
 
+PhotoName = tuple[tuple[str, str], int]
+"""The article and the photo, and how many earlier lines have the same."""
+
 
 class PhotoKey(NamedTuple):
     """What a line does not say is empty."""
@@ -55,8 +58,8 @@ def describe_repeats(photos: Sequence[PhotoKey]) -> str | None:
     return f"{found}. Every line is scored. If two runs were appended, split the file."
 
 
-def common_rows(runs: Sequence[Sequence[PhotoKey]]) -> list[list[int]]:
-    """For each run, its rows for the photos that all runs have, in one order.
+def rows_by_photo(runs: Sequence[Sequence[PhotoKey]]) -> tuple[str, list[dict[PhotoName, int]]]:
+    """The field that names photos in all of these runs, and each run's row for each of its photos.
 
     Photos are matched by id, else by image, else by reference: the first that every line has.
     """
@@ -72,6 +75,12 @@ def common_rows(runs: Sequence[Sequence[PhotoKey]]) -> list[list[int]]:
             table[name, seen[name]] = row
             seen[name] += 1
         tables.append(table)
+    return field, tables
+
+
+def common_rows(runs: Sequence[Sequence[PhotoKey]]) -> list[list[int]]:
+    """For each run, its rows for the photos that all runs have, in one order."""
+    field, tables = rows_by_photo(runs)
     shared = sorted(set(tables[0]).intersection(*tables[1:]))
     if not shared:
         raise DataError(f"they have no photo in common, by {field}")

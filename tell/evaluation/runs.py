@@ -10,7 +10,7 @@ from typing import Any
 
 from tell.common.errors import TellError
 from tell.common.files import read_json_object
-from tell.evaluation.generations import read_generations
+from tell.evaluation.generations import Generation, read_generations
 from tell.evaluation.names import NameCounters
 from tell.evaluation.paper import DATASETS, EXPERIMENTS
 from tell.evaluation.scoring import Scorer
@@ -83,15 +83,20 @@ def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
         yield from _generations_in(seed)
 
 
-def load_run(file: Path, scorer: Scorer, protocol: str | None) -> Run:
-    """Uses the statistics that `tell evaluate` stored, unless other names or another protocol are wanted."""
+def load_run(
+    file: Path, scorer: Scorer, protocol: str | None, generations: Sequence[Generation] | None = None
+) -> Run:
+    """Uses the statistics that `tell evaluate` stored, unless other names or another protocol are wanted.
+
+    `generations` are the file's, if already read. Any tags that scoring makes are left on them.
+    """
     config = _config_beside(file)
     statistics, reader = load_statistics(file) or (None, None)
     if statistics is None or not _is_as_wanted(statistics, scorer, protocol):
         logger.info("Scoring %s.", file)
-        statistics = scorer.measure_file(file)
+        statistics = scorer.measure_file(file, generations)
     elif "METEOR" in scorer.keys and "METEOR" not in statistics.terms:
-        scorer.add_meteor(statistics, read_generations(file))
+        scorer.add_meteor(statistics, generations or read_generations(file))
     if reader is None and isinstance(settings := config.get("dataset_reader"), dict):
         reader = str(settings.get("type"))
     # The original's reader types begin with the data set's name, and so do the folders of its experiments.

@@ -14,7 +14,7 @@ UNSUPPORTED_KEYS = ("Unsupported names - reference", "Unsupported names - genera
 """In the order of SIDES."""
 
 # All of spaCy's entities but dates and numbers.
-_NAME_LABELS = {
+NAME_LABELS = {
     "PERSON",
     "NORP",
     "FAC",
@@ -37,7 +37,7 @@ def add_sources(generations: Sequence[Generation], articles: Iterable["Article"]
         grounds = Grounds(article)
         for side in SIDES:
             entities = generation.details[f"{side}_entities"]
-            names = [entity["text"] for entity in entities if entity["label"] in _NAME_LABELS]
+            names = [entity["text"] for entity in entities if entity["label"] in NAME_LABELS]
             generation.details[f"{side}_sources"] = [
                 {"name": name, "place": (place := grounds.find(name)) and place._asdict()} for name in names
             ]

@@ -20,6 +20,12 @@ class Tags(NamedTuple):
     entities: list[Entity]
 
 
+class Word(NamedTuple):
+    part_of_speech: str
+    label: str
+    """Of the entity that it is in, else empty."""
+
+
 class Tagger:
     def __init__(self, model: str = DEFAULT_SPACY_MODEL) -> None:
         self._pipeline = _load(model)
@@ -28,10 +34,13 @@ class Tagger:
 
     def tag(self, texts: Iterable[str]) -> Iterator[Tags]:
         for document in self._pipeline.pipe(texts):
-            yield Tags(
-                names=_names(document),
-                entities=[Entity(entity.text, entity.label_) for entity in document.ents],
-            )
+            yield Tags(_names(document), _entities(document))
+
+    def words(self, texts: Iterable[str]) -> Iterator[tuple[list[Word], list[Entity]]]:
+        """Each text's tokens, less punctuation and space, and the entities that `tag` gives."""
+        for document in self._pipeline.pipe(texts):
+            tokens = (token for token in document if not token.is_punct and not token.is_space)
+            yield [Word(token.pos_, token.ent_type_) for token in tokens], _entities(document)
 
     def names(self, texts: Iterable[str]) -> Iterator[list[str]]:
         """The names that `tag` gives, without the cost of parsing and of entities."""
@@ -40,6 +49,10 @@ class Tagger:
 
 def _names(document: Any) -> list[str]:
     return [token.text for token in document if token.pos_ == "PROPN"]
+
+
+def _entities(document: Any) -> list[Entity]:
+    return [Entity(entity.text, entity.label_) for entity in document.ents]
 
 
 @cache

@@ -35,6 +35,8 @@ class ReleaseReader(DatasetReader):
 
     layout: Layout
     eval_limit: int | None = None
+    needs_images = True
+    """Whether a missing image folder is an error. What only counts the data does without one."""
 
     def __init__(
         self,
@@ -57,7 +59,8 @@ class ReleaseReader(DatasetReader):
     def corpus(self) -> Corpus:
         if self._corpus is None:
             image_dir = Path(self.image_dir).resolve()
-            self._check_images(image_dir)
+            if self.needs_images:
+                self._check_images(image_dir)
             source = self._source()
             place = hashlib.sha256(os.fsencode(f"{source.name} {self.database}")).hexdigest()[:16]
             path = Path(self.corpus_dir or cache_dir() / "converted" / f"{self.layout.name}-{place}")
