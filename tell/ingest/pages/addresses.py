@@ -1,0 +1,63 @@
+"""From the references in a page to web addresses, and to the files saved beside it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urljoin, urlsplit
+
+# Browsers put a page's files in "NAME_files", in the user's language.
+_SAVED_FOLDER = re.compile(
+    r"(\./)?[^/:]+[_.-](files|fichiers|Dateien|archivos|arquivos|ficheiros|bestanden|file|pliki|filer)/[^/]+$"
+)
+_RENDITION = re.compile(r"(\.(jpe?g|png|gif|webp|avif))+$|[-_]\d{2,4}x\d{2,4}|@\dx|-scaled")
+
+
+def web_address(reference: str | None, base: str | None = None) -> str | None:
+    """The absolute http or https address, if the reference makes one."""
+    with suppress(ValueError):
+        if reference:
+            address = urljoin(base or "https:", reference.strip())
+            parts = urlsplit(address)
+            return address if parts.scheme in ("http", "https") and parts.hostname else None
+    return None
+
+
+def picture_name(reference: str) -> str:
+    """What the sizes of one picture usually share: its file's name, even inside a resizer's address."""
+    innermost = re.split(r"[=/](?=https?://)", unquote(reference[-1000:]))[-1]
+    name = re.split(r"[?#&]", innermost)[0].rstrip("/").rpartition("/")[2]
+    return _RENDITION.sub("", name.lower())
+
+
+def is_distinctive(name: str) -> bool:
+    """Many pictures are called "image" or "1200"."""
+    return len(name) >= 9 and name not in ("thumbnail", "landscape")
+
+
+@dataclass(frozen=True)
+class Locator:
+    base: str | None
+    folder: Path | None
+    """A saved page's folder, resolved."""
+    declared: dict[str, str] = field(default_factory=dict)
+    """The addresses of the pictures that the metadata names, by `picture_name`."""
+
+    def url(self, reference: str) -> str | None:
+        """A relative reference stays as written where the page gives nothing to resolve it against."""
+        if _SAVED_FOLDER.match(reference) and (self.folder or not self.base):
+            return self.declared.get(picture_name(reference), reference)
+        has_scheme = re.match(r"[a-z][a-z0-9+.-]*:", reference, re.I)
+        return web_address(reference, self.base) or (None if has_scheme else reference)
+
+    def file(self, reference: str) -> Path | None:
+        """Only within the page's folder, since a page must not bring other files into a corpus."""
+        if not self.folder or re.match(r"https?:|//", reference, re.I):
+            return None
+        written = reference.replace("\\", "/").removeprefix("file://")
+        for name in (unquote(re.split(r"[?#]", written)[0]), unquote(written), written):
+            with suppress(OSError, ValueError, RuntimeError):
+                file = (self.folder / name).resolve()
+                if file.is_relative_to(self.folder) and file.is_file():
+                    return file
+        return None

@@ -1,0 +1,148 @@
+"""Reads a photo's caption and credit from the elements that hold them."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tell.ingest.pages.credits import bare_credit, is_credit, is_names, split_credit
+from tell.ingest.pages.names import Role
+from tell.ingest.pages.tree import Node, letters, text_of, tidy
+
+LONGEST_CAPTION = 2000
+
+_CONTROL = re.compile(
+    r"\W*((show|hide|toggle|close|open|view|expand|read|see|full) (the |full |all )?"
+    r"(caption|more|less|image|photos?|gallery|size|screen|image in (fullscreen|gallery))"
+    r"|(click (here )?to )?(enlarge|expand|zoom)( (this )?(image|photo))?|image caption|(image )?copyright"
+    r"|image source|caption|credits?|image|photo|close|more|less|next|prev(ious)?|share|buy (this )?(photo|now)"
+    r"|advertisement|(purchase|acquire) licensing rights|(image |photo )?\d+ ?(of|/) ?\d+)\W*",
+    re.I,
+)
+_ATTRIBUTE = re.compile(r"(?:data-(?:\w+-)?)?(caption|credit)")
+
+
+class Wording(NamedTuple):
+    caption: str | None = None
+    credit: str | None = None
+
+
+def is_control(text: str) -> bool:
+    """Whether it is the label of a button or a counter."""
+    return len(text) < 50 and bool(_CONTROL.fullmatch(text))
+
+
+def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wording:
+    """`others` is the rest of the text that stands with the photo, where a credit may be."""
+    texts: list[str] = []
+    credits: list[str] = []
+    for node in captions:
+        pieces = _pieces(node, credits, Role.HIDDEN) or _pieces(node, credits, Role.NONE)
+        caption, credit = _split(pieces)
+        credits.append(credit or "")
+        texts.append(caption)
+    for node in others:
+        text = tidy("".join(_pieces(node, credits, Role.NONE)))
+        if is_credit(text) or (is_names(text) and not node.link and len(text.split()) <= 5):
+            credits.append(text)
+    credit = next((each for each in map(bare_credit, credits) if any(map(str.isalpha, each))), None)
+    caption = _without(_joined(texts), credit)
+    return Wording(caption if letters(caption) else None, credit)
+
+
+def attribute_wording(nodes: Iterable[Node]) -> Wording:
+    """What a script or a style sheet would show from attributes such as data-caption."""
+    found: dict[str, str] = {}
+    for node in nodes:
+        for name, value in node.attributes.items():
+            # WordPress copies its library's caption into data-image-caption, shown or not.
+            if (kind := _ATTRIBUTE.fullmatch(name)) and "data-image-meta" not in node.attributes:
+                found.setdefault(kind[1], plain(value))
+    caption, credit = split_credit(found.get("caption", ""))
+    return Wording(caption if " " in caption else None, bare_credit(found.get("credit", "")) or credit)
+
+
+def plain(markup: str) -> str:
+    """The text of a value that may hold HTML."""
+    return tidy(html.unescape(re.sub(r"</?[a-z][^<>]*>", " ", markup[:LONGEST_CAPTION])))
+
+
+def _pieces(top: Node, credits: list[str], unseen: Role) -> list[str]:
+    """The caption's runs of text. Elements named as credits go to `credits`."""
+    pieces: list[str] = []
+    stack: list[Node | None] = [top]
+    while stack:
+        node = stack.pop()
+        if node is None or node.tag == "br":
+            pieces.append(" ")
+        elif node.silent or (node is not top and (node.has(unseen) or _is_button(node, top))):
+            continue
+        elif node.size and _is_named_credit(node, top):
+            credits.append(tidy(" ".join(each.text for each in node.walk(_is_unread))))
+            pieces.append(" ")
+        else:
+            edge = [None] if node.is_block else []
+            stack.extend([*edge, *reversed(node.children), *edge])
+            pieces.append(node.text)
+    pieces = [piece for piece in pieces if piece]
+    return [] if is_control(text := tidy("".join(pieces))) or not text else pieces
+
+
+def _is_unread(node: Node) -> bool:
+    return node.silent or (bool(node.children) and 0 < node.size < 50 and is_control(text_of(node)))
+
+
+def _is_button(node: Node, top: Node) -> bool:
+    if not node.children or not 0 < node.size < 50:
+        return False
+    # An emphasised "more" in the middle of a sentence is no button.
+    at_edge = node.before == top.before or node.before + node.size == top.before + top.size
+    return (at_edge or node.is_block or bool(node.attributes)) and is_control(text_of(node))
+
+
+def _is_named_credit(node: Node, top: Node) -> bool:
+    if not node.has(Role.CREDIT | Role.SOURCE) or node.size > 300:
+        return False
+    if not node.has(Role.CAPTION):
+        # A cite may also be the title of a work, inside the sentence.
+        return node.tag != "cite" or node.before + node.size == top.before + top.size
+    # "caption-credit" may be the credit, or the box around both.
+    inner = (each for each in node.walk() if each is not node and each.size)
+    if not node.has(Role.CREDIT) or any(each.has(Role.CAPTION | Role.CREDIT) for each in inner):
+        return False
+    return node.size < top.size or is_names(bare_credit(text_of(node)))
+
+
+def _split(pieces: list[str]) -> tuple[str, str | None]:
+    """A credit often has an element of its own, which shows where it starts."""
+    for place in range(max(len(pieces) - 6, 1), len(pieces)):
+        head, tail = tidy("".join(pieces[:place])), tidy("".join(pieces[place:]))
+        ended = re.search(r"\w\w[.!?][\"'”’)]?$", head) and not tail.endswith(".")
+        unfinished = re.search(r"(\b(of|by|the|an?|at|in|to|for|from|and|with|via)|[:/,(\[©])$", head, re.I)
+        if head and tail[:1] not in ".,;:)" and not unfinished and not is_credit(head):
+            whole_credit = split_credit(f"{head} {tail}")[1] or ""
+            if (is_credit(tail) or (ended and is_names(tail))) and len(whole_credit) <= len(tail):
+                caption, credit = split_credit(head.rstrip(" |/-–—"))
+                return caption, credit or tail
+    glued = "".join(
+        f" {piece}" if re.search(r"[a-z][.!?]$", last[-2:]) and piece[0].isupper() else piece
+        for last, piece in zip(["", *pieces], pieces, strict=False)
+    )
+    return split_credit(tidy(glued))
+
+
+def _joined(texts: list[str]) -> str:
+    """Pages repeat a caption, whole or cut short, for other screen sizes."""
+    kept: list[str] = []
+    for text in sorted(texts, key=len, reverse=True):
+        if not any(letters(text) in letters(longer) for longer in kept):
+            kept.append(text)
+    return " ".join(sorted(kept, key=texts.index))
+
+
+def _without(caption: str, credit: str | None) -> str:
+    """Some captions end with the words of the credit that follows them."""
+    for ending in (f"({credit})", f". {credit}") if credit else ():
+        if caption.endswith(ending):
+            return caption[: -len(ending.lstrip("."))].rstrip()
+    return "" if caption == credit else caption.strip(" |")

@@ -1,0 +1,174 @@
+"""Finds a page's pictures, and the addresses of each, however it is loaded."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tell.ingest.pages.addresses import picture_name
+from tell.ingest.pages.names import Role
+from tell.ingest.pages.tree import Node
+
+ENOUGH_WIDTH = 2048
+"""A wider rendition costs more to fetch, and no encoder sees the difference."""
+ICON_WIDTH = 100
+_USUAL_WIDTH = 700
+
+_IMAGE_TAGS = ("img", "amp-img", "picture")
+_LAZY = re.compile(r"data-([\w-]*src[\w-]*|original|lazy|lazyload|url|image|img|bg|echo|full)|lazy-?src")
+_ON_OTHER_TAGS = ("itemid", "src", "image", "image-url")
+_IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|avif|gif)\b", re.I)
+_STAND_IN = re.compile(
+    r"(^|[-_.])(placeholder|spacer|spinner|loader|lazy-?load|1x1)([-_.\d]|$)|\.svg$|^(grey|gray)[-_]line"
+    r"|^(blank|pixel|transparent|trans|clear|empty|loading|lazy|grey|gray|fallback|missing-image)[-_\dx]*$"
+)
+_BACKGROUND = re.compile(r"background(?:-image)?\s*:[^;(]{0,80}url\(\s*['\"]?([^'\")]+)", re.I)
+# An address may hold commas, so a candidate ends at white space, as in the HTML standard.
+_CANDIDATE = re.compile(r"[\s,]*(\S+?)(?:,(?=\s|https?://)|$|\s+(?:(\d{1,5}(?:\.\d+)?)([wx]))?[^,]*)")
+_WIDTH_IN_ADDRESS = re.compile(r"(?:[?&]w(?:idth)?=|[/,]w_)(\d{2,4})\b")
+
+
+class Rendition(NamedTuple):
+    reference: str
+    width: float
+    """Declared or guessed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    node: Node
+    renditions: list[Rendition]
+    width: float | None = None
+    """As laid out, if the page says."""
+
+    @property
+    def name(self) -> str:
+        return picture_name(self.references()[0])
+
+    def references(self) -> list[str]:
+        """The best first."""
+        ranked = sorted(
+            self.renditions, key=lambda each: max(ENOUGH_WIDTH - each.width, 0) * 1e3 + each.width
+        )
+        return [each.reference for each in ranked]
+
+
+def find_pictures(root: Node) -> list[Picture]:
+    """In page order, without icons and the stand-ins of lazy loading."""
+    pictures: list[Picture] = []
+    for node in root.walk(_has_no_pictures):
+        if not node.attributes and node.tag != "picture":
+            continue
+        picture = _picture(node)
+        if not picture or (picture.width or ICON_WIDTH) < ICON_WIDTH:
+            continue
+        outer = pictures[-1] if pictures and pictures[-1].node.holds(node) else None
+        if outer and outer.node.tag in _IMAGE_TAGS:
+            continue
+        if outer:  # a wrapper's attributes count only where it has no image
+            pictures.pop()
+        pictures.append(picture)
+    return pictures
+
+
+def merged(pictures: list[Picture]) -> list[Picture]:
+    """Joins neighbours that are one picture, such as a blurred preview, the image and a noscript copy."""
+    distinct: list[Picture] = []
+    for picture in pictures:
+        if distinct and len(distinct[-1].renditions) < 100 and _is_copy(picture, distinct[-1]):
+            last = distinct.pop()
+            renditions = picture.renditions + (last.renditions if last.name == picture.name else [])
+            picture = Picture(last.node, renditions, picture.width)
+        distinct.append(picture)
+    return distinct
+
+
+def _is_copy(picture: Picture, last: Picture) -> bool:
+    if picture.node.before != last.node.before:
+        return False
+    if _in_noscript(picture.node):
+        return not _in_noscript(last.node) and picture.node.start - last.node.end < 8
+    same_place = picture.node.start - last.node.end < 8
+    return same_place and picture.name == last.name and picture.node.get("alt") in ("", last.node.get("alt"))
+
+
+def _in_noscript(node: Node) -> bool:
+    return node.silent and any(each.tag == "noscript" for each in node.lineage())
+
+
+def _has_no_pictures(node: Node) -> bool:
+    return node.tag in ("script", "svg", "template", "video", "audio", "iframe", "link", "input")
+
+
+def _picture(node: Node) -> Picture | None:
+    if node.tag in _IMAGE_TAGS:
+        parts = [each for each in node.walk(_is_other_picture) if each.tag in (*_IMAGE_TAGS, "source")]
+        image = next((each for each in parts if each.tag in ("img", "amp-img")), node)
+        renditions = [each for part in parts for each in _renditions(part)]
+        return Picture(node, renditions, _width(image, renditions)) if renditions else None
+    if node.size > 1000 or node.has(Role.PLAYER) or node.tag in ("html", "body", "a", "button"):
+        return None
+    written = [*_BACKGROUND.findall(node.get("style")), *map(node.get, _ON_OTHER_TAGS)]
+    if node.tag == "meta" and node.parent and "ImageObject" in node.parent.get("itemtype"):
+        written = [node.get("content")] if node.parent.has(Role.FRAME) else []
+    found = [*_lazy(node), *(_rendition(each) for each in written if each)]
+    found = [each for each in found if _IMAGE_FILE.search(each.reference) and _is_real(each)]
+    return Picture(node, found) if found else None
+
+
+def _is_other_picture(node: Node) -> bool:
+    return node.tag in ("picture", "amp-img")
+
+
+def _renditions(node: Node) -> list[Rendition]:
+    if late := list(filter(_is_real, _lazy(node))):
+        return late
+    listed = list(_srcset(node.get("srcset")))
+    plain = _rendition(node.get("src"))
+    if listed and node.tag != "source":  # src is then a fallback, though it may be the one file saved
+        plain = plain._replace(width=0)
+    return list(filter(_is_real, [*listed, plain]))
+
+
+def _lazy(node: Node) -> Iterator[Rendition]:
+    for name, value in node.attributes.items():
+        if (
+            _LAZY.fullmatch(name[:50])
+            and re.search(r"[/.]", value)
+            and not value.lstrip().startswith(("{", "["))
+        ):
+            if "srcset" in name:
+                yield from _srcset(value)
+            elif not re.search("fallback|error", name):
+                scale = 0.1 if re.search("low|small|thumb|mobile", name) else 1
+                yield _rendition(value, 2 if re.search("hi|large|full|retina", name) else scale)
+
+
+def _srcset(value: str) -> Iterator[Rendition]:
+    if "data:" not in value[:20]:
+        for reference, number, unit in _CANDIDATE.findall(value[:20_000].strip(", \t\r\n")):
+            found = _rendition(reference, float(number) if unit == "x" else 1)
+            yield found._replace(width=float(number)) if unit == "w" else found
+
+
+def _rendition(reference: str, scale: float = 1) -> Rendition:
+    reference = re.sub(r"\{width\}|%7Bwidth%7D", "1024", re.sub(r"[\t\r\n]", "", reference.strip()))
+    declared = _WIDTH_IN_ADDRESS.search(reference)
+    return Rendition(reference, scale * (int(declared[1]) if declared else _USUAL_WIDTH))
+
+
+def _is_real(rendition: Rendition) -> bool:
+    reference = rendition.reference
+    if not 0 < len(reference) < 4000 or re.match(r"data:|blob:|about:|javascript:|#|.*\{", reference, re.I):
+        return False
+    return not _STAND_IN.search(picture_name(reference))
+
+
+def _width(image: Node, renditions: list[Rendition]) -> float | None:
+    width, height = (re.fullmatch(r"(\d{1,5})(px)?", image.get(side)) for side in ("width", "height"))
+    if not width:
+        return None
+    # A stand-in may give only the picture's shape, such as 16 by 9.
+    is_shape = int(width[1]) <= 16 and any(each.reference != image.get("src") for each in renditions)
+    is_rule = height and int(height[1]) <= 5
+    return None if is_shape else 1 if is_rule else int(width[1])

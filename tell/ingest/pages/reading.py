@@ -1,0 +1,151 @@
+"""Puts a page's headline, paragraphs and photos together as an Article."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tell.common.errors import DataError
+from tell.data.article import Article, Paragraph, Photo
+from tell.ingest.pages.addresses import Locator, is_distinctive, picture_name, web_address
+from tell.ingest.pages.blocks import Block, find_blocks
+from tell.ingest.pages.captions import read_wording
+from tell.ingest.pages.credits import bare_credit, split_credit
+from tell.ingest.pages.dates import published
+from tell.ingest.pages.decoding import page_text
+from tell.ingest.pages.figures import Figure, pair_captions
+from tell.ingest.pages.headline import declared_title, find_headline
+from tell.ingest.pages.layout import Layout, find_layout
+from tell.ingest.pages.metadata import Metadata, read_metadata
+from tell.ingest.pages.names import Role
+from tell.ingest.pages.paragraphs import choose_paragraphs
+from tell.ingest.pages.photos import PhotoChooser
+from tell.ingest.pages.pictures import find_pictures
+from tell.ingest.pages.refusals import refusal
+from tell.ingest.pages.tree import Node, letters, parse, text_of
+
+Placed = tuple[int, Photo]
+"""A photo, after its place among the page's nodes."""
+
+
+def read_page(
+    content: bytes | str,
+    url: str | None = None,
+    path: Path | None = None,
+    uncaptioned: bool = False,
+    *,
+    charset: str | None = None,
+) -> Article:
+    """The page's main article. Raises DataError, with the reason, for a page that has none.
+
+    `url` is where the page came from, and `charset` the encoding that its server declared. `path` is where it
+    is saved: a photo whose file is in that folder gets a `path`. `uncaptioned` keeps photos without captions.
+    """
+    try:
+        return _read(page_text(content, charset), url, path, uncaptioned)
+    except DataError as error:
+        where = path or url
+        raise DataError(f"{where}: {error}." if where else f"{error}.") from error
+
+
+def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> Article:
+    nodes = parse(html)
+    metadata = read_metadata(nodes, html, url)
+    headline = find_headline(nodes[0], metadata)
+    title = text_of(headline) if headline else declared_title(metadata)
+    locator = _locator(metadata, path)
+
+    pairing = pair_captions(nodes[0], find_pictures(nodes[0]))
+    blocks = find_blocks(
+        nodes, {*pairing.captions, *(node for each in pairing.figures for node in each.words)}
+    )
+    layout = find_layout(nodes, blocks, headline)
+    figures = list(PhotoChooser(nodes, blocks, layout, headline).choose(pairing.figures, locator))
+    photos = list(_photos(figures, locator))
+    photos += _declared_photos(metadata, title, pairing.orphans, layout, locator, bool(photos))
+    photos = _distinct(photos)
+
+    paragraphs = choose_paragraphs(_without_captions(blocks, figures, photos), layout, headline)
+    captioned = sum(photo.caption is not None for _, photo in photos)
+    if reason := refusal(title, paragraphs, captioned, blocks, layout, metadata):
+        raise DataError(reason)
+    items: list[tuple[int, Paragraph | Photo]] = [
+        (block.start, Paragraph(block.text)) for block in paragraphs
+    ]
+    items += [(place, photo) for place, photo in photos if uncaptioned or photo.caption]
+    return Article(
+        [item for _, item in sorted(items, key=lambda each: each[0])],
+        title,
+        url=metadata.url,
+        date=published(metadata, layout.story, headline),
+        extra={"language": metadata.language} if metadata.language else {},
+    )
+
+
+def _locator(metadata: Metadata, path: Path | None) -> Locator:
+    addresses = filter(None, (web_address(image.url, metadata.base) for image in reversed(metadata.images)))
+    declared = {picture_name(address): address for address in addresses}
+    return Locator(metadata.base, Path(path).absolute().parent.resolve() if path else None, declared)
+
+
+def _photos(figures: list[Figure], locator: Locator) -> Iterator[Placed]:
+    for figure in figures:
+        references = figure.picture.references()
+        url = next(filter(None, map(locator.url, references)), None)
+        file = next(filter(None, map(locator.file, references)), None)
+        if url or file:
+            caption, credit = figure.wording
+            yield figure.picture.node.start, Photo(file, caption, url=url, credit=credit)
+
+
+def _declared_photos(
+    metadata: Metadata,
+    title: str | None,
+    orphans: list[Node],
+    layout: Layout,
+    locator: Locator,
+    any_shown: bool,
+) -> Iterator[Placed]:
+    """Photos that a script would load. JSON-LD describes pictures that the page never captions, too."""
+    shown = [node for node in orphans if layout.story.holds(node) and node not in layout.not_photos]
+    wordings = {letters(read_wording([node]).caption or ""): node for node in shown}
+    has_player = any(node.has(Role.PLAYER) for node in layout.story.walk() if node is not layout.story)
+    for image in metadata.images:
+        caption, credit = split_credit(image.caption)
+        url = web_address(image.url, locator.base)
+        if not url or not caption or letters(caption) == letters(title or ""):
+            continue
+        node = wordings.get(letters(caption))
+        if node or not (any_shown or has_player or len(caption.split()) < 4):
+            credit = (node and read_wording([node]).credit) or credit or bare_credit(image.credit) or None
+            yield node.start if node else 0, Photo(None, caption, url=url, credit=credit)
+
+
+def _distinct(photos: list[Placed]) -> list[Placed]:
+    """Lightboxes, carousels and layouts for other screens repeat a photo. The first captioned copy stays."""
+    seen: set[tuple[str | int, str | None]] = set()
+    kept = []
+    for place, photo in sorted(photos, key=lambda each: (each[1].caption is None, each[0])):
+        address = photo.url or str(photo.path)
+        name = picture_name(address)
+        picture = name if is_distinctive(name) else address
+        # Names can hide that two addresses are one picture, but a long caption is not written twice.
+        keys: list[tuple[str | int, str | None]] = [(picture, photo.caption)]
+        keys += [(place, photo.caption), (name, photo.caption)] if photo.caption else []
+        if seen.isdisjoint(keys):
+            kept.append((place, photo))
+        seen.update([*keys, (picture, None)])
+    return kept
+
+
+def _without_captions(blocks: list[Block], figures: list[Figure], photos: list[Placed]) -> list[Block]:
+    """Also drops a paragraph that says just what a caption says, which would give the reference away."""
+    taken = {node for figure in figures for each in figure.words for node in each.walk()}
+    wordings = [(photo.caption or "", photo.credit or "") for _, photo in photos]
+    copies = {letters(text) for caption, credit in wordings for text in (caption, credit, caption + credit)}
+    copies.discard("")
+    return [
+        block
+        for block in blocks
+        if block.runs[0] not in taken
+        and letters(block.text) not in copies
+        and not (len(block.text) < 1000 and letters(split_credit(block.text)[0]) in copies)
+    ]
