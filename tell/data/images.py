@@ -3,16 +3,30 @@
 import hashlib
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from tell.common.errors import DataError, summary_of
 
 # Named, because Pillow would hand other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP", "JPEG2000", "PPM")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_UNSEEN_CHANGE = 8  # of 255. The sRGB profiles in use round their primaries differently
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom."""
@@ -32,29 +46,77 @@ class ImageFile:
         return load_image(self.path, content)
 
 
-def load_image(path: Path, content: bytes | None = None) -> Image.Image:
-    """The first frame, upright, in 8-bit RGB, over white. `content` is the file's, if already read."""
+@contextmanager
+def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """As it is stored, and not yet decoded. What goes wrong inside the block becomes a DataError."""
     Image.init()
     source = path if content is None else io.BytesIO(content)
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as stored:
-            return _to_rgb(ImageOps.exif_transpose(stored))
+            yield stored
     except Image.UnidentifiedImageError as error:
         raise DataError(f"{path} is not an image of a known format. Save it as JPEG or PNG") from error
+    except Image.DecompressionBombError as error:
+        raise DataError(f"{path} has too many pixels ({summary_of(error)}). Save it smaller") from error
     except Exception as error:  # Pillow's decoders raise many kinds of error
         raise DataError(f"{path} cannot be read ({summary_of(error)}). Replace the file") from error
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow would clip at 255. Deep files often use only their low bits, so scale by the bits in use.
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
-        brightest = float(values.max())
-        white = 1 if image.mode == "F" and brightest <= 1 else max(255, 2 ** int(brightest).bit_length() - 1)
-        image = Image.fromarray((values * (255 / white)).round().clip(max=255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def load_image(path: Path, content: bytes | None = None) -> Image.Image:
+    """The first frame, upright, in 8-bit sRGB, over white. `content` is the file's, if already read."""
+    with open_image(path, content) as stored:
+        stored.load()
+        image, turn = _to_rgb(stored), _turn_upright(stored)
+    # The stored orientation and profile no longer describe it, and saving it again would copy them.
+    image.info = {}
+    return image if turn is None else image.transpose(turn)
+
+
+def _turn_upright(stored: Image.Image) -> Image.Transpose | None:
+    """ImageOps.exif_transpose also rewrites the other tags, and fails on those that it finds odd."""
+    try:
+        return _TURNS.get(stored.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers show a photo whose EXIF is damaged
+        return None
+
+
+def _to_rgb(stored: Image.Image) -> Image.Image:
+    """Always a new image."""
+    image = _to_eight_bits(stored) if stored.mode.startswith("I") or stored.mode == "F" else stored
+    opacity = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    mode = {"CMYK": "CMYK", "L": "L", "LA": "L"}.get(image.mode, "RGB")
+    profile = stored.info.get("icc_profile")
+    if transform := isinstance(profile, bytes) and _transform_to_srgb(profile, mode):
+        image = transform.apply(image.convert(mode))
+    else:
+        image = image.convert("RGB")
+    if opacity is not None:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), opacity)
+    return image
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip at 255. Deep files often use only their low bits, so this scales by those in use."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
+    brightest = float(values.max())
+    white = 1 if image.mode == "F" and brightest <= 1 else max(255, 2 ** int(brightest).bit_length() - 1)
+    grey = (values * (255 / white)).round().clip(max=255).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
+
+
+@lru_cache(maxsize=16)
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB under any name, and, as in a browser, for a profile that is damaged or doesn't fit."""
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except ImageCms.PyCMSError:
+        return None
+    colours = np.array(list(product(range(0, 256, 51), repeat=len(mode))), dtype=np.uint8)
+    probe = Image.frombytes(mode, (len(colours), 1), colours.tobytes())
+    change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"), int)
+    return transform if np.abs(change).max() > _UNSEEN_CHANGE else None
 
 
 def centre_crop_box(size: tuple[int, int], resize: int, crop: int) -> Box:

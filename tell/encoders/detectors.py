@@ -1,5 +1,6 @@
 """Detectors find the faces or the objects in a photo."""
 
+import math
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from tell.config import Registrable
 from tell.config.scalars import Fraction, PositiveInt
 from tell.encoders.backbones import normalise, to_pixels
 from tell.encoders.frozen import FrozenNetwork
+
+_MOST_FACE_PIXELS = 2500 * 2500
 
 
 class Detector(FrozenNetwork, Registrable):
@@ -36,13 +39,17 @@ class Mtcnn(Detector):
         )
 
     def detect(self, image: Image.Image) -> Tensor:
+        # Its memory grows with the area: gigabytes for a camera's own file or a panorama.
+        factor = math.ceil(math.sqrt(image.width * image.height / _MOST_FACE_PIXELS))
+        if factor > 1:
+            image = image.reduce(factor)
         # Its pyramid would be empty, which it crashes on.
         if min(image.size) * (12 / self.min_face_size) < 12:
             return torch.empty(0, 4)
         network: Any = self.network
         network.device = self.device
         boxes, _ = network.detect(image)
-        return torch.empty(0, 4) if boxes is None else torch.from_numpy(boxes.astype("float32"))
+        return torch.empty(0, 4) if boxes is None else torch.from_numpy(boxes.astype("float32")) * factor
 
 
 @Detector.register("detr")

@@ -5,12 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.data.article import Photo
-from tell.data.images import load_image
+from tell.data.images import centre_crop_box, load_image
 from tell.data.similarity import Similarity
 from tell.data.vector_cache import cached_vectors
 from tell.encoders.frozen import FrozenNetwork
@@ -44,7 +45,7 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
         path, label, network = photo.path, self.weights_digest(), self.network
 
         def embed_photo(_: list[int]) -> np.ndarray:
-            return self._embed("get_image_features", images=[load_image(path)])
+            return self._embed("get_image_features", images=[self._seen_part(load_image(path))])
 
         def embed_texts(indices: list[int]) -> np.ndarray:
             # SigLIP reads its last position, and was trained with full padding.
@@ -54,6 +55,13 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
         image = cached_vectors(f"image {label}", [path.read_bytes()], embed_photo)[0]
         vectors = cached_vectors(f"text {label}", [text.encode() for text in texts], embed_texts)
         return (vectors @ image * torch.exp(network.get_parameter("logit_scale")).item()).tolist()
+
+    def _seen_part(self, image: Image.Image) -> Image.Image:
+        """CLIP scales the shorter side before it crops, which would make a thin photo huge."""
+        crops = getattr(self._processor.image_processor, "do_center_crop", False)
+        if max(image.size) <= 4 * min(image.size) or not crops:
+            return image
+        return image.crop(centre_crop_box(image.size, min(image.size), min(image.size)))
 
     def _embed(self, method: str, **inputs: Any) -> np.ndarray:
         tensors = self._processor(**inputs, return_tensors="pt").to(self.device)
