@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,19 @@ def decode(raw: bytes) -> str:
 def well_formed(text: str) -> str:
     """Replaces half an emoji, which JSON can spell but no tokeniser accepts."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def composed(text: str) -> str:
+    """Well formed, with each accent joined to its letter, which macOS may store apart."""
+    return unicodedata.normalize("NFC", well_formed(text))
+
+
+def typed_path(text: str, folder: Path = Path()) -> Path:
+    """The path that someone meant, whichever system's separators and accents they typed."""
+    slashed = text.replace("\\", "/")
+    spellings = (text, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed))
+    paths = [folder / each for each in dict.fromkeys(spellings)]
+    return next(filter(os.path.exists, paths), folder / slashed)
 
 
 def read_text(path: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tell.common.errors import ConfigurationError, TellError
-from tell.common.files import read_text, well_formed
+from tell.common.files import read_text, typed_path, well_formed
 from tell.config.languages import UnsetVariableError, parse_jsonnet, parse_yaml
 from tell.config.overrides import apply_overrides
 
@@ -86,18 +86,26 @@ def _load(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) -> 
     parent = config.pop("extends", None)
     if parent is None:
         return config
-    if not isinstance(parent, str) or not (path.parent / parent).is_file():
+    if not isinstance(parent, str) or not typed_path(parent, path.parent).is_file():
         raise ConfigurationError(f"{path}: extends: there is no file '{parent}'. Give a path from this file.")
-    return merge(_load(path.parent / parent, variables, chain), config)
+    return merge(_load(typed_path(parent, path.parent), variables, chain), config)
+
+
+def _config_text(path: Path) -> str:
+    """No-break spaces come with text copied from a web page, and neither language takes them for spaces."""
+    return read_text(path).replace("\xa0", " ")
 
 
 def _parse(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) -> Any:
+    text = _config_text(path)
+    if not text.strip():
+        raise ConfigurationError(f"{path}: it is empty. A config must be a section of keys and values.")
     if path.suffix.lower() in YAML_SUFFIXES:
-        return parse_yaml(read_text(path), str(path), variables)
+        return parse_yaml(text, str(path), variables)
     failures: list[TellError] = []
 
     def importer(folder: str, name: str) -> tuple[str, str]:
-        imported = Path(folder) / name
+        imported = typed_path(name, Path(folder))
         try:
             return str(imported), _as_jsonnet(imported, variables, chain)
         except TellError as error:
@@ -105,7 +113,7 @@ def _parse(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) ->
             raise
 
     try:
-        return parse_jsonnet(read_text(path), str(path.absolute()), variables, importer)
+        return parse_jsonnet(text, str(path.absolute()), variables, importer)
     except ConfigurationError:
         if failures:
             raise failures[0] from None
@@ -114,7 +122,7 @@ def _parse(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) ->
 
 def _as_jsonnet(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) -> str:
     """Jsonnet imports a YAML file, or a config that extends another, as its finished value."""
-    text = read_text(path)
+    text = _config_text(path)
     if path.suffix.lower() not in YAML_SUFFIXES:
         if "extends" not in text or path.suffix.lower() not in SUFFIXES or path.resolve() in chain:
             return text

@@ -12,6 +12,11 @@ from tell.common.errors import ConfigurationError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _UNSET_IN_JSONNET = re.compile(r"external variable is not defined: (\w+)")
+_ADVICE = {
+    r"character '\\t'": "Indent with spaces, and not with tabs.",
+    r"character '`'|got \"`\"": "Remove the code fence.",
+    r"escape": "In double quotes a backslash starts an escape, so write a path with / instead.",
+}
 
 
 class UnsetVariableError(ConfigurationError):
@@ -56,7 +61,9 @@ def parse_yaml(text: str, source: str, variables: Mapping[str, str]) -> Any:
         return expand(yaml.load(text, _YamlLoader))
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigurationError(f"{source}{line}: not valid YAML: {error.problem}.") from error
+        raise ConfigurationError(
+            f"{source}{line}: not valid YAML: {error.problem}.{_advice(str(error.problem))}"
+        ) from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigurationError(f"{source}: not valid YAML: {error}") from error
 
@@ -82,5 +89,11 @@ def parse_jsonnet(
     except RuntimeError as error:
         if unset := _UNSET_IN_JSONNET.search(str(error)):
             raise UnsetVariableError(source, unset[1]) from error
-        raise ConfigurationError(f"{source}: not valid Jsonnet: {str(error).strip()}") from error
+        raise ConfigurationError(
+            f"{source}: not valid Jsonnet: {str(error).strip()}{_advice(str(error))}"
+        ) from error
     return json.loads(rendered)
+
+
+def _advice(problem: str) -> str:
+    return next((f"\n{advice}" for sign, advice in _ADVICE.items() if re.search(sign, problem)), "")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+from tell.common.files import typed_path
+
 
 @dataclass(frozen=True)
 class Range:
@@ -29,7 +31,7 @@ SCALAR_NAMES: dict[type, str] = {
 
 
 def convert_scalar(kind: type, value: Any) -> Any:
-    """Returns `value` as JSON holds a `kind`, or raises ValueError.
+    """Returns `value` as JSON holds a `kind`, or raises ValueError with the value and any advice.
 
     Numbers and booleans may come as text: `std.extVar` gives only text, and so does YAML for 1e-4.
     """
@@ -44,6 +46,8 @@ def convert_scalar(kind: type, value: Any) -> Any:
     if kind is str and isinstance(value, str):
         return value
     if kind is Path and isinstance(value, str | Path) and value:
+        if any(character < " " for character in str(value)):
+            raise ValueError(value, "In double quotes a backslash starts an escape, so write / instead.")
         # Absolute, so that a run's stored config means the same from any folder.
-        return str(Path(value).expanduser().resolve())
+        return str(typed_path(str(value)).expanduser().resolve())
     raise ValueError(value)

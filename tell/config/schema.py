@@ -57,8 +57,9 @@ def _child(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
 
 
-def _expected(what: str, value: Any, path: str) -> ConfigurationError:
-    return _LocatedError(path, f"expected {what}, but got {json.dumps(value, default=str)[:80]}.")
+def _expected(what: str, value: Any, path: str, *advice: str) -> ConfigurationError:
+    problem = f"expected {what}, but got {json.dumps(value, default=str)[:80]}."
+    return _LocatedError(path, " ".join([problem, *advice]))
 
 
 def _arguments(cls: type) -> dict[str, _Argument]:
@@ -154,8 +155,9 @@ def _resolve(annotation: Any, value: Any, path: str) -> Any:
     if annotation in SCALAR_NAMES:
         try:
             return convert_scalar(annotation, value)
-        except (ValueError, OverflowError, RuntimeError):
-            raise _expected(SCALAR_NAMES[annotation], value, path) from None
+        except (ValueError, OverflowError, RuntimeError) as error:
+            advice = error.args[1:] if type(error) is ValueError else ()
+            raise _expected(SCALAR_NAMES[annotation], value, path, *advice) from None
     return value
 
 

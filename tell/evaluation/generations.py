@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tell.common.errors import DataError
-from tell.common.files import atomic, read_text, well_formed
+from tell.common.files import atomic, composed, read_text
 
 SIDES = ("caption", "generated")
 """How the keys of a line's tags begin: those of the reference, and those of the text."""
@@ -17,6 +17,7 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _NAME_LISTS = ("caption_names", "generated_names", "rare_names", "new_names")
 # The article's text and tags are most of an original file, and no score reads them.
 _DROPPED = ("caption", "raw_caption", "generation", "context", "context_names", "context_entities")
+_REQUIRED = ("caption", "generation")
 
 
 @dataclass
@@ -54,8 +55,10 @@ def read_records(path: Path) -> Iterator[tuple[Any, str]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
+            opening = text[start : start + 40].partition("\n")[0]
+            mend = "Mend it." if opening[0] in "{[" else f"Give only JSON Lines, without '{opening}'."
             raise DataError(
-                f"{path}:{line}: the record that starts here is not valid JSON ({error}). Mend it."
+                f"{path}:{line}: the record that starts here is not valid JSON ({error}). {mend}"
             ) from error
         if isinstance(value, list):
             yield from (
@@ -68,6 +71,9 @@ def read_records(path: Path) -> Iterator[tuple[Any, str]]:
 def _generation(record: Any, where: str, use_processed: bool) -> Generation:
     if not isinstance(record, dict):
         raise DataError(f'{where}: expected an object with "caption" and "generation".')
+    for key in list(record):
+        if (usual := key.strip().lower()) in _REQUIRED and usual not in record:
+            record[usual] = record.pop(key)
     # The original scores raw_caption, which differs from caption in converted outputs of earlier systems.
     keys = ("caption" if use_processed or record.get("raw_caption") is None else "raw_caption", "generation")
     for key in keys:
@@ -79,7 +85,7 @@ def _generation(record: Any, where: str, use_processed: bool) -> Generation:
             raise DataError(f'{where}: there is no "processed_caption_names". Leave out --use_processed.')
         details["caption_names"] = details["processed_caption_names"]
     _check_tags(details, where)
-    return Generation(well_formed(record[keys[0]]), well_formed(record[keys[1]]), details)
+    return Generation(composed(record[keys[0]]), composed(record[keys[1]]), details)
 
 
 def _check_tags(details: dict[str, Any], where: str) -> None:
@@ -87,6 +93,8 @@ def _check_tags(details: dict[str, Any], where: str) -> None:
         names = details.get(key, [])
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise DataError(f'{where}: "{key}" must be a list of texts. Mend it, or remove the key.')
+        if names:
+            details[key] = list(map(composed, names))
     for key in (f"{side}_sources" for side in SIDES):
         sources = details.get(key, [])
         if not isinstance(sources, list) or not all(isinstance(each, dict) for each in sources):
@@ -98,7 +106,7 @@ def _check_tags(details: dict[str, Any], where: str) -> None:
             raise DataError(
                 f'{where}: each of "{key}" needs a "text" and a "label". Mend it, or remove the key.'
             )
-        details[key] = [{"text": each["text"], "label": each["label"]} for each in details[key]]
+        details[key] = [{"text": composed(each["text"]), "label": each["label"]} for each in details[key]]
 
 
 def _is_entity(value: Any) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tell.common import TellError
-from tell.config import load_config
+from tell.config import Configurable, build, load_config
 
 BASE = {"a": {"type": "x", "b": 1, "c": [1, 2]}, "d": "text"}
 
@@ -109,3 +109,49 @@ def test_bad_files_are_named(name, text, message):
 def test_a_config_reads_the_same_however_it_was_saved(name, text, encoding):
     Path(name).write_bytes(text.encode(encoding))
     assert load_config(name) == {"a": "café"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.yaml", "a:\n\xa0\xa0b:\xa0one\xa0two"), ("c.jsonnet", "{a:\xa0{b: 'one\xa0two'}}")]
+)
+def test_a_config_copied_from_a_web_page_reads_the_same(name, text):
+    assert load_config(write(name, text)) == {"a": {"b": "one two"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.yaml", r"extends: sub\café.yaml"), ("c.jsonnet", r"import @'sub\café.yaml'")]
+)
+def test_a_parent_is_found_by_another_systems_spelling(name, text):
+    write("sub/cafe\u0301.yaml", "a: 1")
+    assert load_config(write(name, text)) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("c.yaml", "a:\n\tb: 1", "Indent with spaces"),
+        ("c.yaml", "```yaml\na: 1\n```", "Remove the code fence"),
+        ("c.json", '```json\n{"a": 1}\n```', "Remove the code fence"),
+        ("c.yaml", r'path: "data\corpus"', "write a path with /"),
+        ("c.json", r'{"path": "data\corpus"}', "write a path with /"),
+        ("c.json", "\n", "it is empty"),
+    ],
+)
+def test_a_slip_in_saving_is_named(name, text, advice):
+    with pytest.raises(TellError, match=advice):
+        load_config(write(name, text))
+
+
+class Place(Configurable):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+
+def test_a_path_may_have_backslashes():
+    def path_of(text):
+        return build(Place, load_config(write("c.yaml", f"path: {text}"))).path
+
+    assert path_of(r"data\new") == Path("data/new").resolve()
+    assert path_of(r"~\new") == Path("~/new").expanduser().resolve()
+    with pytest.raises(TellError, match=r"path: expected a path.*write / instead"):
+        path_of(r'"data\new"')
