@@ -110,7 +110,7 @@ def test_vectors_are_computed_once_and_are_the_same_without_a_cache(monkeypatch,
 
 
 def test_an_article_in_one_piece_is_read_from_its_start_wherever_its_photos_are():
-    text, chooser = " ".join(FILLERS), window(max_tokens=60)
+    text, chooser = " ".join(FILLERS), window(max_tokens=80, name_tokens=0)
     first, last = (text_example(*body, window=chooser).passage.text for body in ([None, text], [text, None]))
     assert first.removeprefix("[Photo] ") == last.removesuffix(" [Photo]") and last.startswith(FILLERS[0])
 
