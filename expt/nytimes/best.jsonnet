@@ -1,6 +1,6 @@
 // The recipe of ../corpus/best.jsonnet at full size. It has never been run at this size: nothing is tuned.
 local paper = import 'base.yaml';
-local bart = 'facebook/bart-large';
+local bart = 'facebook/bart-base';  // facebook/bart-large takes no other change, and three times the work
 local tuning = { freeze_embeddings: false };  // with this much data, every weight is trained
 
 {
@@ -19,7 +19,7 @@ local tuning = { freeze_embeddings: false };  // with this much data, every weig
 
   data_loader: { batch_size: 32, micro_batch_size: 8, examples_per_epoch: 65536 },
   trainer: {
-    optimizer: { type: 'adamw', lr: 2e-5 },
+    optimizer: { type: 'adamw', lr: 3e-5 },
     learning_rate_scheduler: { type: 'warmup_linear', warmup: 0.05 },
     grad_norm: 1.0,
     num_epochs: 100,

@@ -84,7 +84,7 @@ def test_an_experiment_trains_archives_reloads_and_evaluates(path, inputs, tell)
 @pytest.mark.parametrize("data", ["nytimes", "goodnews"])
 def test_the_best_recipe_dry_runs_at_full_size_and_trains_at_a_tiny_one(data, inputs, generators, tell):
     path, (dump, image_dir) = ROOT / "expt" / data / "best.jsonnet", inputs[1][data]
-    assert tell("train", path, "--dry-run", "--json").json["trainable_parameters"] > 400e6
+    assert tell("train", path, "--dry-run", "--json").json["trainable_parameters"] > 139e6
     changes = {
         "dataset_reader.path": str(dump),
         "dataset_reader.image_dir": str(image_dir),
