@@ -1,13 +1,35 @@
 """The one path from an example to its caption, for trained models and for rules alike."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
 
 from tell.config import Registrable
-from tell.data import Example
+from tell.data import Context, Example, Passage
+from tell.data.grounding import Place
+from tell.data.hinting import with_hints_in_text
 from tell.encoders.features import FeatureSource, extract_all
+from tell.encoders.image import PatchEncoder
+from tell.encoders.regions import FaceEncoder
 from tell.generation import Search
 from tell.model import Model
+
+
+class Trace(NamedTuple):
+    """Where a model looked while it wrote one caption."""
+
+    pieces: list[str]
+    """The caption as far as each token."""
+    weights: dict[str, Tensor]
+    """By context: (1, tokens, positions)."""
+    contexts: dict[str, Context]
+    kinds: dict[str, str]
+    """By context, what its boxes are if it has any: patches, faces or objects."""
+    passage: Passage
 
 
 @dataclass(frozen=True)
@@ -15,10 +37,17 @@ class Caption:
     text: str
     alternatives: tuple[str, ...] = ()
     """The next best, from a search that gives several."""
+    quote: Place | None = None
+    """Where the text stands in the article, if it is quoted."""
+    trace: Callable[[str], Trace | None] | None = field(default=None, compare=False, repr=False)
+    """Takes the text or an alternative. It costs nothing until it is called."""
 
 
 class Captioner(Registrable):
-    """One that is registered can be given to `tell evaluate` by name, in place of a model."""
+    """One that is registered can be given by name wherever a model can."""
+
+    needs_pixels = True
+    """If false, an example's image may be absent."""
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         raise NotImplementedError
@@ -29,8 +58,47 @@ class ModelCaptioner(Captioner):
         self.model, self.sources, self.search = model, sources, search
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
-        found = self.model.eval().generate(examples, extract_all(self.sources, examples), self.search)
-        return [
-            Caption(best, tuple(dict.fromkeys(each for each in others if each != best)))
-            for best, *others in found
-        ]
+        examples = [with_hints_in_text(example) for example in examples]
+        extracted = extract_all(self.sources, examples)
+        found, contexts = self.model.eval().find_captions(examples, extracted, self.search)
+        # An encoder may keep its boxes from the decoder. They are still worth showing.
+        boxes = {name: each.boxes for name, each in extracted.items() if each.boxes is not None}
+        captions = []
+        for row, (hypotheses, example) in enumerate(zip(found, examples, strict=True)):
+            ids: dict[str, list[int]] = {}
+            for hypothesis in hypotheses:
+                ids.setdefault(self.model.decoder.tokenizer.decode(hypothesis.ids), hypothesis.ids)
+            best, *others = ids
+            trace = partial(self._trace, example, row, contexts, boxes, ids)
+            captions.append(Caption(best, tuple(others), trace=trace))
+        return captions
+
+    @torch.no_grad()
+    def _trace(
+        self,
+        example: Example,
+        row: int,
+        batch: Mapping[str, Context],
+        boxes: Mapping[str, Tensor],
+        ids_of: Mapping[str, list[int]],
+        text: str,
+    ) -> Trace | None:
+        """One pass of teacher forcing, on the tokens that the search chose and the contexts that it read."""
+        tokenizer, ids = self.model.decoder.tokenizer, ids_of[text]
+        contexts = {name: each.row(row) for name, each in batch.items()}
+        device = next(iter(contexts.values())).mask.device
+        forced = torch.tensor([[tokenizer.vocabulary.start_id, *ids]], device=device)
+        if (weights := self.model.decoder.attention(forced, contexts)) is None:
+            return None
+        for name, found in boxes.items():
+            if contexts[name].boxes is None and found.shape[:2] == batch[name].mask.shape:
+                contexts[name] = replace(contexts[name], boxes=found[row : row + 1])
+        pieces = [tokenizer.decode(ids[: count + 1]) for count in range(len(ids))]
+        kinds = {name: _kind(encoder) for name, encoder in self.model.encoders.items()}
+        return Trace(pieces, weights, contexts, kinds, example.passage)
+
+
+def _kind(encoder: object) -> str:
+    if isinstance(encoder, PatchEncoder):
+        return "patches"
+    return "faces" if isinstance(encoder, FaceEncoder) else "objects"

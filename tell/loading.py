@@ -1,6 +1,8 @@
 """Finds a trained model from what a user names: a run folder, an archive, or a config with weights."""
 
 import logging
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from torch import Tensor
 from tell.captioner import Captioner, ModelCaptioner
 from tell.common.errors import TellError, suggest
 from tell.common.files import read_json_object
+from tell.common.hub import hub_file
 from tell.config import build, resolve
 from tell.config.files import SUFFIXES, find_config, override
 from tell.config.registry import without_imports
@@ -25,6 +28,9 @@ from tell.training.experiment import Experiment
 from tell.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
+
+_ARCHIVE = "model.tar.gz"
+_HUB_NAME = re.compile(r"(?P<scheme>hf:/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?")
 
 
 @dataclass
@@ -91,10 +97,9 @@ class TrainedModel:
 def load_model(
     source: Path, weights: Path | None = None, overrides: str = "", data: Path | None = None
 ) -> TrainedModel:
-    """`weights` and `data` replace the model's own."""
+    """`source` may also be a name on the Hugging Face hub. `weights` and `data` replace the model's own."""
     if not source.exists():
-        names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
-        raise TellError(f"{source}: there is no such run folder, model archive or config. {names}")
+        source = _from_hub(source)
     if source.is_file() and source.suffix.lower() in (".th", ".pt", ".pth", ".safetensors"):
         raise TellError(f"{source} holds only weights. Give the config that trained them, with -m {source}.")
     if weights and (weights.is_dir() or weights.name.endswith(".tar.gz")):
@@ -106,7 +111,7 @@ def load_model(
     if RunFolder(source).is_run():
         run = RunFolder(source)
         saved = _from_run(run, override(read_json_object(run.config), overrides), weights)
-    elif source.is_dir() or source.suffix.lower() in SUFFIXES:
+    elif (source.is_dir() and not (source / _ARCHIVE).is_file()) or source.suffix.lower() in SUFFIXES:
         path = _config_in(source)
         config = load_any_config(path, overrides, allow_unset=data is not None)
         resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
@@ -117,11 +122,25 @@ def load_model(
             run = RunFolder(path.parent if RunFolder(path.parent).is_run() else path.parent / "serialization")
             saved = _from_run(run, config)
     else:
-        saved = read_archive(source)
+        saved = read_archive(source / _ARCHIVE if source.is_dir() else source)
         saved = saved._replace(config=override(saved.config, overrides))
         if weights:
             saved = saved._replace(weights=read_weights(weights))
     return TrainedModel(weights or source, saved, run, data)
+
+
+def _from_hub(source: Path) -> Path:
+    """A name whose owner is a folder here is a mistyped path, and is not sent anywhere."""
+    missing = f"{source}: there is no such run folder, model archive or config"
+    name = _HUB_NAME.fullmatch(source.as_posix())
+    looks_local = source.suffix.lower() in (*SUFFIXES, ".gz", ".th") or os.path.exists(source.parts[0])  # noqa: PTH110
+    if not name or (looks_local and not name["scheme"]):
+        names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
+        raise TellError(f"{missing}. {names}")
+    try:
+        return hub_file(name["repository"], _ARCHIVE, name["revision"])
+    except TellError as error:
+        raise TellError(f"{missing} here. {error}") from error
 
 
 def _config_in(source: Path) -> Path:

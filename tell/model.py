@@ -14,7 +14,7 @@ from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
 from tell.decoders import Decoder
 from tell.encoders import Encoder, Extractor
-from tell.generation import Search
+from tell.generation import Hypothesis, Search
 
 
 class Model(nn.Module, Registrable):
@@ -70,12 +70,19 @@ class Model(nn.Module, Registrable):
         return -log_probs[ids[:, 1:] != pad_id].sum() / math.log(2)
 
     @torch.no_grad()
+    def find_captions(
+        self, examples: Sequence[Example], extracted: Mapping[str, Context], search: Search
+    ) -> tuple[list[list[Hypothesis]], dict[str, Context]]:
+        """For each example, its hypotheses, the best first. Then the contexts that they came from."""
+        with parametrize.cached():  # normalises weights once, and not at each token
+            contexts = self.encode(examples, extracted)
+            return search.search(self.decoder, contexts, examples), contexts
+
     def generate(
         self, examples: Sequence[Example], extracted: Mapping[str, Context], search: Search
     ) -> list[list[str]]:
         """For each example, its captions, the best first."""
-        with parametrize.cached():  # normalises weights once, and not at each token
-            found = search.search(self.decoder, self.encode(examples, extracted), examples)
+        found, _ = self.find_captions(examples, extracted, search)
         return [[self.decoder.tokenizer.decode(hypothesis.ids) for hypothesis in row] for row in found]
 
     def trainable_parameters(self) -> int:

@@ -1,34 +1,167 @@
 """A model that is ready to caption."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any, overload
 
+from tell.api.inputs import ArticleLike, ImageLike, Inputs
+from tell.api.pipeline import Pipeline, failure
 from tell.api.requests import Request
 from tell.api.results import Result
+from tell.api.wishes import Wish, wishes_for_article, wish_for_photo
+from tell.captioner import Captioner
+from tell.common.errors import DataError, TellError
+from tell.config import build, import_plugins
+from tell.config.files import override
+from tell.data.corpus import ARTICLES
+from tell.data.hints import Hints
+from tell.data.windows import LeadWindow
+from tell.evaluation import extractive  # noqa: F401
+from tell.loading import load_model
+from tell.training.hardware import pick_device
+
+_BATCH_SIZE = 8
 
 
 class LoadedModel:
-    name: str
-    """As it was given to `load`."""
-    needs_pixels: bool
-    """False for a captioner that reads only the text, such as `extractive`."""
-    batch_size: int
+    """What `tell.load` gives. Any thread may use it.
+
+    Attributes:
+        name: As it was given to `load`.
+        needs_pixels: False for a captioner that reads only the text, such as `extractive`.
+        batch_size: How many photos it takes on at once.
+    """
+
+    def __init__(self, name: str, pipeline: Pipeline, batch_size: int) -> None:
+        self.name, self.needs_pixels, self.batch_size = name, pipeline.captioner.needs_pixels, batch_size
+        self._pipeline = pipeline
+
+    def __repr__(self) -> str:
+        return f"tell.load({self.name!r})"
+
+    @overload
+    def caption(  # type: ignore[overload-overlap]
+        self, article: ArticleLike, image: ImageLike | None = None, **options: Any
+    ) -> Result: ...
+
+    @overload
+    def caption(
+        self,
+        article: ArticleLike | Sequence[ArticleLike],
+        image: ImageLike | Sequence[ImageLike | None] | None = None,
+        **options: Any,
+    ) -> list[Result]: ...
+
+    def caption(  # type: ignore[misc]
+        self,
+        article: Any,
+        image: Any = None,
+        *,
+        title: str | None = None,
+        names: str | Sequence[str] = (),
+        place: str | None = None,
+        date: str | None = None,
+        attention: bool = False,
+    ) -> Result | list[Result]:
+        """Captions one photo, and raises TellError if it cannot. With a list for either argument, it gives a
+        list, in which a photo that failed has an `error`.
+
+        Args:
+            article: Its text, a text file, a saved page, a URL or an `Article`.
+            image: A file, a URL, a file's bytes or a PIL image. By default, the article's first photo.
+            title: The headline, if it is not the text's first line.
+            names: Who is in the photo. They, the `place` and the `date` come out in the caption.
+            attention: Also says what each word was drawn from.
+        """
+        lists = [each for each in (article, image) if isinstance(each, list | tuple)]
+        if len({len(each) for each in lists}) > 1:
+            raise DataError(
+                f"There are {len(article)} articles and {len(image)} photos. Give as many of each, or one "
+                "article for all the photos."
+            )
+        count, hints = len(lists[0]) if lists else 1, Hints(names, place, date)
+        images = image if isinstance(image, list | tuple) else [image] * count
+        with Inputs() as inputs:
+            if not isinstance(article, list | tuple):
+                article = [inputs.article(article, title)] * count  # read, or fetched, only once
+            pairs = zip(article, images, strict=True)
+            wishes = (wish_for_photo(inputs, *pair, title, hints, attention) for pair in pairs)
+            results = list(stream(self, wishes))
+        if not lists and results[0].error:
+            raise DataError(results[0].error)
+        return results if lists else results[0]
+
+    def caption_article(
+        self,
+        article: ArticleLike,
+        *,
+        names: str | Sequence[str] = (),
+        place: str | None = None,
+        date: str | None = None,
+        attention: bool = False,
+        download: bool = True,
+    ) -> list[Result]:
+        """Captions every photo of a page or an `Article`. One that cannot be had gets an `error`."""
+        with Inputs(download) as inputs:
+            wishes = wishes_for_article(inputs, inputs.article(article), Hints(names, place, date), attention)
+            return list(stream(self, wishes))
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         """A result for each request, in order. A bad one gets an `error`, and stops no other.
 
-        Any thread may call it. It fetches nothing, and reads no photo but each request's `image`.
+        It fetches nothing, and reads no photo but each request's `image`.
         """
-        raise NotImplementedError
+        starts = range(0, len(requests), self.batch_size)
+        batches = (requests[first : first + self.batch_size] for first in starts)
+        return [result for batch in batches for result in self._pipeline.run(batch)]
+
+
+def stream(model: LoadedModel, wishes: Iterable[Wish]) -> Iterator[Result]:
+    """A result for each, in order, with only one batch of photos in memory."""
+    wishes = iter(wishes)
+    while batch := list(islice(wishes, model.batch_size)):
+        ready: list[Request | Result] = []
+        for wish in batch:
+            try:
+                ready.append(wish.fulfil(model.needs_pixels))
+            except TellError as error:
+                ready.append(failure(wish.request, error))
+        results = iter(model.run([each for each in ready if isinstance(each, Request)]))
+        yield from (each if isinstance(each, Result) else next(results) for each in ready)
 
 
 def load(
-    model: str | Path = "extractive",
+    model: str | os.PathLike[str] = "extractive",
     *,
     overrides: str = "",
-    weights: str | Path | None = None,
+    weights: str | os.PathLike[str] | None = None,
     include_package: Sequence[str] = (),
     device: str = "auto",
     batch_size: int | None = None,
 ) -> LoadedModel:
-    raise NotImplementedError
+    """
+    Args:
+        model: A model.tar.gz, a run folder, a config, a name on the Hugging Face hub, or `extractive`.
+        overrides: Changes to its config, in JSON or Jsonnet.
+        weights: A file to use in place of its own.
+        include_package: Plugins to import.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    """
+    if batch_size is not None and batch_size < 1:
+        raise TellError(f"batch_size must be 1 or more, and not {batch_size}.")
+    import_plugins([include_package] if isinstance(include_package, str) else include_package)
+    name, chosen = os.fspath(model), pick_device(device)
+    if name in Captioner.list_available():
+        if weights:
+            raise TellError(f"{name} has no weights. Leave them out.")
+        captioner = build(Captioner, override({"type": name}, overrides))
+        return LoadedModel(name, Pipeline(captioner, LeadWindow(), {}), batch_size or _BATCH_SIZE)
+    # A corpus that is never opened stands in for the training data, whose reader may not be installed.
+    source = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+    trained = load_model(source, Path(weights) if weights else None, overrides, data=Path(ARTICLES))
+    sections = {context: trained.config["model"]["encoders"][context] for context in trained.model.encoders}
+    stored = {context: each["name"] for context, each in sections.items() if each["type"] == "precomputed"}
+    pipeline = Pipeline(trained.captioner(chosen), trained.experiment.window, stored)
+    return LoadedModel(name, pipeline, batch_size or trained.experiment.data_loader.micro_batch_size)

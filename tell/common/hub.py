@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tell.common.errors import TellError, summary_of
@@ -34,6 +35,22 @@ def from_pretrained(
         raise TellError(
             f"Cannot load the pretrained model '{name}' ({summary_of(error)}). Check the name and the "
             f"network, or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
+        ) from error
+
+
+def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
+    """A cached copy is used without asking the hub."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
+            return Path(cached)
+        logger.info("Downloading %s of %s from the Hugging Face hub", name, repository)
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except Exception as error:  # the hub's client raises many kinds
+        raise TellError(
+            f"The Hugging Face hub gives no {name} for '{repository}' ({summary_of(error)}). Check the name "
+            "and the network, and run `hf auth login` for a private model."
         ) from error
 
 

@@ -36,3 +36,9 @@ class Context:
         }
         lengths = torch.tensor([len(row["vectors"]) for row in rows], device=device)
         return cls(mask=torch.arange(fields["vectors"].size(1), device=device) < lengths[:, None], **fields)
+
+    def row(self, index: int) -> "Context":
+        """A batch of that one example, still padded."""
+        return Context(
+            **{name: each[index : index + 1] for name, each in vars(self).items() if each is not None}
+        )

@@ -1,9 +1,10 @@
 """Everything that a captioner may see of one photo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tell.data.article import Article, Photo
+from tell.data.hints import Hints
 from tell.data.images import ImageFile
 from tell.data.windows import Passage, Window
 
@@ -17,6 +18,8 @@ class Example:
     """Of the photo in `article.body`."""
     image: ImageFile
     window: Window
+    hints: Hints = field(default_factory=Hints)
+    """From an editor. Training and evaluation have none."""
 
     def __post_init__(self) -> None:
         self.article = self.article.without_captions()

@@ -12,6 +12,9 @@ from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.positions import Positions
 from tell.text import Tokenizer
 
+Seen = dict[str, list[Tensor]]
+"""Where a decoder notes its attention weights, by context."""
+
 
 class AdaptiveDecoder(Decoder):
     """Teacher forcing and search both go through a subclass's `read`, so they cannot disagree."""
@@ -45,11 +48,20 @@ class AdaptiveDecoder(Decoder):
         hidden, state = self.read(ids[:, None], state)
         return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state
 
+    def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
+        seen: Seen = {name: [] for name in contexts}
+        self.read(ids[:, :-1], self.start(contexts), seen)
+        return {name: self.gather(weights) for name, weights in seen.items()}
+
+    def gather(self, weights: list[Tensor]) -> Tensor:
+        """What `read` noted of one context, as (batch, length, positions)."""
+        raise NotImplementedError
+
     def embed(self, ids: Tensor, position: int) -> Tensor:
         """(batch, length), whose first column is at `position` in the caption, to (batch, length, width)."""
         positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, position)
         return self.dropout(self.vocabulary.embed(ids) + positions)
 
-    def read(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def read(self, ids: Tensor, state: Any, seen: Seen | None = None) -> tuple[Tensor, Any]:
         """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""
         raise NotImplementedError

@@ -47,6 +47,11 @@ class ContextAttention(nn.Module):
         )
         return self.output(attended.transpose(1, 2).flatten(2))
 
+    def weights(self, x: Tensor, memory: Memory) -> Tensor:
+        """What `forward` averages by, as the heads' mean: (batch, length, positions), without the slots."""
+        scores = self._by_head(self.query(x)) @ memory.keys.mT / memory.keys.size(-1) ** 0.5
+        return scores.masked_fill(~memory.mask, -torch.inf).softmax(dim=-1).mean(dim=1)[..., :-2]
+
     def _by_head(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 

@@ -87,14 +87,28 @@ class CopyingDecoder(Decoder):
         self.decoder.load_pretrained()
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        written, copied, hidden = self._ways(ids, contexts)
+        return Prediction(torch.logaddexp(written, copied.logsumexp(dim=-1)), hidden)
+
+    def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
+        """As far as a token was copied, where from. As far as it was written, where the writer looked."""
+        written, copied, _ = self._ways(ids, contexts)
+        shares = torch.cat([written[..., None], copied], dim=-1).softmax(dim=-1)
+        inner = self.decoder.attention(ids, contexts) or {}
+        weights = {name: each * shares[..., :1] for name, each in inner.items()}
+        return weights | {self.source: weights.get(self.source, 0) + shares[..., 1:]}
+
+    def _ways(self, ids: Tensor, contexts: Mapping[str, Context]) -> tuple[Tensor, Tensor, Tensor]:
+        """Log-probabilities that each token is written (batch, length - 1), and that it is copied from each
+        position (batch, length - 1, positions), and then the hidden states."""
         written, hidden = self.decoder(ids, contexts)
         source = self._source(contexts)
         matches = [torch.zeros_like(source.ids)]
         for column in ids[:, :-1].T:
             matches.append(self._extend(matches[-1], column, source.ids))
         gate, pointer = self._point(hidden, source, torch.stack(matches[1:], dim=1))
-        copied = pointer.masked_fill(source.ids[:, None] != ids[:, 1:, None], _IMPOSSIBLE).logsumexp(dim=-1)
-        return Prediction(torch.logaddexp(gate + written, copied), hidden)
+        copied = pointer.masked_fill(source.ids[:, None] != ids[:, 1:, None], _IMPOSSIBLE)
+        return gate + written, copied, hidden
 
     def start(self, contexts: Mapping[str, Context]) -> _State:
         source = self._source(contexts)

@@ -51,5 +51,13 @@ class Decoder(nn.Module, Registrable):
         """The state of the given rows, which may repeat or be left out. The old state is used up."""
         raise NotImplementedError
 
+    def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor] | None:
+        """Optional: where it looks while it predicts each of `ids` (batch, length) but the first.
+
+        Returns:
+            For each context, weights (batch, length - 1, positions) that sum to 1 at most.
+        """
+        return None
+
     def load_pretrained(self) -> None:
         """Gives trainable parameters pretrained values. Called before training, and never for a dry run."""

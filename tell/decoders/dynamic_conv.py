@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError
 from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
-from tell.decoders.adaptive_decoder import AdaptiveDecoder
+from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
 from tell.decoders.attention import ContextAttention, Memory
 from tell.decoders.convolution import DynamicConvolution
 from tell.decoders.decoder import Decoder
@@ -63,10 +63,12 @@ class Block(nn.Module):
             {name: attention.remember(contexts[name]) for name, attention in attentions.items()}
         )
 
-    def forward(self, x: Tensor, state: BlockState) -> tuple[Tensor, BlockState]:
+    def forward(self, x: Tensor, state: BlockState, seen: Seen | None = None) -> tuple[Tensor, BlockState]:
         """`x` and the result are (batch, length, width)."""
         convolved, history = self.convolution(x, state.history)
         z = self.convolution_norm(x + self.dropout(convolved))
+        for name, weights in (seen or {}).items():
+            weights.append(cast(ContextAttention, self.attentions[name]).weights(z, state.memories[name]))
         readings = [
             self.attention_norms[name](z + self.dropout(attention(z, state.memories[name])))
             for name, attention in self.attentions.items()
@@ -114,10 +116,13 @@ class DynamicConvDecoder(AdaptiveDecoder):
     def reorder(self, state: State, rows: Tensor) -> State:
         return state._replace(blocks=[block.select(rows) for block in state.blocks])
 
-    def read(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
+    def gather(self, weights: list[Tensor]) -> Tensor:
+        return torch.stack(weights).mean(dim=0)  # over blocks
+
+    def read(self, ids: Tensor, state: State, seen: Seen | None = None) -> tuple[Tensor, State]:
         x = self.embed(ids, state.position)
         states = []
         for block, block_state in zip(self.blocks, state.blocks, strict=True):
-            x, block_state = block(x, block_state)
+            x, block_state = block(x, block_state, seen)
             states.append(block_state)
         return x, State(states, state.position + ids.size(1))

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
-from tell.decoders.adaptive_decoder import AdaptiveDecoder
+from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
 from tell.decoders.decoder import Decoder
 from tell.decoders.layers import normed_linear
 from tell.text import Tokenizer
@@ -33,8 +33,8 @@ class DotAttention(nn.Module):
         self.query = normed_linear(hidden_width, context_width)
         self.output = normed_linear(context_width + hidden_width, hidden_width)
 
-    def over(self, context: Context) -> Map:
-        """A function from (batch, hidden width) to the same."""
+    def over(self, context: Context, seen: list[Tensor] | None = None) -> Map:
+        """A function from (batch, hidden width) to the same. It adds its weights to `seen`."""
         query, output = _fixed_layer(self.query), _fixed_layer(self.output)
         vectors, mask = _cast(context.vectors), context.mask[:, None]
         padding = ~mask
@@ -42,6 +42,8 @@ class DotAttention(nn.Module):
         def attend(hidden: Tensor) -> Tensor:
             scores = query(hidden)[:, None] @ vectors.mT  # (batch, 1, positions)
             weights = scores.masked_fill(padding, torch.finfo(scores.dtype).min).softmax(dim=-1) * mask
+            if seen is not None:
+                seen.append(weights)
             return output(torch.cat([(weights @ vectors)[:, 0], hidden], dim=-1)).tanh()
 
         return attend
@@ -98,7 +100,10 @@ class LstmDecoder(AdaptiveDecoder):
             feedback=state.feedback[rows],
         )
 
-    def read(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
+    def gather(self, weights: list[Tensor]) -> Tensor:
+        return torch.cat(weights, dim=1)  # over tokens
+
+    def read(self, ids: Tensor, state: State, seen: Seen | None = None) -> tuple[Tensor, State]:
         first: Any = self.cells[0]
         others: Any = self.cells[1:]
         attentions: Any = self.attentions
@@ -107,7 +112,10 @@ class LstmDecoder(AdaptiveDecoder):
         token_gates = functional.linear(self.embed(ids, state.position), of_token, first.bias_ih)
         from_below = [_fixed(of_feedback), *(_fixed(cell.weight_ih, cell.bias_ih) for cell in others)]
         from_before = [_fixed(cell.weight_hh, cell.bias_hh) for cell in (first, *others)]
-        readers = [attention.over(state.contexts[name]) for name, attention in attentions.items()]
+        readers = [
+            attention.over(state.contexts[name], seen[name] if seen else None)
+            for name, attention in attentions.items()
+        ]
         fuse = _fixed_layer(self.fuse)
 
         cells, feedback, outputs = list(state.cells), state.feedback, []

@@ -1,5 +1,5 @@
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from tell.data import Context
 
@@ -33,11 +33,20 @@ class ContextProjection(nn.Module):
         )
         counts = mask.sum(dim=1, keepdim=True)
         if self.pool:
-            # Each row's own positions are split into runs, so padding changes nothing.
-            runs = torch.arange(mask.size(1), device=mask.device) * self.pool // counts.clamp(min=self.pool)
-            members = (runs[:, None] == torch.arange(self.pool, device=mask.device)[:, None]) & mask[:, None]
-            shares = members / members.sum(dim=2, keepdim=True).clamp(min=1)
-            vectors, boxes, mask = shares @ vectors, shares @ boxes, members.any(dim=2)
+            shares = _shares(mask, self.pool)
+            vectors, boxes, mask = shares @ vectors, shares @ boxes, shares.any(dim=2)
         projected = self.features(vectors) + self.place(boxes - 0.5)
         joined = torch.cat([self.count(counts.clamp(max=self.MOST_COUNTED)), projected], dim=1)
         return Context(self.norm(joined), nn.functional.pad(mask, (1, 0), value=True))
+
+    def spread(self, weights: Tensor, context: Context) -> Tensor:
+        """Weights (batch, length, positions) over the projection, to the same over `context` itself."""
+        return weights[..., 1:] @ _shares(context.mask, self.pool) if self.pool else weights[..., 1:]
+
+
+def _shares(mask: Tensor, pool: int) -> Tensor:
+    """(batch, pool, positions). Each row's own positions are split into runs, so padding changes nothing."""
+    counts = mask.sum(dim=1, keepdim=True).clamp(min=pool)
+    runs = torch.arange(mask.size(1), device=mask.device) * pool // counts
+    members = (runs[:, None] == torch.arange(pool, device=mask.device)[:, None]) & mask[:, None]
+    return members / members.sum(dim=2, keepdim=True).clamp(min=1)

@@ -1,7 +1,7 @@
 """A pretrained sequence-to-sequence model's decoder, which attends over all contexts side by side."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -106,11 +106,27 @@ class Seq2SeqDecoder(Decoder):
             state.cache.self_attention_cache.reorder_cache(rows)
         return state._replace(rows=SharedRows.of(state.rows.mask, state.rows.examples[rows]))
 
-    def _join(self, contexts: Mapping[str, Context]) -> tuple[Tensor, Tensor]:
-        parts = [
+    def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
+        """The mean of all layers and heads. It is one softmax, so the contexts' weights sum to 1 together."""
+        memory, rows, _ = self.start(contexts)
+        seen: list[Tensor] = []
+        options = {"attention_mask": rows.mask, "shared_rows": rows._replace(seen=seen), "use_cache": False}
+        self._read(self._with_opening(ids[:, :-1]), memory, **options)
+        joined = torch.stack(seen).mean(dim=0)[:, 1 - ids.size(1) :]
+        sizes = [each.mask.size(1) for each in self._project(contexts)]
+        weights = dict(zip(contexts, joined.split(sizes, dim=-1), strict=True))
+        for name, projection in self.projections.items():
+            weights[name] = cast(ContextProjection, projection).spread(weights[name], contexts[name])
+        return weights
+
+    def _project(self, contexts: Mapping[str, Context]) -> list[Context]:
+        return [
             self.projections[name](each) if name in self.projections else each
             for name, each in contexts.items()
         ]
+
+    def _join(self, contexts: Mapping[str, Context]) -> tuple[Tensor, Tensor]:
+        parts = self._project(contexts)
         return torch.cat([each.vectors for each in parts], dim=1), torch.cat(
             [each.mask for each in parts], dim=1
         )

@@ -6,6 +6,7 @@ transformers itself copies those for each beam, and again at each token.
 from functools import cache
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 
@@ -16,6 +17,8 @@ class SharedRows(NamedTuple):
     """(rows,), which example each row is of."""
     slots: Tensor
     """(rows,), each row's number among its example's."""
+    seen: list[Tensor] | None = None
+    """If given, each layer adds its heads' mean weights: (rows, length, positions)."""
 
     @classmethod
     def of(cls, mask: Tensor, examples: Tensor) -> "SharedRows":
@@ -42,7 +45,10 @@ def shared_attention() -> str:
         """`query` is (rows, heads, length, head width), and the result (rows, length, heads, head width)."""
         if shared_rows is None or attention_mask is not shared_rows.mask:
             return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-        _, examples, slots = shared_rows
+        mask, examples, slots, seen = shared_rows
+        if seen is not None:
+            scores = query @ key[examples].mT * (options.get("scaling") or query.size(-1) ** -0.5)
+            seen.append(scores.masked_fill(~mask[examples], -torch.inf).softmax(dim=-1).mean(dim=1))
         grouped = query.new_zeros(len(key), int(slots.max()) + 1, *query.shape[1:])
         grouped[examples, slots] = query
         options.pop("position_bias", None)  # T5's is zero over a context

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from tell.captioner import Caption, Captioner
 from tell.data import Example
 from tell.data.cue_weights import FOR_A_CAPTION
+from tell.data.grounding import Place
 from tell.data.relevance import PhotoMatch, rank_sentences
+
+_ALTERNATIVES = 2
 
 
 @Captioner.register("extractive")
@@ -17,10 +20,17 @@ class ExtractiveCaptioner(Captioner):
     """
 
     def __init__(self, match: PhotoMatch | None = None) -> None:
-        self.match = match
+        self.match, self.needs_pixels = match, match is not None
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
-        rankings = (
-            rank_sentences(each.article, each.position, FOR_A_CAPTION, self.match) for each in examples
-        )
-        return [Caption(ranked[0][1].text if ranked else "") for ranked in rankings]
+        return [self._quote(example) for example in examples]
+
+    def _quote(self, example: Example) -> Caption:
+        ranked = rank_sentences(example.article, example.position, FOR_A_CAPTION, self.match)
+        if not ranked:
+            return Caption("")
+        if example.hints:
+            ranked.sort(key=lambda each: example.hints.shortfall(each[1].text))
+        best, *others = (sentence for _, sentence in ranked[: 1 + _ALTERNATIVES])
+        place = Place(best.position, best.offset, best.offset + len(best.text))
+        return Caption(best.text, tuple(each.text for each in others), place)

@@ -1,0 +1,117 @@
+"""From requests to results, through a captioner."""
+
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tell.api.attention import quoted_attention, traced_attention
+from tell.api.names import NameFinder, span_of
+from tell.api.photos import as_file
+from tell.api.requests import Request
+from tell.api.results import Attention, Result
+from tell.captioner import Caption, Captioner
+from tell.common.errors import DataError
+from tell.data import Example, Photo, Window
+from tell.data.image_checks import ImageChecker
+from tell.data.images import ImageFile
+from tell.training.hardware import explain_out_of_memory
+
+_NO_IMAGE = ImageFile(Path(), b"")
+
+
+class _Job(NamedTuple):
+    request: Request
+    example: Example
+
+
+class Pipeline:
+    """`stored` has, by context, the key of the features that each photo must bring."""
+
+    def __init__(self, captioner: Captioner, window: Window, stored: Mapping[str, str]) -> None:
+        self.captioner, self._window, self._stored = captioner, window, stored
+        self._names = NameFinder()
+        self._lock = threading.Lock()  # torch's weight cache and spaCy are not for several threads
+
+    def run(self, requests: Sequence[Request]) -> list[Result]:
+        """Takes one batch."""
+        jobs: dict[int, _Job] = {}
+        results: dict[int, Result] = {}
+        with (
+            self._lock,
+            tempfile.TemporaryDirectory(prefix="tell-") as scratch,
+            ImageChecker() as checker,
+            explain_out_of_memory("Lower the batch size."),
+        ):
+            for number, request in enumerate(requests):
+                try:
+                    jobs[number] = self._prepare(request, Path(scratch) / str(number), checker)
+                except DataError as error:
+                    results[number] = failure(request, error)
+            results.update(zip(jobs, self._caption(list(jobs.values())), strict=True))
+        return [results[number] for number in range(len(requests))]
+
+    def _prepare(self, request: Request, spare: Path, checker: ImageChecker) -> _Job:
+        position, photo = _photo_of(request)
+        if position is None:
+            raise DataError("the article has no photo at that position")
+        if request.image is None and self.captioner.needs_pixels:
+            raise DataError("this model reads the photo, and there is none. Give its file")
+        for context, key in self._stored.items():
+            if key not in photo.features:
+                raise DataError(
+                    f"the model reads stored '{key}', which this photo does not have, and its config does not "
+                    'say what made them. Give them in the photo\'s "features" in a corpus, or name the encoder '
+                    f"""that made them, as in -o '{{"model.encoders.{context}": {{"type": "faces", ...}}}}'"""
+                )
+        image = _NO_IMAGE if request.image is None else as_file(request.image, spare, checker)
+        body = list(request.article.body)
+        body[position] = replace(photo, path=None if image is _NO_IMAGE else image.path)
+        example = Example(replace(request.article, body=body), position, image, self._window, request.hints)
+        return _Job(request, example)
+
+    def _caption(self, jobs: Sequence[_Job]) -> list[Result]:
+        try:
+            captions = self.captioner.caption([job.example for job in jobs]) if jobs else []
+        except DataError as error:
+            if len(jobs) == 1:
+                return [failure(jobs[0].request, error)]
+            return [result for job in jobs for result in self._caption([job])]
+        return [self._result(job, caption) for job, caption in zip(jobs, captions, strict=True)]
+
+    def _result(self, job: _Job, caption: Caption) -> Result:
+        """The caption with the most hints leads, and each is opened by the hints that it lacks."""
+        request, example = job
+        hints = request.hints
+        ranked = sorted([caption.text, *caption.alternatives], key=hints.shortfall)
+        completed = (" ".join(filter(None, (hints.missing_from(each).line, each))) for each in ranked)
+        text, *alternatives = dict.fromkeys(completed)
+        if not text and not example.passage.text:
+            return failure(request, "the article has no text to make a caption from")
+        quote = span_of(example, *caption.quote) if caption.quote and ranked[0] == caption.text else None
+        attention: Attention | None = None
+        if request.attention and quote:
+            attention = quoted_attention(text, quote, example)
+        elif request.attention and caption.trace and (trace := caption.trace(ranked[0])):
+            attention = traced_attention(text, ranked[0], trace, example)
+        names = self._names.names(text, example)
+        return Result(text, None, tuple(alternatives), names, quote, attention, **identify(request))
+
+
+def failure(request: Request, reason: object) -> Result:
+    return Result(error=f"{str(reason).rstrip('.')}.", **identify(request))
+
+
+def identify(request: Request) -> dict[str, Any]:
+    """The fields of a result that say which photo it is of. Its id is the one that `tell evaluate` gives."""
+    (position, photo), article = _photo_of(request), request.article
+    image = request.image if isinstance(request.image, Path) else photo.path or photo.url
+    own_id = photo.id or (article.id and f"{article.id}_{position}")
+    return {"image": image and str(image), "id": own_id, "article_id": article.id, "position": position}
+
+
+def _photo_of(request: Request) -> tuple[int | None, Photo]:
+    photos = (each for each in request.article.photos() if request.position in (None, each[0]))
+    return next(photos, (None, Photo()))
