@@ -18,8 +18,6 @@ from tell.common.files import decode
 from tell.data import Article, Photo
 from tell.data.article import article_from_json
 from tell.ingest.pages import read_page
-from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
-from tell.ingest.web.client import read_fetched
 from tell.ingest.web.errors import FetchError, RefusedAddressError
 from tell.ingest.web.fetcher import MAX_IMAGE_BYTES, MAX_PAGE_BYTES, Fetched, Fetcher
 
@@ -27,9 +25,13 @@ ArticleLike = Article | str | os.PathLike[str]
 ImageLike = Image.Image | bytes | str | os.PathLike[str]
 
 _URL = re.compile(r"https?://\S+", re.IGNORECASE)
-_FILE_NAME = re.compile(r".{0,255}\.(?:txt|md|markdown|x?html?|jsonl?|docx?|pdf|rtf|jpe?g|png)", re.IGNORECASE)
+_FILE_NAME = re.compile(
+    r".{0,255}\.(?:txt|md|markdown|x?html?|jsonl?|docx?|pdf|rtf|jpe?g|png)", re.IGNORECASE
+)
 _PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
-_PAGE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|article|\?xml|!--)", re.IGNORECASE)
+_PAGE_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|article|\?xml|!--)", re.IGNORECASE
+)
 _DOCUMENTS = (b"%PDF", b"PK\x03\x04", b"{\\rtf", b"\xd0\xcf\x11\xe0")
 _SECONDS_BETWEEN_FETCHES = 0.2  # a page's photos, which a browser would fetch at once
 
@@ -64,6 +66,8 @@ class Inputs:
         elif not isinstance(given, str | os.PathLike):
             raise DataError(f"the article must be text, a path, a URL or an Article, not {given!r:.40}.")
         elif is_url(given):
+            from tell.ingest.web.client import read_fetched
+
             article = read_fetched(self._fetch(str(given), MAX_PAGE_BYTES, is_typed=True), uncaptioned=True)
         elif isinstance(given, str) and _PAGE_START.match(given[:1024].encode(errors="replace")):
             article = read_page(given, uncaptioned=True)
@@ -89,8 +93,10 @@ class Inputs:
         return self._fetch(str(photo.url), MAX_IMAGE_BYTES, is_typed=False).content
 
     def _read(self, path: Path, title: str | None) -> Article:
-        if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
+        if path.suffix.lower() not in (".mhtml", ".mht", ".webarchive") or not path.is_file():
             return _read_article(path, title)
+        from tell.ingest.web.bundles import read_bundle
+
         url, content, charset, self._bundled = read_bundle(path)
         return read_page(content, url if is_url(url) else None, path, uncaptioned=True, charset=charset)
 
@@ -151,7 +157,9 @@ def _read_article(path: Path, title: str | None) -> Article:
         reason = getattr(error, "strerror", error)
         raise DataError(f"{path}: {reason}. Give an article's text file, or a saved page.") from error
     if is_image_name(path):
-        raise DataError(f"{path} is a photo, where an article was expected. Give both: the text, and the photo.")
+        raise DataError(
+            f"{path} is a photo, where an article was expected. Give both: the text, and the photo."
+        )
     if content.startswith(_DOCUMENTS):
         raise DataError(f"{path} is not plain text. Save the article as a .txt or .html file.")
     if path.suffix.lower() in _PAGE_SUFFIXES or _PAGE_START.match(content):

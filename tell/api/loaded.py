@@ -10,7 +10,7 @@ from tell.api.inputs import ArticleLike, ImageLike, Inputs
 from tell.api.pipeline import Pipeline, failure
 from tell.api.requests import Request
 from tell.api.results import Result
-from tell.api.wishes import Wish, wishes_for_article, wish_for_photo
+from tell.api.wishes import Wish, wish_for_photo, wishes_for_article
 from tell.captioner import Captioner
 from tell.common.errors import DataError, TellError
 from tell.config import build, import_plugins
