@@ -1,0 +1,60 @@
+"""Write a page with the scores, loss curves and captions of evaluated runs, side by side."""
+
+import argparse
+from pathlib import Path
+
+from tell.commands.options import Result, add_package_option, check_writable, count_or_all
+from tell.commands.score import add_scoring_options
+from tell.commands.table import add_runs_argument
+from tell.common.errors import TellError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_runs_argument(parser)
+    add("-o", "--output", required=True, type=Path, metavar="FILE.html", help="the page to write")
+    add(
+        "--corpus",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="where the articles and photos are, if they have moved since the evaluation (can be repeated)",
+    )
+    add(
+        "--photos",
+        type=count_or_all,
+        default=500,
+        metavar="N",
+        help="embed at most so many photos, or all (default: %(default)s)",
+    )
+    add("--columns", default="table3", metavar="NAMES", help="as in `tell table` (default: %(default)s)")
+    add_scoring_options(parser)
+    add_package_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> Result:
+    from tell.common.progress import format_bytes
+    from tell.config import import_plugins
+    from tell.data.corpus import Corpus
+    from tell.evaluation.columns import choose_columns
+    from tell.evaluation.names import load_names
+    from tell.reporting.report.page import write_report
+    from tell.text.tagger import DEFAULT_SPACY_MODEL
+
+    output = arguments.output
+    check_writable(output, "Give a file such as report.html, in a writable folder, with -o.")
+    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
+        raise TellError(f"{output} exists, and is not a page, so it is left alone. Give FILE.html with -o.")
+    columns = choose_columns(arguments.columns.lower().split(","))
+    import_plugins(arguments.include_package)
+    corpora = [Corpus(path) for path in arguments.corpus]
+    names = arguments.names and load_names(arguments.names, DEFAULT_SPACY_MODEL)
+    summary = write_report(
+        arguments.runs, output, columns, corpora, arguments.photos, arguments.protocol, names
+    )
+    return Result(
+        summary,
+        f"Wrote {output} ({format_bytes(summary['bytes'])}). Runs: {len(summary['runs'])}. Examples: "
+        f"{summary['examples']:,}, with {summary['photos']:,} photos embedded.",
+    )

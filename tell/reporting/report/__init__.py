@@ -1,0 +1,1 @@
+"""`tell report`: scores, loss curves and captions side by side, in one HTML file."""

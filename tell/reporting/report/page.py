@@ -1,0 +1,108 @@
+"""Puts a report together, and writes it as one file that asks no host for anything."""
+
+import base64
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tell import __version__
+from tell.common.files import atomic, well_formed
+from tell.data.corpus import Corpus
+from tell.evaluation.columns import Column
+from tell.evaluation.names import NameCounters
+from tell.evaluation.scoring import Scorer
+from tell.evaluation.statistics import ENTITY_F1, warn_of_mismatches
+from tell.reporting.report.charts import loss_charts
+from tell.reporting.report.examples import gather_examples
+from tell.reporting.report.losses import read_losses
+from tell.reporting.report.scores import score_table
+from tell.reporting.report.systems import load_systems
+
+_STYLES = ("page.css", "examples.css")
+_SCRIPTS = ("card.js", "list.js")
+
+
+def write_report(
+    paths: Sequence[Path],
+    output: Path,
+    columns: Sequence[Column],
+    corpora: Sequence[Corpus] = (),
+    most_photos: int | None = None,
+    protocol: str | None = None,
+    names: NameCounters | None = None,
+) -> dict[str, Any]:
+    """Returns what the file holds. Whatever is warned of on the way is in the page too."""
+    with _warnings() as warnings:
+        # With an entity score among its keys, the scorer tags the lines that have no tags.
+        with Scorer(protocol, names, keys=[ENTITY_F1, *(column.key for column in columns)]) as scorer:
+            rows, systems = load_systems(paths, scorer, protocol)
+        warn_of_mismatches({system.name: system.run.statistics for system in systems})
+        data = gather_examples(systems, corpora, most_photos)
+        losses = [read_losses(system.folder) for system in systems]
+    examples = data["examples"]
+    summary = {
+        "file": str(output),
+        "runs": [system.name for system in systems],
+        "examples": len(examples),
+        "photos": sum(bool(each.get("photo")) for each in examples),
+        "articles": sum("article" in each for each in examples),
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    page = _render(
+        summary=summary,
+        systems=systems,
+        scores=score_table(rows, columns),
+        charts=loss_charts(systems, losses),
+        untrained=[system.name for system, each in zip(systems, losses, strict=True) if not any(each)],
+        is_sampled=any("photo" not in each for each in examples),
+        excerpts=sum("excerpt" in each for each in data["articles"]),
+        is_synthetic=any("data" in system.run.statistics.settings for system in systems),
+        data=_inert_json(data | {"runs": [{"name": each.name, "row": each.row} for each in systems]}),
+    )
+    with atomic(output) as temporary:
+        temporary.write_bytes(well_formed(page).encode())
+    return summary | {"bytes": output.stat().st_size}
+
+
+def _render(**parts: Any) -> str:
+    def read(*names: str) -> str:
+        return "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in names)
+
+    def source(text: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+    style, script = read(*_STYLES), read(*_SCRIPTS)
+    policy = f"default-src 'none'; img-src data:; style-src {source(style)}; script-src {source(script)}"
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string(read("page.html"))
+    return template.render(parts, style=style, script=script, policy=policy, version=__version__)
+
+
+def _inert_json(value: Any) -> str:
+    """Without a "<", no text can end the element that holds it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+@contextmanager
+def _warnings() -> Iterator[list[str]]:
+    messages: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            messages.append(record.getMessage())
+
+    logger, collector = logging.getLogger("tell"), Collector(logging.WARNING)
+    logger.addHandler(collector)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(collector)

@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tell.evaluation.generations import Generation
+from tell.reporting.report.charts import loss_charts
+from tell.reporting.report.losses import Losses, Point, read_losses
+from tell.reporting.report.marks import Reference, names_in
+from tell.reporting.report.thumbnails import sampling_order
+from tell.training.tensorboard import Board
+
+
+def entities(*texts, label="PERSON"):
+    return [{"text": text, "label": label} for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("reference", "theirs", "text", "ours", "verdicts", "missed"),
+    [
+        ("Ann Lee in Oslo", ["Ann Lee", "Oslo"], "Ann Lee in Rome", ["Ann Lee", "Rome"], [1, 0], [1]),
+        ("Ann Lee", ["Ann Lee"], "Lee waves", ["Lee"], [1], [0]),
+        ("Annabel", ["Annabel"], "Ann", ["Ann"], [0], [0]),
+        ("the Senate's hall", ["the Senate's"], "SENATE hall", ["SENATE"], [1], []),
+        ("Chicago at dusk", [], "In Chicago", ["Chicago"], [1], []),
+        ("they may win", [], "May wins", ["May"], [0], []),
+        ("Ann", ["Ann"], "", [], [], [0]),
+    ],
+)
+def test_verdicts(reference, theirs, text, ours, verdicts, missed):
+    tags = {"caption_entities": entities(*theirs), "generated_entities": entities(*ours)}
+    line = Generation(reference, text, tags)
+    found = Reference(line).judge(line)
+    judged = [(text[start:end], is_right) for start, end, is_right in found["names"]]
+    assert judged == list(zip(ours, verdicts, strict=True)) and found["missed"] == missed
+
+
+def test_names_are_whole_words_in_order_and_numbers_are_no_names():
+    found = entities("Ann") + entities("2", label="CARDINAL") + entities("absent", "Ann")
+    assert names_in("Annual Ann, 2 and Ann", found) == [("Ann", 7, 10), ("Ann", 18, 21)]
+
+
+@given(st.text("ab 😀.", max_size=12), st.lists(st.text("ab 😀.", max_size=3), max_size=5))
+def test_names_never_overlap(text, texts):
+    end = 0
+    for name in names_in(text, entities(*texts)):
+        assert end <= name.start < name.end and text[name.start : name.end] == name.text
+        end = name.end
+
+
+@given(st.lists(st.floats(0, 1000), min_size=1, max_size=40))
+def test_the_sampling_order_has_every_example_and_begins_with_the_extremes(scores):
+    order = sampling_order(scores)
+    assert sorted(order) == list(range(len(scores)))
+    assert {scores[number] for number in order[:2]} == {max(scores), min(scores)}
+
+
+def write_epochs(*epochs):
+    for number, metrics in enumerate(epochs):
+        Path(f"metrics_epoch_{number}.json").write_text(json.dumps(metrics))
+
+
+def test_a_resumed_runs_later_steps_count_and_a_cut_log_is_read_as_far_as_it_goes():
+    Path("log").mkdir()
+    for part, (steps, loss) in enumerate([((1, 2, 3), 9.0), ((3, 4, 5, 6), 5.0)]):
+        with Board(Path(f"part-{part}"), steps[0] - 1) as board:
+            for step in steps:
+                board.scalars({"step/lr": 0.1, "step/loss": loss}, step)
+        (written,) = Path(f"part-{part}").iterdir()
+        Path(f"log/events.out.tfevents.{part}").write_bytes(written.read_bytes()[: -7 * part or None])
+    write_epochs(
+        {"steps": 2, "examples": 20, "training_loss": 9, "validation_loss": 8},
+        {"steps": 4, "examples": 30, "training_loss": 5, "validation_loss": float("nan")},
+    )
+    training = [(0.5, 10, 9), (1, 20, 9), (1.5, 25, 5), (2, 30, 5)]
+    assert read_losses(Path()) == (training, [(1, 20, 8)])
+
+
+def test_the_originals_epochs_are_drawn_in_order_against_epochs():
+    write_epochs(*({"training_loss": 12 - number} for number in range(11)))
+    Path("metrics_epoch_11.json").write_text("{")
+    (chart,) = loss_charts(["run"], [read_losses(Path())])
+    assert (chart.title, chart.unit, chart.x_ticks[-1]) == ("Training loss", "Epochs", (100, "15"))
+    assert [y for _, y in chart.curves[0].points] == list(range(0, 101, 10))
+    assert (chart.y_ticks[0], chart.y_ticks[-1]) == ((100, "2"), (0, "12"))
+
+
+@given(st.lists(st.tuples(st.integers(1, 10**8), st.floats(0, 1e4)), min_size=1, max_size=5))
+def test_every_point_is_inside_the_plot(values):
+    points = [Point(1, examples, loss) for examples, loss in values]
+    for chart in loss_charts(["run"], [Losses(points, points[:1])]):
+        assert all(0 <= place <= 100 for point in chart.curves[0].points for place in point)
+        assert 2 <= len(chart.y_ticks) <= 8 and 2 <= len(chart.x_ticks) <= 8
