@@ -1,0 +1,82 @@
+"""Describe a corpus, in the tables and plots that the paper has for its data sets."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from tell.commands.options import Result, add_config_options, check_writable, count_or_all
+from tell.common.errors import TellError
+
+logger = logging.getLogger(__name__)
+
+_PLOTS = Path("stats")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "corpus",
+        type=Path,
+        metavar="CORPUS",
+        help="a corpus, a config, a run folder, or a dump of NYTimes800k or GoodNews",
+    )
+    add(
+        "--sample",
+        type=count_or_all,
+        default=3000,
+        metavar="N",
+        help="tag so many captions, chosen at random, or all (default: %(default)s)",
+    )
+    add(
+        "--faces",
+        type=count_or_all,
+        default=200,
+        metavar="N",
+        help="detect faces in so many photos, or all, unless the corpus stores them (default: %(default)s)",
+    )
+    add("--output-dir", type=Path, metavar="DIR", help=f"where to write the plots (default: {_PLOTS})")
+    add("--plots", choices=("png", "pdf", "svg", "none"), default="png", help="(default: %(default)s)")
+    add("--format", choices=("md", "latex"), default="md", help="of the tables (default: %(default)s)")
+    add("--paper", action="store_true", help="show the paper's figures beside ours")
+    add("--spacy-model", default="en_core_web_lg", metavar="NAME", help="tags words (default: %(default)s)")
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> Result:
+    from tell.config import import_plugins
+    from tell.evaluation.markup import FORMATS
+    from tell.reporting.stats.figures import measure
+    from tell.reporting.stats.subject import open_subject
+    from tell.reporting.stats.tables import stats_tables
+
+    folder = _plot_folder(arguments)
+    import_plugins(arguments.include_package)
+    subject = open_subject(arguments.corpus, arguments.overrides)
+    figures = measure(subject, arguments.sample, arguments.faces, arguments.spacy_model)
+    plots = []
+    if folder:
+        from tell.reporting.stats.plots import write_plots
+
+        plots = [str(file) for file in write_plots(figures, folder, arguments.plots)]
+    if plots:
+        logger.info("Wrote %s.\n", ", ".join(plots))
+    heading = "## {}\n\n" if arguments.format == "md" else "% {}\n"
+    tables = stats_tables(figures, arguments.paper).items()
+    text = "\n\n".join(heading.format(title) + FORMATS[arguments.format](table) for title, table in tables)
+    return Result(figures | {"plots": plots}, text)
+
+
+def _plot_folder(arguments: argparse.Namespace) -> Path | None:
+    """In a read-only folder, the tables are still worth having."""
+    if arguments.plots == "none":
+        return None
+    folder = arguments.output_dir or _PLOTS
+    try:
+        check_writable(folder / f"plot.{arguments.plots}", "")
+    except TellError:
+        message = f"Plots cannot be written in {folder}. Give a writable folder with --output-dir."
+        if arguments.output_dir:
+            raise TellError(message) from None
+        logger.warning("%s", message)
+        return None
+    return folder

@@ -1,0 +1,1 @@
+"""`tell stats`: the paper's tables and figures of a data set, for any corpus."""

@@ -1,0 +1,155 @@
+"""The one pass over a whole corpus. It counts what is cheap, and keeps a small index to sample from."""
+
+import logging
+import os
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tell.common.errors import DataError
+from tell.common.progress import Progress
+from tell.data.article import SPLITS, Article, Paragraph, Photo, normal_split
+from tell.data.corpus import Corpus, Line
+from tell.data.skips import Skips
+from tell.data.stored_features import open_array
+
+logger = logging.getLogger(__name__)
+
+NOT_STORED = -1
+ENTRY = np.dtype([(name, "i8") for name in ("offset", "position", "training", "captioned", "file", "faces")])
+"""One photo: where it is, three flags, and its number of stored faces or NOT_STORED."""
+
+_MONTH = re.compile(r"\s*(\d{4})(?:[-/.](0?[1-9]|1[0-2])(?!\d)|(0[1-9]|1[0-2])[0-3]\d(?!\d))")
+
+
+@dataclass
+class Tally:
+    articles: int = 0
+    captioned_articles: int = 0
+    images: int = 0
+    captions: int = 0
+    usable_images: int = 0
+    article_words: int = 0
+    caption_words: int = 0
+    undated_articles: int = 0
+    start_month: str | None = None
+    end_month: str | None = None
+
+    def add(self, words: int, month: str | None, photos: list[tuple[Photo, bool]]) -> None:
+        """An article, with its photos and whether each has its file."""
+        captions = [(photo.caption, has_file) for photo, has_file in photos if photo.caption is not None]
+        self.articles += 1
+        self.captioned_articles += bool(captions)
+        self.images += len(photos)
+        self.captions += len(captions)
+        self.usable_images += sum(has_file for _, has_file in captions)
+        self.article_words += words
+        self.caption_words += sum(len(caption.split()) for caption, _ in captions)
+        self.undated_articles += month is None
+        if month:
+            self.start_month = min(month, self.start_month or month)
+            self.end_month = max(month, self.end_month or month)
+
+    def figures(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not key.endswith("_words")} | {
+            "article_length": share(self.article_words, self.articles),
+            "caption_length": share(self.caption_words, self.captions),
+        }
+
+
+class Census:
+    """A photo's split is its own, else its article's, else `train`. An article is in all its photos'."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus, self.whole, self.skips = corpus, Tally(), Skips()
+        self._splits: defaultdict[str, Tally] = defaultdict(Tally)
+        self._has_splits, self._index = False, array("q")
+        self._odd_date: str | None = None
+        with Progress("Counting", sum(1 for _ in corpus.lines()), "articles") as progress:
+            for line in corpus.lines():
+                self._add(line)
+                progress.advance(1)
+        if not self.whole.articles:
+            mend = f"{self.skips.summary()} Mend the lines named above." if self.skips.counts else "Add some."
+            raise DataError(f"{corpus.file} has no article. {mend}")
+        if self.skips.counts:
+            logger.warning("%s: %s", corpus.file, self.skips.summary())
+        if self._odd_date:
+            logger.warning(
+                "%s gives no month, so such articles count as undated. Write 2019-06-01.", self._odd_date
+            )
+        self.photos = np.frombuffer(self._index, ENTRY)
+
+    @property
+    def splits(self) -> dict[str, Tally]:
+        """The usual three first. Empty if the corpus names none."""
+        names = [*SPLITS, *sorted(self._splits)] if self._has_splits else []
+        return {name: self._splits[name] for name in names if name in self._splits}
+
+    def read(self, entries: np.ndarray) -> Iterator[tuple[Article, int, np.void]]:
+        """Each entry's article and position, with the entry."""
+        offset, article = None, Article([])
+        for entry in entries:
+            if entry["offset"] != offset:
+                offset = entry["offset"]
+                article = self.corpus.parse(self.corpus.line_at(int(offset)))
+            yield article, int(entry["position"]), entry
+
+    def _add(self, line: Line) -> None:
+        where = f"{self.corpus.file}:{line.number}"
+        try:
+            article = self.corpus.parse(line.raw)
+        except DataError as error:
+            self.skips.add("malformed line", where, str(error))
+            return
+        by_split: defaultdict[str, list[tuple[Photo, bool]]] = defaultdict(list)
+        for position, photo in article.photos():
+            if not (photo.path or photo.url or photo.caption is not None):
+                continue  # it only holds a place in a converted dump
+            split = normal_split(photo.split or article.split or "train")
+            has_file = bool(photo.path and os.path.isfile(photo.path))  # noqa: PTH113 (which never raises)
+            by_split[split].append((photo, has_file))
+            flags = (split == "train", photo.caption is not None, has_file)
+            self._index.extend((line.offset, position, *flags, self._stored_faces(photo, where)))
+            self._has_splits |= bool(photo.split)
+        self._has_splits |= bool(article.split)
+
+        words = sum(len(item.text.split()) for item in article.body if isinstance(item, Paragraph))
+        if (month := month_of(article.date or "")) is None and article.date:
+            self._odd_date = self._odd_date or f"{where}: the date '{article.date}'"
+        self.whole.add(words, month, [each for photos in by_split.values() for each in photos])
+        for split, photos in (by_split or {normal_split(article.split or "train"): []}).items():
+            self._splits[split].add(words, month, photos)
+
+    def _stored_faces(self, photo: Photo, where: str) -> int:
+        if "faces" not in photo.features:
+            return NOT_STORED
+        if (faces := photo.features["faces"]) is None:
+            return 0
+        try:
+            return faces.rows[1] - faces.rows[0] if faces.rows else len(open_array(faces.path))
+        except DataError as error:
+            self.skips.add("unreadable faces", where, str(error).rstrip("."))
+            return NOT_STORED
+
+
+def month_of(date: str) -> str | None:
+    """As 2019-06. Only a date that begins with its year is taken, since the others can be read two ways."""
+    match = _MONTH.match(date)
+    return f"{match[1]}-{int(match[2] or match[3]):02}" if match else None
+
+
+def sample(entries: np.ndarray, most: int | None) -> np.ndarray:
+    """At random, the same each time, and in the corpus's order."""
+    if most is None or len(entries) <= most:
+        return entries
+    return entries[np.sort(np.random.default_rng(0).choice(len(entries), most, replace=False))]
+
+
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
