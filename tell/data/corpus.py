@@ -42,11 +42,11 @@ class Corpus:
         self.is_large = self.file.stat().st_size >= _LARGE_BYTES
         """Whether passes over it take long enough to be worth remembering."""
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, with_blank: bool = False) -> Iterator[Line]:
         offset = 0
         with self._seekable.open("rb") as stream:
             for number, raw in enumerate(stream, start=1):
-                if raw.removeprefix(b"\xef\xbb\xbf").strip():
+                if with_blank or raw.removeprefix(b"\xef\xbb\xbf").strip():
                     yield Line(number, offset, raw)
                 offset += len(raw)
 
@@ -63,8 +63,8 @@ class Corpus:
             stream.seek(offset)
             return stream.readline()
 
-    def parse(self, raw: bytes) -> Article:
-        """Raises DataError, to which the caller adds the line's place."""
+    def parse(self, raw: bytes, folder: Path | None = None) -> Article:
+        """Raises DataError, to which the caller adds the line's place. `folder` replaces the corpus's own."""
         try:
             record = json.loads(decode(raw).strip(), strict=False)
         except UnicodeDecodeError as error:
@@ -74,7 +74,7 @@ class Corpus:
                 f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             )
             raise DataError(f"not valid JSON ({detail}). Each line must be one whole article") from error
-        return article_from_json(record, self.folder)
+        return article_from_json(record, folder or self.folder)
 
 
 def cache_corpus(articles: Iterable[Article]) -> Corpus:

@@ -19,8 +19,12 @@ def _flag(name: str, default: Any, help: str, **settings: Any) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    columns: str | None = _flag(
-        "--columns", None, "a table's own column names, as in article=Story,image=File", metavar="MAP"
+    columns: list[str] | None = _flag(
+        "--columns",
+        None,
+        "a table's own column names, as in article=Story,image=File",
+        metavar="MAP",
+        action="append",
     )
     images: Path | None = _flag(
         "--images", None, "the folder of the photos that a source names", type=Path, metavar="DIR"

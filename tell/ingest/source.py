@@ -4,6 +4,8 @@ A source only reads. The writer checks and copies its photos, downloads those th
 readable `path`, drops what the corpus has already, and gives a split to articles that lack one.
 """
 
+import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -43,6 +45,13 @@ class Rejection:
 
 
 Item = Article | Found | Rejection
+
+
+def name_of(location: str) -> str:
+    """A path in one spelling, or an address without its password and query, which may hold a key."""
+    if "://" in location:
+        return re.sub(r"(?<=://)[^/]*@|[?#].*", "", location)
+    return os.path.normpath(location)
 
 
 class Job:
@@ -107,6 +116,8 @@ class Source(Registrable):
 
     def __init__(self, location: str, job: Job) -> None:
         self.location, self.job = location, job
+        self.name = name_of(location)
+        """In messages and in the list of rejections. A source whose location holds a secret sets its own."""
         self.total: int | None = None
         """About how many items `read` has, skipped ones included. Once set, the time left is shown."""
 

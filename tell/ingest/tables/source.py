@@ -1,0 +1,152 @@
+"""A table, or a folder of tables, as a source."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from tell.common.errors import DataError
+from tell.ingest.dates import DateColumn
+from tell.ingest.options import Options
+from tell.ingest.source import Item, Job, Rejection, Source
+from tell.ingest.tables.articles import URL, Assembler, RowError, article_text, names_text_file
+from tell.ingest.tables.columns import Columns
+from tell.ingest.tables.finding import PHOTO_SUFFIXES, AmbiguousFileError, Folder, find_file
+from tell.ingest.tables.grid import Row
+from tell.ingest.tables.grouping import Groups
+from tell.ingest.tables.table import LOOSE_SUFFIXES, SUFFIXES, check_header, has_header, read_rows
+
+logger = logging.getLogger(__name__)
+
+_LARGEST_LOOSE_JSON = 2**28  # it is read whole
+
+
+@Source.register("table")
+class TableSource(Source):
+    precedence = 30
+    description = "a table (CSV, TSV, xlsx or JSON Lines)"
+
+    def __init__(self, location: str, job: Job) -> None:
+        super().__init__(location, job)
+        path, self._columns = Path(location), _columns(job.options)
+        self._tables, self._others = _tables_in(path, self._columns) if path.is_dir() else ([path], [])
+        if not self._tables:
+            raise DataError(f"{path} has no table with columns for an article, an image and a caption.")
+        for table in self._tables:
+            check_header(table, self._columns)
+        self._beside = self._tables[0].parent
+        self._given = [job.options.images] if job.options.images else []
+        self._has_files: dict[Path, bool] = {}
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        path, columns = Path(location), _columns(options)
+        if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a long URL)
+            return bool(_tables_in(path, columns)[0])
+        if not os.path.isfile(path):  # noqa: PTH113
+            return False
+        is_loose = path.suffix.lower() in LOOSE_SUFFIXES and path.stat().st_size < _LARGEST_LOOSE_JSON
+        return path.suffix.lower() in SUFFIXES or (is_loose and has_header(path, columns))
+
+    def takes(self, other: str) -> bool:
+        """A folder with a file that some row names, or the photos in one, as from `photos/*`."""
+        path = Path(other)
+        if not path.is_dir() and path.suffix.lower() not in PHOTO_SUFFIXES:
+            return False
+        folder = path if path.is_dir() else path.parent
+        if folder not in self._has_files:
+            self._has_files[folder] = self._names_a_file_in(folder)
+            if self._has_files[folder]:
+                logger.info("%s: it holds files that %s names.", folder, self.location)
+                self._given.append(folder)
+        return self._has_files[folder]
+
+    def read(self) -> Iterator[Item]:
+        for other in self._others:
+            try:
+                check_header(other, self._columns)
+            except DataError as error:
+                yield Rejection(str(other), "table not understood", str(error))
+        with ExitStack() as stack:
+            folders = [Folder(path, is_given=True) for path in self._given] + [Folder(self._beside, False)]
+            for folder in folders:
+                stack.callback(folder.close)
+            for table in self._tables:
+                yield from self._read(table, folders)
+
+    def _read(self, table: Path, folders: list[Folder]) -> Iterator[Item]:
+        def find(cell: str) -> Path | None:
+            return find_file(cell, folders)
+
+        dates = DateColumn(self.job.options.date_order)
+        with closing(Groups(self.job.scratch / "rows.sqlite")) as groups:
+            for row in read_rows(table, self._columns):
+                if isinstance(row, Rejection):
+                    yield row
+                    continue
+                try:
+                    row.fields["article"] = article_text(row.fields.get("article", ""), find)
+                except RowError as error:
+                    yield Rejection(row.where, *error.args)
+                    continue
+                if not row.fields["article"]:
+                    del row.fields["article"]
+                if "date" in row.fields:
+                    dates.see(row.fields["date"], row.where)
+                self._trust(row)
+                groups.add(row)
+            dates.check()
+            self.total = (self.total or 0) + groups.finish()
+            if shared := groups.shared_ids():
+                logger.warning(
+                    "%s: rows with one id have different texts (%s), so each text is an article of its own.",
+                    *(table, ", ".join(f"'{each}'" for each in shared)),
+                )
+            assembler = Assembler(find, dates, self.job.options.uncaptioned, groups.ids_are_of_rows)
+            for rows in groups:
+                yield from assembler.items(rows)
+
+    def _trust(self, row: Row) -> None:
+        """The user gave these addresses, so they may be on the newsroom's own network."""
+        for cell in (row.fields.get("image"), row.fields.get("image_url")):
+            if cell and URL.fullmatch(cell) and self.job.options.download:
+                from tell.ingest.web.client import run_fetcher
+
+                self.job.shared(run_fetcher).trust(cell)
+
+    def _names_a_file_in(self, path: Path) -> bool:
+        with closing(Folder(path, is_given=True)) as folder:
+            for cell in self._file_cells():
+                try:
+                    if folder.search(cell):
+                        return True
+                except AmbiguousFileError:
+                    return True
+        return False
+
+    def _file_cells(self) -> Iterator[str]:
+        for table in self._tables:
+            for row in read_rows(table, self._columns):
+                if isinstance(row, Row):
+                    if names_text_file(row.fields.get("article", "")):
+                        yield row.fields["article"]
+                    if not URL.fullmatch(image := row.fields.get("image", "")):
+                        yield image
+
+
+def _columns(options: Options) -> Columns:
+    return Columns(options.columns, needs_captions=not options.uncaptioned)
+
+
+def _tables_in(folder: Path, columns: Columns) -> tuple[list[Path], list[Path]]:
+    """Those that have a table's header, and those that only have a table's suffix."""
+    found: list[Path] = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        # Excel keeps a `~$` file beside a workbook that is open.
+        names = (
+            entry.name for entry in entries if not entry.name.startswith((".", "~$")) and entry.is_file()
+        )
+        found = sorted(folder / name for name in names if name.lower().endswith(SUFFIXES))
+    tables = [file for file in found if has_header(file, columns)]
+    return tables, [file for file in found if file not in tables]

@@ -1,0 +1,77 @@
+"""Excel's workbooks, sheet by sheet and row by row."""
+
+import re
+import warnings
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from tell.common.errors import DataError, summary_of
+from tell.ingest.tables.grid import Cells
+
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_CHUNK, _OVERLAP = 2**20, 100
+
+
+def sheets(file: Path) -> Iterator[tuple[str, Iterator[Cells]]]:
+    """The name and rows of each sheet that is not hidden. A formula gives the value that was last shown."""
+    import openpyxl
+
+    with file.open("rb") as stream:  # by name, openpyxl would go by the suffix
+        with _reading(file):
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        with closing(book):
+            for sheet in book.worksheets:
+                if sheet.sheet_state == "visible":
+                    name = f"{file}[{sheet.title}]"
+                    yield name, _rows(file, name, sheet)
+
+
+def _rows(file: Path, name: str, sheet: Any) -> Iterator[Cells]:
+    """A cell that is merged downwards gives its value to each of its rows."""
+    from openpyxl.utils.escape import unescape
+
+    with _reading(file):
+        merged = _merged_downwards(file, sheet)
+    sheet.reset_dimensions()  # some programs write a wrong size
+    rows, held = enumerate(sheet.iter_rows(values_only=True), start=1), dict[int, tuple[int, Any]]()
+    while True:
+        with _reading(file):
+            number, row = next(rows, (0, ()))
+        if not number:
+            return
+        values = {i: unescape(each) if isinstance(each, str) else each for i, each in enumerate(row)}
+        held = {column: each for column, each in held.items() if each[0] >= number}
+        held |= {column: (last, values.get(column)) for column, last in merged.get(number, ())}
+        values |= {column: value for column, (_, value) in held.items()}
+        yield Cells(f"{name}:{number}", [values.get(i) for i in range(max(values, default=-1) + 1)])
+
+
+def _merged_downwards(file: Path, sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, the column and last row of each. openpyxl gives these only for a sheet held whole."""
+    from openpyxl.utils import range_boundaries
+
+    ranges, tail = set(), b""
+    with zipfile.ZipFile(file) as archive, archive.open(sheet._worksheet_path) as stream:
+        while chunk := stream.read(_CHUNK):
+            ranges.update(_MERGED.findall(tail + chunk))
+            tail = chunk[-_OVERLAP:]
+    merged = defaultdict(list)
+    for each in ranges:
+        left, top, _, bottom = (bound or 0 for bound in range_boundaries(each.decode()))
+        merged[top].append((left - 1, bottom))
+    return merged
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:  # zip, XML and openpyxl each have their own
+        raise DataError(
+            f"{file} is not a whole Excel workbook ({summary_of(error)}). Save it again as .xlsx or CSV."
+        ) from error

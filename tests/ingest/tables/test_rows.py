@@ -1,0 +1,118 @@
+"""How rows become articles, and how their files are found."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.ingest.support import articles, captions, photo, photos_of, rejections, story, write_table
+
+
+@pytest.fixture
+def ingest(tell):
+    def run(rows, *more, table="table.csv"):
+        Path(table).parent.mkdir(exist_ok=True)
+        return tell("ingest", write_table(rows, table), *more, "-o", "corpus")
+
+    return run
+
+
+def row(number, article="One text.", **columns):
+    return story(number, article_id=None, title=None, date=None, article=article) | columns
+
+
+def paragraphs(article):
+    return [item["text"] for item in article["body"] if item["type"] == "paragraph"]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        [{}, {"article": "Another."}, {"article": " One  text. "}],
+        [{"id": 1}, {"id": 2, "article": "Another."}, {"id": 3}],
+        [{"id": 1}, {"id": 2}, {"id": 1}],
+        [{"story_id": 1, "article": ""}, {"story_id": 2}, {"story_id": 1}],
+        [{"story_id": 1}, {"story_id": 1, "article": "Another."}, {"story_id": 1}],
+        [{"url": "u"}, {"article": "Another."}, {"url": "u", "article": ""}],
+        [{"title": "A"}, {"title": "B"}, {"title": "A", "article": ""}],
+        [{"title": "A"}, {"title": "B", "article": "Another."}, {}],
+    ],
+)
+def test_rows_of_one_article_come_together(ingest, columns):
+    ingest([row(number, **each) for number, each in enumerate(columns)])
+    assert captions() == [["Photo 0.", "Photo 2."], ["Photo 1."]]
+    assert paragraphs(articles()[0]) == ["One text."]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "One two.\nThree.",
+        "One\r\ntwo.\r\n \r\nThree.",
+        "<p>One <b>two</b>.</p><figure><figcaption>Photo 1.</figcaption></figure><p>Thr&#101;e.</p>",
+        "stories\\My Story.TXT",
+        "my story.txt",
+    ],
+)
+def test_the_article_cell(ingest, cell):
+    Path("stories").mkdir()
+    Path("stories/my story.txt").write_bytes("One two.\r\n\r\nThree.\r\n".encode("utf-16"))
+    ingest([row(1, cell)])
+    assert paragraphs(articles()[0]) == ["One two.", "Three."]
+
+
+def test_positions_credits_and_other_columns(ingest):
+    shared = {"article": "A.\nB.", "Type": "feature"}
+    rows = [
+        row(1, **shared, after_paragraph=9, credit="AP", Camera="x"),
+        row(2, **shared, after_paragraph=1, Camera="y"),
+    ]
+    ingest(rows)
+    (article,) = articles()
+    assert [item.get("text") or item["camera"] for item in article["body"]] == ["A.", "y", "B.", "x"]
+    assert (article["type_column"], article["body"][3]["credit"]) == ("feature", "AP")
+
+
+def test_each_bad_row_is_listed_with_its_reason(ingest):
+    photo("photos/2020/x.png", 20), photo("photos/2021/x.png", 21)
+    Path("photos/note.png").write_text("No picture.")
+    bad = {
+        "missing article": {"article": "gone.txt"},
+        "no image": {"image": ""},
+        "no caption": {"caption": "#N/A"},
+        "missing image": {"image": "2019/x.png"},
+        "ambiguous image": {"image": "x.png"},
+        "unknown split": {"split": "trian"},
+        "repeated row": {"image": "0.png", "caption": "Photo 0."},
+        "unreadable image": {"image": "note.png"},
+        "no article": {"article": ""},
+        "unreadable date": {"article": "Kept.", "date": "soon"},
+    }
+    ingest([row(0), *(row(number, **each) for number, each in enumerate(bad.values(), start=1))])
+    assert rejections() == [(f"table.csv:{line}", reason) for line, reason in enumerate(bad, start=3)]
+    assert captions() == [["Photo 0."], ["Photo 10."]]
+
+
+@pytest.mark.parametrize("caption", ["", None])
+def test_uncaptioned_photos_can_be_kept(ingest, caption):
+    ingest([story(1, caption=caption)], "--uncaptioned")
+    assert "caption" not in photos_of(articles()[0])[0]
+
+
+@pytest.mark.parametrize("given", [["moved"], ["--images", "moved"], ["moved/1.png", "moved/2.png"]])
+def test_a_folder_of_photos_given_with_the_table(ingest, given):
+    rows = [row(1, image="1.png"), row(2)]
+    shutil.move("photos", "moved")
+    ingest(rows, *given, table="sheets/table.csv")
+    assert (captions(), rejections()) == ([["Photo 1.", "Photo 2."]], [])
+
+
+def test_a_folder_that_holds_tables_and_photos(tell):
+    for number in (1, 2):
+        write_table([story(number)], f"{number}.csv")
+    Path("~$1.xlsx").write_text("Excel's lock")
+    write_table([{"name": "Ann", "phone": 1}], "staff.csv")
+    for _ in range(2):
+        assert tell("ingest", ".", "-o", "corpus").code == 0
+        assert captions() == [["Photo 1."], ["Photo 2."]]
+        assert rejections() == [("staff.csv", "table not understood")]
