@@ -5,20 +5,23 @@
 import importlib
 import logging
 import os
+import pkgutil
 from collections.abc import Sequence
 
+from tell import ingest
 from tell.common.errors import DataError
 from tell.ingest.source import Job, Rejection, Source, name_of
 
 logger = logging.getLogger(__name__)
 
-_BUILT_IN = ("corpora", "tables")
 _MANY = 10
 
 
 def kinds() -> dict[str, type[Source]]:
     """By name, in the order in which they are asked."""
-    for name in _BUILT_IN:
+    # Each package in tell/ingest registers its own.
+    packages = [each.name for each in pkgutil.iter_modules(ingest.__path__) if each.ispkg]
+    for name in ("corpora", *packages):
         importlib.import_module(f"tell.ingest.{name}")
     registered = {name: Source.by_name(name) for name in Source.list_available()}
     return dict(sorted(registered.items(), key=lambda each: each[1].precedence))
