@@ -1,11 +1,14 @@
 """A web site on loopback, and a clock that nobody has to wait for."""
 
+import io
 import socket
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from PIL import Image
 
 from tell.ingest.web.fetcher import Fetcher
 
@@ -109,3 +112,28 @@ def loopback_resolver(host):
 def local_fetcher(clock, public_only=False, **options):
     usual = {"resolver": loopback_resolver, "proxies": False, "clock": clock, "sleep": clock.sleep}
     return Fetcher(public_only, **usual | options)
+
+
+ENGLISH = [
+    "The harbour at Port Ansel reopened on Monday, three weeks after a storm tore away its outer wall.",
+    "Fishing crews had been landing their catch forty miles up the coast, at a cost that few could bear.",
+    "The council said that the repairs were paid for from its reserves, and that more work would follow.",
+    "Engineers expect the new wall to stand for fifty years, but they warned that the sea is rising.",
+]
+
+
+def news_page(title="The harbour reopens", photos=("/a.png",), paragraphs=ENGLISH, head=""):
+    figures = "".join(
+        f'<figure><img src="{src}" width="800" height="600">'
+        f"<figcaption>Boats at the quay in photo {number} of {title}.</figcaption></figure>"
+        for number, src in enumerate(photos, start=1)
+    )
+    first, *rest = [f"<p>{text}</p>" for text in paragraphs]
+    body = f"<article><h1>{title}</h1>{first}{figures}{''.join(rest)}<p>{title}.</p></article>"
+    return f"<!DOCTYPE html><html><head><title>{title}</title>{head}</head><body>{body}</body></html>"
+
+
+def png(colour="red"):
+    buffer = io.BytesIO()
+    Image.new("RGB", (320, 240), colour).save(buffer, "PNG")
+    return buffer.getvalue()

@@ -7,7 +7,7 @@ from typing import Any
 from tell import __version__
 from tell.common.errors import TellError
 
-VERSIONS = {"corpus": 1, "store": 1, "run": 1, "archive": 1}
+VERSIONS = {"corpus": 1, "store": 1, "run": 1, "archive": 1, "nyt-month": 1}
 
 NAME_COUNTERS = "name_counters.json"
 """Beside a corpus: the names in its training split. Written by conversion, and read by scoring."""

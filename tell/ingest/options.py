@@ -17,6 +17,12 @@ def _flag(name: str, default: Any, help: str, **settings: Any) -> Any:
     return field(default=default, metadata={"name": name, "help": help} | settings)
 
 
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a number of seconds, such as 0.5, but got '{text}'")
+    return float(text)
+
+
 @dataclass(frozen=True)
 class Options:
     columns: list[str] | None = _flag(
@@ -34,6 +40,20 @@ class Options:
     )
     download: bool = _flag(
         "--no-download", True, "keep photos' URLs, for a later run to fetch", action="store_false"
+    )
+    delay: float = _flag(
+        "--delay",
+        1,
+        "the least time between requests to a host (default: 1)",
+        type=_seconds,
+        metavar="SECONDS",
+    )
+    allow_hosts: list[str] | None = _flag(
+        "--allow-host",
+        None,
+        "a private host or network that pages may lead to (can be repeated)",
+        action="append",
+        metavar="HOST",
     )
     uncaptioned: bool = _flag("--uncaptioned", False, "keep photos that have no caption", action="store_true")
 

@@ -41,6 +41,8 @@ class Site:
         self.strikes, self.rest = 0, 0
 
     def failed(self, error: FetchError, now: float) -> None:
+        if now < self.resting_until:
+            return  # another thread has seen the same failure
         self.strikes += _STRIKES if isinstance(error, UnreachableError) else 1
         # An error page is quick, and says little about the site's other addresses.
         if self.is_failing and (isinstance(error, UnreachableError) or error.status in (None, 429)):

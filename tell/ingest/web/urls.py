@@ -20,6 +20,7 @@ def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
     text = text.strip().partition("#")[0]
     try:
         url = httpx2.URL(text) if base is None else base.join(text)
+        url = httpx2.URL(str(url))  # drops a default port, which a scheme in capitals keeps
         valid = url.host and b"%" not in url.raw_host and (url.port is None or 0 < url.port < 2**16)
     except (httpx2.InvalidURL, ValueError):
         raise FetchError("it is not a valid web address. Check its spelling") from None

@@ -1,10 +1,13 @@
 import os
 import socket
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
-from tests.web import Clock, Site, local_fetcher
+from tell.ingest.web import client
+from tell.ingest.web.fetcher import Fetcher
+from tests.web import Clock, Site, local_fetcher, loopback_resolver
 
 
 @pytest.fixture(autouse=True)
@@ -63,3 +66,11 @@ def make_fetcher(clock):
 @pytest.fixture
 def fetcher(make_fetcher):
     return make_fetcher()
+
+
+@pytest.fixture
+def ingest(tell, clock, monkeypatch):
+    """`tell ingest` into `corpus`, with the test's clock and host names."""
+    local = partial(Fetcher, resolver=loopback_resolver, clock=clock, sleep=clock.sleep)
+    monkeypatch.setattr(client, "Fetcher", local)
+    return lambda *arguments, output="corpus": tell("ingest", *arguments, "-o", output, "--json")

@@ -1,0 +1,125 @@
+"""Sources that are addresses: one typed as an argument, or a file that lists them."""
+
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tell.common.errors import DataError
+from tell.common.files import read_text, wide_encoding
+from tell.ingest.options import Options
+from tell.ingest.source import Item, Job, Rejection, Source
+from tell.ingest.web.client import fetch_article, run_fetcher
+from tell.ingest.web.errors import FetchError
+from tell.ingest.web.link_lists import Line, is_list, is_single_column, list_lines
+from tell.ingest.web.urls import is_url, parse_url, shown
+
+_NOT_AN_ADDRESS = "not a web address"
+_TRACKING = re.compile(r"(utm_\w+|fbclid|gclid|mc_cid|mc_eid|smid|smtyp)(=.*)?", re.IGNORECASE)
+_LIST_SUFFIXES = ("", ".txt", ".text", ".list", ".lst", ".urls", ".url", ".md")
+_BYTES_LOOKED_AT = 2**16
+
+
+def url_id(url: str) -> str:
+    """The same for the spellings of one address, and known before it is fetched."""
+    parsed = parse_url(url)
+    path, _, query = parsed.raw_path.decode().partition("?")
+    kept = "&".join(part for part in query.split("&") if not _TRACKING.fullmatch(part))
+    name = f"{parsed.netloc.decode().removeprefix('www.')}{path.rstrip('/')}?{kept}"
+    return "web-" + hashlib.sha256(name.encode()).hexdigest()[:20]
+
+
+@Source.register("url")
+class UrlSource(Source):
+    precedence = 40
+    description = "an article's URL"
+
+    def __init__(self, location: str, job: Job) -> None:
+        super().__init__(location, job)
+        try:
+            self._id = url_id(location)
+        except FetchError as error:
+            raise DataError(f"{shown(location)}: {error}.") from None
+        job.shared(run_fetcher).trust(location)
+        self.total = 1
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        return is_url(location)
+
+    def read(self) -> Iterator[Item]:
+        if not _is_stored(self.job, self.location):
+            yield fetch_article(self.job, self.location, self._id, shown(self.location))
+
+
+@Source.register("urls")
+class UrlListSource(Source):
+    precedence = 40
+    description = "a text file of URLs"
+
+    def __init__(self, location: str, job: Job) -> None:
+        super().__init__(location, job)
+        self._text = read_text(Path(location))
+        self.total = 0
+        fetcher = job.shared(run_fetcher)
+        for line in self._lines():
+            self.total += len(line.urls) or 1
+            for url in line.urls:
+                fetcher.trust(url)
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        return Path(location).suffix.lower() in _LIST_SUFFIXES and is_list(_first_lines(Path(location)))
+
+    def read(self) -> Iterator[Item]:
+        seen = set()
+        for line in self._lines():
+            where = f"{self.location}:{line.number}"
+            if not line.urls:
+                detail = f"'{shown(line.rest)}' has no address that starts with http:// or https://."
+                yield Rejection(where, _NOT_AN_ADDRESS, f"{detail} Mend it, or start the line with #.")
+            for url in line.urls:
+                try:
+                    article_id = url_id(url)
+                except FetchError as error:
+                    yield Rejection(where, _NOT_AN_ADDRESS, f"{shown(url)}: {error}.")
+                    continue
+                if article_id not in seen and not _is_stored(self.job, url):
+                    seen.add(article_id)
+                    yield fetch_article(self.job, url, article_id, where)
+
+    def _lines(self) -> Iterator[Line]:
+        """What stands above the first address is a heading, unless it looks like a mistyped one."""
+        return itertools.dropwhile(
+            lambda line: not line.urls and ":/" not in line.rest, list_lines(self._text)
+        )
+
+
+@Source.register("url_column")
+class UrlColumnSource(UrlListSource):
+    """A list that a spreadsheet saved, which the reader of tables would take for a table with no captions."""
+
+    precedence = 25
+    description = "a CSV file with one column of URLs"
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        file = Path(location)
+        return file.suffix.lower() in (".csv", ".tsv", ".txt") and is_single_column(_first_lines(file))
+
+
+def _is_stored(job: Job, url: str) -> bool:
+    """By its address too, since the article may have come from a saved page or through a redirect."""
+    return job.has(url_id(url)) or job.has(url)
+
+
+def _first_lines(file: Path) -> list[Line]:
+    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises for a long URL)
+        return []
+    with file.open("rb") as stream:
+        start = stream.read(_BYTES_LOOKED_AT)
+    # Only a look: the start can end within a character, and `read_text` reports real damage by its line.
+    text = start.decode(wide_encoding(start) or "utf-8", "replace").replace("\r", "\n")
+    return list(list_lines(text if len(start) < _BYTES_LOOKED_AT else text.rpartition("\n")[0]))

@@ -1,0 +1,151 @@
+"""Sources that are saved web pages: one file, or a folder of them."""
+
+import hashlib
+import itertools
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tell.common.errors import DataError
+from tell.common.files import atomic
+from tell.data.article import Article, Photo
+from tell.ingest.options import Options
+from tell.ingest.pages import read_page
+from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
+from tell.ingest.web.client import NOT_UNDERSTOOD, without_place
+from tell.ingest.web.urls import is_url
+
+logger = logging.getLogger(__name__)
+
+_PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml", *BUNDLE_SUFFIXES)
+_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".avif")
+_HTML_START = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*){0,4}<(!doctype\s+)?html\b", re.I | re.S
+)
+# What browsers add to a page's name for the folder of its parts, in their users' languages.
+_PARTS = re.compile(
+    r"(.+)[_.-](files|archivos|arquivos|bestanden|bylos|datoteke|dateien|dosyalar|elemei|failid|fails|fajlovi|"
+    r"ficheiros|fichiers|file|filer|fitxategiak|fitxers|pliki|soubory|tiedostot)",
+    re.IGNORECASE,
+)
+_FILES_LOOKED_AT = 2000
+_PAGES_TRIED = 3
+
+
+@Source.register("pages")
+class SavedPagesSource(Source):
+    precedence = 40
+    description = "a saved web page, or a folder of them"
+
+    def __init__(self, location: str, job: Job) -> None:
+        super().__init__(location, job)
+        self._path = Path(location)
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        path = Path(location)
+        if not os.path.exists(location):  # noqa: PTH110 (Path's raises for a long URL)
+            return False
+        if not path.is_dir():
+            return _is_page(path)
+        pages, photos = _sorted_out(itertools.islice(_walk(path), _FILES_LOOKED_AT))
+        # A photo archive can have a stray index.html, and a mirrored site has more photos than pages.
+        return bool(pages) and (len(pages) >= len(photos) or any(map(_has_photos, pages[:_PAGES_TRIED])))
+
+    def takes(self, other: str) -> bool:
+        """`tell ingest saved/*` names each page's folder of parts too."""
+        folder, page = Path(other).absolute(), self._path.absolute()
+        return folder.parent == page.parent and _is_parts(folder.name, {page.stem}) and folder.is_dir()
+
+    def read(self) -> Iterator[Item]:
+        pages, photos = _sorted_out(_walk(self._path)) if self._path.is_dir() else ([self._path], [])
+        self.total, unused = len(pages), {photo.resolve() for photo in photos}
+        for page in pages:
+            try:
+                article = self._read(page)
+            except DataError as error:
+                yield Rejection(str(page), NOT_UNDERSTOOD, without_place(error, str(page)))
+            except OSError as error:
+                yield Rejection(str(page), "unreadable page", f"{error.strerror}. Check the file.")
+            else:
+                unused -= {photo.path.resolve() for _, photo in article.photos() if photo.path}
+                yield Found(article, str(page))
+        if unused:
+            logger.warning(
+                "%s was read as saved pages, which leaves out %d of its images, such as %s. If those have "
+                "captions of their own, give them in a folder without pages.",
+                *(self._path, len(unused), min(unused).name),
+            )
+
+    def _read(self, page: Path) -> Article:
+        uncaptioned = self.job.options.uncaptioned
+        if page.suffix.lower() not in BUNDLE_SUFFIXES:
+            return read_page(page.read_bytes(), path=page, uncaptioned=uncaptioned)
+        bundle = read_bundle(page)
+        url = bundle.url if bundle.url and is_url(bundle.url) else None
+        article = read_page(bundle.content, url, page, uncaptioned, charset=bundle.charset)
+        body = [
+            self._unpack(item, bundle.files) if isinstance(item, Photo) else item for item in article.body
+        ]
+        return replace(article, body=body)
+
+    def _unpack(self, photo: Photo, files: dict[str, bytes]) -> Photo:
+        if not (content := photo.url and files.get(photo.url)):
+            return photo
+        path = self.job.scratch / f"unpacked-{hashlib.sha256(content).hexdigest()[:24]}"
+        if not path.exists():
+            with atomic(path) as temporary:
+                temporary.write_bytes(content)
+        return replace(photo, path=path)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """In a fixed order, without hidden files and pages' folders of parts."""
+    for root, folders, files in os.walk(folder):
+        stems = {Path(name).stem for name in files if name.lower().endswith(_PAGE_SUFFIXES)}
+        folders[:] = sorted(name for name in folders if not _is_hidden(name) and not _is_parts(name, stems))
+        yield from (Path(root, name) for name in sorted(files) if not _is_hidden(name))
+
+
+def _sorted_out(files: Iterator[Path]) -> tuple[list[Path], list[Path]]:
+    """The pages, and the photos."""
+    pages, photos = [], []
+    for file in files:
+        if file.suffix.lower() in _PHOTO_SUFFIXES:
+            photos.append(file)
+        elif _is_page(file):
+            pages.append(file)
+    return pages, photos
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _is_parts(folder_name: str, page_stems: set[str]) -> bool:
+    match = _PARTS.fullmatch(folder_name)
+    return match is not None and match[1] in page_stems
+
+
+def _is_page(file: Path) -> bool:
+    if file.suffix.lower() in _PAGE_SUFFIXES:
+        return file.is_file() or not file.exists()  # a broken link is reported, but a pipe would block
+    try:
+        if not file.is_file():
+            return False
+        with file.open("rb") as stream:  # downloaders keep a URL's own ending, or none
+            return bool(_HTML_START.match(stream.read(1024)))
+    except OSError:
+        return False
+
+
+def _has_photos(page: Path) -> bool:
+    try:
+        with Job() as job:
+            return bool(SavedPagesSource(str(page), job)._read(page).photos())
+    except (DataError, OSError):
+        return False
