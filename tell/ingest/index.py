@@ -22,8 +22,10 @@ CREATE TABLE articles (
     is_open                 -- whether this run chooses its split
 );
 CREATE TABLE records (n INTEGER PRIMARY KEY, record);  -- of new and changed articles
-CREATE TABLE photos (n, position, path, digest, split, is_captioned, is_pending, PRIMARY KEY (n, position))
-    WITHOUT ROWID;
+CREATE TABLE photos (
+    n INTEGER,              -- without the type, a join would not use the key
+    position, path, digest, split, is_captioned, is_pending, PRIMARY KEY (n, position)
+) WITHOUT ROWID;
 CREATE TABLE files (path PRIMARY KEY) WITHOUT ROWID;
 CREATE INDEX by_id ON articles (id, text);
 CREATE INDEX by_url ON articles (url) WHERE url IS NOT NULL;

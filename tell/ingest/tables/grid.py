@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 from tell.common.files import composed
 from tell.ingest.source import Rejection
-from tell.ingest.tables.columns import Columns, HeaderError, plain
+from tell.ingest.tables.columns import ROW_ID, Columns, HeaderError, plain
 
 HEADER_ROWS = 50
 """How far down the header is looked for."""
 
 # Keys that mean something else in a corpus.
 _RESERVED = {"type", "body", "path", "features", "caption", "credit", "title", "id", "url", "date", "split"}
+_NUMBERED = {"id", ROW_ID, "image_id", "position"}
+_WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0$")  # as pandas writes a column that has a gap
 _NOTHING = {"#n/a", "#ref!", "#value!", "#name?", "n/a", "null", "nan", "nat", "\\n", "-"}
 _NOTHING_AS_SPELLED = {"None", "NA"}
 
@@ -71,6 +73,8 @@ class Header:
         ):
             return None
         fields = {role: texts[place] for role, place in self._roles.items() if texts[place]}
+        for role in fields.keys() & _NUMBERED:
+            fields[role] = _WHOLE_NUMBER.sub(r"\1", fields[role])
         extra = {
             key: cells.values[place] if isinstance(cells.values[place], list) else texts[place]
             for place, key in self._extra.items()

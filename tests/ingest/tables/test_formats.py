@@ -72,6 +72,7 @@ SAVED = {
     "day-first.csv": dated("01/06/2019", "25/06/2019"),
     "month-first.csv": dated("6/1/19 9:30", "6/25/19 17:00"),
     "words.csv": dated("1 June 2019", '"Jun 25, 2019"'),
+    "floats.csv": as_csv([HEADER, *([f"{row[0]}.0", *row[1:]] for row in ROWS)]),
     "serials.csv": dated("43617", "43641"),
     "text-once.csv": as_csv([HEADER, *ROWS[:2], ["7", "", "", "", *ROWS[2][4:]]]),
     "plain.xlsx": as_xlsx(),
