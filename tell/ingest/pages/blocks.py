@@ -8,7 +8,15 @@ from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import HEADINGS, TEXT, Node, common_ancestor, tidy
 
 _SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
-_SET_APART = ("em", "i", "small", "sub", "sup")
+_SET_APART, _BOLD = 1, 2
+_STYLES = {
+    "em": _SET_APART,
+    "i": _SET_APART,
+    "small": _SET_APART,
+    "sub": _SET_APART,
+    "b": _BOLD,
+    "strong": _BOLD,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +31,7 @@ class Block:
     """The share of its text that links to other pages."""
     set_apart: bool
     """In italics or small print throughout."""
+    bold: bool
 
     @property
     def start(self) -> int:
@@ -47,7 +56,7 @@ def find_blocks(nodes: list[Node], left_out: Collection[Node]) -> list[Block]:
     blocks: list[Block] = []
     runs: list[Node] = []
     element = nodes[0]
-    context = {nodes[0]: (nodes[0], False)}  # each element's block, and whether it is set apart
+    context = {nodes[0]: (nodes[0], 0)}  # each element's block and styles
     breaks = 0
 
     def finish() -> None:
@@ -56,12 +65,13 @@ def find_blocks(nodes: list[Node], left_out: Collection[Node]) -> list[Block]:
             text = tidy("".join(run.text or " " for run in runs))
             holder = common_ancestor(shown[0].parent or element, shown[-1])
             linked = sum(run.size for run in shown if run.link) / sum(run.size for run in shown)
-            upright = sum(run.size for run in shown if not context[run.parent or element][1])
-            blocks.append(Block(text, element, holder, shown, linked, upright <= 2))
+            styles = [context[run][1] for run in shown if any(map(str.isalnum, run.text))] or [0]
+            set_apart, bold = (all(each & style for each in styles) for style in (_SET_APART, _BOLD))
+            blocks.append(Block(text, element, holder, shown, linked, set_apart, bold))
         runs.clear()
 
     for node in nodes[0].walk(lambda each: each.silent or each in left_out or _is_hidden_phrase(each)):
-        block, set_apart = context[node.parent or node]
+        block, style = context[node.parent or node]
         if node.tag == TEXT:
             if node.size:
                 if block is not element or breaks > (element.tag == "p" or not _ends_sentence(runs)):
@@ -73,7 +83,7 @@ def find_blocks(nodes: list[Node], left_out: Collection[Node]) -> list[Block]:
             runs.append(node)
         elif node.is_block:
             finish()
-        context[node] = (node if node.is_block else block, set_apart or node.tag in _SET_APART)
+        context[node] = (node if node.is_block else block, style | _STYLES.get(node.tag, 0))
     finish()
     return blocks
 

@@ -12,11 +12,12 @@ from tell.ingest.pages.tree import Node, letters, text_of, tidy
 LONGEST_CAPTION = 2000
 
 _CONTROL = re.compile(
-    r"\W*((show|hide|toggle|close|open|view|expand|read|see|full) (the |full |all )?"
+    r"\W*((show|hide|toggle|close|open|view|expand|read|see|full|more) (the |full |all )?"
     r"(caption|more|less|image|photos?|gallery|size|screen|image in (fullscreen|gallery))"
     r"|(click (here )?to )?(enlarge|expand|zoom)( (this )?(image|photo))?|image caption|(image )?copyright"
-    r"|image source|caption|credits?|image|photo|close|more|less|next|prev(ious)?|share|buy (this )?(photo|now)"
-    r"|advertisement|(purchase|acquire) licensing rights|(image |photo )?\d+ ?(of|/) ?\d+)\W*",
+    r"|image source|caption|credits?|image|photo|close|more|less|next|prev(ious)?|share|advertisement"
+    r"|buy (this )?(photo|now)|(purchase|acquire) licensing rights|(image |photo )?\d+ ?(of|/)[ /]*\d+"
+    r"|\[\+\])\W*",
     re.I,
 )
 _ATTRIBUTE = re.compile(r"(?:data-(?:\w+-)?)?(caption|credit)")
@@ -37,8 +38,8 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
     texts: list[str] = []
     credits: list[str] = []
     for node in captions:
-        pieces = _pieces(node, credits, Role.HIDDEN) or _pieces(node, credits, Role.NONE)
-        caption, credit = _split(pieces)
+        shown, everything = _pieces(node, credits, Role.HIDDEN), _pieces(node, credits, Role.NONE)
+        caption, credit = _split(_uncut(everything) or shown or everything)
         credits.append(credit or "")
         texts.append(caption)
     for node in others:
@@ -71,41 +72,71 @@ def _pieces(top: Node, credits: list[str], unseen: Role) -> list[str]:
     """The caption's runs of text. Elements named as credits go to `credits`."""
     pieces: list[str] = []
     stack: list[Node | None] = [top]
+    mark = None  # where the text after the last credit starts
     while stack:
         node = stack.pop()
         if node is None or node.tag == "br":
             pieces.append(" ")
-        elif node.silent or (node is not top and (node.has(unseen) or _is_button(node, top))):
+        elif node.silent or (node is not top and node.has(unseen)):
             continue
+        elif node is not top and _is_button(node, top):
+            pieces.append(" Credit: " if re.search("credit|copyright|source", text_of(node), re.I) else "")
         elif node.size and _is_named_credit(node, top):
-            credits.append(tidy(" ".join(each.text for each in node.walk(_is_unread))))
+            credit = _spaced(each.text for each in node.walk(_is_unread) if each.text)
+            # The photographer and the agency may each have an element.
+            gap = "".join(pieces[mark : mark + 9]) if mark is not None else "x"
+            if not letters(gap) and letters(credit) not in letters(credits[-1]):
+                credit = tidy(credits.pop() + (gap or " ") + credit)
+            credits.append(credit)
+            mark = len(pieces) + 1
             pieces.append(" ")
         else:
             edge = [None] if node.is_block else []
             stack.extend([*edge, *reversed(node.children), *edge])
-            pieces.append(node.text)
+            pieces += [node.text] if node.text else []
     pieces = [piece for piece in pieces if piece]
     return [] if is_control(text := tidy("".join(pieces))) or not text else pieces
 
 
+def _uncut(pieces: list[str]) -> list[str]:
+    """The whole caption, where it follows a copy that is cut short."""
+    start, *rest = re.split(r"\.\.\.|…", tidy("".join(pieces)), maxsplit=1)
+    place = rest[0].find(start[:20]) if rest and len(start) >= 20 else -1
+    return [rest[0][place:]] if place >= 0 else []
+
+
+def _spaced(texts: Iterable[str]) -> str:
+    """A style sheet may be all that parts two words."""
+    return tidy(re.sub(r"(?<=[\w,:])\0(?=\w)", " ", "\0".join(texts)))
+
+
+def _is_small(node: Node) -> bool:
+    return node.end - node.start <= 40
+
+
+def _is_label(node: Node) -> bool:
+    return bool(node.children) and 0 < node.size < 50 and _is_small(node) and is_control(text_of(node))
+
+
 def _is_unread(node: Node) -> bool:
-    return node.silent or (bool(node.children) and 0 < node.size < 50 and is_control(text_of(node)))
+    return node.silent or _is_label(node)
 
 
 def _is_button(node: Node, top: Node) -> bool:
-    if not node.children or not 0 < node.size < 50:
-        return False
     # An emphasised "more" in the middle of a sentence is no button.
     at_edge = node.before == top.before or node.before + node.size == top.before + top.size
-    return (at_edge or node.is_block or bool(node.attributes)) and is_control(text_of(node))
+    return (at_edge or node.is_block or bool(node.attributes)) and _is_label(node)
 
 
 def _is_named_credit(node: Node, top: Node) -> bool:
-    if not node.has(Role.CREDIT | Role.SOURCE) or node.size > 300:
+    if node.size > 300 or not _is_small(node):
         return False
+    if not node.has(Role.CREDIT | Role.SOURCE):
+        return node.is_block and node.size < top.size and is_credit(text_of(node))
     if not node.has(Role.CAPTION):
-        # A cite may also be the title of a work, inside the sentence.
-        return node.tag != "cite" or node.before + node.size == top.before + top.size
+        # Inside the sentence, a cite is the title of a work, and an author is someone in the photo.
+        is_last = node.before + node.size >= top.before + top.size - 1
+        return is_last or node.has(Role.CREDIT) or node.tag not in ("cite", "a")
     # "caption-credit" may be the credit, or the box around both.
     inner = (each for each in node.walk() if each is not node and each.size)
     if not node.has(Role.CREDIT) or any(each.has(Role.CAPTION | Role.CREDIT) for each in inner):
@@ -115,6 +146,11 @@ def _is_named_credit(node: Node, top: Node) -> bool:
 
 def _split(pieces: list[str]) -> tuple[str, str | None]:
     """A credit often has an element of its own, which shows where it starts."""
+    shown = [piece for piece in pieces if piece.strip()]
+    if len(shown) > 1 and "/" in shown[0] and is_credit(first := tidy(shown[0])):
+        rest = tidy("".join(pieces[pieces.index(shown[0]) + 1 :]))
+        if rest[0].isupper() and not is_names(rest):
+            return split_credit(rest)[0], first
     for place in range(max(len(pieces) - 6, 1), len(pieces)):
         head, tail = tidy("".join(pieces[:place])), tidy("".join(pieces[place:]))
         ended = re.search(r"\w\w[.!?][\"'”’)]?$", head) and not tail.endswith(".")
@@ -145,4 +181,4 @@ def _without(caption: str, credit: str | None) -> str:
     for ending in (f"({credit})", f". {credit}") if credit else ():
         if caption.endswith(ending):
             return caption[: -len(ending.lstrip("."))].rstrip()
-    return "" if caption == credit else caption.strip(" |")
+    return "" if caption == credit else caption.strip(" |/")

@@ -2,12 +2,16 @@
 
 import re
 
+_LONGEST_CREDIT = 160
 _AGENCY = re.compile(
-    r"\b(AP|AFP|EPA|EFE|AAP|PA|UPI|ANSA|PTI|ANI|SWNS|TNS|NTB|KEYSTONE|dpa|ZUMA|Zuma|SIPA|Sipa|REX|Rex Features"
-    r"|(?i:Reuters|Getty|Associated Press|Agence France-Presse|Canadian Press|Shutterstock|Alamy|iStock\w*"
-    r"|Bloomberg|Xinhua|Anadolu|Unsplash|Pixabay|Pexels|Flickr|Wikimedia|WireImage|FilmMagic|Imago|Corbis"
-    r"|picture[- ]alliance|Adobe Stock|Handout|Supplied|Submitted|Provided|Contributed|Courtesy|Staff"
-    r"|USA Today|Creative Commons|CC[- ]BY|Public Domain|Screenshot|for The))\b"
+    r"AP|AFP|EPA|EFE|AAP|PA|UPI|ANSA|PTI|ANI|SWNS|TNS|NTB|CNS|(?i:Reuters|Getty|Associated Press|dpa|Zuma"
+    r"|Agence France-Presse|Canadian Press|Shutterstock|Alamy|iStock\w*|Bloomberg|Xinhua|Anadolu|Yonhap|Kyodo"
+    r"|Keystone|Sipa|Rex Features|Unsplash|Pixabay|Pexels|Flickr|Wikimedia|WireImage|FilmMagic|Imago|Corbis"
+    r"|picture[- ]alliance|Adobe|Handout|Supplied|Submitted|Provided|Contributed|Courtesy|Staff|USA Today"
+    r"|Creative|CC[- ]BY.*|Public Domain|Screenshot|EPA-EFE)"
+)
+_FILLER = re.compile(
+    r"\b(file|photos?|images?|the|news|media|wire|stock|commons|agency|sports|network|photographer)\b", re.I
 )
 _MEDIUM = (
     r"(?:(?:file|staff|pool|stock|featured?|header|lead|cover) )?"
@@ -20,9 +24,13 @@ _LABEL = (
     rf"|{_MEDIUM} (?:by\b:?|/)|(?:copyright ?)?©)"
 )
 _LEADING_LABEL = re.compile(rf"(?:(?:{_LABEL}|credit\b|by\b|{_MEDIUM}/) ?)+", re.I)
-_CUE = re.compile(rf"(?<!\w)(?:{_LABEL}|(?:{_MEDIUM} )?courtesy\b|{_MEDIUM} (?:via\b|provided\b))|©", re.I)
+_CUE = re.compile(
+    rf"(?<![\w/])(?:{_LABEL}|(?:{_MEDIUM} )?courtesy\b(?: of\b)?|{_MEDIUM} (?:via|provided)\b"
+    r"|(?-i:REUTERS|AP Photo|AFP PHOTO) ?/)|©",
+    re.I,
+)
 _CAPTION_LABEL = re.compile(
-    r"(?:(?:image |photo )?\d{1,3} ?(?:of|/) ?\d{1,3}(?: ?[:|] ?| (?=(?-i:[A-Z])))"
+    r"(?:(?:image|photo) \d{1,3} of \d{1,3}\b:? ?|\d{1,3} of \d{1,3} ?[:|] ?"
     r"|(?:image|photo) caption\b[,:]? ?|(?:caption|photo|image) ?: ?|enlarge ?/ ?|[▲►▶|] ?)+",
     re.I,
 )
@@ -30,31 +38,33 @@ _NOTICE = re.compile(
     r"(?<=\S) (?:THIS (?:IMAGE|PICTURE) (?:HAS BEEN|WAS)|ATTENTION EDITORS|MANDATORY CREDIT(?!:)|NO RESALES?"
     r"|EDITORIAL USE ONLY|TPX IMAGES|(?:Purchase|Acquire) Licensing Rights|All [Rr]ights [Rr]eserved\.?$).*"
 )
-_STOP = re.compile(r"(?:[.!?…][\"'”’)]* |[。！？]|(?<=[a-z]{2})\.(?=[A-Z]))")
-_ABBREVIATION = re.compile(
-    r"(?<![\w.])([A-Z]|Mrs?|Ms|Dr|St|Mt|Ft|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Rev|Prof|vs?)\. $"
-)
+_STOP = re.compile(r"[.!?…][\"'”’)]* |[。！？]|(?<=[a-z]{2})\.(?=[A-Z])")
+_ABBREVIATION = re.compile(r"(?<![\w.])([A-Z]|Mrs?|Ms|Dr|St|Mt|Ft|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Rev|vs?)\. $")
+_SURE_STOP = re.compile(r"(\b[a-z]{4,}|\w{6}|\d{4})\. $|\.[\"”] $")
 _SEPARATOR = re.compile(r" ?\| ?| [-–—/•·] ")
+_NAME_AND_SLASH = re.compile(r"\b[a-z]{3,} (?=[A-Z]\w+ [A-Z][\w-]+/)")
 _JOINING_WORD = re.compile(
     r"for|via|and|of|the|by|from|de|del|la|le|da|van|von|der|al|el|bin|du|y|left|right|dpa|picture|alliance"
     r"|photos?|images?|file|pool|courtesy|staff|handout|supplied|provided|submitted|under|licen[sc]ed?"
 )
 _NOT_A_CREDIT = re.compile(
-    r"([LRC]|[DRI]-.*|[LR] ?(-|to) ?[LR]|(?i:left|right|cent(er|re)|top|bottom|above))$"
+    r"([LRC]|PA|[DRI]-.*|[LR] ?(-|to) ?[LR]|(?i:(from )?(left|right|cent(er|re)|top|bottom|above)\b.*))$"
 )
 _EDGES = " |/-–—•·,;"
-_LONGEST_CREDIT = 160
 
 
 def split_credit(text: str) -> tuple[str, str | None]:
     """The caption without its credit or labels, and the credit. Either may be all of the text."""
-    credits = []
+    credits: list[str] = []
     # Some systems add a second credit after the agency's own.
     while len(credits) < 3 and (place := _credit_start(text)) is not None:
-        credits.append(bare_credit(text[place:]))
+        credits.insert(0, bare_credit(text[place:]))
         text = text[:place].rstrip(_EDGES)
+    if (first := re.match(r"\(([^()]{1,100})\) ", text)) and (is_credit(first[1]) or " | " in first[1]):
+        credits.append(bare_credit(first[1]))
+        text = text[first.end() :]
     label = _CAPTION_LABEL.match(text)
-    return text[label.end() if label else 0 :], next(filter(None, reversed(credits)), None)
+    return text[label.end() if label else 0 :], next(filter(None, credits), None)
 
 
 def bare_credit(text: str) -> str:
@@ -62,22 +72,19 @@ def bare_credit(text: str) -> str:
     text = _NOTICE.sub("", text).strip(_EDGES)
     for _ in range(2):
         if _bracket_start(text) == 0:
-            text = text.rstrip(".")[1:-1].strip()
+            text = text.removesuffix(".")[1:-1].strip()
         if label := _LEADING_LABEL.match(text):
             text = text[label.end() :].strip(_EDGES)
-    return text
+    return text[:-1] if re.search(r"\b(?!Inc|Ltd|Corp|Bros)(\w{3,}|AP|PA)\.$", text) else text
 
 
 def is_names(text: str) -> bool:
     """Whether it reads as people and organisations, and not as a statement."""
-    words = re.findall(r"[^\s/,;:()\[\]|]+", text)
-    if not words or len(text) > _LONGEST_CREDIT or re.search(r"[a-z]{4}[.!?] \w|[!?”\"]$", text):
+    if not 0 < len(text) <= _LONGEST_CREDIT or re.search(r"[a-z]{4}[.!?] \w|[.!?][”\"]|[!?”\"]$", text):
         return False
-    common = [
-        each for each in words if each.isalpha() and each.islower() and not _JOINING_WORD.fullmatch(each)
-    ]
+    before, _, after = text.partition("/")
     has_case = text.lower() != text.upper()
-    return len(common) <= (len(words) > 1 and "/" in text) and (has_case or len(text) < 15)
+    return not _common_words(before) and _common_words(after) <= 1 and (has_case or len(text) < 15)
 
 
 def is_credit(text: str) -> bool:
@@ -87,59 +94,87 @@ def is_credit(text: str) -> bool:
         return False
     if _CUE.match(text.lstrip("([")):
         return True
-    slashed = re.search(r"[^\W\d]{2}\.? ?/ ?[^\W\d]", text) and len(re.split(r"[ /]+", text)) > 2
-    if slashed and not text.endswith("."):
+    first = text.partition("/")[0]
+    is_slashed = re.search(r"[^\W\d]{2}\.? ?/ ?[^\W\d]", text) and len(re.split(r"[ /]+", text)) > 2
+    if is_slashed and len(first.split()) <= 5 and not text.endswith("."):
         return True
-    # "Reuters" is a credit, but "Reuters Editor Ann Lee" and "The Getty Center" are captions.
-    others = _AGENCY.sub(
-        "", re.sub(r"(?i)\b(file|photos?|images?|the|news|media|wire|stock|commons)\b", "", text)
-    )
-    joined = re.search(r"[/,|] ?\w|\b(via|for)\b| - ", text) and not re.search(r", PA\b", text)
-    return bool(_AGENCY.search(text)) and (bool(joined) or not any(map(str.isalpha, others)))
+    # "Ann Lee, Reuters" is a credit, but "Reuters Editor Ann Lee" and "The Getty Center" are captions.
+    parts = re.split(r"[/|:()\[\]]|,(?! PA\b)|\bvia\b|\bfor\b| - ", text.removesuffix("."))
+    is_agency = (_AGENCY.fullmatch(" ".join(_FILLER.sub("", part).split())) for part in parts)
+    return any(is_agency) or bool(re.search(r"^\w+ News: |^(\S+ ){2,3}for The ", text))
+
+
+def _common_words(text: str) -> int:
+    words = re.findall(r"[^\s/,;:()\[\]|]+", text.removesuffix("."))
+    return sum(word.isalpha() and word.islower() and not _JOINING_WORD.fullmatch(word) for word in words)
 
 
 def _credit_start(whole: str) -> int | None:
     text = _NOTICE.sub("", whole)
     earliest = max(len(text) - _LONGEST_CREDIT, 0)
+    dots = [stop.end() for stop in _STOP.finditer(text, earliest)]
+    stops = [place for place in dots if not _ABBREVIATION.search(text[max(place - 8, 0) : place])]
     bracket = _bracket_start(text)
-    stops = [
-        stop.end()
-        for stop in _STOP.finditer(text, earliest)
-        if not _ABBREVIATION.search(text[max(stop.end() - 8, 0) : stop.end()])
-    ]
+    if bracket is not None and _is_bracketed_credit(text, bracket):
+        return bracket
     for cue in _CUE.finditer(text, earliest):
         if (bracket is None or cue.start() < bracket) and _opens_credit(text, cue, stops):
             before = text[: cue.start()].rstrip()
-            joined = [
-                stop for stop in stops if stop < cue.start() and is_credit(text[stop : cue.start()].strip())
-            ]
-            return joined[-1] if joined else len(before) - before.endswith(("(", "["))
-    if bracket is not None:
-        inside = text[bracket:].rstrip(".")[1:-1].strip()
-        stands_apart = bracket == 0 or text[:bracket].rstrip(" \"'”’").endswith((".", "!", "?"))
-        is_labelled = _CUE.match(inside) and bare_credit(inside)
-        is_named = is_names(inside) and not _NOT_A_CREDIT.match(inside) and any(map(str.isalpha, inside))
-        has_agency = is_named and _AGENCY.search(inside) and inside != "PA"
-        if is_labelled or has_agency or (is_named and (stands_apart or is_credit(inside))):
-            return bracket
-    separators = [each.end() for each in _SEPARATOR.finditer(text, earliest)]
-    for place in [*stops, 0, *separators]:
-        rest = text[place:]
-        after_bar = text[:place].rstrip().endswith("|") and is_names(rest)
-        if after_bar or is_credit(rest):
+            named = [stop for stop in stops if is_credit(before[stop:])]
+            return named[-1] if named else len(before) - before.endswith(("(", "["))
+    for place in stops:
+        if is_credit(text[place:]) or _is_signature(text[:place], text[place:]):
             return place
-    return None
+    if is_credit(text):
+        return 0
+    for separator in _SEPARATOR.finditer(text, earliest):
+        rest = text[separator.end() :]
+        if is_credit(rest) or ("|" in separator[0] and is_names(rest)):
+            return separator.end()
+    unmarked = [*dots, *(each.end() for each in _NAME_AND_SLASH.finditer(text, earliest))]
+    return next((place for place in unmarked if _has_agency(text[place:]) and is_credit(text[place:])), None)
+
+
+def _has_agency(text: str) -> bool:
+    return any(_AGENCY.fullmatch(_FILLER.sub("", part).strip()) for part in text.split("/")[1:])
+
+
+def _is_bracketed_credit(text: str, start: int) -> bool:
+    inside = text[start:].removesuffix(".")[1:-1].strip()
+    if _CUE.match(inside) and bare_credit(inside):
+        return True
+    if _NOT_A_CREDIT.match(inside) or not any(map(str.isalpha, inside)):
+        return False
+    before = text[:start].rstrip(" \"'”’")
+    follows_sentence = before.endswith((".", "!", "?")) and not inside.endswith(".")
+    # The agency's own credit may come first.
+    follows_credit = before.endswith(")") and _CUE.search(before[_bracket_start(before) or 0 :])
+    return is_credit(inside) or (is_names(inside) and bool(follows_sentence or follows_credit or not before))
+
+
+def _is_signature(caption: str, rest: str) -> bool:
+    """A name after a full sentence, with no stop of its own."""
+    if len(caption.split()) < 4 or not is_names(rest) or rest.endswith(".") or _NOT_A_CREDIT.match(rest):
+        return False
+    if re.search(r"[^\W\d] ?[/|] ?[^\W\d]|\w \w+ for [A-Z]|\w (?i:photo)$", rest):
+        return True
+    is_name = re.fullmatch(r"[^\W\d][\w.'’-]*( [^\W\d][\w.'’-]*){0,2}", rest)
+    return bool(is_name and _SURE_STOP.search(caption[-20:]))
 
 
 def _opens_credit(text: str, cue: re.Match[str], stops: list[int]) -> bool:
     before, rest = text[: cue.start()].rstrip(), text[cue.end() :].strip()
+    words = len(rest.split())
     if not before:  # "Photo: Crowds leave the ground" labels a caption
-        is_certain = re.search("credit|©|copyright|source", cue[0], re.I) and len(rest.split()) < 8
-        return bool(is_certain) or is_names(rest) or len(rest.split()) == 1
+        is_certain = re.search("credit|©|copyright|source|courtesy of", cue[0], re.I) and words < 8
+        return bool(is_certain) or is_names(rest) or words <= 1
+    if before[-1] in "([" and re.search(r"[)\]] \w+ \w+ [a-z]", rest):
+        return False
     if cue.start() in stops or before[-1] in "|([–—-/" or "©" in cue[0]:
-        is_certain = not cue[0][-1].isalpha() and len(rest.split()) <= 12
-        return is_certain or is_names(rest) or (len(rest.split()) <= 4 and not rest.endswith("."))
-    return cue[0][0].isupper() and is_names(rest) and not re.search(r"\b(an?|the|A|The|AP|of)$", before)
+        is_certain = not cue[0].lower().endswith("courtesy") and words <= 12
+        return is_certain or is_names(rest) or (words <= 4 and not rest.endswith("."))
+    is_mentioned = re.search(r"\b(an?|the|A|The|AP|of)$", before[-5:])
+    return cue[0][0].isupper() and is_names(rest) and not is_mentioned
 
 
 def _bracket_start(text: str) -> int | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice, pairwise
 
 from tell.ingest.pages.captions import LONGEST_CAPTION, Wording, attribute_wording, read_wording
 from tell.ingest.pages.names import Role
@@ -39,9 +39,11 @@ def pair_captions(root: Node, pictures: list[Picture]) -> Pairing:
     pictures = merged(pictures)
     images = [picture.node for picture in pictures]
     captions = list(_captions(root, images))
+    players = [node for node in root.walk() if node.has(Role.PLAYER)]
+    headlines = [node for node in root.walk() if node.tag == "h1"]
     frames: dict[Node | None, list[Node]] = {}
     for caption in captions:
-        frames.setdefault(_frame(caption, images), []).append(caption)
+        frames.setdefault(_frame(caption, images, players), []).append(caption)
     orphans = frames.pop(None, [])
     free = dict(enumerate(pictures))
     figures: list[Figure] = []
@@ -52,9 +54,10 @@ def pair_captions(root: Node, pictures: list[Picture]) -> Pairing:
         rest = frame.size - sum(each.size for each in own)
         is_tight = rest <= _LABELS or (frame.tag == "figure" and rest <= 4 * _LABELS)
         is_alone = len(between(captions, frame.start, frame.end)) == len(own)
-        for group, words in _units(places, images, own, is_tight):
+        for group, words in _units(places, images, own, is_tight, headlines):
             whole = is_tight and len(words) == len(own) and is_alone
-            figures.append(_figure(pictures[group[0]], words, frame if whole else None))
+            others = _other_text(frame, words) if whole else _credit_beside(words)
+            figures.append(_figure(pictures[group[0]], words, list(others), frame if whole else None))
             for place in group:
                 del free[place]
     figures += [Figure(picture, picture.node) for picture in free.values()]
@@ -66,25 +69,31 @@ def _captions(root: Node, images: list[Node]) -> Iterator[Node]:
     end = 0
     for node in root.walk(lambda node: not node.size):
         if node.start >= end and node.has(Role.CAPTION) and node.size <= LONGEST_CAPTION:
-            is_box = node.tag != "figcaption" and any_within(images, node)
+            is_box = _lists_captions(node) or (node.tag != "figcaption" and any_within(images, node))
             if not is_box and node.tag not in ("html", "body", "article", "main", "h1"):
                 end = node.end
                 yield node
 
 
-def _frame(caption: Node, images: list[Node]) -> Node | None:
+def _lists_captions(node: Node) -> bool:
+    """Some galleries keep their captions apart from their pictures."""
+    is_list = node.tag in ("ul", "ol") or "captions" in node.get("class")
+    return is_list and sum(child.has(Role.CAPTION) for child in node.children[:9]) > 1
+
+
+def _frame(caption: Node, images: list[Node], players: list[Node]) -> Node | None:
     for node in caption.lineage():
         if any_within(images, node):
             return node
         # The caption of a video, a table or a chart, or of a picture that a script would load.
-        has_more = node.size > caption.size + _LABELS or node.tag == "table"
-        if node is not caption and (node.tag == "figure" or node.has(Role.PLAYER) or has_more):
+        has_more = (node.size > caption.size + _LABELS and not _lists_captions(node)) or node.tag == "table"
+        if node is not caption and (node.tag == "figure" or any_within(players, node) or has_more):
             return None
     return None
 
 
 def _units(
-    places: list[int], images: list[Node], captions: list[Node], is_tight: bool
+    places: list[int], images: list[Node], captions: list[Node], is_tight: bool, headlines: list[Node]
 ) -> Iterator[tuple[list[int], list[Node]]]:
     """Groups of pictures, each with its captions. A caption of several pictures goes to the first."""
     if is_tight and len(places) == 1:
@@ -94,12 +103,12 @@ def _units(
     items = sorted([*place_of, *captions], key=lambda node: node.start)
     runs = [list(run) for _, run in groupby(items, key=place_of.__contains__)]
     captions_lead = is_tight and items[0] not in place_of and items[-1] in place_of
-    for first, second in zip(runs, runs[1:], strict=False):
+    for first, second in pairwise(runs):
         shown, words = (second, first) if captions_lead else (first, second)
         if shown[0] not in place_of:
             continue
         if not is_tight:
-            words = [each for each in words[:_MOST_COPIES] if _adjoins(shown[-1], each, words)]
+            words = [each for each in words[:_MOST_COPIES] if _adjoins(shown[-1], each, words, headlines)]
             shown = [each for each in shown if each.before == shown[-1].before]
             shown = [each for each in shown if len(shown) == len(words) or _is_beside(each, shown[-1])]
         if len(shown) == len(words):  # a row of pictures above a row of captions
@@ -108,9 +117,10 @@ def _units(
             yield [place_of[image] for image in shown], words[:_MOST_COPIES]
 
 
-def _adjoins(image: Node, caption: Node, captions: list[Node]) -> bool:
+def _adjoins(image: Node, caption: Node, captions: list[Node], headlines: list[Node]) -> bool:
     earlier = sum(each.size for each in captions[:_MOST_COPIES] if each.start < caption.start)
-    return caption.before - image.before - earlier <= _LABELS // 3
+    is_under_headline = between(headlines, image.start, caption.start)
+    return caption.before - image.before - earlier <= (4 * _LABELS if is_under_headline else _LABELS // 3)
 
 
 def _is_beside(image: Node, last: Node) -> bool:
@@ -118,29 +128,48 @@ def _is_beside(image: Node, last: Node) -> bool:
     return image is last or next(node for node in image.lineage() if node.holds(last)).size == 0
 
 
-def _figure(picture: Picture, captions: list[Node], frame: Node | None) -> Figure:
-    others = list(other_text(frame, captions)) if frame else []
+def _figure(picture: Picture, captions: list[Node], others: list[Node], frame: Node | None) -> Figure:
     wording = read_wording(captions, others)
     if frame and not wording.caption:
         stored = attribute_wording(frame.walk())
         wording = Wording(stored.caption, wording.credit or stored.credit)
+    # The figcaption may hold the credit alone, beside a caption that has no name.
+    unnamed = [each for each in others if not each.role and not each.link and each.size > 15]
+    if unnamed and not wording.caption and read_wording(captions).credit:
+        wording = Wording(read_wording(unnamed).caption, wording.credit)
+        captions = [*captions, *unnamed] if wording.caption else captions
     runs = [run for each in captions for run in each.walk() if run.tag == TEXT]
     is_linked = sum(run.size for run in runs if run.link) > 0.9 * sum(run.size for run in runs)
+    is_linked |= any(run.link and _is_in_heading(run) for run in runs)
     # A short paragraph may share a box with a photo.
-    others = [each for each in others if frame and (frame.tag == "figure" or not _is_paragraph(each))]
+    others = [each for each in others if (frame and frame.tag == "figure") or not _is_paragraph(each)]
     return Figure(picture, frame or picture.node, wording, [*captions, *others], is_linked)
 
 
+def _credit_beside(captions: list[Node]) -> Iterator[Node]:
+    first, last = captions[0], captions[-1]
+    siblings = first.parent.children if first.parent else []
+    for place in between(siblings, first.start - 10, last.end + 3):
+        node = siblings[place]
+        touches = node.before == last.before + last.size or node.before + node.size == first.before
+        if touches and node.size and node.has(Role.CREDIT) and not node.has(Role.CAPTION):
+            yield node
+
+
+def _is_in_heading(run: Node) -> bool:
+    return any(node.tag in HEADINGS and not node.has(Role.CREDIT) for node in islice(run.lineage(), 4))
+
+
 def _is_paragraph(node: Node) -> bool:
-    return (node.tag in ("p", TEXT) or node.tag in HEADINGS) and not node.role and node.size > 30
+    return node.tag in ("p", TEXT) and not node.role and node.size > 30
 
 
-def other_text(frame: Node, captions: list[Node]) -> Iterator[Node]:
+def _other_text(frame: Node, captions: list[Node]) -> Iterator[Node]:
     """The parts of a frame that have text of their own, outside its captions."""
     stack = [frame]
     while stack:
         node = stack.pop()
-        if not node.size or node in captions or node.tag in HEADINGS:
+        if not node.size or node in captions or (node.tag in HEADINGS and not node.has(Role.CREDIT)):
             continue
         has_text = node.tag == TEXT or any(child.tag == TEXT and child.size for child in node.children)
         is_part = has_text or node.has(Role.CREDIT | Role.SOURCE)

@@ -34,8 +34,16 @@ def find_headline(root: Node, metadata: Metadata) -> Node | None:
     return best
 
 
-def declared_title(metadata: Metadata) -> str | None:
-    return _without_site(metadata.titles[0], metadata) if metadata.titles else None
+def title_of(headline: Node | None, metadata: Metadata) -> str | None:
+    declared = [_without_site(title, metadata) for title in metadata.titles]
+    if not headline:
+        return next(iter(declared), None)
+    whole = text_of(headline)
+    parts = [text_of(child) for child in headline.children if child.size]
+    # A kicker that only the style sheet puts on a line of its own.
+    if len(parts) == 2 and whole == "".join(parts) and len(parts[0]) > 2 and parts[1][:1].isupper():
+        return parts[1] if letters(parts[1]) in map(letters, declared) else " ".join(parts)
+    return whole
 
 
 def _placement(node: Node) -> float:

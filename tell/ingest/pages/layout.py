@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from functools import reduce
 
 from tell.ingest.pages.blocks import Block
+from tell.ingest.pages.insets import find_forms, find_teasers, other_stories
 from tell.ingest.pages.names import Role
-from tell.ingest.pages.tree import Node, any_within, between, common_ancestor
+from tell.ingest.pages.tree import Node, between, common_ancestor
 
 _NOT_PHOTOS = Role.FOREIGN | Role.COMMENTS | Role.PLAYER
 _NOT_TEXT = _NOT_PHOTOS | Role.FURNITURE | Role.HIDDEN | Role.CREDIT
-_LONGEST_TEASER = 500
-_LISTS = ("li", "ul", "ol", "blockquote")
+# How far text counts towards being the article. Class names mislead, so they alone rule nothing out.
+_NEVER, _DOUBTFUL, _REDEEMED = 0.0, 0.15, 0.6
+_FEW_CHARACTERS = 500
+_NAMES = ("class", "data-testid", "data-component", "itemprop", "id")
 
 
 @dataclass(frozen=True)
@@ -22,33 +25,36 @@ class Layout:
     """Holds the headline and the body."""
     core: set[Block]
     """The paragraphs that are marked up as most of the article's are."""
+    usual_kind: str
+    """The commonest `kind` among them."""
     not_text: set[Node]
     not_photos: set[Node]
-    teasers: list[Node]
+    teasers: set[Node]
 
 
 def find_layout(nodes: list[Node], blocks: list[Block], headline: Node | None) -> Layout:
     """The article is the weightiest group of paragraphs that have the same path from the root."""
-    teasers = _teasers(blocks, headline)
     trusted = set(headline.lineage()) if headline else set()
     trusted.update(node for node in nodes if node.tag in ("html", "body", "main"))
-    doubts = _doubts(nodes, trusted, set(teasers), headline)
     paths = _paths(nodes)
-    weights = {block: _weight(block, doubts, headline) for block in blocks if block.is_prose}
-    groups: dict[tuple[int, str], list[Block]] = {}
-    for block in weights:
-        groups.setdefault((paths[_container(block)], block.element.tag), []).append(block)
-    core = max(groups.values(), key=lambda group: sum(weights[block] for block in group), default=[])
-    if core:
-        body = reduce(common_ancestor, map(_container, core))
-        body = _widened(body, core, blocks, doubts, headline)
-    else:
-        body = _story(headline or nodes[0], None)
+    teasers = find_teasers(blocks, headline)
+    strangers = teasers | other_stories(nodes, headline)
+    trust = _trust(nodes, trusted, strangers)
+    core = _core(blocks, paths, trust, headline)
+    usual = Counter(kind(block.element) for block in core).most_common(1)[0][0] if core else ""
+    body = _widened(core, usual, blocks, trust, headline) if core else _story(headline or nodes[0], None)
     for container in {body, *map(_container, core)}:
         trusted.update(container.lineage())
-    not_text = _within(nodes, _NOT_TEXT, trusted, set(teasers))
-    not_photos = _within(nodes, _NOT_PHOTOS, trusted, set(teasers))
-    return Layout(body, _story(body, headline), set(core), not_text, not_photos, teasers)
+    trusted.update(block.element for block in core if usual and kind(block.element) == usual)
+    strangers |= find_forms(nodes, trusted)
+    not_text = _within(nodes, _NOT_TEXT, trusted, strangers)
+    not_photos = _within(nodes, _NOT_PHOTOS, trusted, strangers)
+    return Layout(body, _story(body, headline), set(core), usual, not_text, not_photos, teasers)
+
+
+def kind(node: Node) -> str:
+    """What elements made from one template share."""
+    return re.sub(r"\d+", "", next(filter(None, map(node.get, _NAMES)), ""))
 
 
 def _container(block: Block) -> Node:
@@ -60,118 +66,116 @@ def _container(block: Block) -> Node:
 
 def _story(body: Node, headline: Node | None) -> Node:
     both = common_ancestor(body, headline) if headline else body
-    around = list(both.lineage())
-    return next((node for tag in ("article", "main") for node in around if node.tag == tag), both)
+    return _landmark(both, "article") or _landmark(both, "main") or both
 
 
-def _teasers(blocks: list[Block], headline: Node | None) -> list[Node]:
-    """The small boxes around headings that link to other pages."""
-    headings = [block.element for block in blocks if block.is_heading]
-    teasers = []
-    for block in blocks:
-        if block.is_heading and block.linked > 0.9 and block.element is not headline:
-            box = block.element
-            while (
-                (outer := box.parent)
-                and outer.size <= _LONGEST_TEASER
-                and len(between(headings, outer.start, outer.end)) == 1
-                and outer.tag not in ("body", "main")
-                and not outer.has(Role.BODY)
-                and box.tag not in ("li", "article")
-            ):
-                box = outer
-            teasers.append(box)
-    return teasers
-
-
-def _doubts(nodes: list[Node], trusted: set[Node], teasers: set[Node], headline: Node | None) -> list[float]:
-    """For each node, from 1 down to 0, how far its text counts. Names mislead, so none rules it out."""
-    headlines = [node for node in nodes if node.tag == "h1" and node.size]
-    doubts = [1.0] * len(nodes)
-    for node in nodes[1:]:
-        doubt = doubts[node.parent.start] if node.parent else 1
-        if node.size and node not in trusted:
-            is_other_story = headline and node.tag == "article" and any_within(headlines, node)
-            if node.has(Role.COMMENTS) or node in teasers or is_other_story:
-                doubt = min(doubt, 0.02)
-            elif node.has(Role.BODY) and not node.has(_NOT_TEXT):
-                doubt = max(doubt, 0.6) if doubt > 0.1 else doubt
-            elif node.has(_NOT_TEXT):
-                doubt = min(doubt, 0.05 if node.tag in ("aside", "nav", "footer") else 0.15)
-        doubts[node.start] = doubt
-    return doubts
+def _landmark(node: Node, tag: str) -> Node | None:
+    return next((each for each in node.lineage() if each.tag == tag), None)
 
 
 def _paths(nodes: list[Node]) -> dict[Node, int]:
+    """A number for each element with text, equal for those with like ancestors."""
     numbers: dict[tuple[int, str, str | int], int] = {}
     paths = {nodes[0]: -1}
     for node in nodes:
         if node.parent and node.size and node.children:
-            step = (paths[node.parent], node.tag, node.start if node.tag == "article" else _kind(node))
+            is_unique = node.tag == "article" or (node.parent.tag == "body" and not kind(node))
+            step = (paths[node.parent], node.tag, node.start if is_unique else kind(node))
             paths[node] = numbers.setdefault(step, len(numbers))
     return paths
 
 
-def _kind(node: Node) -> str:
-    return re.sub(r"\d+", "", node.get("class") or node.get("id"))
+def _trust(nodes: list[Node], trusted: set[Node], strangers: set[Node]) -> list[float]:
+    trust = [1.0] * len(nodes)
+    for node in nodes:
+        level = trust[node.parent.start] if node.parent else 1
+        if level and node.size and node not in trusted:
+            if node in strangers or node.tag in ("nav", "footer", "dialog"):
+                level = _NEVER
+            elif node.has(Role.BODY) and level >= _DOUBTFUL:
+                level = max(level, _REDEEMED)
+            elif node.has(Role.COMMENTS) or node.tag == "aside":
+                level = min(level, _DOUBTFUL / 8)
+            elif node.has(_NOT_TEXT):
+                level = min(level, _DOUBTFUL)
+        trust[node.start] = level
+    return trust
 
 
-def _weight(block: Block, doubts: list[float], headline: Node | None) -> float:
-    weight = min(len(block.text), 600) * (1 - block.linked) * doubts[block.holder.start]
-    if headline and block.start < headline.start:
-        weight *= 0.2
-    elif headline:  # an article starts near its headline, and a long page may go on to other things
-        weight /= (
-            1
-            + (_container(block).before - headline.before > 0)
-            * (block.element.before - headline.before)
-            / 5000
-        )
-    return weight * (0.5 if block.element.tag in ("li", "td", "dd") else 1)
+def _core(
+    blocks: list[Block], paths: dict[Node, int], trust: list[float], headline: Node | None
+) -> list[Block]:
+    prose = [block for block in blocks if block.is_prose and trust[block.holder.start]]
+    groups: dict[tuple[int, str], list[Block]] = {}
+    for block in prose:
+        groups.setdefault((paths[_container(block)], block.element.tag), []).append(block)
+    opening = [block for block in prose if not headline or block.start > headline.start][:3]
+    home = headline and (_landmark(headline, "main") or _landmark(headline, "article"))
+
+    def weight(group: list[Block]) -> float:
+        size = sum(len(block.text) for block in group)
+        is_away = home and not home.holds(group[-1].element)
+        is_doubted = trust[group[0].holder.start] <= _DOUBTFUL
+        opens = len(group) > 1 and group[0] in opening
+        # Where the article is missing, a footer's or a notice's few lines must not stand in for it.
+        if size < _FEW_CHARACTERS and (is_away or (is_doubted and not (opens and len(group) > 2))):
+            return 0
+        total = sum(_weight(block, headline) * trust[block.holder.start] for block in group)
+        return total * (2 if opens else 1) * (0.3 if is_away else 1)
+
+    best = max(groups.values(), key=weight, default=[])
+    return best if best and weight(best) else []
+
+
+def _weight(block: Block, headline: Node | None) -> float:
+    weight = min(len(block.text), 1000) * (1 - block.linked)
+    if headline:  # an article starts near its headline, and a long page may go on to other things
+        distance = block.runs[0].before - headline.before
+        weight *= 0.2 if distance < 0 else 1 / (1 + distance / 5000)
+    return weight * (0.5 if block.element.tag in ("li", "dd") else 1)
 
 
 def _widened(
-    body: Node, core: list[Block], blocks: list[Block], doubts: list[float], headline: Node | None
+    core: list[Block], usual: str, blocks: list[Block], trust: list[float], headline: Node | None
 ) -> Node:
-    """Takes in the other parts of an article that adverts or a paywall divide."""
+    """The element around the core, and around the other parts of an article that adverts divide."""
+    body = inner = reduce(common_ancestor, map(_container, core))
     limit = _story(body, headline)
-    usual = Counter(_kind(block.element) for block in core).most_common(1)[0][0]
-    container = _kind(_container(core[0]))
-    least = doubts[_container(core[0]).start]
-    starts = [block.runs[0] for block in blocks]
+    container = _container(core[0])
+    least = min(trust[container.start], _REDEEMED)
+    eligible = [
+        block
+        for block in blocks
+        if trust[block.holder.start] >= least and (not headline or block.start > headline.start)
+    ]
+    starts = [block.runs[0] for block in eligible]
 
-    def size(found: list[Block]) -> int:
-        return sum(len(block.text) for block in found)
+    def is_twin(block: Block) -> bool:
+        is_alike = usual and kind(block.element) == usual
+        return bool(is_alike or (kind(container) and kind(_container(block)) == kind(container)))
 
-    def clean(start: int, end: int) -> list[Block]:
-        inside = (blocks[place] for place in between(starts, start, end))
-        return [block for block in inside if doubts[block.holder.start] >= min(least, 0.6)]
-
-    held = size([block for block in clean(body.start, body.end) if block.is_prose])
-    prose: list[Block] = []
-    other: list[Block] = []
-    inner = body
+    held = sum(len(block.text) for block in core)
+    prose: list[int] = []
+    other = 0
     while inner is not limit and (outer := inner.parent):
-        added = clean(outer.start, inner.start) + clean(inner.end, outer.end)
-        added = [block for block in added if not headline or block.start > headline.start]
-        prose += [block for block in added if block.is_prose and block.element.tag in ("p", *_LISTS)]
-        other += [block for block in added if not block.is_prose]
-        has_twin = any(
-            (usual and _kind(block.element) == usual) or (container and _kind(_container(block)) == container)
-            for block in added
-            if block.is_prose and block.element.tag == core[0].element.tag
-        )
-        is_body = outer.has(Role.BODY) and not (headline and outer.holds(headline))
-        is_more = len(prose) > 1 and size(prose) > max(0.3 * held, 3 * size(other))
-        if added and (has_twin or is_more or (is_body and prose)):
-            body, held, prose, other = outer, held + size(prose), [], []
+        places = (*between(starts, outer.start, inner.start), *between(starts, inner.end, outer.end))
+        added = [eligible[place] for place in places]
+        found = [
+            block for block in added if block.is_prose and block.element.tag in ("p", core[0].element.tag)
+        ]
+        prose += [len(block.text) for block in found]
+        other += sum(len(block.text) for block in added if not block.is_prose)
+        is_named = outer.has(Role.BODY) and not (headline and outer.holds(headline))
+        is_more = len(prose) > 1 and sum(prose) > max(0.3 * held, 3 * other)
+        if found and (is_named or is_more or any(map(is_twin, found))):
+            body, held, prose, other = outer, held + sum(prose), [], 0
         inner = outer
     return body
 
 
-def _within(nodes: list[Node], roles: Role, trusted: set[Node], teasers: set[Node]) -> set[Node]:
+def _within(nodes: list[Node], roles: Role, trusted: set[Node], others: set[Node]) -> set[Node]:
     found: set[Node] = set()
     for node in nodes:
-        if node not in trusted and (node.parent in found or node.has(roles) or node in teasers):
+        if node not in trusted and (node.parent in found or node.has(roles) or node in others):
             found.add(node)
     return found

@@ -43,10 +43,10 @@ def read_metadata(nodes: list[Node], html: str, url: str | None) -> Metadata:
     tags: dict[str, str] = {}
     records: list[dict[str, Any]] = []
     for node in nodes:
-        if node.tag == "meta" and node.get("content"):
+        if node.tag == "meta" and (value := node.get("content") or node.get("value")):
             for key in ("property", "name", "itemprop", "http-equiv"):
                 for name in node.get(key).lower().split():
-                    tags.setdefault(name, node.get("content"))
+                    tags.setdefault(name, value)
         elif node.tag == "link" and "canonical" in node.get("rel").lower().split():
             tags.setdefault("<canonical>", node.get("href"))
         elif node.tag == "base" and node.get("href"):

@@ -23,19 +23,24 @@ class Role(IntFlag):
     HIDDEN = auto()
     SPOKEN = auto()
     """For screen readers only."""
+    VARIANT = auto()
+    """For some screen sizes only."""
     BODY = auto()
+    STANDFIRST = auto()
     HEADLINE = auto()
     DATE = auto()
 
 
 _WORDS = {
     Role.CAPTION: r"\w*captions?|captiontext|cutline|legende?|leyenda|didascalia|bildunterschrift|bildtext"
-    r"|(image|img|photo|pic|picture|media|figure) ?(desc|description|cap|legend)|pie ?(de )?foto",
+    r"|(image|img|photo|pic|picture|media|figure) ?(desc|description|cap|cptn|legend)|pie ?(de )?foto",
     Role.CREDIT: r"(photo|image|img|media)?credits?(?! cards?)|creditos?|copyright|photographer",
     Role.SOURCE: r"attribution|source|byline|author|owner|provider|agency|courtesy|rights|cred",
     Role.FRAME: r"images?|img|photos?|foto|pictures?|pic|figure|media|slide|thumb|thumbinner",
-    Role.PLAYER: r"videos?|\w*player|youtube|vimeo|brightcove|jw|vjs|audio|podcast|play (button|icon|btn)",
-    Role.FOREIGN: r"related\w*|recirc\w*|recommend\w*|promos?|promotion|teasers?|tease|trending|popular"
+    Role.PLAYER: r"videos?|youtube|vimeo|brightcove|jw|vjs|play (button|icon|btn)"
+    r"|(?<!audio )\w*player(?! (photo|image|headshot|card|name))",
+    Role.FOREIGN: r"related\w*|recirc\w*|recommend\w*|promos?|promotion|teasers?(?! content)|tease"
+    r"|trending|popular|audio|podcast|cloned|slide duplicate|columnist"
     r"|most (read|viewed)|more (stories|news|from|on|articles|coverage)|(read|see) (also|next)|also read"
     r"|(next|prev|previous) (article|story|post)|up next|ads?|advert\w*|dfp|sponsor(ed)?|outbrain|taboola"
     r"|newsletters?|sign ?up|subscribe|sidebar|rail|nav|navbar|navigation|menu|footer|contentinfo"
@@ -48,6 +53,8 @@ _WORDS = {
     Role.COMMENTS: r"comments?|commentlist|disqus|replies|respond",
     Role.SPOKEN: r"sr only|visually ?hidden|screen ?reader\w*|off ?screen|element invisible|show for sr"
     r"|assistive|a11y hidden",
+    Role.VARIANT: r"mobile|desktop|tablet|(hidden|visible|hide|show) (xs|sm|md|lg|for)|d (\w\w )?none",
+    Role.STANDFIRST: r"sub ?(head|heading|title|hed)|description|chapo|strap(line)?|blurb",
     Role.BODY: r"(article|story|entry|post) ?(body|content|text)",
     Role.HEADLINE: r"headline|title|hed",
     Role.DATE: r"(pub|post)?date|dateline|timestamp|published|posted|time",
@@ -58,16 +65,17 @@ _TAGS = {
     "caption": Role.CAPTION,
     "figure": Role.FRAME,
     "cite": Role.SOURCE,
-    "time": Role.DATE,
+    "time": Role.DATE | Role.FURNITURE,
     "nav": Role.FOREIGN,
     "footer": Role.FOREIGN,
     **dict.fromkeys(("aside", "address", "dialog", "form", "label"), Role.FURNITURE),
-    **dict.fromkeys(("video", "audio", "iframe"), Role.PLAYER),
+    **dict.fromkeys(("video", "iframe"), Role.PLAYER),
 }
 _NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-component", "data-qa", "slot")
 # "has-video" and "layout-with-sidebar" tell of a neighbour, and "tag-video" of the story's subject.
 _STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
 _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
+_HASH = re.compile(r"(?=[a-z]+[A-Z][a-z]*[A-Z])[a-zA-Z]{5,7}")
 _UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 
 
@@ -76,12 +84,17 @@ def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
     if not attributes and "-" not in tag:
         return role
     names = [name for key in _NAMING_ATTRIBUTES for name in attributes.get(key, "").split()]
+    if sum(len(name) <= 2 for name in names) > 2:  # generated in order: "ab", "ac", "ad"
+        names = [name for name in names if len(name) > 2]
     for name in [*names, tag] if "-" in tag else names:
         role |= _role_of_name(name[:100])
     hidden_at_every_width = "hidden" in names and not any(":" in name for name in names)
     if hidden_at_every_width or "hidden" in attributes or _UNSEEN_STYLE.search(attributes.get("style", "")):
         role |= Role.HIDDEN
-    if "VideoObject" in attributes.get("itemtype", ""):
+    if attributes.get("role") == "tooltip":
+        role |= Role.HIDDEN | Role.FOREIGN
+    is_play_button = attributes.get("aria-label", "").lower() in ("play", "play video")
+    if is_play_button or "VideoObject" in attributes.get("itemtype", ""):
         role |= Role.PLAYER
     return role
 
@@ -89,6 +102,8 @@ def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
 @lru_cache(maxsize=8192)
 def _role_of_name(name: str) -> Role:
     if ":" in name or "[" in name:  # a utility class, which names a style
+        return Role.VARIANT if name.endswith((":hidden", ":block")) else Role.NONE
+    if _HASH.fullmatch(name):
         return Role.NONE
-    words = _STATE.sub("", " ".join(_WORD.findall(name)).lower())
+    words = " ".join(_STATE.sub("", " ".join(_WORD.findall(part)).lower()) for part in name.split("__"))
     return Role(sum(role for role, pattern in _PATTERNS.items() if pattern.search(words)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tell.ingest.pages.addresses import picture_name
@@ -18,6 +19,7 @@ _IMAGE_TAGS = ("img", "amp-img", "picture")
 _LAZY = re.compile(r"data-([\w-]*src[\w-]*|original|lazy|lazyload|url|image|img|bg|echo|full)|lazy-?src")
 _ON_OTHER_TAGS = ("itemid", "src", "image", "image-url")
 _IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|avif|gif)\b", re.I)
+_ANY_IMAGE = re.compile(r"(?:^|(?<=\"))[^\s\"{}]+\.(?:jpe?g|png|webp|avif)\b[^\s\"]*", re.I)
 _STAND_IN = re.compile(
     r"(^|[-_.])(placeholder|spacer|spinner|loader|lazy-?load|1x1)([-_.\d]|$)|\.svg$|^(grey|gray)[-_]line"
     r"|^(blank|pixel|transparent|trans|clear|empty|loading|lazy|grey|gray|fallback|missing-image)[-_\dx]*$"
@@ -41,9 +43,13 @@ class Picture:
     width: float | None = None
     """As laid out, if the page says."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return picture_name(self.references()[0])
+
+    @property
+    def alt(self) -> str:
+        return next((node.get("alt") for node in self.node.walk() if node.get("alt")), "")
 
     def references(self) -> list[str]:
         """The best first."""
@@ -127,7 +133,12 @@ def _renditions(node: Node) -> list[Rendition]:
     plain = _rendition(node.get("src"))
     if listed and node.tag != "source":  # src is then a fallback, though it may be the one file saved
         plain = plain._replace(width=0)
-    return list(filter(_is_real, [*listed, plain]))
+    if real := list(filter(_is_real, [*listed, plain])):
+        return real
+    # Loaders name their attributes freely, and some fill them with JSON.
+    stored = (value for name, value in node.attributes.items() if name.startswith("data-"))
+    found = (_ANY_IMAGE.search(value[:4000].replace("\\/", "/")) for value in stored)
+    return list(filter(_is_real, (_rendition(each[0]) for each in found if each)))
 
 
 def _lazy(node: Node) -> Iterator[Rendition]:

@@ -12,15 +12,15 @@ from tell.ingest.pages.credits import bare_credit, split_credit
 from tell.ingest.pages.dates import published
 from tell.ingest.pages.decoding import page_text
 from tell.ingest.pages.figures import Figure, pair_captions
-from tell.ingest.pages.headline import declared_title, find_headline
+from tell.ingest.pages.headline import find_headline, title_of
 from tell.ingest.pages.layout import Layout, find_layout
 from tell.ingest.pages.metadata import Metadata, read_metadata
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.paragraphs import choose_paragraphs
-from tell.ingest.pages.photos import PhotoChooser
+from tell.ingest.pages.photos import choose_photos
 from tell.ingest.pages.pictures import find_pictures
 from tell.ingest.pages.refusals import refusal
-from tell.ingest.pages.tree import Node, letters, parse, text_of
+from tell.ingest.pages.tree import Node, letters, parse
 
 Placed = tuple[int, Photo]
 """A photo, after its place among the page's nodes."""
@@ -50,7 +50,7 @@ def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> A
     nodes = parse(html)
     metadata = read_metadata(nodes, html, url)
     headline = find_headline(nodes[0], metadata)
-    title = text_of(headline) if headline else declared_title(metadata)
+    title = title_of(headline, metadata)
     locator = _locator(metadata, path)
 
     pairing = pair_captions(nodes[0], find_pictures(nodes[0]))
@@ -58,7 +58,7 @@ def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> A
         nodes, {*pairing.captions, *(node for each in pairing.figures for node in each.words)}
     )
     layout = find_layout(nodes, blocks, headline)
-    figures = list(PhotoChooser(nodes, blocks, layout, headline).choose(pairing.figures, locator))
+    figures = list(choose_photos(pairing.figures, blocks, layout, headline, locator))
     photos = list(_photos(figures, locator))
     photos += _declared_photos(metadata, title, pairing.orphans, layout, locator, bool(photos))
     photos = _distinct(photos)
@@ -120,19 +120,17 @@ def _declared_photos(
 
 
 def _distinct(photos: list[Placed]) -> list[Placed]:
-    """Lightboxes, carousels and layouts for other screens repeat a photo. The first captioned copy stays."""
-    seen: set[tuple[str | int, str | None]] = set()
+    """Lightboxes and carousels repeat a photo. The first captioned copy stays."""
+    seen: set[tuple[str, str | None]] = set()
     kept = []
     for place, photo in sorted(photos, key=lambda each: (each[1].caption is None, each[0])):
         address = photo.url or str(photo.path)
         name = picture_name(address)
         picture = name if is_distinctive(name) else address
-        # Names can hide that two addresses are one picture, but a long caption is not written twice.
-        keys: list[tuple[str | int, str | None]] = [(picture, photo.caption)]
-        keys += [(place, photo.caption), (name, photo.caption)] if photo.caption else []
-        if seen.isdisjoint(keys):
+        key = (name if photo.caption else picture, photo.caption)
+        if key not in seen:
             kept.append((place, photo))
-        seen.update([*keys, (picture, None)])
+        seen.update([key, (picture, None)])
     return kept
 
 

@@ -1,6 +1,7 @@
 """Says why a page is not an article."""
 
 import re
+from itertools import pairwise
 
 from tell.ingest.pages.blocks import Block
 from tell.ingest.pages.layout import Layout
@@ -10,9 +11,9 @@ _STUB = 700
 """An article of more characters than this is taken as whole, whatever else the page says."""
 _PAYWALL = re.compile(
     r"(subscribe|sign in|log in|register|account|subscription)\b.{0,40} to (continue|keep|read|unlock|access)"
-    r"|to (continue|keep) reading\b.{0,40}(subscri|sign|log|regist)|(continue|keep) reading (with|your article)"
-    r"|(for|to) (paid |paying )?(subscribers|members) only|(is for|reserved for|exclusive to) (paid |our )?subscribers"
-    r"|(reached|used) (your|all).{0,30}(limit|free)|subscribe to unlock",
+    r"|to (continue|keep) reading\b.{0,40}(subscri|sign|log|regist)|(continue|keep) reading (with|your)"
+    r"|(for|to) (paid |paying )?(subscribers|members) only|(reached|used) (your|all).{0,30}(limit|free)"
+    r"|(is for|reserved for|exclusive to) (paid |our )?subscribers",
     re.I,
 )
 _ERROR = re.compile(
@@ -36,7 +37,9 @@ def refusal(
     if size < _STUB and any(_ERROR.match(each) for each in [title or "", *metadata.titles]):
         return f"this is an error page or a check for robots ('{title}'). Save the article from a browser"
     in_story = (block for block in blocks if layout.story.holds(block.element) or not size)
-    if size < _STUB and any(_PAYWALL.search(block.text[:500]) for block in in_story):
+    is_locked = str(metadata.story.get("isAccessibleForFree")).lower() == "false" and size < _STUB / 2
+    is_barred = size < _STUB and any(_PAYWALL.search(block.text[:500]) for block in in_story)
+    if is_barred or (is_locked and photos < 2):
         return "the article is behind a paywall, and only its start is here. Save it while signed in"
     if _is_index(size, photos, blocks, layout, metadata):
         return "this is a list of stories, not an article. Give each story's own page"
@@ -46,20 +49,21 @@ def refusal(
 
 
 def _is_index(size: int, photos: int, blocks: list[Block], layout: Layout, metadata: Metadata) -> bool:
-    teasers = set(layout.teasers)
-    if len(teasers) >= 3 and layout.core and not metadata.is_article:
+    if len(layout.teasers) >= 3 and not metadata.is_article:
         # A blog's front page may give each story in full, under a heading that links to it.
-        around = next((node for node in layout.body.lineage() if node.tag == "article"), None)
-        first = next((block for block in blocks if around and around.holds(block.element)), None)
-        if first and first.element in teasers and first.element.tag != "h1":
+        inner = min(layout.core, key=lambda block: block.start).element if layout.core else layout.body
+        around = next((node for node in inner.lineage() if node.tag == "article"), None)
+        first = next(
+            (each for each in blocks if around and around.holds(each.element) and each.is_heading), None
+        )
+        if first and first.linked > 0.9 and first.element in layout.teasers:
             return True
     links = [block for block in blocks if block.linked > 0.7 and len(block.text) > 20]
-    if len(links) < 3 or photos > 1:
+    if len(links) < 3 or (size and metadata.is_article):
         return False
-    if not size:
-        return True
-    is_listed = len(teasers) >= 3 and any(
-        teasers.intersection(each.element.lineage()) for each in layout.core
-    )
     among = sum(len(block.text) for block in links if layout.story.holds(block.element))
-    return not metadata.is_article and (is_listed or (size < _STUB and not photos and among > size))
+    if size < _STUB:
+        return among > size and not photos
+    # Summaries, each under a link, add up to as much text as an article has.
+    listed = sum(before.linked > 0.9 and block in layout.core for before, block in pairwise(blocks))
+    return listed >= max(3, 0.8 * len(layout.core))

@@ -11,7 +11,7 @@ from tell.common.errors import DataError
 from tell.ingest.pages.names import Role, role_of
 
 MAX_DEPTH = 400
-MAX_NODES = 300_000
+MAX_NODES = 150_000
 TEXT = "#text"
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 
@@ -130,6 +130,8 @@ class _Builder:
         node.role = role_of(tag, node.attributes)
         node.is_block = bool(_BLOCK.fullmatch(tag))
         node.silent |= bool(_NOT_READ.fullmatch(tag)) or node.has(Role.SPOKEN)
+        if tag == "figcaption" and node.silent:  # a whole figure may be a button, or stand in for a script
+            node.silent = any(each.tag in ("template", "video") for each in self.open)
         if tag == "a" and not _NOT_A_PAGE.match(node.get("href")):
             node.link = node.get("href")
         self.open.append(node)
