@@ -57,7 +57,7 @@ def ingest(
             except sqlite3.Error as error:
                 raise TellError(
                     f"{folder.work}: the work cannot go on ({error}). Free some disk, here and for temporary "
-                    "files. If there is room, delete this folder. The corpus is as it was."
+                    "files. If there is room, delete this folder. The corpus is whole."
                 ) from error
             except KeyboardInterrupt as interrupt:
                 interrupt.add_note("What was fetched and copied is kept. Run the command again to go on.")

@@ -1,5 +1,6 @@
 """The file that a cell names, though it was typed on another system, or is only a name."""
 
+import filecmp
 import os
 import re
 from collections.abc import Iterator
@@ -40,7 +41,7 @@ class Folder:
     def search(self, cell: str) -> Path | None:
         """In any letter case, in any folder inside, and for a photo without its suffix.
 
-        Raises AmbiguousFileError if two files fit equally well.
+        Raises AmbiguousFileError if two different files fit equally well.
         """
         slashed = _slashed(cell)
         parts = [_key(part) for part in slashed.split("/") if part not in ("", ".", "..")]
@@ -60,10 +61,7 @@ class Folder:
             has_moved = (is_absolute or self._is_given) and shared >= len(inside.parts) - 1
             if shared == len(parts) - 1 or has_moved or (is_absolute and shared):
                 fits.setdefault(shared, []).append(self.path / inside)
-        best = sorted(fits[max(fits)]) if fits else []
-        if len(best) > 1:
-            raise AmbiguousFileError(f"'{cell}' may be {best[0]} or {best[1]}. Give its path in the table")
-        return best[0] if best else None
+        return _only(cell, fits[max(fits)]) if fits else None
 
     def _list(self) -> Iterator[tuple[str, bytes]]:
         waiting = [Path()]
@@ -93,13 +91,45 @@ class Folder:
         return is_near and os.access(folder, os.X_OK) and not is_corpus_folder(folder)
 
 
-def find_file(cell: str, folders: list[Folder]) -> Path | None:
-    """An exact path in any of the folders comes before a search of any."""
-    for look in (Folder.exactly, Folder.search):
-        for folder in folders:
-            if found := look(folder, cell):
-                return found
-    return None
+class Finder:
+    """Looks in `images`, at the exact path from the table, in folders given with it, and then beside it."""
+
+    def __init__(self, beside: Path, images: Path | None, given: list[Path]) -> None:
+        own, named = Folder(beside, is_given=False), [Folder(images, is_given=True)] if images else []
+        # Tables that are given together may each have a folder, with the same names in it.
+        near = [Folder(each, True) for each in given if each.resolve().is_relative_to(beside.resolve())]
+        far = [Folder(each, True) for each in given if not each.resolve().is_relative_to(beside.resolve())]
+        self._folders = [own, *named, *near, *far]
+        exactly, search = Folder.exactly, Folder.search
+        self._steps = [(exactly, named), (exactly, [own]), (search, named)]
+        self._steps += [(look, folders) for folders in (near, far) for look in (exactly, search)]
+        self._steps.append((search, [own]))
+
+    def close(self) -> None:
+        for folder in self._folders:
+            folder.close()
+
+    def find(self, cell: str) -> Path | None:
+        """Raises AmbiguousFileError."""
+        for look, folders in self._steps:
+            if found := [path for folder in folders if (path := look(folder, cell))]:
+                return _only(cell, found)
+        return None
+
+
+def are_same(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+    except OSError:
+        return False
+
+
+def _only(cell: str, files: list[Path]) -> Path:
+    first, *others = sorted(files)
+    for other in others:
+        if not are_same(first, other):
+            raise AmbiguousFileError(f"'{cell}' may be {first} or {other}. Give its path in the table")
+    return first
 
 
 def _slashed(cell: str) -> str:

@@ -40,7 +40,9 @@ def cell_text(value: Any) -> str:
         value = int(value)
     elif isinstance(value, datetime) and value.time() == time():
         value = value.date()
-    text = "" if value is None else composed(str(value)).strip().strip("\ufeff\u200b").strip()
+    text = (
+        "" if value is None else composed(str(value)).replace("\0", "").strip().strip("\ufeff\u200b").strip()
+    )
     return "" if len(text) < 8 and (text.lower() in _NOTHING or text in _NOTHING_AS_SPELLED) else text
 
 

@@ -3,16 +3,16 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tell.common.errors import DataError
 from tell.ingest.dates import DateColumn
 from tell.ingest.options import Options
 from tell.ingest.source import Item, Job, Rejection, Source
-from tell.ingest.tables.articles import URL, Assembler, RowError, article_text, names_text_file
+from tell.ingest.tables.articles import URL, Assembler, Find, RowError, article_text, names_text_file
 from tell.ingest.tables.columns import Columns
-from tell.ingest.tables.finding import PHOTO_SUFFIXES, AmbiguousFileError, Folder, find_file
+from tell.ingest.tables.finding import PHOTO_SUFFIXES, AmbiguousFileError, Finder, Folder, are_same
 from tell.ingest.tables.grid import Row
 from tell.ingest.tables.grouping import Groups
 from tell.ingest.tables.table import LOOSE_SUFFIXES, SUFFIXES, check_header, has_header, read_rows
@@ -36,8 +36,8 @@ class TableSource(Source):
         for table in self._tables:
             check_header(table, self._columns)
         self._beside = self._tables[0].parent
-        self._given = [job.options.images] if job.options.images else []
-        self._has_files: dict[Path, bool] = {}
+        self._given: list[Path] = []
+        self._is_taken: dict[Path, bool] = {}
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
@@ -50,17 +50,22 @@ class TableSource(Source):
         return path.suffix.lower() in SUFFIXES or (is_loose and has_header(path, columns))
 
     def takes(self, other: str) -> bool:
-        """A folder with a file that some row names, or the photos in one, as from `photos/*`."""
+        """A folder with a file that some row names, or the photos in one, as from `photos/*`.
+
+        A folder that has other tables is still a source of its own.
+        """
         path = Path(other)
         if not path.is_dir() and path.suffix.lower() not in PHOTO_SUFFIXES:
             return False
         folder = path if path.is_dir() else path.parent
-        if folder not in self._has_files:
-            self._has_files[folder] = self._names_a_file_in(folder)
-            if self._has_files[folder]:
+        if folder not in self._is_taken:
+            if has_files := self._names_a_file_in(folder):
                 logger.info("%s: it holds files that %s names.", folder, self.location)
                 self._given.append(folder)
-        return self._has_files[folder]
+            ours = {table.resolve() for table in self._tables}
+            tables = _tables_in(folder, self._columns)[0] if has_files and path.is_dir() else []
+            self._is_taken[folder] = has_files and all(table.resolve() in ours for table in tables)
+        return self._is_taken[folder]
 
     def read(self) -> Iterator[Item]:
         for other in self._others:
@@ -68,17 +73,11 @@ class TableSource(Source):
                 check_header(other, self._columns)
             except DataError as error:
                 yield Rejection(str(other), "table not understood", str(error))
-        with ExitStack() as stack:
-            folders = [Folder(path, is_given=True) for path in self._given] + [Folder(self._beside, False)]
-            for folder in folders:
-                stack.callback(folder.close)
+        with closing(Finder(self._beside, self.job.options.images, self._given)) as finder:
             for table in self._tables:
-                yield from self._read(table, folders)
+                yield from self._read(table, finder.find)
 
-    def _read(self, table: Path, folders: list[Folder]) -> Iterator[Item]:
-        def find(cell: str) -> Path | None:
-            return find_file(cell, folders)
-
+    def _read(self, table: Path, find: Find) -> Iterator[Item]:
         dates = DateColumn(self.job.options.date_order)
         with closing(Groups(self.job.scratch / "rows.sqlite")) as groups:
             for row in read_rows(table, self._columns):
@@ -116,10 +115,12 @@ class TableSource(Source):
                 self.job.shared(run_fetcher).trust(cell)
 
     def _names_a_file_in(self, path: Path) -> bool:
-        with closing(Folder(path, is_given=True)) as folder:
+        with closing(Folder(path, is_given=True)) as folder, closing(Folder(self._beside, False)) as beside:
             for cell in self._file_cells():
                 try:
-                    if folder.search(cell):
+                    found = folder.search(cell)
+                    # A namesake of a file that lies where the table says is none of the table's.
+                    if found and are_same(found, beside.exactly(cell) or found):
                         return True
                 except AmbiguousFileError:
                     return True

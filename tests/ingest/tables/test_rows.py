@@ -116,3 +116,23 @@ def test_a_folder_that_holds_tables_and_photos(tell):
         assert tell("ingest", ".", "-o", "corpus").code == 0
         assert captions() == [["Photo 1."], ["Photo 2."]]
         assert rejections() == [("staff.csv", "table not understood")]
+
+
+@pytest.mark.parametrize(
+    "arguments", [["a/t.csv", "a/photos", "b/t.csv", "b/photos"], ["a/t.csv", "a/photos", "b"], ["a", "b"]]
+)
+def test_two_archives_with_the_same_file_names_are_not_mixed(tell, arguments):
+    files = [photo(f"{name}/photos/1.png", seed) for seed, name in enumerate("ab")]
+    for name in "ab":
+        write_table([{"article": f"Story {name}.", "image": "1.png", "caption": name}], f"{name}/t.csv")
+    tell("ingest", *arguments, "-o", "corpus")
+    stored = [Path("corpus", photos_of(each)[0]["path"]).read_bytes() for each in articles()]
+    assert stored == [file.read_bytes() for file in files]
+
+
+def test_a_namesake_in_another_source_does_not_replace_a_photo(ingest):
+    photo("desk/1.png", 99)
+    assert "holds files" not in ingest([row(1)], "desk").err
+    assert (
+        Path("corpus", photos_of(articles()[0])[0]["path"]).read_bytes() == Path("photos/1.png").read_bytes()
+    )

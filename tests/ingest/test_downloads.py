@@ -1,0 +1,86 @@
+"""Photos that have a URL, from a site on loopback."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tell.ingest.folder import OutputFolder
+from tests.ingest.support import articles, contents, photo, photos_of, rejections, splits, story, write_table
+from tests.support import write_corpus
+from tests.web import Site
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        site.routes = {f"/{n}.png": photo(f"site/{n}.png", 100 + n).read_bytes() for n in range(3)}
+        yield site
+
+
+@pytest.fixture
+def ingest(tell):
+    return lambda *more, to="corpus": tell("ingest", *more, "-o", to, "--delay", "0", "--json")
+
+
+@pytest.fixture
+def table(site):
+    return write_table([story(number, image=site.url(f"/{number}.png")) for number in range(3)])
+
+
+def test_a_later_run_fetches_what_no_download_left(ingest, site, table):
+    assert ingest(table, "--no-download").json["to_download"] == 3
+    assert not site.seen and not any("path" in photos_of(each)[0] for each in articles())
+    before = splits()
+
+    assert ingest(table).json["downloaded"] == 3
+    image = photos_of(articles()[1])[0]
+    assert (Path("corpus", image["path"]).read_bytes(), image["url"]) == (
+        site.routes["/1.png"],
+        site.url("/1.png"),
+    )
+    assert splits() == before
+    assert ingest(table).json["downloaded"] == 0 and len(site.paths) == 3
+
+
+def test_a_photo_that_cannot_be_had_keeps_its_place_and_is_tried_again(ingest, site, table):
+    good, site.routes = site.routes, {"/0.png": site.routes["/0.png"], "/1.png": "<p>Sign in</p>"}
+    assert ingest(table).json["to_download"] == 2
+    assert rejections() == [(site.url(f"/{number}.png"), "download failed") for number in (1, 2)]
+    assert [("path" in photos_of(each)[0]) for each in articles()] == [True, False, False]
+
+    site.routes = good
+    assert ingest("corpus", "--allow-host", "127.0.0.1").json["to_download"] == 0
+    assert rejections() == []
+
+
+def test_a_file_is_used_before_its_url(ingest, site):
+    rows = [story(number, image_url=site.url(f"/{number}.png")) for number in range(2)]
+    Path("photos/1.png").unlink()
+    ingest(write_table(rows))
+    assert (site.paths, rejections()) == (["/1.png"], [])
+
+
+def test_an_interrupted_run_fetches_nothing_twice(ingest, site, table, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(OutputFolder, "publish_articles", interrupt)
+        assert "Run the command again" in ingest(table).err
+    ingest(table)
+    assert len(site.paths) == 3
+    ingest(table, to="whole")
+    assert contents("corpus") == contents("whole")
+
+
+def test_only_our_own_copies_are_fetched_again(ingest, site, table):
+    own = {"body": [{"type": "image", "path": "on/a/disk/that/is/away.png", "url": site.url("/away.png")}]}
+    write_corpus(Path("corpus"), [own])
+    ingest(table)
+    before = contents("corpus")
+    shutil.rmtree("corpus/images")
+    ingest(table)
+    assert contents("corpus") == before and "/away.png" not in site.paths
+    assert json.dumps(own).encode() in before["articles.jsonl"]
