@@ -10,12 +10,15 @@ model:
     image:
       type: patches
       backbone: {type: torchvision, name: resnet152}
-      # The release's processed images are already 224-pixel JPEG crops.
-      resize: 224
-      jpeg_quality: null
-    # The release stores both: faces from MTCNN and FaceNet, objects from YOLOv3-SPP and ResNet-152.
-    faces: {type: precomputed, name: faces, width: 512, max_vectors: 4}
-    objects: {type: precomputed, name: objects, width: 2048}
+      keep_crops: true  # The release's processed images are already 224-pixel crops. Other photos are cut.
+    # The release stores both. The detectors run, and their weights are needed, only for other photos.
+    faces: {type: faces, stored: faces, detector: mtcnn, embedder: facenet, max_faces: 4}
+    objects:
+      type: objects
+      stored: objects
+      detector: yolov3_spp
+      embedder: {type: torchvision, name: resnet152}
+      max_objects: 64
   decoder:
     type: dynamic_conv
     width: 1024

@@ -8,7 +8,12 @@ local tuning = { freeze_embeddings: false };  // with this much data, every weig
   window: { type: 'retrieval', max_tokens: 510, name_tokens: 64 },
   model: {
     contexts: ['article', 'image', 'faces', 'objects'],
-    encoders: paper.model.encoders { article: { type: 'seq2seq', name: bart, max_tokens: 512, tuning: tuning } },
+    encoders: paper.model.encoders {
+      article: { type: 'seq2seq', name: bart, max_tokens: 512, tuning: tuning },
+      // The release has no boxes, so this decoder would first meet them on a new photo.
+      faces+: { boxes: false },
+      objects+: { boxes: false },
+    },
     decoder: { type: 'copy', decoder: { type: 'seq2seq', name: bart, tuning: tuning } },
   },
   search: {

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from os.path import expanduser
 from typing import Any
 
 from tell.common.errors import TellError, summary_of
@@ -21,7 +22,8 @@ def from_pretrained(
 
     def load(offline: bool) -> Any:
         factory = getattr(transformers, auto_class)
-        loaded = factory.from_pretrained(name, local_files_only=offline, trust_remote_code=False, **options)
+        place = expanduser(name)  # noqa: PTH111 (a Path would turn a hub name's slash round on Windows)
+        loaded = factory.from_pretrained(place, local_files_only=offline, trust_remote_code=False, **options)
         validate(loaded)
         return loaded
 

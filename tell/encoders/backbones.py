@@ -14,15 +14,14 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError, TellError, suggest, summary_of
 from tell.config import Registrable
 from tell.config.scalars import PositiveInt
+from tell.encoders.catalogue import FACENET
+from tell.encoders.downloads import find_weights
 from tell.encoders.frozen import FrozenNetwork, load_weights
 
 logger = logging.getLogger(__name__)
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-FACENET_URL = (
-    "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9/20180402-114759-vggface2.pt"
-)
 
 
 def to_pixels(images: Sequence[Image.Image], device: torch.device) -> Tensor:
@@ -127,23 +126,22 @@ class TorchvisionBackbone(Backbone):
             raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, known)}")
         self.name, self.input_size = name, input_size
         self.own_weights = weights
-        with torch.device("meta"):
-            self.width = models.get_model(name).fc.in_features
+        self.width = 512 if name in ("resnet18", "resnet34") else 2048  # the others have bottlenecks
 
     def load(self) -> nn.Module:
         from torchvision import models
 
+        source = find_weights(self.own_weights, models.get_model_weights(self.name).IMAGENET1K_V1.url)
         resnet = models.get_model(self.name)
         stages = OrderedDict(list(resnet.named_children())[:-2])  # all but the pooling and the classifier
-        url = models.get_model_weights(self.name).IMAGENET1K_V1.url
-        return load_weights(nn.Sequential(stages), self.own_weights or url)
+        return load_weights(nn.Sequential(stages), source)
 
 
 @Embedder.register("facenet")
 class FaceNet(Embedder):
     """Inception-ResNet-v1 trained on VGGFace2, as in the paper. `weights` replaces the download."""
 
-    name = "facenet-vggface2"
+    name = FACENET.name
     width = 512
     input_size = 160
 
@@ -153,7 +151,8 @@ class FaceNet(Embedder):
     def load(self) -> nn.Module:
         from facenet_pytorch import InceptionResnetV1
 
-        return load_weights(InceptionResnetV1(), self.own_weights or FACENET_URL)
+        source = find_weights(self.own_weights, FACENET.source)
+        return load_weights(InceptionResnetV1(), source)
 
     def embed(self, crops: Sequence[Image.Image]) -> Tensor:
         # Each crop by its own statistics, as in 2019. Later facenet-pytorch uses fixed constants.

@@ -1,6 +1,7 @@
 """Detectors find the faces or the objects in a photo."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from tell.common.hub import from_pretrained, pretrained_network
 from tell.config import Registrable
 from tell.config.scalars import Fraction, PositiveInt
 from tell.encoders.backbones import normalise, to_pixels
-from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.frozen import FrozenNetwork, load_weights
 
 _MOST_FACE_PIXELS = 2500 * 2500
 
@@ -24,19 +25,28 @@ class Detector(FrozenNetwork, Registrable):
 
 @Detector.register("mtcnn")
 class Mtcnn(Detector):
-    """Faces of at least `min_face_size` pixels, the largest first. Its weights come with facenet-pytorch."""
+    """Faces of at least `min_face_size` pixels, the largest first.
+
+    Its weights come with facenet-pytorch. `weights` is a folder with another pnet.pt, rnet.pt and onet.pt.
+    """
 
     name = "mtcnn"
 
-    def __init__(self, min_face_size: PositiveInt = 20) -> None:
-        self.min_face_size = min_face_size
+    def __init__(self, min_face_size: PositiveInt = 20, weights: Path | None = None) -> None:
+        self.min_face_size, self.own_weights = min_face_size, weights
 
     def load(self) -> nn.Module:
         from facenet_pytorch import MTCNN
 
-        return MTCNN(
+        network = MTCNN(
             min_face_size=self.min_face_size, thresholds=[0.6, 0.7, 0.7], factor=0.709, select_largest=True
         )
+        if isinstance(self.own_weights, Path):
+            for name, stage in network.named_children():
+                load_weights(stage, self.own_weights / f"{name}.pt")
+        elif self.own_weights:
+            load_weights(network, self.own_weights)
+        return network
 
     def detect(self, image: Image.Image) -> Tensor:
         # Its memory grows with the area: gigabytes for a camera's own file or a panorama.

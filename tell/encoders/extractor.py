@@ -13,6 +13,7 @@ from tell.common.errors import ConfigurationError
 from tell.data import Example
 from tell.data.context import Features
 from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.stored import StoredVectors
 
 
 class Extractor:
@@ -23,6 +24,18 @@ class Extractor:
 
     version: ClassVar[int] = 1
     """Raise this when a change to the code changes the output."""
+    _stored: StoredVectors | None = None
+    _is_described = False
+
+    @property
+    def stored(self) -> StoredVectors | None:
+        """A photo that brings these needs no extracting."""
+        return self._stored
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every photo so far has brought its vectors, so that the weights need not even exist."""
+        return self.stored is not None and not self._is_described
 
     def content(self, example: Example) -> bytes:
         """All that `extract` reads of the example, or a digest of it."""
@@ -32,12 +45,18 @@ class Extractor:
         """For each example, `vectors` (positions, ..., width) and any other fields of a Context."""
         raise NotImplementedError
 
+    def read_stored(self, example: Example) -> Features | None:
+        """What the photo brings, with the fields that `extract` gives, or None if it brings nothing."""
+        return {"vectors": self.stored.read(example)} if self.stored and self.stored.are_in(example) else None
+
     def networks(self) -> list[FrozenNetwork]:
         return list(_networks_in(self))
 
     def describe(self) -> dict[str, Any]:
         """Settings, versions and weight digests. This loads the networks."""
-        return _describe(self)
+        description = _describe(self)
+        self._is_described = True
+        return description
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]

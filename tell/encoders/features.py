@@ -1,4 +1,4 @@
-"""Gets extractors' output for a batch: from the store where it is there, else by computing it."""
+"""Gets extractors' output for a batch: from the photo, else from the store, else by computing it."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from tell.common.errors import TellError
 from tell.data import Context, Example
 from tell.data.context import Features
 from tell.data.shards import KEY_BYTES
-from tell.data.store import FeatureStore
+from tell.data.store import FeatureStore, Shelf
 from tell.encoders.extractor import Extractor
 
 _ACCELERATOR_BATCH = 32
@@ -25,7 +25,23 @@ class FeatureSource:
         self.batch_size = 1 if device.type == "cpu" else _ACCELERATOR_BATCH
         for network in extractor.networks():
             network.move_to(device)
-        self.shelf = store.shelf(extractor.fingerprint(), extractor.describe())
+        self._store = store
+        self._shelf = None if extractor.is_idle else self._open_shelf()
+
+    @property
+    def shelf(self) -> Shelf:
+        """It is named by the weights, so an idle extractor's is opened only when a photo needs it."""
+        if self._shelf is None:
+            self._shelf = self._open_shelf()
+        return self._shelf
+
+    def _open_shelf(self) -> Shelf:
+        return self._store.shelf(self.extractor.fingerprint(), self.extractor.describe())
+
+    def refresh(self) -> None:
+        """Sees what other processes have stored."""
+        if self._shelf is not None:
+            self._shelf.refresh()
 
     def key(self, example: Example) -> bytes:
         return hashlib.blake2b(self.extractor.content(example), digest_size=KEY_BYTES).digest()
@@ -45,11 +61,14 @@ class FeatureSource:
         return rows
 
     def context(self, examples: Sequence[Example]) -> Context:
-        stored = [self.shelf.get(self.key(example)) for example in examples]
+        stored = [self.extractor.read_stored(each) or self.shelf.get(self.key(each)) for each in examples]
         computed = iter(
             self.compute([each for each, row in zip(examples, stored, strict=True) if row is None])
         )
-        context = Context.collate([row or next(computed) for row in stored], self.device)
+        rows = [row or next(computed) for row in stored]
+        if self.extractor.stored:  # what photos bring is in fp32, and a batch has one type
+            rows = [row | {"vectors": row["vectors"].float()} for row in rows]
+        context = Context.collate(rows, self.device)
         return replace(context, vectors=context.vectors.float())
 
     def release(self) -> None:

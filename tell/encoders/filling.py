@@ -69,7 +69,7 @@ def fill_store(
         _announce(store, jobs)
         for job in jobs:
             left_out[job.name] = _run(store, job)
-    elif sources and not jobs:
+    elif not jobs and not all(source.extractor.is_idle for source in sources.values()):
         logger.info("All features are in the store at %s.", store.path)
 
     if any(left_out.values()):
@@ -88,9 +88,12 @@ def _find_missing(sources: Mapping[str, FeatureSource], datasets: Sequence[Datas
     jobs = [_Job(name, source) for name, source in sources.items()]
     for job in jobs:
         for dataset in datasets:
-            for index, key in enumerate(_keys(job, dataset)):
-                if key not in job.source.shelf:
-                    job.missing.setdefault(key, (dataset, index))
+            stored = job.source.extractor.stored
+            wanted = stored.lacking(dataset) if stored else range(len(dataset))
+            keys = _keys(job, dataset) if wanted else []
+            for index in wanted:
+                if keys[index] not in job.source.shelf:
+                    job.missing.setdefault(keys[index], (dataset, index))
     return jobs
 
 

@@ -1,16 +1,19 @@
 """Pretrained networks that training never changes."""
 
 import hashlib
-import pickle
+import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any, TypeGuard
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from tell.common.errors import TellError, summary_of
+from tell.common.errors import TellError
+
+logger = logging.getLogger(__name__)
 
 
 class FrozenNetwork:
@@ -24,6 +27,7 @@ class FrozenNetwork:
     """The user's weights, for `load` to use in place of a download. They travel in model archives."""
     _network: nn.Module | None = None
     _digest: str | None = None
+    _expected_digest: str | None = None
     _device = torch.device("cpu")
 
     def load(self) -> nn.Module:
@@ -53,7 +57,20 @@ class FrozenNetwork:
     def weights_digest(self) -> str:
         if self._digest is None:
             self._digest = digest_of(self.network.state_dict().values())
+            if self._expected_digest not in (None, self._digest):
+                logger.warning(
+                    "The model was trained with other pretrained weights (%s). Captions may suffer.",
+                    self.name,
+                )
         return self._digest
+
+    @property
+    def expected_digest(self) -> str | None:
+        return self._expected_digest
+
+    def expect(self, digest: str | None) -> None:
+        """For a network that may never load: it compares its weights with these only if it does."""
+        self._expected_digest = digest
 
 
 def digest_of(tensors: Iterable[Tensor]) -> str:
@@ -64,41 +81,41 @@ def digest_of(tensors: Iterable[Tensor]) -> str:
     ).hexdigest()
 
 
-def read_weights(source: Path | str) -> dict[str, Tensor]:
-    """Reads a safetensors or torch file, or downloads one from a URL. No pickled code is run."""
-    if isinstance(source, str):
-        try:
-            return torch.hub.load_state_dict_from_url(source, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-            raise TellError(
-                f"Cannot get the pretrained weights at {source} ({summary_of(error)}). Download the file "
-                "elsewhere, and give its path as `weights` in the config."
-            ) from error
+def read_tensors(path: Path) -> Any:
+    """What a safetensors or torch file holds. No pickled code is run."""
     try:
-        if source.suffix == ".safetensors":
-            return load_file(source)
+        if path.suffix == ".safetensors":
+            return load_file(path)
         with warnings.catch_warnings(action="ignore"):  # about old pickle protocols
-            weights = torch.load(source, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError as error:
-        raise TellError(f"{source}: there is no such file of weights. Correct the path.") from error
+        raise TellError(f"{path}: there is no such file of weights. Correct the path.") from error
     except (PermissionError, IsADirectoryError):
         raise  # the file may be sound
     except Exception as error:  # unpickling a damaged file raises many kinds
         raise TellError(
-            f"{source}: this is damaged, or holds more than plain weights. Get it again."
+            f"{path}: this is damaged, or holds more than plain weights. Get it again."
         ) from error
-    if not isinstance(weights, dict) or not all(
-        isinstance(name, str) and isinstance(each, Tensor) for name, each in weights.items()
-    ):
-        raise TellError(f"{source}: this is not a plain table of weights. Give a file such as best.th.")
+
+
+def is_table_of_weights(content: object) -> TypeGuard[dict[str, Tensor]]:
+    return isinstance(content, dict) and all(
+        isinstance(name, str) and isinstance(each, Tensor) for name, each in content.items()
+    )
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    weights = read_tensors(path)
+    if not is_table_of_weights(weights):
+        raise TellError(f"{path}: this is not a plain table of weights. Give a file such as best.th.")
     return weights
 
 
-def load_weights(network: nn.Module, source: Path | str | Mapping[str, Tensor]) -> nn.Module:
-    """Fills all of `network`. The file may hold more, such as a classifier."""
-    weights, where = (
-        (source, "The archive") if isinstance(source, Mapping) else (read_weights(source), source)
-    )
+def load_weights(
+    network: nn.Module, source: Path | Mapping[str, Tensor], origin: str = "The archive"
+) -> nn.Module:
+    """Fills all of `network`. The source may hold more, such as a classifier. `origin` names a mapping."""
+    weights, where = (source, origin) if isinstance(source, Mapping) else (read_weights(source), str(source))
     try:
         missing, unused = network.load_state_dict(weights, strict=False)
     except (RuntimeError, TypeError) as error:

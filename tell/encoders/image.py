@@ -42,6 +42,12 @@ class PatchExtractor(Extractor):
         return crop, (left / image.width, top / image.height, right / image.width, bottom / image.height)
 
 
+class CropKeepingExtractor(PatchExtractor):
+    def crop(self, image: Image.Image) -> tuple[Image.Image, Box]:
+        is_crop = image.width == image.height == self.backbone.input_size
+        return (image, (0, 0, 1, 1)) if is_crop else super().crop(image)
+
+
 def _grid(box: Box, rows: int, columns: int) -> Tensor:
     """The box's cells: (rows * columns, 4)."""
     left, top, right, bottom = box
@@ -57,6 +63,7 @@ class PatchEncoder(Encoder):
     Args:
         resize: The photo's shorter side is scaled to this, before a centre crop to the backbone's size.
         jpeg_quality: The original's model saw crops that were saved as JPEG. Null skips that.
+        keep_crops: A photo of just the backbone's size is taken for such a crop, and used as it is.
     """
 
     def __init__(
@@ -64,6 +71,7 @@ class PatchEncoder(Encoder):
         backbone: Backbone,
         resize: PositiveInt = 256,
         jpeg_quality: Annotated[int, Range(lambda quality: 1 <= quality <= 100, "1 to 100")] | None = 75,
+        keep_crops: bool = False,
     ) -> None:
         super().__init__()
         if resize < backbone.input_size:
@@ -71,4 +79,6 @@ class PatchEncoder(Encoder):
                 f"resize must be at least the backbone's input_size, {backbone.input_size}."
             )
         self.width = backbone.width
-        self.extractor = PatchExtractor(backbone, resize, jpeg_quality)
+        self.extractor = (CropKeepingExtractor if keep_crops else PatchExtractor)(
+            backbone, resize, jpeg_quality
+        )

@@ -1,24 +1,40 @@
 """The faces' and the objects' contexts: detect, crop, embed (paper, section 3.1)."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from PIL import Image
 
 from tell.config.scalars import PositiveInt
-from tell.data import Example
+from tell.data import Context, Example
 from tell.data.context import Features
+from tell.data.dataset import Dataset
 from tell.encoders.backbones import Embedder
 from tell.encoders.detectors import Detector
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
+from tell.encoders.stored import StoredVectors
+
+logger = logging.getLogger(__name__)
+
+_RELEASE_CROP = (224, 224)
 
 
 class RegionExtractor(Extractor):
     """The original truncates faces' boxes to whole pixels and rounds objects', hence `round_boxes`."""
 
-    def __init__(self, detector: Detector, embedder: Embedder, limit: int, round_boxes: bool) -> None:
+    def __init__(
+        self, detector: Detector, embedder: Embedder, limit: int, round_boxes: bool, stored: str | None = None
+    ) -> None:
         self.detector, self.embedder, self.limit, self.round_boxes = detector, embedder, limit, round_boxes
+        self._stored = StoredVectors(stored, embedder.width, limit) if stored else None
+
+    def read_stored(self, example: Example) -> Features | None:
+        """Where stored vectors were found is not known, so their boxes are empty."""
+        features = super().read_stored(example)
+        return features and features | {"boxes": torch.zeros(len(features["vectors"]), 4)}
 
     def content(self, example: Example) -> bytes:
         return example.image.digest
@@ -39,17 +55,68 @@ class RegionExtractor(Extractor):
         return {"vectors": vectors, "boxes": boxes / extent}
 
 
-@Encoder.register("faces")
-class FaceEncoder(Encoder):
-    def __init__(self, detector: Detector, embedder: Embedder, max_faces: PositiveInt = 4) -> None:
+class RegionEncoder(Encoder):
+    """
+    Args:
+        stored: A key in a photo's `features`. A photo that has it is not searched, and the networks' weights
+            are loaded only when a photo lacks it.
+        boxes: Whether the context says where each was found.
+    """
+
+    extractor: RegionExtractor
+
+    def __init__(self, extractor: RegionExtractor, boxes: bool) -> None:
         super().__init__()
-        self.width = embedder.width
-        self.extractor = RegionExtractor(detector, embedder, max_faces, round_boxes=False)
+        self.extractor, self.width, self.boxes = extractor, extractor.embedder.width, boxes
+
+    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
+        assert extracted is not None
+        return extracted if self.boxes else replace(extracted, boxes=None)
+
+    def check(self, datasets: Sequence[Dataset]) -> None:
+        """Reads all that the photos bring, and loads the networks if any brings nothing."""
+        if (stored := self.extractor.stored) is None:
+            return
+        lacking = [(dataset, index) for dataset in datasets for index in stored.lacking(dataset)]
+        if not lacking:
+            return
+        share = f"{len(lacking):,} of {sum(map(len, datasets)):,}"
+        networks = " and ".join(network.name for network in self.extractor.networks())
+        logger.info("Photos without stored %s: %s. They need %s.", stored.name, share, networks)
+        dataset, index = lacking[0]
+        if (image := dataset[index].example.image).load().size == _RELEASE_CROP:
+            logger.warning(
+                "%s has the size of the release's crops, but the original found its %s in the full-size "
+                "photos. Give those, to get the same features.",
+                image.path,
+                stored.name,
+            )
+        self.extractor.describe()
+
+
+@Encoder.register("faces")
+class FaceEncoder(RegionEncoder):
+    def __init__(
+        self,
+        detector: Detector,
+        embedder: Embedder,
+        max_faces: PositiveInt = 4,
+        stored: str | None = None,
+        boxes: bool = True,
+    ) -> None:
+        extractor = RegionExtractor(detector, embedder, max_faces, round_boxes=False, stored=stored)
+        super().__init__(extractor, boxes)
 
 
 @Encoder.register("objects")
-class ObjectEncoder(Encoder):
-    def __init__(self, detector: Detector, embedder: Embedder, max_objects: PositiveInt = 64) -> None:
-        super().__init__()
-        self.width = embedder.width
-        self.extractor = RegionExtractor(detector, embedder, max_objects, round_boxes=True)
+class ObjectEncoder(RegionEncoder):
+    def __init__(
+        self,
+        detector: Detector,
+        embedder: Embedder,
+        max_objects: PositiveInt = 64,
+        stored: str | None = None,
+        boxes: bool = True,
+    ) -> None:
+        extractor = RegionExtractor(detector, embedder, max_objects, round_boxes=True, stored=stored)
+        super().__init__(extractor, boxes)

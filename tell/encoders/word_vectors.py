@@ -13,6 +13,7 @@ from torch import nn
 
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic, cache_dir, leftovers, read_text
+from tell.encoders.catalogue import GLOVE
 from tell.encoders.glove_text import read_vectors
 
 logger = logging.getLogger(__name__)
@@ -44,9 +45,8 @@ def from_text(path: Path, width: int) -> WordTable:
     """Parses the file only if the cache has no copy of it as it is now."""
     if not path.is_file():
         raise TellError(
-            f"{path}: there is no such file of word vectors. Download "
-            "https://nlp.stanford.edu/data/glove.840B.300d.zip, and give its path as `vectors`, "
-            "zipped or not. Or set `vectors` to null, and name a `spacy_model`."
+            f"{path}: there is no such file of word vectors. Download {GLOVE.source}, and give its path as "
+            "`vectors`, zipped or not. Or set `vectors` to null, and name a `spacy_model`."
         )
     name = hashlib.sha256(json.dumps([_identity(path), width]).encode()).hexdigest()[:24]
     folder = cache_dir() / f"word-vectors-{_CACHE_VERSION}" / name

@@ -7,6 +7,7 @@ from tell.reference.sections import Section
 from tell.reference.variants import DECODER_TYPES, MODEL_TYPES
 
 _GLOVE_FILE = "data/glove.840B.300d.zip"
+_RESNET = {"type": "torchvision", "name": "resnet152"}
 
 
 def translate_model(model: Section, article_tokens: int, faces: int) -> dict[str, Any]:
@@ -15,19 +16,19 @@ def translate_model(model: Section, article_tokens: int, faces: int) -> dict[str
     kind, contexts = section.choose("type", DECODER_TYPES)
     layer_mix, glove_width = model.take("weigh_bert", False), section.take("article_embed_size", 300)
     encoders = {
-        # The release's processed images are already cropped and compressed.
-        "image": {
-            "type": "patches",
-            "backbone": {"type": "torchvision", "name": "resnet152"},
-            "resize": 224,
-            "jpeg_quality": None,
-        },
+        "image": {"type": "patches", "backbone": _RESNET, "keep_crops": True},
         "article": {
             "glove": {"type": "glove", "vectors": _GLOVE_FILE, "width": glove_width},
             "roberta": {"type": "roberta", "max_tokens": article_tokens, "layer_mix": layer_mix},
         }[article],
-        "faces": {"type": "precomputed", "name": "faces", "width": 512, "max_vectors": faces},
-        "objects": {"type": "precomputed", "name": "objects", "width": 2048},
+        "faces": {
+            "type": "faces",
+            "stored": "faces",
+            "detector": "mtcnn",
+            "embedder": "facenet",
+            "max_faces": faces,
+        },
+        "objects": {"type": "objects", "stored": "objects", "detector": "yolov3_spp", "embedder": _RESNET},
     }
     translated = {
         "contexts": list(contexts),

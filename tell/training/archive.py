@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import logging
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,9 +18,11 @@ from tell import __version__
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
 from tell.common.formats import check_stamp, stamp
-from tell.encoders import FrozenNetwork
+from tell.encoders import Extractor, FrozenNetwork
 from tell.encoders.seq2seq_half import Seq2SeqHalf
 from tell.model import Model
+
+logger = logging.getLogger(__name__)
 
 _MEMBERS = ("meta.json", "config.json", "weights.safetensors", "frozen.safetensors")
 _DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, SafetensorError, KeyError, TypeError, ValueError)
@@ -34,7 +37,10 @@ class SavedModel(NamedTuple):
     """The weights of frozen networks that came from the user's own files, which others won't have."""
 
     def give_frozen_weights(self, model: Model) -> None:
-        for prefix, network in _prefixed_networks(model):
+        for label, network, extractor in _frozen_networks(model):
+            if extractor.is_idle:
+                network.expect(self.pretrained.get(label))
+            prefix = _prefix(label, network)
             held = {
                 key.removeprefix(prefix): each for key, each in self.frozen.items() if key.startswith(prefix)
             }
@@ -51,19 +57,27 @@ class _HeldWeights(dict[str, Tensor]):
 
 
 def pretrained_digests(model: Model) -> dict[str, str]:
-    """This loads the networks."""
-    halves = {f"{path}: {half.name}": half.load() for path, half in _halves(model)}
-    return halves | {label: network.weights_digest() for label, network in _frozen_networks(model)}
+    """This loads the networks, bar those of idle extractors, and those that will check themselves."""
+    digests = {f"{path}: {half.name}": half.load() for path, half in _halves(model)}
+    for label, network, extractor in _frozen_networks(model):
+        if network.expected_digest or not extractor.is_idle:
+            digests[label] = network.expected_digest or network.weights_digest()
+    return digests
 
 
 def frozen_weights(model: Model) -> dict[str, Tensor]:
     """Those of `SavedModel.frozen`."""
-    return {
-        prefix + name: tensor
-        for prefix, network in _prefixed_networks(model)
-        if network.own_weights
-        for name, tensor in network.network.state_dict().items()
-    }
+    weights = {}
+    for label, network, extractor in _frozen_networks(model):
+        try:
+            state = network.network.state_dict() if network.own_weights else {}
+        except (TellError, OSError) as error:
+            if not extractor.is_idle:
+                raise
+            logger.warning("No photo has needed %s, so the model is saved without it. %s", label, error)
+            continue
+        weights |= {_prefix(label, network) + name: tensor for name, tensor in state.items()}
+    return weights
 
 
 def loadable_shapes(model: Model) -> dict[str, tuple[int, ...]]:
@@ -138,14 +152,12 @@ def _halves(model: Model) -> list[tuple[str, Seq2SeqHalf]]:
     return [(path, each) for path, each in model.named_modules() if isinstance(each, Seq2SeqHalf)]
 
 
-def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
+def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork, Extractor]]:
     for context, extractor in model.extractors.items():
         for network in extractor.networks():
-            yield f"{context}: {network.name}", network
+            yield f"{context}: {network.name}", network, extractor
 
 
-def _prefixed_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork]]:
-    """With each network, the prefix of its weights in an archive. An override to another file changes it."""
-    for label, network in _frozen_networks(model):
-        file = getattr(network.own_weights, "name", "")
-        yield f"{label}: {file}/", network
+def _prefix(label: str, network: FrozenNetwork) -> str:
+    """Of its weights in an archive. An override to another file changes it."""
+    return f"{label}: {getattr(network.own_weights, 'name', '')}/"

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from tell import __version__
 from tell.common.errors import TellError
 from tell.common.files import leftovers, read_json_object, write_json
 from tell.common.formats import check_stamp, stamp
+from tell.config import resolve
+from tell.config.registry import without_imports
 
 # A full disk or a full GPU is mended by these, and they change no batch.
 _FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size")
@@ -72,7 +74,15 @@ class RunFolder:
 
     def differences(self, config: dict[str, Any]) -> list[str]:
         """How a resolved config differs from the run's, in words."""
-        return list(_differences(read_json_object(self.config), config, "")) if self.config.exists() else []
+        from tell.training.experiment import Experiment  # slow to import, and only this needs it
+
+        if not self.config.exists():
+            return []
+        stored = read_json_object(self.config)
+        # A run from before a key was added counts as having its default.
+        with suppress(TellError), without_imports():
+            stored = resolve(Experiment, stored)
+        return list(_differences(stored, config, ""))
 
     @contextmanager
     def claim(

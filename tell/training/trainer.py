@@ -61,7 +61,7 @@ class Trainer:
         self._budget = self._options.budget(self._epoch_size)
         self._epochs = math.ceil(self._budget / self._epoch_size)
         inputs = [training.fingerprint(), validation.fingerprint()]
-        inputs += [extractor.fingerprint() for extractor in model.extractors.values()]
+        inputs += [each.fingerprint() for each in model.extractors.values() if not each.is_idle]
         self._state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
         self._has_estimated = False
 

@@ -118,7 +118,7 @@ def train(
             fill_store(experiment.store, sources, [training, validation])
         accelerator.wait_for_everyone()
         for source in sources.values():
-            source.shelf.refresh()
+            source.refresh()
             source.release()
 
         logger.info(

@@ -1,3 +1,4 @@
+import copy
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
+from tell.training.run_folder import RunFolder
 from tests.support import ROOT, SAMPLE, record, tiny_config, write_corpus
 
 CORPUS_CONFIG = ROOT / "expt/corpus/tell.jsonnet"
@@ -202,3 +204,13 @@ def test_a_corpus_with_nothing_held_out_is_pointed_out_before_training(tell, con
     overrides = {"dataset_reader": {"path": str(corpus)}, "trainer.num_epochs": 1}
     outcome = tell("train", config, "-o", json.dumps(overrides))
     assert outcome.code == 0 and ("No photo is in the split 'test'" in outcome.err) == ("test" not in splits)
+
+
+def test_a_run_from_before_a_key_was_added_has_its_default(run):
+    config = json.loads((run / "config.json").read_text())
+    older = copy.deepcopy(config)
+    del older["model"]["encoders"]["image"]["keep_crops"]
+    (run / "config.json").write_text(json.dumps(older))
+    assert RunFolder(run).differences(config) == []
+    config["model"]["encoders"]["image"]["keep_crops"] = True
+    assert RunFolder(run).differences(config) == ["model.encoders.image.keep_crops was False and is now True"]

@@ -3,15 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image
 from torchvision import models, transforms
 
 from tell.common import TellError
 from tell.common.hub import pretrained_network
 from tell.config import build
 from tell.data import Context
-from tell.encoders import Backbone, Detector, Embedder, Encoder
+from tell.encoders import Backbone, Detector, Encoder
 from tell.encoders.article import KNOWN_SIZES, read_sizes
+from tests.encoders.portraits import draw_face
 from tests.support import RESNET, ROBERTA, make_example
 
 FACES = {"type": "faces", "detector": "mtcnn", "embedder": RESNET}
@@ -21,21 +22,6 @@ OBJECTS = {"type": "objects", "detector": {"type": "detr", "size": 160}, "embedd
 def extract(encoder, *examples):
     with torch.no_grad():
         return encoder.extractor.extract(examples)
-
-
-def draw_face(size):
-    face = Image.new("RGB", (200, 200), (90, 110, 130))
-    canvas = ImageDraw.Draw(face)
-    canvas.ellipse((38, 10, 162, 150), fill=(50, 35, 25))
-    canvas.ellipse((48, 35, 152, 180), fill=(222, 175, 145))
-    for x in (78, 122):
-        canvas.ellipse((x - 16, 80, x + 16, 102), fill=(185, 135, 110))
-        canvas.ellipse((x - 11, 87, x + 11, 97), fill=(235, 230, 225))
-        canvas.ellipse((x - 5, 86, x + 5, 97), fill=(35, 25, 20))
-        canvas.line((x - 14, 77, x + 14, 77), fill=(60, 40, 30), width=4)
-    canvas.ellipse((89, 118, 111, 128), fill=(170, 115, 95))
-    canvas.ellipse((81, 141, 119, 152), fill=(160, 75, 75))
-    return face.filter(ImageFilter.GaussianBlur(2)).resize((size, size))
 
 
 def test_article_layers_are_robertas_whatever_the_batch(tmp_path):
@@ -131,19 +117,6 @@ def test_a_torchvision_file_gives_torchvisions_pooled_features(tmp_path):
     torch.testing.assert_close(backbone.embed([crop]), resnet(pixels[None]), atol=1e-4, rtol=1e-4)
 
 
-def test_facenet_standardises_each_crop_by_itself(tmp_path):
-    from facenet_pytorch import InceptionResnetV1, prewhiten
-
-    network, crop = InceptionResnetV1(classify=True, num_classes=3).eval(), draw_face(160)
-    torch.save(network.state_dict(), tmp_path / "facenet.pt")
-    network.classify = False
-    vectors = build(Embedder, {"type": "facenet", "weights": "facenet.pt"}).embed(
-        [crop, Image.new("RGB", crop.size)]
-    )
-    torch.testing.assert_close(vectors[:1], network(prewhiten(transforms.PILToTensor()(crop).float())[None]))
-    torch.testing.assert_close(vectors.norm(dim=1), torch.ones(2))
-
-
 class NotATensor:
     pass
 
@@ -163,13 +136,13 @@ def test_bad_weights_are_an_error_and_never_random(tmp_path, content, message):
         build(Backbone, RESNET | {"weights": "w.pth"}).weights_digest()
 
 
-def test_weights_that_cannot_be_downloaded_say_what_to_do(monkeypatch):
-    def unreachable(*arguments, **options):
-        raise OSError("no route")
-
-    monkeypatch.setattr(torch.hub, "load_state_dict_from_url", unreachable)
-    with pytest.raises(TellError, match=r"resnet152-394f9c45\.pth.*`weights`"):
-        build(Backbone, "torchvision").weights_digest()
+@pytest.mark.parametrize("name", ["resnet18", "resnet34", "resnet152", "resnext50_32x4d", "wide_resnet50_2"])
+def test_a_resnets_width_is_known_without_building_it(name):
+    with torch.device("meta"):
+        assert (
+            build(Backbone, {"type": "torchvision", "name": name}).width
+            == models.get_model(name).fc.in_features
+        )
 
 
 def test_a_misspelt_network_gets_a_suggestion():

@@ -103,7 +103,7 @@ def write_corpus(folder: Path, source: Source, layout: Layout, staging: Staging,
         _write_name_counters(folder / NAME_COUNTERS, staging)
     notes = {
         f"Left out of the corpus ({left_out}).": left_out,
-        "It has no `objects`, so no model that reads stored objects can run.": not staging.documents[
+        "It has no `objects`, so a model that reads objects must find them itself.": not staging.documents[
             "objects"
         ],
         "No photo in it has a stored face.": not staging.rows["faces"],
