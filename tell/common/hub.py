@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from os.path import expanduser
 from typing import Any
 
 from tell.common.errors import TellError, summary_of
@@ -22,7 +21,7 @@ def from_pretrained(
 
     def load(offline: bool) -> Any:
         factory = getattr(transformers, auto_class)
-        place = expanduser(name)  # noqa: PTH111 (a Path would turn a hub name's slash round on Windows)
+        place = str(Path(name).expanduser()) if name.startswith("~/") else name
         loaded = factory.from_pretrained(place, local_files_only=offline, trust_remote_code=False, **options)
         validate(loaded)
         return loaded

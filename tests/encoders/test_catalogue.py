@@ -18,6 +18,7 @@ from tests.original_files import write_config
 from tests.support import ROOT
 
 BY_NAME = {each.name: each for each in CATALOGUE}
+ALTERNATIVES = {"yolov3-spp.weights", "facebook/bart-large"}  # which only the docs and comments offer
 IMPLIED = {
     "mtcnn": [f"mtcnn/{stage}net.pt" for stage in "pro"],
     "facenet": [FACENET.name],
@@ -67,7 +68,7 @@ def test_it_covers_every_config_and_every_default(configs):
         if part.__module__.startswith("tell."):
             name = inspect.signature(part).parameters.get("name")
             named |= {name.default} if name and isinstance(name.default, str) else set()
-    assert named == BY_NAME.keys() - {"yolov3-spp.weights"}  # which may take the place of Ultralytics' file
+    assert named == BY_NAME.keys() - ALTERNATIVES
 
 
 @pytest.mark.parametrize("key", sorted({each.key for each in CATALOGUE if not each.key.startswith("--")}))
