@@ -55,9 +55,10 @@ class ConsensusSearch(Search):
         results, end_id = [], decoder.tokenizer.vocabulary.end_id
         for found, example in zip(self.pool.search(decoder, contexts, examples), examples, strict=True):
             texts = [decoder.tokenizer.decode(each.ids) for each in found]
-            # One that was cut at max_tokens votes, but is not chosen over a whole one.
-            whole = {text: each for text, each in zip(texts, found, strict=True) if each.ids[-1] == end_id}
-            candidates = whole or dict(zip(texts, found, strict=True))
+            drawn = dict(zip(texts, found, strict=True))
+            # One that is empty, or was cut at max_tokens, votes but is not chosen over a whole one.
+            whole = {text: each for text, each in drawn.items() if text and each.ids[-1] == end_id}
+            candidates = whole or drawn
             results.append(
                 [candidates[text] for text in self.rank(list(candidates), texts, example)[: self.n_best]]
             )

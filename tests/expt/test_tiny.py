@@ -92,6 +92,8 @@ def test_the_best_recipe_dry_runs_at_full_size_and_trains_at_a_tiny_one(data, in
         "model.encoders.article.name": generators["bart"],
         "model.decoder.decoder.name": generators["bart"],
         "search.pool.max_tokens": 3,
+        "search.pool.min_tokens": 3,
+        "search.pool.samples": 4,
         "data_loader": {"batch_size": 2, "examples_per_epoch": 4},
         "trainer.optimizer.lr": 0.01,
         "trainer.num_epochs": 2,
