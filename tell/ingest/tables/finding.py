@@ -92,18 +92,20 @@ class Folder:
 
 
 class Finder:
-    """Looks in `images`, at the exact path from the table, in folders given with it, and then beside it."""
+    """Looks in `images`, at the exact path from the table, in the `given` folders, and then beside the table.
 
-    def __init__(self, beside: Path, images: Path | None, given: list[Path]) -> None:
-        own, named = Folder(beside, is_given=False), [Folder(images, is_given=True)] if images else []
-        # Tables that are given together may each have a folder, with the same names in it.
-        near = [Folder(each, True) for each in given if each.resolve().is_relative_to(beside.resolve())]
-        far = [Folder(each, True) for each in given if not each.resolve().is_relative_to(beside.resolve())]
-        self._folders = [own, *named, *near, *far]
+    Last come the `shared` folders, which were given too, but seem to be another table's.
+    """
+
+    def __init__(self, beside: Path, images: Path | None, given: list[Path], shared: list[Path]) -> None:
+        own = [Folder(beside, is_given=False)]
+        named, ours, theirs = (
+            [Folder(path, is_given=True) for path in paths if path] for paths in ([images], given, shared)
+        )
+        self._folders = [*own, *named, *ours, *theirs]
         exactly, search = Folder.exactly, Folder.search
-        self._steps = [(exactly, named), (exactly, [own]), (search, named)]
-        self._steps += [(look, folders) for folders in (near, far) for look in (exactly, search)]
-        self._steps.append((search, [own]))
+        self._steps = [(exactly, named), (exactly, own), (search, named), (exactly, ours), (search, ours)]
+        self._steps += [(search, own), (exactly, theirs), (search, theirs)]
 
     def close(self) -> None:
         for folder in self._folders:

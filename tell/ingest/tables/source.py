@@ -37,6 +37,7 @@ class TableSource(Source):
             check_header(table, self._columns)
         self._beside = self._tables[0].parent
         self._given: list[Path] = []
+        self._shared: list[Path] = []
         self._is_taken: dict[Path, bool] = {}
 
     @classmethod
@@ -61,10 +62,10 @@ class TableSource(Source):
         if folder not in self._is_taken:
             if has_files := self._names_a_file_in(folder):
                 logger.info("%s: it holds files that %s names.", folder, self.location)
-                self._given.append(folder)
-            ours = {table.resolve() for table in self._tables}
-            tables = _tables_in(folder, self._columns)[0] if has_files and path.is_dir() else []
-            self._is_taken[folder] = has_files and all(table.resolve() in ours for table in tables)
+                is_shared = any(map(self._has_other_tables, (folder, folder.resolve().parent)))
+                is_inside = folder.resolve().is_relative_to(self._beside.resolve())
+                (self._shared if is_shared and not is_inside else self._given).append(folder)
+            self._is_taken[folder] = has_files and not (path.is_dir() and self._has_other_tables(folder))
         return self._is_taken[folder]
 
     def read(self) -> Iterator[Item]:
@@ -73,7 +74,7 @@ class TableSource(Source):
                 check_header(other, self._columns)
             except DataError as error:
                 yield Rejection(str(other), "table not understood", str(error))
-        with closing(Finder(self._beside, self.job.options.images, self._given)) as finder:
+        with closing(Finder(self._beside, self.job.options.images, self._given, self._shared)) as finder:
             for table in self._tables:
                 yield from self._read(table, finder.find)
 
@@ -113,6 +114,10 @@ class TableSource(Source):
                 from tell.ingest.web.client import run_fetcher
 
                 self.job.shared(run_fetcher).trust(cell)
+
+    def _has_other_tables(self, folder: Path) -> bool:
+        ours = {table.resolve() for table in self._tables}
+        return any(table.resolve() not in ours for table in _tables_in(folder, self._columns)[0])
 
     def _names_a_file_in(self, path: Path) -> bool:
         with closing(Folder(path, is_given=True)) as folder, closing(Folder(self._beside, False)) as beside:
