@@ -41,7 +41,7 @@ def is_url(text: object) -> bool:
 
 
 def is_image_name(path: Path) -> bool:
-    return Image.registered_extensions().get(path.suffix.lower()) in Image.OPEN
+    return Image.registered_extensions().get(path.suffix.lower()) not in (None, "PDF")
 
 
 class Inputs:
@@ -156,6 +156,11 @@ def _read_article(path: Path, title: str | None) -> Article:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise DataError(f"{path}: {reason}. Give an article's text file, or a saved page.") from error
+    return parse_article(content, path, title)
+
+
+def parse_article(content: bytes, path: Path, title: str | None) -> Article:
+    """`path` tells the format by its ending, and where the article's photos are."""
     if is_image_name(path):
         raise DataError(
             f"{path} is a photo, where an article was expected. Give both: the text, and the photo."
@@ -165,7 +170,7 @@ def _read_article(path: Path, title: str | None) -> Article:
     if path.suffix.lower() in _PAGE_SUFFIXES or _PAGE_START.match(content):
         return read_page(content, path=path, uncaptioned=True)
     try:
-        text = decode(content)  # not read again, since it may be a pipe
+        text = decode(content)
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: this is not valid text. Save the article as UTF-8.") from error
     if "\0" in text:

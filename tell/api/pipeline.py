@@ -62,9 +62,9 @@ class Pipeline:
         for context, key in self._stored.items():
             if key not in photo.features:
                 raise DataError(
-                    f"the model reads stored '{key}', which this photo does not have, and its config does not "
-                    'say what made them. Give them in the photo\'s "features" in a corpus, or name the encoder '
-                    f"""that made them, as in -o '{{"model.encoders.{context}": {{"type": "faces", ...}}}}'"""
+                    f"the model reads stored '{key}', which this photo lacks, and its config does not say "
+                    'what made them. Give them in the photo\'s "features" in a corpus, or name the encoder '
+                    f"""that made them: -o '{{"model.encoders.{context}": {{"type": "...", ...}}}}'"""
                 )
         image = _NO_IMAGE if request.image is None else as_file(request.image, spare, checker)
         body = list(request.article.body)

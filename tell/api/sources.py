@@ -1,0 +1,60 @@
+"""What `tell caption` is asked to caption: pages, a corpus, or photos with their article."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from tell.api.inputs import Inputs, is_image_name, is_url
+from tell.api.wishes import Wish, failed_wish, wishes_by_line, wishes_for_article
+from tell.common.errors import DataError, TellError
+from tell.data.article import normal_split
+from tell.data.corpus import ARTICLES, Corpus
+from tell.data.dataset import ALL
+from tell.data.hints import Hints
+
+_APART = "Give a photo and its text with --image FILE --article FILE."
+
+
+class Sources:
+    """Pages are read at once, so that a bad one fails before a model loads. A corpus is read at each pass."""
+
+    def __init__(self, names: Sequence[str], inputs: Inputs, hints: Hints, attention: bool) -> None:
+        self._parts: list[Callable[[], Iterable[Wish]]] = []
+        self.corpora: list[Corpus] = []
+        for name in names:
+            try:
+                self._parts.append(self._open(name, inputs, hints, attention))
+            except TellError as error:
+                if len(names) == 1:
+                    raise
+                self._parts.append(partial(list, [failed_wish(error, name)]))
+
+    def _open(self, name: str, inputs: Inputs, hints: Hints, attention: bool) -> Callable[[], Iterable[Wish]]:
+        path = Path(name)
+        if not is_url(name):
+            if not path.exists():
+                raise DataError(
+                    f"{name}: there is no such page or corpus. Check the path, or begin an address with https://."
+                )
+            if path.is_dir() and not (path / ARTICLES).exists():
+                raise DataError(
+                    f"{name} has no {ARTICLES}, so it is no corpus. Name its pages, or make a corpus of it "
+                    "with `tell ingest --uncaptioned`."
+                )
+            if path.is_dir() or path.suffix.lower() in (".jsonl", ".ndjson"):
+                self.corpora.append(corpus := Corpus(path))
+                return lambda: chain.from_iterable(wishes_by_line(inputs, corpus, hints, attention))
+            if is_image_name(path):
+                raise DataError(f"{name} is a photo, and a caption needs its article too. {_APART}")
+        wishes = wishes_for_article(inputs, inputs.article(name if is_url(name) else path), hints, attention)
+        if not any(wish.photo.path or wish.photo.url for wish in wishes):
+            raise DataError(f"{name}: no photo was found in the article. {_APART}")
+        return lambda: wishes
+
+    def select(self, split: str | None, skip_captioned: bool) -> Iterator[Wish]:
+        wanted = normal_split(split or ALL)
+        for wish in chain.from_iterable(part() for part in self._parts):
+            own = normal_split(wish.photo.split or wish.request.article.split or "train")
+            if wish.problem or (wanted in (ALL, own) and not (skip_captioned and wish.photo.caption)):
+                yield wish

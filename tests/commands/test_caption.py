@@ -1,0 +1,215 @@
+import csv
+import io
+import shutil
+import sys
+from email.message import EmailMessage
+from pathlib import Path
+
+import pytest
+from lxml import etree
+
+from tell.evaluation.extractive import ExtractiveCaptioner
+from tests.stories import ENGINEER, MAYOR, STORY, read_lines, save_photo, story
+from tests.support import write_corpus
+from tests.web import ENGLISH, Site, news_page, png
+
+RDF = 'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:dc="http://purl.org/dc/elements/1.1/"'
+APART = ("--image", "a.png", "--article", "story.txt")
+
+
+@pytest.fixture(autouse=True)
+def files(isolated):
+    save_photo(Path("a.png"))
+    Path("story.txt").write_text(STORY)
+
+
+@pytest.fixture
+def model(finished_run):
+    return "--model", finished_run / "model.tar.gz"
+
+
+def corpus_of(*records):
+    return write_corpus(Path("corpus"), records)
+
+
+def described(path):
+    return etree.parse(path).xpath("//*[local-name()='description']//*[@xml:lang='x-default']/text()")
+
+
+def test_without_a_model_it_quotes_and_says_how_to_get_a_better_one(tell):
+    outcome = tell("caption", *APART)
+    assert (outcome.code, outcome.out) == (0, f"{MAYOR}\n")
+    assert all(word in outcome.err for word in ("extractive", "tell train", "--model"))
+    assert tell("caption", *APART, "--model", "extractive") == (0, f"{MAYOR}\n", "")
+
+
+def test_hints_and_attention_come_out_in_json(tell, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(STORY.encode("utf-16"))))
+    hints = ("--name", "Priya Nair", "--name", "Bo Chen", "--place", "Hunslet", "--date", "3 May")
+    (result,) = tell("caption", "--image", "a.png", "--article", "-", *hints, "--attention", "--json").json
+    assert (result["image"], result["caption"]) == ("a.png", f"Bo Chen in Hunslet, 3 May. {ENGINEER}")
+    assert result["attention"]["words"][-1]["text"] == "Nair"
+
+
+def test_an_archive_is_all_that_a_model_needs(tell, finished_run, monkeypatch):
+    shutil.copy(finished_run / "model.tar.gz", "moved.tar.gz")
+    monkeypatch.setenv("TELL_CACHE", "empty")
+    expected = tell("caption", "--model", "moved.tar.gz", *APART, "--json").json
+    assert not Path("empty/corpora").exists() and isinstance(expected[0]["caption"], str)
+    no_reader = '{"dataset_reader": "a_plugin_that_is_not_here"}'
+    assert tell("caption", "--model", finished_run, *APART, "-o", no_reader, "--json").json == expected
+
+
+def test_a_plugins_captioner_takes_overrides(tell):
+    Path("fixed_plugin.py").write_text(
+        "from tell.captioner import Caption, Captioner\n"
+        "@Captioner.register('fixed')\n"
+        "class Fixed(Captioner):\n"
+        "    def __init__(self, text: str): self.text = text\n"
+        "    def caption(self, examples): print('noise'); return [Caption(self.text) for _ in examples]\n"
+    )
+    plugin = ("--include-package", "fixed_plugin", "--model", "fixed")
+    outcome = tell("caption", *APART, *plugin, "-o", '{text: "Barack Obama\\u001b waves."}')
+    assert outcome.out == "Barack Obama\ufffd waves.\n" and "Not in the article: Barack Obama" in outcome.err
+
+
+def test_a_url_has_every_photo_captioned_or_explained(tell, model):
+    with Site() as site:
+        site.routes |= {"/story": news_page(photos=["/a.png", "/gone.png"]), "/a.png": png()}
+        quoted = tell("caption", site.url("/story"), "--json").json
+        assert [each["caption"] in [*ENGLISH, "The harbour reopens"] for each in quoted] == [True, True]
+        assert site.paths == ["/story"]
+        outcome = tell("caption", site.url("/story"), *model, "--json")
+        first, second = outcome.json
+        assert (first["image"], first["error"]) == (site.url("/a.png"), None)
+        assert second["caption"] is None and "404" in second["error"] and "1 of 2 photos" in outcome.err
+
+
+def test_a_saved_page_reaches_a_private_host_only_if_allowed(tell, model):
+    with Site() as site:
+        site.routes["/a.png"] = png()
+        Path("page.html").write_text(news_page(photos=[site.url("/a.png")]))
+        for flags, reason in (([], "--allow-host"), (["--no-download"], "downloading is off")):
+            outcome = tell("caption", "page.html", *model, *flags)
+            assert outcome.code == 1 and reason in outcome.out and not site.connections
+        assert tell("caption", "page.html", *model, "--allow-host", "127.0.0.1").code == 0
+
+
+def test_saved_pages_bring_their_own_photos(tell, model):
+    save_photo(Path("page_files/boats.png"))
+    Path("page.html").write_text(news_page(photos=["page_files/boats.png"]))
+    bundle = EmailMessage()
+    bundle.add_related(news_page(), subtype="html", headers=["Content-Location: https://news.test/story"])
+    bundle.add_related(png(), "image", "png", headers=["Content-Location: https://news.test/a.png"])
+    Path("page.mhtml").write_bytes(bundle.as_bytes())
+    results = tell("caption", "page.html", "gone.html", "page.mhtml", *model, "--no-download", "--json").json
+    assert [bool(each["error"]) for each in results] == [False, True, False]
+
+
+def test_a_corpus_streams_a_line_a_photo_and_goes_on_past_faults(tell):
+    hinted = {"path": "a.png", "hints": {"names": ["Priya Nair"]}, "caption": "Old.", "split": "test"}
+    corpus = corpus_of(story("a.png", hinted), "{torn", story({"hints": {"name": "Ann"}}, id="x"))
+    outcome = tell("caption", corpus, "--place", "Leeds")
+    lines = read_lines(outcome.out)
+    assert [each["caption"] for each in lines] == [MAYOR, f"Leeds. {ENGINEER}", None, None]
+    assert "articles.jsonl:2: not valid JSON" in outcome.err and "Did you mean 'names'" in lines[3]["error"]
+    for flags, expected in ((["--split", "test"], "line-1_1"), (["--skip-captioned"], "line-1_0")):
+        assert [e["id"] for e in tell("caption", corpus, *flags, "--json").json if e["caption"]] == [expected]
+
+
+def test_csv_keeps_text_as_text(tell):
+    formula = '=HYPERLINK("x", "Zoë"), said\nAnn Lee.'
+    corpus = corpus_of(story({"path": "a.png", "id": "@id"}, texts=[formula], title=None))
+    assert tell("caption", corpus, "--output", "out/captions.csv").out == ""
+    content = Path("out/captions.csv").read_text(encoding="utf-8")
+    assert content == "\ufeff" + tell("caption", corpus, "--format", "csv").out
+    (row,) = csv.DictReader(io.StringIO(content[1:]))
+    assert (row["caption"], row["id"]) == ("'" + formula.replace("\n", " "), "'@id")
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+def test_a_stopped_run_loses_nothing_and_goes_on(tell, monkeypatch, name):
+    corpus = corpus_of(*(story(f"{number}.png", texts=[f"Ann Lee won {number}."]) for number in range(4)))
+    command, seen, caption = (
+        ("caption", corpus, "--output", name, "--batch-size", 1),
+        [],
+        ExtractiveCaptioner.caption,
+    )
+    tell(*command)
+    whole = Path(name).read_bytes()
+
+    def stop_once(self, examples):
+        seen.append(examples[0].article.id)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        return caption(self, examples)
+
+    monkeypatch.setattr(ExtractiveCaptioner, "caption", stop_once)
+    assert tell(*command).code == 130 and Path(name).read_bytes() == whole
+    with Path(f"{name}.partial").open("a") as partial:
+        partial.write("half a li")
+    assert "Add -r" in tell(*command).err
+    assert "other photos" in tell("caption", *APART, "--output", name, "-r").err
+    Path(name).unlink()
+    assert tell(*command, "-r").code == 0 and Path(name).read_bytes() == whole
+    assert seen == ["line-1", "line-2", "line-3", "line-3", "line-4"] and not list(Path().glob("*.partial"))
+
+
+def test_sidecars_change_no_photo_and_lose_nothing(tell):
+    names = ["a.png", "a.jpg", "new.png", "rated.png", "captioned.png", "broken.png"]
+    corpus = corpus_of(story(*names, "gone.png", texts=["Ann Lee & <Bo>\x01 won."], title=None))
+    photos = {path: path.read_bytes() for path in (save_photo(corpus / name) for name in names)}
+    kept = '<!-- a note --><rdf:Description rdf:about="uuid:1" dc:source="Zoë"/>'
+    rated = f'<?xpacket begin=""?><rdf:RDF {RDF}>{kept}</rdf:RDF><?xpacket end="w"?>'
+    captioned = f'<rdf:RDF {RDF}><rdf:Description dc:description="Mine."/></rdf:RDF>'
+    for name, content in (("rated.png.xmp", rated), ("captioned.XMP", captioned), ("broken.xmp", "<x")):
+        (corpus / name).write_text(content, encoding="utf-8")
+    (corpus / "rated.png.xmp").chmod(0o640)
+
+    outcome = tell("caption", corpus, "--format", "xmp")
+    assert outcome.code == 0 and "broken.xmp cannot be read as XMP" in outcome.err and "2 of 7" in outcome.err
+    for name in ("a.png.xmp", "a.jpg.xmp", "new.xmp", "rated.png.xmp"):
+        assert described(corpus / name) == ["Ann Lee & <Bo>  won."]
+    merged = (corpus / "rated.png.xmp").read_text(encoding="utf-8")
+    assert kept in merged and merged.count("xpacket") == merged.count("uuid:1") == 2
+    assert (corpus / "rated.png.xmp").stat().st_mode & 0o777 == 0o640
+    assert [(corpus / name).read_text() for name in ("captioned.XMP", "broken.xmp")] == [captioned, "<x"]
+    assert photos == {path: path.read_bytes() for path in photos} and len(list(corpus.iterdir())) == 13
+    again = tell("caption", corpus, "--format", "xmp", "-r", "--json").json
+    assert [Path(each["image"]).name for each in again] == ["broken.png", "gone.png"]
+
+
+def test_sidecars_can_go_to_another_folder_which_they_never_leave(tell):
+    corpus = corpus_of(story("2024/b.png", "../a.png"))
+    save_photo(corpus / "2024/b.png")
+    (corpus / "2024/b.xmp").write_text(f'<rdf:RDF {RDF}><rdf:Description dc:source="Mine"/></rdf:RDF>')
+    assert tell("caption", corpus, "--format", "xmp", "--output", "out").code == 0
+    assert described("out/2024/b.xmp") == [MAYOR] and "Mine" in Path("out/2024/b.xmp").read_text()
+    assert len(list(Path("out").rglob("*.xmp"))) == 2 and not described(corpus / "2024/b.xmp")
+    assert not Path("a.xmp").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Give either"),
+        (["--image", "a.png"], "go together"),
+        (["a.png"], "is a photo"),
+        (["story.txt"], "no photo was found"),
+        (["gone.html"], "no such page"),
+        (["."], "no corpus"),
+        (["--image", "story.txt", "--article", "story.txt"], "story.txt is not an image"),
+        (["--image", "a.png", "--article", "gone"], "gone: No such file"),
+        ([*APART, "--model", "gone"], "no such run folder"),
+        ([*APART, "--attention"], "only in JSON"),
+        ([*APART, "--output", "out.xlsx"], ".jsonl or .csv"),
+        ([*APART, "--output", "a.png", "--format", "csv"], "would replace"),
+        (["corpus", "--output", "corpus/articles.jsonl"], "would replace"),
+        (["corpus", "--split", "test"], "no photo in the split 'test'"),
+        (["corpus", "--format", "csv", "--json"], "both say"),
+    ],
+)
+def test_bad_input_is_explained(tell, arguments, message):
+    corpus_of(story("a.png"))
+    outcome = tell("caption", *arguments)
+    assert (outcome.code, outcome.out) == (1, "") and message in outcome.err
