@@ -1,10 +1,13 @@
 """A model that is ready to caption."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, overload
+
+import torch
 
 from tell.api.inputs import ArticleLike, ImageLike, Inputs
 from tell.api.pipeline import Pipeline, failure
@@ -23,6 +26,9 @@ from tell.loading import load_model
 from tell.training.hardware import pick_device
 
 _BATCH_SIZE = 8
+# The encoders, windows, tokenisers and searches that never look at the photo. Any other part might.
+_TEXT_PARTS = {"roberta", "seq2seq", "glove", "lead", "location", "retrieval", "pretrained"}
+_TEXT_PARTS |= {"greedy", "beam", "sample", "consensus"}
 
 
 class LoadedModel:
@@ -102,9 +108,13 @@ class LoadedModel:
         date: str | None = None,
         attention: bool = False,
         download: bool = True,
+        allow_hosts: Sequence[str] = (),
     ) -> list[Result]:
-        """Captions every photo of a page or an `Article`. One that cannot be had gets an `error`."""
-        with Inputs(download) as inputs:
+        """Captions every photo of a page or an `Article`. One that cannot be had gets an `error`.
+
+        `allow_hosts` are those outside the public internet that photos may be fetched from.
+        """
+        with Inputs(download, allow_hosts) as inputs:
             wishes = wishes_for_article(inputs, inputs.article(article), Hints(names, place, date), attention)
             return list(stream(self, wishes))
 
@@ -135,7 +145,7 @@ def stream(model: LoadedModel, wishes: Iterable[Wish]) -> Iterator[Result]:
 def load(
     model: str | os.PathLike[str] = "extractive",
     *,
-    overrides: str = "",
+    overrides: str | Mapping[str, Any] = "",
     weights: str | os.PathLike[str] | None = None,
     include_package: Sequence[str] = (),
     device: str = "auto",
@@ -144,7 +154,7 @@ def load(
     """
     Args:
         model: A model.tar.gz, a run folder, a config, a name on the Hugging Face hub, or `extractive`.
-        overrides: Changes to its config, in JSON or Jsonnet.
+        overrides: Changes to its config, as a mapping, or in JSON or Jsonnet.
         weights: A file to use in place of its own.
         include_package: Plugins to import.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
@@ -152,6 +162,7 @@ def load(
     if batch_size is not None and batch_size < 1:
         raise TellError(f"batch_size must be 1 or more, and not {batch_size}.")
     import_plugins([include_package] if isinstance(include_package, str) else include_package)
+    overrides = overrides if isinstance(overrides, str) else json.dumps(dict(overrides), default=os.fspath)
     name, chosen = os.fspath(model), pick_device(device)
     if name in Captioner.list_available():
         if weights:
@@ -160,8 +171,19 @@ def load(
         return LoadedModel(name, Pipeline(captioner, LeadWindow(), {}), batch_size or _BATCH_SIZE)
     # A corpus that is never opened stands in for the training data, whose reader may not be installed.
     source = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
-    trained = load_model(source, Path(weights) if weights else None, overrides, data=Path(ARTICLES))
+    with torch.random.fork_rng(devices=[]):  # building a model seeds torch, which is the caller's
+        trained = load_model(source, Path(weights) if weights else None, overrides, data=Path(ARTICLES))
+        captioner = trained.captioner(chosen)
     sections = {context: trained.config["model"]["encoders"][context] for context in trained.model.encoders}
     stored = {context: each["name"] for context, each in sections.items() if each["type"] == "precomputed"}
-    pipeline = Pipeline(trained.captioner(chosen), trained.experiment.window, stored)
+    readers = [trained.config["window"], trained.config["search"], *sections.values()]
+    captioner.needs_pixels = not all(kind in _TEXT_PARTS for each in readers for kind in _types(each))
+    pipeline = Pipeline(captioner, trained.experiment.window, stored)
     return LoadedModel(name, pipeline, batch_size or trained.experiment.data_loader.micro_batch_size)
+
+
+def _types(section: Any) -> Iterator[str]:
+    if isinstance(section, dict):
+        yield from [section["type"]] if "type" in section else []
+        for each in section.values():
+            yield from _types(each)

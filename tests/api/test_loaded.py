@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import tell
@@ -20,7 +21,7 @@ from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.images import load_image
 from tell.model import Model
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw, save_photo
-from tests.support import RESNET, ROOT, outside_cases, tiny_config
+from tests.support import RESNET, ROOT, generator_model, outside_cases, tiny_config
 
 
 @Captioner.register("parrot", exist_ok=True)
@@ -103,7 +104,7 @@ def test_a_bad_photo_in_a_batch_stops_no_other():
     )
     assert [each.text for each in results] == [TITLE, "", "", "", TITLE, ""]
     assert [each.to_json()["caption"] is None for each in results] == [bool(each.error) for each in results]
-    assert results[2].error == "this one is bad." and "reads the photo" in results[5].error
+    assert results[2].error == "this one is bad." and "no file here" in results[5].error
 
 
 def test_every_photo_of_an_article_gets_a_caption_or_a_reason(generator, extractive):
@@ -180,6 +181,15 @@ def test_a_name_is_from_the_article_or_the_hints_or_unsupported(monkeypatch, cap
         ("bell hooks", True, -2),
     ]
     assert ("by their capitals" in caplog.text) != has_spacy
+
+
+def test_a_model_of_the_text_alone_needs_no_photo_and_loading_leaves_the_seed(make_archive, generators):
+    archive = make_archive(model=generator_model(generators["bart"]))
+    before = torch.manual_seed(7).get_state()
+    model = tell.load(archive, overrides={"search.max_tokens": 2})
+    assert torch.equal(torch.get_rng_state(), before)
+    assert not model.needs_pixels and model.caption(STORY) == model.caption(STORY, draw())
+    assert tell.load(archive, overrides={"window": {"type": "retrieval", "match": {}}}).needs_pixels
 
 
 def test_a_model_of_stored_features_says_how_to_compute_them(make_archive):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tell.api import load
-from tests.stories import ENGINEER, MAYOR, RAIN, TITLE, read_lines, save_photo, story
+from tests.stories import ENGINEER, MAYOR, RAIN, read_lines, save_photo, story
 from tests.support import OUTSIDE, outside_cases, tiny_config, write_corpus
 
 TEXTS = [[MAYOR, RAIN, ENGINEER], [ENGINEER], [RAIN, "Chief Tom Ray closed the road in York on Friday."]]
@@ -25,8 +25,10 @@ def model(request, make_archive):
 def test_evaluate_caption_predict_and_python_agree_alone_and_in_a_batch(tell, model):
     photos = [str(save_photo(Path(f"corpus/{name}.png"), name)) for name in ("red", "blue", "green")]
     references = [{"path": Path(photo).name, "caption": "The reference."} for photo in photos]
-    write_corpus(Path("corpus"), [story(each, texts=t) for each, t in zip(references, TEXTS, strict=True)])
-    articles = ["\n\n".join([TITLE, *texts]) for texts in TEXTS]
+    write_corpus(
+        Path("corpus"), [story(each, texts=t, title=None) for each, t in zip(references, TEXTS, strict=True)]
+    )
+    articles = ["\n\n".join(texts) for texts in TEXTS]
     pairs = list(zip(articles, photos, strict=True))
     Path("in.jsonl").write_text("\n".join(json.dumps({"article": a, "image": i}) for a, i in pairs))
     Path("story.txt").write_text(articles[1])
