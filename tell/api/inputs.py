@@ -32,6 +32,8 @@ _PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
 _PAGE_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|article|\?xml|!--)", re.IGNORECASE
 )
+_BINARY = re.compile(r"[\x00-\x08]")
+_STRAY_SHARE = 0.01
 _DOCUMENTS = (b"%PDF", b"PK\x03\x04", b"{\\rtf", b"\xd0\xcf\x11\xe0")
 _SECONDS_BETWEEN_FETCHES = 0.2  # a page's photos, which a browser would fetch at once
 
@@ -173,7 +175,9 @@ def parse_article(content: bytes, path: Path, title: str | None) -> Article:
         text = decode(content)
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: this is not valid text. Save the article as UTF-8.") from error
-    if "\0" in text:
+    if not text.strip():
+        raise DataError(f"{path} is empty. Give a file with the article's text.")
+    if len(_BINARY.findall(text)) > len(text) * _STRAY_SHARE:
         raise DataError(f"{path} is not plain text. Save the article as a .txt or .html file.")
     if path.suffix.lower() not in (".json", ".jsonl"):
         return article_from_text(text, title)

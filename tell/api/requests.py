@@ -1,16 +1,14 @@
 """One photo to caption, in a form in which no string is ever taken for a path or a URL."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 from PIL import Image
 
-from tell.common.files import well_formed
 from tell.data import Article, Paragraph, Photo
-from tell.data.hints import Hints
+from tell.data.hints import Hints, plain
 
 _ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
 _HEADLINE_WORDS = 20
@@ -50,8 +48,7 @@ def article_from_text(text: str, title: str | None = None) -> Article:
 
 def _paragraphs(text: str) -> list[str]:
     """A line ends one, unless the next goes on with its sentence, as where text was wrapped at a width."""
-    text = unicodedata.normalize("NFC", well_formed(text)).strip("\ufeff\x1a")
-    lines = [" ".join(line.split()) for line in text.splitlines()]
+    lines = [" ".join(line.split()) for line in plain(text).splitlines()]
     pairs = [(line, following) for line, following in pairwise(lines) if line and following]
     wraps = sum(not _ENDS.search(line) and following[0].islower() for line, following in pairs)
     is_wrapped = wraps * _LINES_PER_WRAP >= max(1, len(pairs))
