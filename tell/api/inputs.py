@@ -18,6 +18,8 @@ from tell.common.files import decode
 from tell.data import Article, Photo
 from tell.data.article import article_from_json
 from tell.ingest.pages import read_page
+from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
+from tell.ingest.web.client import read_fetched
 from tell.ingest.web.errors import FetchError, RefusedAddressError
 from tell.ingest.web.fetcher import MAX_IMAGE_BYTES, MAX_PAGE_BYTES, Fetched, Fetcher
 
@@ -68,8 +70,6 @@ class Inputs:
         elif not isinstance(given, str | os.PathLike):
             raise DataError(f"the article must be text, a path, a URL or an Article, not {given!r:.40}.")
         elif is_url(given):
-            from tell.ingest.web.client import read_fetched
-
             article = read_fetched(self._fetch(str(given), MAX_PAGE_BYTES, is_typed=True), uncaptioned=True)
         elif isinstance(given, str) and _PAGE_START.match(given[:1024].encode(errors="replace")):
             article = read_page(given, uncaptioned=True)
@@ -95,10 +95,8 @@ class Inputs:
         return self._fetch(str(photo.url), MAX_IMAGE_BYTES, is_typed=False).content
 
     def _read(self, path: Path, title: str | None) -> Article:
-        if path.suffix.lower() not in (".mhtml", ".mht", ".webarchive") or not path.is_file():
+        if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
             return _read_article(path, title)
-        from tell.ingest.web.bundles import read_bundle
-
         url, content, charset, self._bundled = read_bundle(path)
         return read_page(content, url if is_url(url) else None, path, uncaptioned=True, charset=charset)
 

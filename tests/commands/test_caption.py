@@ -69,8 +69,8 @@ def test_a_plugins_captioner_takes_overrides(tell):
         "    def caption(self, examples): print('noise'); return [Caption(self.text) for _ in examples]\n"
     )
     plugin = ("--include-package", "fixed_plugin", "--model", "fixed")
-    outcome = tell("caption", *APART, *plugin, "-o", '{text: "Barack Obama\\u001b waves."}')
-    assert outcome.out == "Barack Obama\ufffd waves.\n" and "Not in the article: Barack Obama" in outcome.err
+    outcome = tell("caption", *APART, *plugin, "-o", '{text: "Barack Obama waves.\\u001b"}')
+    assert outcome.out == "Barack Obama waves.\ufffd\n" and "Not in the article: Barack Obama" in outcome.err
 
 
 def test_a_url_has_every_photo_captioned_or_explained(tell, model):
@@ -108,7 +108,7 @@ def test_saved_pages_bring_their_own_photos(tell, model):
 
 def test_a_corpus_streams_a_line_a_photo_and_goes_on_past_faults(tell):
     hinted = {"path": "a.png", "hints": {"names": ["Priya Nair"]}, "caption": "Old.", "split": "test"}
-    corpus = corpus_of(story("a.png", hinted), "{torn", story({"hints": {"name": "Ann"}}, id="x"))
+    corpus = corpus_of(story("a.png", hinted, title=None), "{torn", story({"hints": {"name": "Ann"}}, id="x"))
     outcome = tell("caption", corpus, "--place", "Leeds")
     lines = read_lines(outcome.out)
     assert [each["caption"] for each in lines] == [MAYOR, f"Leeds. {ENGINEER}", None, None]
@@ -180,7 +180,7 @@ def test_sidecars_change_no_photo_and_lose_nothing(tell):
 
 
 def test_sidecars_can_go_to_another_folder_which_they_never_leave(tell):
-    corpus = corpus_of(story("2024/b.png", "../a.png"))
+    corpus = corpus_of(story("2024/b.png", "../a.png", title=None))
     save_photo(corpus / "2024/b.png")
     (corpus / "2024/b.xmp").write_text(f'<rdf:RDF {RDF}><rdf:Description dc:source="Mine"/></rdf:RDF>')
     assert tell("caption", corpus, "--format", "xmp", "--output", "out").code == 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stories import ENGINEER, MAYOR, STORY, TITLE, read_lines, save_photo, story
+from tests.stories import ENGINEER, MAYOR, STORY, read_lines, save_photo, story
 from tests.support import write_corpus
 
 
@@ -19,7 +19,7 @@ def test_each_line_in_gives_one_line_out(tell):
         {"id": 7, "article": STORY, "image": "a.png"},
         "{torn",
         {"article": "story.txt", "image": "here.png", "names": ["Priya Nair"], "date": "3 May", "nmae": 1},
-        story("a.png", "b.png"),
+        story("a.png", "b.png", title=None),
         {"id": "x", "article": STORY, "image": "gone.png"},
         {"article": STORY, "place": 5},
         story(),
@@ -28,7 +28,7 @@ def test_each_line_in_gives_one_line_out(tell):
     Path("in/story.txt").write_text(STORY)
     outcome = tell("predict", "extractive", file, "--batch-size", 3)
     lines = read_lines(outcome.out)
-    assert [each["caption"] for each in lines] == [MAYOR, None, f"3 May. {ENGINEER}", TITLE, *[None] * 4]
+    assert [each["caption"] for each in lines] == [MAYOR, None, f"3 May. {ENGINEER}", MAYOR, *[None] * 4]
     assert [each["id"] for each in lines[:5]] == [7, None, None, "line-4_0", "x"]
     assert [each["image"] for each in lines[3]["photos"]] == ["in/a.png", "in/b.png"]
     for message in (":2: not valid JSON", ":5: in/gone.png does not exist", ":6: the place must", "'nmae'"):
