@@ -1,6 +1,7 @@
 """Polite, bounded fetching, for every command that reads from the web."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ _HEADERS = {
     "Accept": "*/*",
     "Accept-Encoding": "gzip, deflate",
 }
+_CHARSET = re.compile(r"""charset\s*=[\s"']*([\w-]+)""", re.ASCII)
 _MAX_REDIRECTS = 10
 _MAX_ROBOTS_BYTES = 512 * 1024
 _ROBOTS_SECONDS = 24 * 3600
@@ -143,6 +145,8 @@ class Fetcher:
 
     def _should_retry(self, url: httpx2.URL, error: FetchError, attempt: int) -> bool:
         site = self._sites[url]
+        if isinstance(error, RefusedAddressError):
+            self._sites.give_back_turn(url)
         if isinstance(error, NotAskedError) or not (error.temporary or isinstance(error, UnreachableError)):
             return False
         if error.temporary and attempt < self._retries and not site.is_failing:
@@ -170,7 +174,8 @@ class Fetcher:
                 site.answered()
                 if not response.has_redirect_location or visit.secret:
                     raise _status_error(response.status_code)
-                cookies.extract_cookies(response)
+                if response.headers.get("set-cookie", "").isascii():  # others cannot be sent back
+                    cookies.extract_cookies(response)
             try:
                 visit.url = parse_url(response.headers["location"], base=visit.url)
             except FetchError as error:
@@ -189,9 +194,8 @@ class Fetcher:
         if not rules.can_fetch(str(visit.url), AGENT):
             raise RobotsError(f"the robots.txt of {host_of(visit.url)} does not allow fetching it")
         rate = rules.request_rate(AGENT)
-        return max(
-            0, rules.crawl_delay(AGENT) or 0, rate.seconds / rate.requests if rate and rate.requests else 0
-        )
+        spacing = min(rate.seconds, _ROBOTS_SECONDS) / rate.requests if rate and rate.requests else 0
+        return max(0, rules.crawl_delay(AGENT) or 0, spacing)
 
     def _robots_text(self, visit: _Visit) -> str:
         """As RFC 9309 has it: a missing file allows everything, and one that fails allows nothing."""
@@ -223,8 +227,9 @@ def _read(response: httpx2.Response, visit: _Visit) -> Fetched:
                 raise too_large
             del content[content.rfind(b"\n", 0, visit.max_bytes) + 1 :]
             break
-    content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Fetched(str(visit.url), bytes(content), content_type, response.charset_encoding)
+    content_type, _, parameters = response.headers.get("content-type", "").lower().partition(";")
+    charset = _CHARSET.search(parameters)
+    return Fetched(str(visit.url), bytes(content), content_type.strip(), charset[1] if charset else None)
 
 
 def _status_error(status: int) -> FetchError:

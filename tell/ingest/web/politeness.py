@@ -93,6 +93,11 @@ class Sites:
             self._sleep(wait)
         return wait
 
+    def give_back_turn(self, url: httpx2.URL) -> None:
+        """For a host that gets no requests at all, so that refusing its addresses takes no time."""
+        with self._lock:
+            self._turns(host_of(url)).last = -math.inf
+
     def hold(self, url: httpx2.URL, seconds: float) -> None:
         """Keeps every thread away from the host."""
         with self._lock:

@@ -98,3 +98,11 @@ def test_a_bad_proxy_is_named_without_its_password(site, make_fetcher, monkeypat
     with pytest.raises(TellError, match="HTTP_PROXY") as raised:
         make_fetcher(proxies=True).get(site.url())
     assert "sesame" not in str(raised.value)
+
+
+def test_refusals_do_not_wait_for_a_turn(site, make_fetcher, clock):
+    fetcher = make_fetcher(public_only=True)
+    for _ in range(3):
+        with pytest.raises(RefusedAddressError):
+            fetcher.get(site.url())
+    assert not clock.sleeps

@@ -1,11 +1,15 @@
 """URLs and their photos, through `tell ingest`."""
 
 import itertools
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.ingest.support import articles, contents, photos_of, read_lines, rejections
+from tests.support import ROOT
 from tests.web import ENGLISH, Reply, news_page, png, redirect
 
 
@@ -116,3 +120,19 @@ def test_a_saved_page_leads_to_a_private_host_only_if_allowed(site, ingest):
 def test_bad_flags_stop_the_run_before_it_fetches(site, ingest, flags, message):
     outcome = ingest(site.url("/one"), *flags)
     assert outcome.code in (1, 2) and message in outcome.err and not site.seen
+
+
+@pytest.mark.slow
+def test_a_killed_run_goes_on_without_fetching_again(site, ingest):
+    def kill(handler):
+        process.kill()
+
+    Path("links.txt").write_text(f"{site.url('/one')}\n{site.url('/two')}\n")
+    site.routes["/two"] = [kill, site.routes["/two"]]
+    command = [sys.executable, "-m", "tell", "ingest", "links.txt", "-o", "corpus", "--delay", "0"]
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)}) as process:
+        assert process.wait() != 0
+    assert ingest("links.txt").json["downloaded"] == 2
+    assert site.paths.count("/one") == 1
+    ingest("links.txt", output="unbroken")
+    assert contents("corpus") == contents("unbroken")
