@@ -44,7 +44,9 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
         texts.append(caption)
     for node in others:
         text = tidy("".join(_pieces(node, credits, Role.NONE)))
-        if is_credit(text) or (is_names(text) and not node.link and len(text.split()) <= 5):
+        is_button = any(each.link for each in node.walk()) and len(text.split()) < 2  # "Facebook"
+        is_name = is_names(text) and not node.link and len(text.split()) <= 5
+        if not is_button and (is_name or is_credit(text)):
             credits.append(text)
     credit = next((each for each in map(bare_credit, credits) if any(map(str.isalpha, each))), None)
     caption = _without(_joined(texts), credit)
@@ -154,10 +156,13 @@ def _split(pieces: list[str]) -> tuple[str, str | None]:
     for place in range(max(len(pieces) - 6, 1), len(pieces)):
         head, tail = tidy("".join(pieces[:place])), tidy("".join(pieces[place:]))
         ended = re.search(r"\w\w[.!?][\"'”’)]?$", head) and not tail.endswith(".")
+        # In brackets, or with no space before it, a name stands apart as it would after a full stop.
+        is_glued = re.fullmatch(r"[a-z][A-Z]", pieces[place - 1][-1] + pieces[place][0])
+        is_apart = (is_glued or tail.startswith("(")) and split_credit(f"The caption ends here. {tail}")[1]
         unfinished = re.search(r"(\b(of|by|the|an?|at|in|to|for|from|and|with|via)|[:/,(\[©])$", head, re.I)
         if head and tail[:1] not in ".,;:)" and not unfinished and not is_credit(head):
             whole_credit = split_credit(f"{head} {tail}")[1] or ""
-            if (is_credit(tail) or (ended and is_names(tail))) and len(whole_credit) <= len(tail):
+            if (is_credit(tail) or is_apart or (ended and is_names(tail))) and len(whole_credit) <= len(tail):
                 caption, credit = split_credit(head.rstrip(" |/-–—"))
                 return caption, credit or tail
     glued = "".join(

@@ -8,15 +8,15 @@ _AGENCY = re.compile(
     r"|Agence France-Presse|Canadian Press|Shutterstock|Alamy|iStock\w*|Bloomberg|Xinhua|Anadolu|Yonhap|Kyodo"
     r"|Keystone|Sipa|Rex Features|Unsplash|Pixabay|Pexels|Flickr|Wikimedia|WireImage|FilmMagic|Imago|Corbis"
     r"|picture[- ]alliance|Adobe|Handout|Supplied|Submitted|Provided|Contributed|Courtesy|Staff|USA Today"
-    r"|Creative|CC[- ]BY.*|Public Domain|Screenshot|EPA-EFE)"
+    r"|Creative|CC[- ]BY.*|Public Domain|Screenshot|EPA-EFE|Instagram|Facebook|Twitter|YouTube)"
 )
 _FILLER = re.compile(
     r"\b(file|photos?|images?|the|news|media|wire|stock|commons|agency|sports|network|photographer)\b", re.I
 )
 _MEDIUM = (
-    r"(?:(?:file|staff|pool|stock|featured?|header|lead|cover) )?"
+    r"(?:(?:file|staff|pool|stock|featured?|header|lead|cover|(?-i:[A-Z]{2,3}(?= PHOTO:))) )?"
     r"(?:photo[- ]illustration|photo(?:graph)?s?|photography|images?|pictures?|pics?|illustrations?|graphic"
-    r"|screenshot|fotos?|fotografía|bild|imagen)"
+    r"|screenshot|composite|fotos?|fotografía|bild|imagen)"
 )
 _LABEL = (
     rf"(?:(?:{_MEDIUM} )?(?:credits?|crédits?(?: photo)?|créditos?|copyright|source|quelle) ?(?::|\.\.\.|…)"
@@ -44,11 +44,11 @@ _SURE_STOP = re.compile(r"(\b[a-z]{4,}|\w{6}|\d{4})\. $|\.[\"”] $")
 _SEPARATOR = re.compile(r" ?\| ?| [-–—/•·] ")
 _NAME_AND_SLASH = re.compile(r"\b[a-z]{3,} (?=[A-Z]\w+ [A-Z][\w-]+/)")
 _JOINING_WORD = re.compile(
-    r"for|via|and|of|the|by|from|de|del|la|le|da|van|von|der|al|el|bin|du|y|left|right|dpa|picture|alliance"
+    r"for|via|and|of|the|by|from|on|de|del|la|le|da|van|von|der|al|el|bin|du|y|left|right|dpa|picture|alliance"
     r"|photos?|images?|file|pool|courtesy|staff|handout|supplied|provided|submitted|under|licen[sc]ed?"
 )
 _NOT_A_CREDIT = re.compile(
-    r"([LRC]|PA|[DRI]-.*|[LR] ?(-|to) ?[LR]|(?i:(from )?(left|right|cent(er|re)|top|bottom|above)\b.*))$"
+    r"([LRC]|[DRI]-.*|[LR] ?(-|to) ?[LR]|(?i:(from )?(left|right|cent(er|re)|top|bottom|above)\b.*))$"
 )
 _EDGES = " |/-–—•·,;"
 
@@ -96,10 +96,10 @@ def is_credit(text: str) -> bool:
         return True
     first = text.partition("/")[0]
     is_slashed = re.search(r"[^\W\d]{2}\.? ?/ ?[^\W\d]", text) and len(re.split(r"[ /]+", text)) > 2
-    if is_slashed and len(first.split()) <= 5 and not text.endswith("."):
+    if is_slashed and len(first.split()) <= 5 and " of " not in first and not text.endswith("."):
         return True
     # "Ann Lee, Reuters" is a credit, but "Reuters Editor Ann Lee" and "The Getty Center" are captions.
-    parts = re.split(r"[/|:()\[\]]|,(?! PA\b)|\bvia\b|\bfor\b| - ", text.removesuffix("."))
+    parts = re.split(r"[/|:()\[\]—]|,(?! PA\b)|\bvia\b|\bfor\b| - ", text.removesuffix("."))
     is_agency = (_AGENCY.fullmatch(" ".join(_FILLER.sub("", part).split())) for part in parts)
     return any(is_agency) or bool(re.search(r"^\w+ News: |^(\S+ ){2,3}for The ", text))
 
@@ -125,7 +125,7 @@ def _credit_start(whole: str) -> int | None:
     for place in stops:
         if is_credit(text[place:]) or _is_signature(text[:place], text[place:]):
             return place
-    if is_credit(text):
+    if is_credit(text) and not re.match(r"(\S+ ){5,}[|–—-] ", text):
         return 0
     for separator in _SEPARATOR.finditer(text, earliest):
         rest = text[separator.end() :]
@@ -154,9 +154,12 @@ def _is_bracketed_credit(text: str, start: int) -> bool:
 
 def _is_signature(caption: str, rest: str) -> bool:
     """A name after a full sentence, with no stop of its own."""
+    if re.fullmatch(r"([A-Z][\w.]* ){1,4}(photo|image) (by|courtesy) .{,80}|File [Pp]hoto\.?", rest):
+        return True
+    is_dashed, rest = rest[:1] in "/-–—", rest.lstrip(_EDGES)
     if len(caption.split()) < 4 or not is_names(rest) or rest.endswith(".") or _NOT_A_CREDIT.match(rest):
         return False
-    if re.search(r"[^\W\d] ?[/|] ?[^\W\d]|\w \w+ for [A-Z]|\w (?i:photo)$", rest):
+    if is_dashed or re.search(r"[^\W\d] ?[/|] ?[^\W\d]|\w \w+ for [A-Z]|\w (?i:photo)$", rest):
         return True
     is_name = re.fullmatch(r"[^\W\d][\w.'’-]*( [^\W\d][\w.'’-]*){0,2}", rest)
     return bool(is_name and _SURE_STOP.search(caption[-20:]))

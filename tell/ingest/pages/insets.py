@@ -10,6 +10,7 @@ _LARGEST_BOX = 500
 def find_teasers(blocks: list[Block], headline: Node | None) -> set[Node]:
     """The small boxes around headings that link to other pages."""
     headings = [block.runs[0] for block in blocks if block.is_heading]
+    prose = [block.runs[0] for block in blocks if block.is_prose and block.element.tag == "p"]
     teasers = set()
     for block in blocks:
         if block.is_heading and block.linked > 0.9 and block.element is not headline:
@@ -18,6 +19,8 @@ def find_teasers(blocks: list[Block], headline: Node | None) -> set[Node]:
                 (outer := box.parent)
                 and outer.size <= _LARGEST_BOX
                 and len(between(headings, outer.start, outer.end)) == 1
+                and not between(prose, outer.start, block.start)
+                and len(between(prose, block.start, outer.end)) <= 2
                 and outer.tag not in ("body", "main")
                 and not outer.has(Role.BODY)
                 and box.tag not in ("li", "article")

@@ -155,20 +155,20 @@ def _widened(
         return bool(is_alike or (kind(container) and kind(_container(block)) == kind(container)))
 
     held = sum(len(block.text) for block in core)
-    prose: list[int] = []
-    other = 0
+    prose = other = 0
     while inner is not limit and (outer := inner.parent):
         places = (*between(starts, outer.start, inner.start), *between(starts, inner.end, outer.end))
         added = [eligible[place] for place in places]
         found = [
             block for block in added if block.is_prose and block.element.tag in ("p", core[0].element.tag)
         ]
-        prose += [len(block.text) for block in found]
+        prose += sum(len(block.text) for block in found)
         other += sum(len(block.text) for block in added if not block.is_prose)
         is_named = outer.has(Role.BODY) and not (headline and outer.holds(headline))
-        is_more = len(prose) > 1 and sum(prose) > max(0.3 * held, 3 * other)
+        is_run = len(set(map(_container, found))) < len(found)  # unlike a biography, or comments
+        is_more = is_run and prose > max(0.3 * held, 3 * other)
         if found and (is_named or is_more or any(map(is_twin, found))):
-            body, held, prose, other = outer, held + sum(prose), [], 0
+            body, held, prose, other = outer, held + prose, 0, 0
         inner = outer
     return body
 

@@ -29,6 +29,9 @@ def choose_photos(
     players = [node for node in layout.story.walk() if node.has(Role.PLAYER)]
     top = headline if headline and headline.start < layout.body.end else layout.body
     end = _end_of_article(blocks, layout)
+    # A picture that opens the same page as a headline does is that story's.
+    links = (block for block in blocks if block.linked > 0.9 and len(block.text) > 25)
+    stories = {block.runs[0].link for block in links if not (headline and headline.holds(block.runs[0]))}
     captions: set[str | None] = set()
     for figure in figures:
         image, name = figure.picture.node, figure.picture.name
@@ -37,7 +40,7 @@ def choose_photos(
         is_vouched = is_lead and figure.wording.caption and not image.link and layout.story.holds(image)
         if image in layout.not_photos and not (is_vouched and _is_still(image, layout)):
             continue
-        if not _is_placed(figure, layout, top, end, is_lead):
+        if (image.link and image.link in stories) or not _is_placed(figure, layout, top, end, is_lead):
             continue
         if not figure.wording.caption:
             unmarked.read(figure, is_lead)

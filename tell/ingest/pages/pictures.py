@@ -21,9 +21,10 @@ _ON_OTHER_TAGS = ("itemid", "src", "image", "image-url")
 _IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|avif|gif)\b", re.I)
 _ANY_IMAGE = re.compile(r"(?:^|(?<=\"))[^\s\"{}]+\.(?:jpe?g|png|webp|avif)\b[^\s\"]*", re.I)
 _STAND_IN = re.compile(
-    r"(^|[-_.])(placeholder|spacer|spinner|loader|lazy-?load|1x1)([-_.\d]|$)|\.svg$|^(grey|gray)[-_]line"
+    r"(^|[-_.])(placeholder|spacer|spinner|loader|lazy-?load|1x1)([-_.\d]|$)|\.svg$|gr[ae]y[-_]line"
     r"|^(blank|pixel|transparent|trans|clear|empty|loading|lazy|grey|gray|fallback|missing-image)[-_\dx]*$"
 )
+_PREVIEW = re.compile("placeholder|blur|lqip", re.I)
 _BACKGROUND = re.compile(r"background(?:-image)?\s*:[^;(]{0,80}url\(\s*['\"]?([^'\")]+)", re.I)
 # An address may hold commas, so a candidate ends at white space, as in the HTML standard.
 _CANDIDATE = re.compile(r"[\s,]*(\S+?)(?:,(?=\s|https?://)|$|\s+(?:(\d{1,5}(?:\.\d+)?)([wx]))?[^,]*)")
@@ -90,12 +91,12 @@ def merged(pictures: list[Picture]) -> list[Picture]:
 
 
 def _is_copy(picture: Picture, last: Picture) -> bool:
-    if picture.node.before != last.node.before:
+    if picture.node.before != last.node.before or picture.node.start - last.node.end >= 8:
         return False
     if _in_noscript(picture.node):
-        return not _in_noscript(last.node) and picture.node.start - last.node.end < 8
-    same_place = picture.node.start - last.node.end < 8
-    return same_place and picture.name == last.name and picture.node.get("alt") in ("", last.node.get("alt"))
+        return not _in_noscript(last.node)
+    is_preview = _PREVIEW.search(last.node.get("class")) and not _PREVIEW.search(picture.node.get("class"))
+    return bool(is_preview) or (picture.name == last.name and picture.alt in ("", last.alt))
 
 
 def _in_noscript(node: Node) -> bool:
@@ -111,6 +112,8 @@ def _picture(node: Node) -> Picture | None:
         parts = [each for each in node.walk(_is_other_picture) if each.tag in (*_IMAGE_TAGS, "source")]
         image = next((each for each in parts if each.tag in ("img", "amp-img")), node)
         renditions = [each for part in parts for each in _renditions(part)]
+        if not renditions and node.parent and _IMAGE_FILE.search(enlarged := node.parent.get("href")):
+            renditions = list(filter(_is_real, [_rendition(enlarged)]))
         return Picture(node, renditions, _width(image, renditions)) if renditions else None
     if node.size > 1000 or node.has(Role.PLAYER) or node.tag in ("html", "body", "a", "button"):
         return None

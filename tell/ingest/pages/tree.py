@@ -1,6 +1,7 @@
 """A page as a list of nodes in reading order, where size and containment cost nothing to ask."""
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -91,7 +92,7 @@ def any_within(nodes: Sequence[Node], outer: Node) -> bool:
 
 
 def tidy(text: str) -> str:
-    return " ".join(_INVISIBLE.sub("", text).split())
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
 
 
 def letters(text: str) -> str:

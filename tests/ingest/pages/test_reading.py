@@ -120,6 +120,7 @@ def test_a_paragraph_that_is_a_caption_goes_and_one_that_says_more_stays():
 def test_text_is_read_as_it_is_shown():
     text = '<b>T</b>he&nbsp;<a href="/x">ri\xadver</a><script>x</script> rose\n<b>&lt;2m</b>.'
     assert read_page(story(f"<p>{text}</p>")).body[0].text == "The river rose <2m."
+    assert read_page(story("<p>The cafe\u0301 shut.</p>")).body[0].text == "The caf\xe9 shut."
 
 
 @pytest.mark.parametrize(
