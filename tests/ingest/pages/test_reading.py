@@ -238,8 +238,8 @@ def test_what_is_no_article_is_refused_with_its_name_and_the_reason(content, rea
 
 
 def test_a_whole_article_is_read_whatever_its_banner_says():
-    html = story(f"<div class='notice'>Subscribe now to continue reading.</div>{TEXT}")
-    assert outline(read_page(html)) == "p1 p2 p3 p4 p1 p2 p3 p4"
+    html = story(f"<div class='notice'>Subscribe now to continue reading.</div>{TEXT * 2}")
+    assert outline(read_page(html)) == " ".join(["p1 p2 p3 p4"] * 3)
 
 
 def test_huge_pages_are_refused(monkeypatch):
