@@ -1,0 +1,5 @@
+"""Folders of photos whose captions are in their metadata, as picture desks keep them."""
+
+from tell.ingest.photos.source import PhotoSource
+
+__all__ = ["PhotoSource"]

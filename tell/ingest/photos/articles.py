@@ -1,0 +1,91 @@
+"""The article of some photos: their story, or else their metadata, and never a caption."""
+
+import re
+from calendar import weekday
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from dateutil.parser import parserinfo
+
+from tell.common.files import composed
+from tell.data.article import Article, Paragraph, Photo
+from tell.ingest.photos.captions import echoes, is_copy
+from tell.ingest.photos.metadata import Metadata
+from tell.text.plain import PHOTO_MARK, paragraphs
+
+_MARKED_TITLE = re.compile(r"\A\s*(?:#+ |(?:title|headline):)(.*)", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[.,:;。]['\"’”)]*$")
+_LONGEST_TITLE = 150
+_LONGEST_NAME = 4  # in words
+_ENGLISH = parserinfo()  # the calendar module's names follow the locale
+
+
+def story_article(
+    name: str, story: str, photos: Mapping[Path, Metadata], split: str | None
+) -> Article | None:
+    """None if the story has nothing but the captions."""
+    captions = {caption for each in photos.values() for caption in each.all_captions}
+    title, text = None, story
+    if marked := _MARKED_TITLE.match(story):
+        title, text = marked[1].strip(), story[marked.end() :]
+    text = "\n".join(line for line in text.split("\n") if not (line.strip() and is_copy(line, captions)))
+    texts = [each for each in paragraphs(text) if not is_copy(each, captions)]
+    if not texts or is_copy(text, captions):
+        return None
+    if not title or is_copy(title, captions):
+        headlines = {headline for each in photos.values() if (headline := _headline(each))}
+        title = headlines.pop() if len(headlines) == 1 else None
+        if title and echoes(title, captions):
+            title = None
+        if len(texts) > 1 and (is_copy(texts[0], [title]) if title else _is_like_a_title(texts[0])):
+            title = texts.pop(0)
+    date = min((each.date for each in photos.values() if each.date), default=None)
+    place = next((number for number, each in enumerate(texts) if each.lower() == PHOTO_MARK), 0)
+    body: list[Paragraph | Photo] = [Paragraph(each) for each in texts if each.lower() != PHOTO_MARK]
+    body[place:place] = [_photo(path, each) for path, each in photos.items()]
+    return Article(body, title, composed(name), date=date, split=split)
+
+
+def metadata_article(path: Path, metadata: Metadata, split: str | None) -> Article:
+    captions = metadata.all_captions
+    title = _headline(metadata)
+    # A caption is meant to repeat names and places, so only a sentence among them is taken for a copy.
+    people, place = (
+        ", ".join(each for each in values if not _is_sentence_of(each, captions))
+        for values in (metadata.people, metadata.place)
+    )
+    texts = [
+        each if each.endswith(".") else f"{each}."
+        for each in (people, place, _in_words(metadata.date))
+        if each
+    ]
+    body: list[Paragraph | Photo] = [_photo(path, metadata), *map(Paragraph, texts)]
+    name = "-".join(filter(None, [path.stem, metadata.date]))  # cameras use each name again
+    return Article(body, title, composed(name), date=metadata.date, split=split)
+
+
+def _is_sentence_of(value: str, captions: Sequence[str]) -> bool:
+    return len(value.split()) > _LONGEST_NAME and echoes(value, captions)
+
+
+def _photo(path: Path, metadata: Metadata) -> Photo:
+    return Photo(path, metadata.caption, credit=metadata.credit)
+
+
+def _headline(metadata: Metadata) -> str | None:
+    return next((each for each in metadata.headlines if not echoes(each, metadata.all_captions)), None)
+
+
+def _is_like_a_title(text: str) -> bool:
+    return len(text) <= _LONGEST_TITLE and text.lower() != PHOTO_MARK and not _SENTENCE_END.search(text)
+
+
+def _in_words(date: str | None) -> str:
+    """As captions write it."""
+    match [int(part) for part in date.split("-")] if date else []:
+        case [year, month, day]:
+            day_name = _ENGLISH.WEEKDAYS[weekday(year, month, day)][-1]
+            return f"{day_name}, {_ENGLISH.MONTHS[month - 1][-1]} {day}, {year}"
+        case [year, month]:
+            return f"{_ENGLISH.MONTHS[month - 1][-1]} {year}"
+    return date or ""

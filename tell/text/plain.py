@@ -1,0 +1,37 @@
+"""Plain text, as people save it, to paragraphs."""
+
+import re
+from itertools import pairwise
+
+from tell.common.files import composed
+
+PHOTO_MARK = "[photo]"
+"""A line that says where the photo stands."""
+
+_ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
+_LINES_PER_WRAP = 4  # in wrapped text, at least one line in so many breaks before a small letter
+_FULL_LINE = 0.9  # of the longest
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\ufeff]")
+
+
+def one_paragraph(text: str) -> str:
+    return " ".join(_INVISIBLE.sub("", composed(text)).split())
+
+
+def paragraphs(text: str) -> list[str]:
+    """A line ends one, unless the next goes on with its sentence, as where text was wrapped at a width."""
+    lines = list(map(one_paragraph, text.splitlines()))
+    pairs = [(line, following) for line, following in pairwise(lines) if line and following]
+    wraps = sum(not _ENDS.search(line) and following[0].islower() for line, following in pairs)
+    is_wrapped = wraps * _LINES_PER_WRAP >= max(1, len(pairs))
+    width = max(map(len, lines), default=0)
+    blocks: list[str] = []
+    for before, line in pairwise(["", *lines]):
+        if not line:
+            continue
+        goes_on = line[0].islower() or len(before) + len(line.split()[0]) >= width * _FULL_LINE
+        if is_wrapped and before and goes_on and line.lower() != PHOTO_MARK:
+            blocks[-1] += f" {line}"
+        else:
+            blocks.append(line)
+    return blocks
