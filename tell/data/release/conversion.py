@@ -48,8 +48,10 @@ def check_database(source: Source, survey: Survey, layout: Layout, database: str
         )
 
 
-def read_source(source: Source, survey: Survey, layout: Layout, staging: Staging) -> None:
-    """Stages the documents that an earlier pass has not."""
+def read_source(
+    source: Source, survey: Survey, layout: Layout, staging: Staging, report: bool = True
+) -> None:
+    """Stages the documents that an earlier pass has not. With `report`, malformed ones are logged."""
     if staging.get("state", "is_read"):
         return
     skip = {name: staging.documents[name] for name in (*layout.required, "objects")}
@@ -62,8 +64,10 @@ def read_source(source: Source, survey: Survey, layout: Layout, staging: Staging
             try:
                 _stage(source, layout, collection, document, staging)
             except MalformedError as error:
-                staging.left_out["malformed document"] += 1
-                skips.add("malformed document", f"{collection} '{document.get('_id')}'", str(error))
+                malformed = "malformed document", f"{collection} '{document.get('_id')}'", str(error)
+                staging.leave_out(*malformed)
+                if report:
+                    skips.add(*malformed)
             staging.documents[collection] += 1
             if (megabytes := bytes_read // _MEGABYTE) > shown:
                 progress.advance(megabytes - shown)

@@ -12,6 +12,7 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 _KEPT_KEYS = ("section_name", "news_desk", "type_of_material", "language")
+_NO_SPLIT = "the release does not use it"
 
 
 class Layout:
@@ -58,7 +59,7 @@ class NYTimes(Layout):
     def stage(self, collection: str, document: Json, staging: Staging) -> None:
         split = _split(document)
         if split is None:
-            staging.left_out["article in no split"] += 1
+            staging.leave_out("article in no split", f"articles '{document.get('_id')}'", _NO_SPLIT)
             return
         sections = _objects_in(_field(document, "parsed_section", list), "parsed_section")
         positions = _field(document, "image_positions", list, [])
@@ -102,13 +103,11 @@ class GoodNews(Layout):
             photo |= {"id": key, "split": split, "index": str(document.get("image_index"))}
             staging.put("photos", key, photo, group=str(document.get("article_id")))
         else:
-            staging.left_out["photo in no split"] += 1
+            staging.leave_out("photo in no split", f"splits '{document.get('_id')}'", _NO_SPLIT)
 
     def articles(self, staging: Staging) -> Iterator[Json]:
-        orphans = staging.count("photos")
         for article in staging.values("articles"):
             photos, captions = list(staging.values("photos", article["id"])), article.pop("captions")
-            orphans -= len(photos)
             if not any(photo["split"] == "train" for photo in photos):
                 article["names"] = {}
             for photo in photos:
@@ -117,8 +116,8 @@ class GoodNews(Layout):
                 self.join_objects(photo, staging)
             if photos:
                 yield article | {"body": article["body"] + photos}
-        if orphans:
-            staging.left_out["photo without its article"] += orphans
+        for key in staging.orphans("photos", "articles"):
+            staging.leave_out("photo without its article", f"splits '{key}'", "the dump lacks its article")
 
     def _stage_article(self, document: Json, staging: Staging) -> None:
         article, text = _article(document), _field(document, "context", str).strip()

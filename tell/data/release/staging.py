@@ -77,6 +77,16 @@ class Staging:
     def count(self, kind: str) -> int:
         return self._database.execute("SELECT count(*) FROM records WHERE kind = ?", (kind,)).fetchone()[0]
 
+    def leave_out(self, reason: str, what: str, detail: str) -> None:
+        self.left_out[reason] += 1
+        self.put("left_out", what, [what, reason, detail])
+
+    def orphans(self, kind: str, parents: str) -> Iterator[str]:
+        """The keys of those whose group is the key of none of `parents`."""
+        known = "SELECT key FROM records WHERE kind = ?"
+        query = f"SELECT key FROM records WHERE kind = ? AND grp NOT IN ({known}) ORDER BY grp, key"
+        return (key for (key,) in self._database.execute(query, (kind, parents)))
+
     def add_vectors(self, name: str, vectors: Any) -> dict[str, Any] | None:
         """Returns their value in a photo's `features`."""
         if vectors is None or vectors == []:
