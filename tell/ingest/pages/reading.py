@@ -1,5 +1,6 @@
 """Puts a page's headline, paragraphs and photos together as an Article."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -135,15 +136,25 @@ def _distinct(photos: list[Placed]) -> list[Placed]:
 
 
 def _without_captions(blocks: list[Block], figures: list[Figure], photos: list[Placed]) -> list[Block]:
-    """Also drops a paragraph that says just what a caption says, which would give the reference away."""
+    """A caption may stand twice. Its bare words, away from the photo, are the text that it came from."""
     taken = {node for figure in figures for each in figure.words for node in each.walk()}
-    wordings = [(photo.caption or "", photo.credit or "") for _, photo in photos]
-    copies = {letters(text) for caption, credit in wordings for text in (caption, credit, caption + credit)}
-    copies.discard("")
-    return [
-        block
-        for block in blocks
-        if block.runs[0] not in taken
-        and letters(block.text) not in copies
-        and not (len(block.text) < 1000 and letters(split_credit(block.text)[0]) in copies)
-    ]
+    blocks = sorted((block for block in blocks if block.runs[0] not in taken), key=lambda each: each.start)
+    starts = [block.start for block in blocks]
+    beside: set[tuple[int, str]] = set()
+    captions, credited = set(), set()
+    for place, photo in photos:
+        caption, credit, after = (
+            letters(photo.caption or ""),
+            letters(photo.credit or ""),
+            bisect(starts, place),
+        )
+        beside |= {(after - 1, caption), (after, caption)}
+        captions.add(caption)
+        credited |= {credit, caption + credit} if credit else set()
+
+    def is_copy(index: int, text: str) -> bool:
+        words, credit = split_credit(text) if len(text) < 1000 else (text, None)
+        has_credit = letters(text) in credited or (credit and letters(words) in captions)
+        return bool(letters(words) and (has_credit or (index, letters(words)) in beside))
+
+    return [block for index, block in enumerate(blocks) if not is_copy(index, block.text)]

@@ -111,10 +111,11 @@ def test_a_photo_that_only_json_ld_gives():
     assert outline(read_page(story('<div class="video"></div>', head))) == "p1 p2 p3 p4"
 
 
-def test_a_paragraph_that_is_a_caption_goes_and_one_that_says_more_stays():
-    html = story(figure(caption="Mara Lindqvist") + figure('<img src="$img2">', WORDS["p3"].rstrip(".")))
+@pytest.mark.parametrize(("caption", "kept"), [("p1", "p2 p3 p4"), ("p3", "p1 p2 p3 p4")])
+def test_a_copy_of_a_caption_goes_only_when_it_stands_next_to_the_photo(caption, kept):
+    html = story(figure(caption="Mara Lindqvist") + figure('<img src="$img2">', WORDS[caption].rstrip(".")))
     texts = [item.text for item in read_page(html).body if isinstance(item, Paragraph)]
-    assert texts == [WORDS["p1"], WORDS["p2"], WORDS["p4"]]
+    assert texts == [WORDS[key] for key in kept.split()]
 
 
 def test_text_is_read_as_it_is_shown():
