@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# A process for each core is quicker than threads, on models this small.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: setup mongodb demo lint test test-full
 
@@ -26,7 +28,7 @@ lint: setup
 	$(BIN)/mypy
 
 test: lint mongodb
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-full: lint mongodb
-	$(BIN)/pytest
+	$(PYTEST)
