@@ -1,7 +1,6 @@
 """Finds a trained model from what a user names: a run folder, an archive, or a config with weights."""
 
 import logging
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,6 +29,7 @@ from tell.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 _ARCHIVE = "model.tar.gz"
+_USUAL_FOLDERS = ("runs", "expt")  # so that a command run in the wrong place loads no stranger's model
 _HUB_NAME = re.compile(r"(?P<scheme>hf:/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?")
 
 
@@ -133,7 +133,8 @@ def _from_hub(source: Path) -> Path:
     """A name whose owner is a folder here is a mistyped path, and is not sent anywhere."""
     missing = f"{source}: there is no such run folder, model archive or config"
     name = _HUB_NAME.fullmatch(source.as_posix())
-    looks_local = source.suffix.lower() in (*SUFFIXES, ".gz", ".th") or os.path.exists(source.parts[0])  # noqa: PTH110
+    is_folder = name and (source.parts[0] in _USUAL_FOLDERS or Path(source.parts[0]).exists())
+    looks_local = is_folder or source.suffix.lower() in (*SUFFIXES, ".gz", ".th")
     if not name or (looks_local and not name["scheme"]):
         names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
         raise TellError(f"{missing}. {names}")

@@ -100,7 +100,7 @@ class QuestionReader:
             if not isinstance(record.get(key), str | None):
                 raise DataError(f'"{key}" must be text in quotes')
         hints = hints_from_json({key: record.get(key) for key in HINT_KEYS}, Hints())
-        given = record.get("article")
+        given: Any = record.get("article")
         if given is None and not is_url(given := record["url"]):
             raise DataError('"url" must begin with http:// or https://')
         if isinstance(given, dict):

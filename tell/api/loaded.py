@@ -48,9 +48,7 @@ class LoadedModel:
         return f"tell.load({self.name!r})"
 
     @overload
-    def caption(  # type: ignore[overload-overlap]
-        self, article: ArticleLike, image: ImageLike | None = None, **options: Any
-    ) -> Result: ...
+    def caption(self, article: ArticleLike, image: ImageLike | None = None, **options: Any) -> Result: ...
 
     @overload
     def caption(

@@ -27,7 +27,7 @@ def as_text(result: Result) -> str:
     lines = [f"no caption: {result.error}" if result.error else result.text]
     lines += [f"not in the article: {', '.join(names)}"] if (names := unsupported(result)) else []
     lines += [f"or: {each}" for each in result.alternatives]
-    return "\n  ".join(map(one_line, [result.image or result.id or "Photo", *lines]))
+    return "\n  ".join(map(one_line, [result.image or result.id or result.article_id or "Photo", *lines]))
 
 
 def as_csv(result: Result) -> list[str]:

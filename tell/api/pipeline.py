@@ -108,7 +108,7 @@ def identify(request: Request) -> dict[str, Any]:
     """The fields of a result that say which photo it is of. Its id is the one that `tell evaluate` gives."""
     (position, photo), article = _photo_of(request), request.article
     image = request.image if isinstance(request.image, Path) else photo.path or photo.url
-    own_id = photo.id or (article.id and f"{article.id}_{position}")
+    own_id = photo.id or (f"{article.id}_{position}" if article.id and position is not None else None)
     return {"image": image and str(image), "id": own_id, "article_id": article.id, "position": position}
 
 

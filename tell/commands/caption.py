@@ -128,11 +128,11 @@ def _photos_apart(arguments: argparse.Namespace, inputs: "Inputs", hints: "Hints
     from tell.api.inputs import is_url, parse_article
     from tell.api.wishes import wish_for_photo
 
-    name = arguments.article
-    if name == "-":
+    given = arguments.article
+    if given == "-":
         given = parse_article(sys.stdin.buffer.read(), Path("standard input"), arguments.title)
-    else:
-        given = name if is_url(name) else Path(name)
+    elif not is_url(given):
+        given = Path(given)
     article = inputs.article(given, arguments.title)
     return [
         wish_for_photo(inputs, article, each, None, hints, arguments.attention) for each in arguments.image

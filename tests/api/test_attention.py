@@ -67,6 +67,7 @@ def test_the_papers_decoders_show_them_too(make_archive, monkeypatch, decoder):
     monkeypatch.setattr(Mtcnn, "detect", lambda self, image: torch.tensor([[0.0, 0, 48, 16]]))
     model = tiny_config()["model"] | {"contexts": ["image", "article", "things"]}
     model["encoders"]["things"] = {"type": "objects", "detector": "mtcnn", "embedder": RESNET}
+    model["encoders"]["things"]["boxes"] = not decoder  # kept from the decoder, they are still shown
     model["decoder"] = decoder | {"width": 16} if decoder else model["decoder"]
     window = {"type": "retrieval", "max_tokens": 60}
     result = tell.load(make_archive(model=model, window=window)).caption(STORY, draw(), attention=True)

@@ -59,8 +59,8 @@ def test_an_archive_loads_by_name_and_is_fetched_once(hub):
 
 
 def test_an_unknown_name_is_explained_and_a_mistyped_path_is_sent_nowhere(hub):
-    Path("runs").mkdir()
-    for name in ("runs/bset", "out/model.tar.gz", "a/b/c", "extractiv"):
+    Path("mine").mkdir()
+    for name in ("mine/bset", "runs/best", "out/model.tar.gz", "a/b/c", "extractiv"):
         with pytest.raises(TellError, match=r"no such run folder.*extractive"):
             tell.load(name)
     assert not hub.seen

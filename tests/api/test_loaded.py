@@ -19,6 +19,7 @@ from tell.captioner import Caption, Captioner
 from tell.common.errors import DataError, TellError
 from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.images import load_image
+from tell.encoders.detectors import Mtcnn
 from tell.model import Model
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw, save_photo
 from tests.support import RESNET, ROOT, generator_model, outside_cases, tiny_config
@@ -190,6 +191,19 @@ def test_a_model_of_the_text_alone_needs_no_photo_and_loading_leaves_the_seed(ma
     assert torch.equal(torch.get_rng_state(), before)
     assert not model.needs_pixels and model.caption(STORY) == model.caption(STORY, draw())
     assert tell.load(archive, overrides={"window": {"type": "retrieval", "match": {}}}).needs_pixels
+
+
+def test_faces_are_found_only_in_a_photo_that_brings_none(make_archive, monkeypatch):
+    monkeypatch.setattr(Mtcnn, "detect", lambda self, image: torch.tensor([[0.0, 0, 48, 16]]))
+    faces = {"type": "faces", "stored": "faces", "detector": "mtcnn", "embedder": RESNET}
+    model = tiny_config()["model"] | {"contexts": ["faces"], "encoders": {"faces": faces}}
+    np.save("faces.npy", np.ones((2, 512)))
+    article = Article(
+        [Photo(features={"faces": StoredFeature(Path("faces.npy"))}), Photo(), Paragraph(MAYOR)]
+    )
+    requests = [Request(article, position, draw(), attention=True) for position in (0, 1)]
+    stored, new = tell.load(make_archive(model=model)).run(requests)
+    assert (stored.attention.faces, new.attention.faces) == ((), ((0, 0, 0.5, 0.25),))
 
 
 def test_a_model_of_stored_features_says_how_to_compute_them(make_archive):

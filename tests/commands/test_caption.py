@@ -104,6 +104,7 @@ def test_saved_pages_bring_their_own_photos(tell, model):
     Path("page.mhtml").write_bytes(bundle.as_bytes())
     results = tell("caption", "page.html", "gone.html", "page.mhtml", *model, "--no-download", "--json").json
     assert [bool(each["error"]) for each in results] == [False, True, False]
+    assert (results[1]["id"], results[1]["article_id"]) == (None, "gone.html")
 
 
 def test_a_corpus_streams_a_line_a_photo_and_goes_on_past_faults(tell):
