@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--sample",
         type=count_or_all,
-        default=3000,
+        default=1000,
         metavar="N",
         help="tag so many captions, chosen at random, or all (default: %(default)s)",
     )

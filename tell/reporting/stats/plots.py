@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
 from tell.common.files import atomic
@@ -13,7 +14,7 @@ from tell.reporting.stats.tables import PLACES, Figures, sample_size
 
 _BLUE, _ORANGE, _GREY = "#2b6cb0", "#e8963a", "#5f5f5f"
 _LAST_BAR = 6  # and more
-_WIDTH = 7.5  # inches
+_WIDTH, _MARGIN = 7.5, 0.15  # inches
 
 
 def write_plots(figures: Figures, folder: Path, suffix: str) -> list[Path]:
@@ -63,7 +64,6 @@ def _faces_and_names(figures: Figures) -> Axes:
     axes.set_xticks(range(_LAST_BAR + 1), [*map(str, range(_LAST_BAR)), f"{_LAST_BAR} or more"])
     axes.set(xlabel="Number of faces, or of names", ylabel="Share of photos, or of captions")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.grid(axis="y", color="#e6e6e6")
     axes.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(0, -0.16), borderpad=0)
     return axes
 
@@ -101,13 +101,13 @@ def _names_in_windows(figures: Figures) -> Axes:
 
 
 def _axes(title: str, subtitle: str, height: float) -> Axes:
-    axes = Figure(figsize=(_WIDTH, height), layout="constrained").subplots()
+    layout = ConstrainedLayoutEngine(w_pad=_MARGIN, h_pad=_MARGIN)
+    axes = Figure(figsize=(_WIDTH, height + 2 * _MARGIN), layout=layout).subplots()
     axes.set_title(title, loc="left", fontweight="bold", fontsize=12, pad=24)
     axes.annotate(subtitle, (0, 1), (0, 8), "axes fraction", "offset points", color=_GREY, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("#b5b5b5")
     axes.tick_params(length=0, labelsize=9)
-    axes.set_axisbelow(True)
     return axes
 
 
@@ -115,7 +115,6 @@ def _label_rows(axes: Axes, labels: list[str], measure: str) -> None:
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set(ylim=(len(labels) - 0.4, -0.6), xlabel=measure, xmargin=0.08)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.grid(axis="x", color="#e6e6e6")
 
 
 def _captions(figures: Figures) -> str:
