@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=count_or_all,
         default=500,
         metavar="N",
-        help="embed at most so many photos, or all (default: %(default)s)",
+        help="embed at most so many photos, or all, with every article whole (default: %(default)s)",
     )
     add("--columns", default="table3", metavar="NAMES", help="as in `tell table` (default: %(default)s)")
     add_scoring_options(parser)

@@ -105,6 +105,13 @@ def test_another_corpus_with_the_same_ids_is_not_taken_for_it(tell):
     assert (found.summary["articles"], found.summary["photos"]) == (0, 0)
 
 
+def test_a_caption_with_its_accents_apart_is_found(tell):
+    references = ["Zoe\u0308 sails"]
+    make_corpus(references=references)
+    found = report(tell, make_run("run", lines_for(["Zoë waves"], references=references)))
+    assert found.paragraphs() == PARAGRAPHS[:1] and found.examples[0]["captions"][0]["names"] == [[0, 3, 1]]
+
+
 def test_lines_without_ids_are_paired_and_found_by_a_reference_that_is_unique(tell):
     references = ["twice", "once", "twice"]
     make_corpus(references=references)
@@ -163,6 +170,7 @@ def test_past_the_budget_only_the_text_around_a_photo_is_kept(tell, monkeypatch)
         )
         assert after == f"After photo {number}."
     assert "For 2 examples" in found.texts("//*[@id='sampling']")[0]
+    assert list(map(len, report(tell, "good", "--photos", "all").paragraphs())) == [3, 3, 3]
 
 
 def test_lines_without_tags_are_tagged(tell):

@@ -75,6 +75,12 @@ def test_counts_lengths_and_months_for_the_whole_and_for_each_split(tell, mixed)
     assert found["caption_words"]["nouns"] is None and set(found["unavailable"]) == {"tags", "faces"}
 
 
+@pytest.mark.parametrize("name", ["articles.jsonl", "mine.JSONL", "mine.json"])
+def test_a_corpus_can_be_given_as_its_file(tell, mixed, name):
+    expected = stats(tell, mixed)
+    assert stats(tell, (mixed / "articles.jsonl").rename(mixed / name)) == expected
+
+
 def test_the_printed_tables(tell, mixed):
     outcome = tell("stats", mixed, *CHEAP, "--paper")
     assert ["Average article length, in words", "3.0", "451", "974"] in rows(outcome.out)
@@ -92,7 +98,8 @@ def test_the_printed_tables(tell, mixed):
 @pytest.mark.parametrize(
     ("date", "month"),
     [("2019-06", "2019-06"), ("2019/6/1", "2019-06"), ("20191201", "2019-12"), ("2019-11-02", "2019-11")]
-    + [(date, None) for date in ("2019", "2019-13-01", "06/01/2019", "1559347200", "")],
+    + [(date, None) for date in ("2019", "2019-13-01", "06/01/2019", "")]
+    + [(date, "2019-06") for date in ("June 1, 2019", "25.06.2019")],
 )
 def test_months(date, month):
     assert month_of(date) == month

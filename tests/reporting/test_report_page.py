@@ -127,6 +127,17 @@ def test_search(show):
     assert search("after") == [] and page.get_by_role("status").inner_text() == "0 found"
 
 
+def test_a_match_far_from_the_photo_is_quoted(show):
+    texts_before = ["The Zeppelin landed.", *["It rained. " * 40] * 3]
+    body = [{"type": "paragraph", "text": text} for text in texts_before]
+    make_corpus(references=["Ann"], body=[*body, {"type": "image", "caption": "Ann"}, body[1]])
+    lines = lines_for(["Ann"], references=["Ann"])
+    page = show(make_run("run", [lines[0] | {"id": "a0_4"}]))
+    assert "Zeppelin" not in page.locator(".card").inner_text()
+    page.get_by_role("searchbox").fill("zeppelin")
+    assert texts(page, ".found") == ["Found in the article: …The Zeppelin landed.…"]
+
+
 def test_users_text_stays_text(show):
     markup = '</script><!--<script><img src="x" onerror="alert(1)">{{ 7 * 7 }} &amp; \\u0041 \u2028.'
     references, name = [f"Ann {markup}", "Bo"], "<b onclick=alert(1)>&amp;"

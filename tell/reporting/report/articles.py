@@ -1,6 +1,7 @@
 """The articles that a report embeds: whole while there is room, and then only the text around each photo."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -27,12 +28,11 @@ class Placing(NamedTuple):
 class Articles:
     """`records` are for the page, and `placings` lead to them from the cases' numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: float) -> None:
         self.records: list[dict[str, Any]] = []
         self.placings: dict[int, Placing] = {}
-        self.excerpts = 0
         self._whole: dict[object, int] = {}
-        self._room = WHOLE_CHARACTERS
+        self._room = room
 
     def add(self, case: int, identity: object, article: Article, position: int | None) -> None:
         before, after = (
@@ -48,15 +48,18 @@ class Articles:
             room = _EXCERPT_CHARACTERS * (1 if before and after else 2)
             before, after = [_end(each, room) for each in before[-1:]], [_start(e, room) for e in after[:1]]
             self.records.append(record | {"paragraphs": before + after, "excerpt": True})
-            self.excerpts += 1
         self.placings[case] = Placing(number, None if position is None else len(before))
 
 
 def collect_articles(
-    cases: Sequence[Case], order: Sequence[int], origins: Mapping[int, Origin], systems: Sequence[System]
+    cases: Sequence[Case],
+    order: Sequence[int],
+    origins: Mapping[int, Origin],
+    systems: Sequence[System],
+    all_whole: bool,
 ) -> Articles:
     """Cases early in `order` get their whole article."""
-    articles = Articles()
+    articles = Articles(math.inf if all_whole else WHOLE_CHARACTERS)
     contexts = _contexts(cases, [number for number in order if number not in origins], systems)
     for number in order:
         if origin := origins.get(number):

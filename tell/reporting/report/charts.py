@@ -58,7 +58,7 @@ def loss_charts(systems: Sequence[System], logs: Sequence[Losses]) -> list[Chart
     for title, series in zip(("Training loss", "Validation loss"), zip(*logs, strict=True), strict=True):
         if losses := [point.loss for points in series for point in points]:
             x = _Axis(0, max(map(across, everything)), least_step=1)
-            y = _Axis(min(losses), max(losses), least_step=0.01)
+            y = _Axis(min(losses), max(losses), least_step=0.05)
             curves = [
                 Curve(
                     system,

@@ -29,7 +29,7 @@ def gather_examples(
     order = sampling_order([fmean(each["cider"] for each in e["captions"] if each) for e in examples])
 
     origins, problems = locate(cases, systems, corpora)
-    articles = collect_articles(cases, order, origins, systems)
+    articles = collect_articles(cases, order, origins, systems, all_whole=most_photos is None)
     for number, placing in articles.placings.items():
         examples[number] |= {"article": placing.article, "place": placing.paragraph}
     if lost := len(cases) - len(articles.placings):

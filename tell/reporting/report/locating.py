@@ -1,7 +1,6 @@
 """Finds each photo's article again, in whichever corpus still has it."""
 
 import contextlib
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import DataError, TellError
-from tell.common.files import read_json_object
+from tell.common.files import composed, read_json_object
 from tell.common.progress import Progress
 from tell.config import build
 from tell.config.registry import without_imports
@@ -19,8 +18,6 @@ from tell.evaluation.generations import Generation
 from tell.evaluation.photos import PhotoKey, photo_key
 from tell.reporting.report.pairing import Case
 from tell.reporting.report.systems import System
-
-logger = logging.getLogger(__name__)
 
 _MEGABYTE = 10**6
 
@@ -116,8 +113,8 @@ def _photos(corpus: Corpus, line: Line, references: set[str]) -> Iterator[tuple[
         return  # evaluation skipped it too, and said so
     name = article.id or f"line-{line.number}"
     for position, photo in article.photos():
-        if photo.caption is not None and photo.caption.strip() in references:
+        if photo.caption is not None and (caption := composed(photo.caption.strip())) in references:
             keys = {"id": photo.id or f"{name}_{position}", "article_id": name}
             keys |= {"web_url": article.url or "", "image_path": str(photo.path or "")}
             origin = Origin(corpus, line.offset, position, photo.path)
-            yield photo_key(Generation(photo.caption.strip(), "", keys)), origin
+            yield photo_key(Generation(caption, "", keys)), origin

@@ -16,7 +16,7 @@ from tell.common.files import read_json_object
 logger = logging.getLogger(__name__)
 
 _TAG = "step/loss"
-_MOST_POINTS = 120
+_MOST_POINTS = 80
 _LONGEST_RECORD = 2**26
 
 

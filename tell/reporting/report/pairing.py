@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tell.evaluation.generations import Generation
-from tell.evaluation.photos import PhotoKey, PhotoName, rows_by_photo
+from tell.evaluation.photos import PhotoKey, PhotoName, photo_key, rows_by_photo
 from tell.reporting.report.systems import System
 
 logger = logging.getLogger(__name__)
@@ -37,11 +37,12 @@ class Case:
 
 def pair(systems: Sequence[System]) -> list[Case]:
     """Every photo of any system, in the order of first appearance."""
-    paired_by, tables = rows_by_photo([system.run.statistics.photos for system in systems])
+    keys = [list(map(photo_key, system.generations)) for system in systems]
+    paired_by, tables = rows_by_photo(keys)
     cases: dict[tuple[PhotoName, str], Case] = {}
     for number, (system, table) in enumerate(zip(systems, tables, strict=True)):
         for name, row in table.items():
-            key = system.run.statistics.photos[row]
+            key = keys[number][row]
             case = cases.setdefault((name, key.reference), Case())
             case.rows[number] = row
             case.lines.append(system.generations[row])

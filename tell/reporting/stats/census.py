@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,14 +16,13 @@ from tell.data.article import SPLITS, Article, Paragraph, Photo, normal_split
 from tell.data.corpus import Corpus, Line
 from tell.data.skips import Skips
 from tell.data.stored_features import open_array
+from tell.ingest.dates import readings
 
 logger = logging.getLogger(__name__)
 
 NOT_STORED = -1
 ENTRY = np.dtype([(name, "i8") for name in ("offset", "position", "training", "captioned", "file", "faces")])
 """One photo: where it is, three flags, and its number of stored faces or NOT_STORED."""
-
-_MONTH = re.compile(r"\s*(\d{4})(?:[-/.](0?[1-9]|1[0-2])(?!\d)|(0[1-9]|1[0-2])[0-3]\d(?!\d))")
 
 
 @dataclass
@@ -81,7 +79,7 @@ class Census:
             logger.warning("%s: %s", corpus.file, self.skips.summary())
         if self._odd_date:
             logger.warning(
-                "%s gives no month, so such articles count as undated. Write 2019-06-01.", self._odd_date
+                "%s gives no sure month, so such articles count as undated. Write 2019-06-01.", self._odd_date
             )
         self.photos = np.frombuffer(self._index, ENTRY)
 
@@ -139,9 +137,9 @@ class Census:
 
 
 def month_of(date: str) -> str | None:
-    """As 2019-06. Only a date that begins with its year is taken, since the others can be read two ways."""
-    match = _MONTH.match(date)
-    return f"{match[1]}-{int(match[2] or match[3]):02}" if match else None
+    """As 2019-06. None for a year alone, and where the month can be read in two ways."""
+    months = {each[:7] for each in readings(date).values() if "-" in each}
+    return months.pop() if len(months) == 1 else None
 
 
 def sample(entries: np.ndarray, most: int | None) -> np.ndarray:

@@ -44,12 +44,22 @@ def open_subject(path: Path, overrides: str = "") -> Subject:
 def _config_for(path: Path, overrides: str) -> dict[str, Any]:
     if not path.exists():
         raise TellError(f"{path}: there is no such file or folder. {_MEND}")
-    if (path / ARTICLES).is_file() or (path.is_file() and path.suffix.lower() in (".jsonl", ".ndjson")):
+    if _is_corpus(path):
         return override({"dataset_reader": {"type": "corpus", "path": str(path)}}, overrides)
     files = [path / f"config{suffix}" for suffix in SUFFIXES] if path.is_dir() else [path]
     if any(file.is_file() and file.suffix.lower() in SUFFIXES for file in files):
         return load_any_config(path, overrides)
     return override({"dataset_reader": _dump_reader(path)}, overrides)
+
+
+def _is_corpus(path: Path) -> bool:
+    if path.is_dir():
+        return (path / ARTICLES).is_file()
+    if path.suffix.lower() == ".json":  # which a config can be too
+        with contextlib.suppress(DataError):
+            corpus = Corpus(path)
+            return any(corpus.parse(line.raw) for line in corpus.lines())
+    return path.suffix.lower() in (".jsonl", ".ndjson")
 
 
 def _dump_reader(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 // Searches and sorts all the examples, and draws only the page of them that is in view.
 
 const PAGE_SIZE = 20;
+const QUOTED_CHARACTERS = 50;
 
 const byId = (id) => document.getElementById(id);
 const controls = byId("controls");
@@ -82,6 +83,7 @@ function turnTo(wanted) {
   page = Math.min(Math.max(Math.trunc(wanted) || 0, 0), pages - 1);
   const [first, shown] = [page * PAGE_SIZE, shownRuns()];
   const cards = matches.slice(first, first + PAGE_SIZE).map((example) => drawCard(example, shown));
+  cards.forEach((card, index) => quoteHiddenMatch(card, matches[first + index]));
   const nothing = element("p", { className: "nothing" }, "Nothing matches. Try fewer words.");
   byId("cards").replaceChildren(...(cards.length ? cards : [nothing]));
 
@@ -94,6 +96,16 @@ function turnTo(wanted) {
   byId("previous").ariaDisabled = String(page === 0);
   byId("next").ariaDisabled = String(page === pages - 1);
   highlightSearch();
+}
+
+/** Says why an example was found, where that is in a part of the article that the card does not show. */
+function quoteHiddenMatch(card, example) {
+  const term = searchTerms().find((each) => !fold(card.textContent).includes(each));
+  const text = term && articles[example.article]?.paragraphs.find((each) => fold(each).includes(term));
+  if (!text) return;
+  const at = fold(text).indexOf(term);
+  const quote = text.slice(Math.max(0, at - QUOTED_CHARACTERS), at + term.length + QUOTED_CHARACTERS);
+  card.querySelector(".story").prepend(element("p", { className: "aside found" }, `Found in the article: …${quote}…`));
 }
 
 function turnAndScroll(wanted) {
@@ -130,6 +142,7 @@ byId("pictured").hidden = new Set(examples.map((example) => Boolean(example.phot
 
 controls.addEventListener("input", select);
 controls.addEventListener("submit", (event) => event.preventDefault());
+byId("cards").addEventListener("click", highlightSearch); // for an article that has just been opened
 byId("previous").addEventListener("click", () => turnAndScroll(page - 1));
 byId("next").addEventListener("click", () => turnAndScroll(page + 1));
 byId("page").addEventListener("change", (event) => turnAndScroll(event.target.value - 1));
