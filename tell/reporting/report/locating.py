@@ -80,7 +80,7 @@ def _reader_of(system: System) -> Any:
 def _handles(key: PhotoKey) -> list[tuple[str, ...]]:
     """What a photo is known by, the surest first. Each has the reference, since ids can be used again."""
     handles = [("id", key.article, key.id), ("id", "", key.id)] if key.id else []
-    handles += [("image", key.image), ("image", key.image.rpartition(" ")[2])] if key.image else []
+    handles += [("image", "", key.image), ("image", "", key.image.rpartition(" ")[2])] if key.image else []
     return [(*handle, key.reference) for handle in handles]
 
 

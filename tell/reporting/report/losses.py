@@ -81,8 +81,8 @@ def _by_step(log: Path, epochs: dict[int, dict[str, Any]]) -> list[Point]:
 
 def _step_losses(file: Path) -> Iterator[tuple[int, float]]:
     """As far as the file is whole. TensorBoard's reader sums checksums in Python, which is far slower."""
-    from google.protobuf.message import DecodeError
-    from tensorboard.compat.proto.event_pb2 import Event
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
 
     with contextlib.suppress(OSError, struct.error, DecodeError), file.open("rb") as stream:
         while (size := struct.unpack("<Q4x", stream.read(12))[0]) <= _LONGEST_RECORD:

@@ -23,7 +23,7 @@ def measure(
     captioned = census.photos[census.photos["captioned"] == 1]
     # The paper's plots are of the training split.
     by_split = "train" in census.splits and (captioned if len(captioned) else census.photos)["training"].any()
-    unavailable = {}
+    unavailable: dict[str, str] = {}
 
     tagged = sample(captioned, most_captions)
     whole, plotted = CaptionCounts(), CaptionCounts()
