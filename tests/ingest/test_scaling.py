@@ -13,6 +13,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_four_times_the_rows_take_four_times_the_steps(tell, monkeypatch, shape):
     connect, ticks = sqlite3.connect, []

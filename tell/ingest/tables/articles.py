@@ -13,12 +13,12 @@ from tell.ingest.source import Found, Rejection
 from tell.ingest.tables.columns import ROW_ID
 from tell.ingest.tables.finding import AmbiguousFileError
 from tell.ingest.tables.grid import Row
+from tell.text import plain
 
 URL = re.compile(r"(https?:)?//[^\s/]+/.*", re.I)
 
 _TEXT_FILE = re.compile(r'"?[^\n]{1,300}\.(txt|text|md|(?P<other>docx?|rtf|pdf|odt|html?))"?', re.I)
 _MOST_WORDS_IN_A_NAME = 8
-_BLANK_LINE = re.compile(r"\n\s*\n")
 _NO_ARTICLE = "the article is empty. Repeat its text, or its id, URL or title, in each of its rows"
 
 Find = Callable[[str], Path | None]
@@ -131,22 +131,19 @@ def _agree(kept: list[tuple[Row, Photo]], key: str, value: object) -> bool:
 
 
 def _one_line(text: str | None) -> str | None:
-    return " ".join(text.split()) if text else None
+    return plain.one_paragraph(text or "") or None
 
 
 def _paragraphs(text: str) -> list[str]:
-    """Between blank lines, or else one a line. A publishing system's HTML gives its own."""
-    if text.startswith("<") and "</p>" in text.lower():
-        text = _without_markup(text)
-    text = "\n".join(text.splitlines())
-    blocks = _BLANK_LINE.split(text) if _BLANK_LINE.search(text) else text.split("\n")
-    return [" ".join(block.split()) for block in blocks if block.strip()]
+    """Of plain text, or of the HTML that a publishing system exports."""
+    is_markup = text.startswith("<") and "</p>" in text.lower()
+    return plain.paragraphs(_without_markup(text) if is_markup else text)
 
 
 def _without_markup(markup: str) -> str:
     from lxml import html
 
-    root = html.document_fromstring(f"<div>{markup}</div>")
+    root = html.document_fromstring(f"<div>{plain.one_paragraph(markup)}</div>")
     # A caption in the article would give the answer away.
     for element in list(root.iter("script", "style", "figure", "figcaption")):
         element.drop_tree()

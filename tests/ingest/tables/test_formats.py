@@ -88,6 +88,7 @@ SAVED = {
         json.dumps(each | {"id": int(each["id"]), "article": each["article"].split("\n\n"), "url": None})
         for each in RECORDS
     ),
+    "padded.jsonl": JSONL.replace('opens"', 'opens\\u0000"'),
     "list.json": json.dumps(RECORDS, indent=2),
 }
 

@@ -1,0 +1,36 @@
+import re
+from pathlib import Path
+
+from PIL import ExifTags, Image
+
+from tell.ingest.choosing import kinds
+from tests.ingest.support import articles, photo, story, write_table
+from tests.support import ROOT, record, write_corpus
+from tests.web import news_page
+
+
+def test_each_argument_finds_its_own_kind_and_keeps_its_turn(tell):
+    Path("page.html").write_text(news_page("From a page", photos=["https://example.com/a.png"]))
+    exif = Image.Exif()
+    exif[ExifTags.Base.ImageDescription] = "Crowds on the quay on Monday."
+    with Image.open(photo("desk/quay.jpg", 50)) as image:
+        image.copy().save("desk/quay.jpg", exif=exif)
+    Path("desk/quay.txt").write_text("The harbour reopened on Monday.")
+    write_table([story(1, image="1.png")])
+    write_corpus(Path("old"), [record(id="old")])
+
+    sources = ["desk", "page.html", "photos", "table.csv", "old"]
+    summary = tell("ingest", *sources, "-o", "corpus", "--no-download", "--json").json
+    assert (summary["articles"], summary["rejected"], summary["to_download"]) == (4, 0, 1)
+    desk, page, row, old = articles()
+    assert desk["body"][0]["caption"] == "Crowds on the quay on Monday."
+    assert (page["title"], row["id"], old["id"]) == ("From a page", "a1", "old")
+
+    again = tell("ingest", *sources, "-o", "corpus", "--no-download", "--json").json
+    assert (again["already_stored"], again["added"]["images"], again["rejected"]) == (4, 0, 0)
+
+
+def test_the_docs_name_every_built_in_kind():
+    table = (ROOT / "docs/ingest.md").read_text().partition("| Flag |")[0]
+    built_in = {name for name, kind in kinds().items() if kind.__module__.startswith("tell.")}
+    assert built_in <= set(re.findall(r"`(\w+)`", table))
