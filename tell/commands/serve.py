@@ -1,0 +1,85 @@
+"""Serve a web page and a JSON API that caption photos."""
+
+import argparse
+import logging
+import os
+import sys
+
+from tell.commands.captioning import MODEL_HELP, load_from
+from tell.commands.options import Result, add_config_options, positive_int
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", metavar="MODEL", help=f"{MODEL_HELP} (the default)")
+    add("--port", type=_port, default=8000, metavar="N", help="0 picks a free one (default: %(default)s)")
+    add(
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="where to listen. Off loopback, the API asks for a token (default: %(default)s)",
+    )
+    add(
+        "--server-name",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a further host name by which users reach this server (can be repeated)",
+    )
+    add(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="HOST",
+        help="a host or network that is not public, but may be fetched from (can be repeated)",
+    )
+    for flag, default, meaning in (
+        ("--max-requests", 32, "requests taken at once, past which the answer is 503"),
+        ("--max-megabytes", 50, "of a request, and of each downloaded photo"),
+        ("--max-megapixels", 64, "of each photo"),
+    ):
+        add(flag, type=positive_int, default=default, metavar="N", help=f"{meaning} (default: {default})")
+    add("--batch-size", type=positive_int, metavar="N", help="the most photos to caption at once")
+    add("--cuda-device", type=int, metavar="N", help="a GPU's number, or -1 for the CPU")
+    add_config_options(parser)
+    parser.set_defaults(weights_file=None)
+
+
+def run(arguments: argparse.Namespace) -> Result:
+    from tell.serving.access import TOKEN_VARIABLE, Access
+    from tell.serving.admission import Limits
+    from tell.serving.listening import listen, url_of
+
+    limits = Limits(arguments.max_requests, arguments.max_megabytes * 10**6, arguments.max_megapixels * 10**6)
+    with listen(arguments.host, arguments.port) as listener:
+        address, port = listener.getsockname()[:2]
+        given_token = os.environ.get(TOKEN_VARIABLE)
+        access = Access.for_address(address, arguments.server_name, given_token)
+
+        from tell.serving.running import Server
+        from tell.serving.service import Service
+        from tell.serving.stories import make_fetcher
+
+        with make_fetcher(arguments.allow_host) as fetcher:
+            if arguments.model is None:
+                logger.warning(
+                    "No --model was given, so this serves `extractive`, which only quotes the article."
+                )
+                arguments.model = "extractive"
+            service = Service(load_from(arguments), fetcher, limits)
+            service.warm_up()
+            url = url_of(address, port)
+            # The operator's own token stays out of the log. Printed, since --quiet must not hide the link.
+            link = f"{url}#token={access.token}" if access.token and not given_token else url
+            print(f"Serving at {link} (Ctrl-C stops it)", file=sys.stderr, flush=True)
+            Server(service, access).run_on(listener)
+    count = service.batcher.answered
+    return Result({"url": url, "photos": count}, f"Stopped, after {count:,} photo{'s' * (count != 1)}.")
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a port from 0 to 65535, but got '{text}'")
+    return int(text)

@@ -1,0 +1,30 @@
+// Text reaches the page only as text nodes. The Content-Security-Policy forbids setting markup.
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Cuts text at both ends of every span. The API counts code points, where a string counts UTF-16 units. */
+export function cut(text, spans) {
+  const characters = Array.from(text);
+  const edges = new Set([0, characters.length, ...spans.flatMap(({ start, end }) => [start, end])]);
+  const sorted = [...edges].sort((a, b) => a - b);
+  return sorted.slice(1).map((end, index) => {
+    const start = sorted[index];
+    return { start, end, text: characters.slice(start, end).join("") };
+  });
+}
+
+export const overlaps = (a, b) => a.start < b.end && b.start < a.end;
+
+/** Each weight as a share of the greatest. */
+export function relative(weights) {
+  const greatest = Math.max(0, ...weights);
+  return weights.map((weight) => (greatest ? weight / greatest : 0));
+}
+
+export const strongest = (weights) => weights.indexOf(Math.max(...weights));
+
+export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;

@@ -1,0 +1,147 @@
+import base64
+import io
+import json
+
+import pytest
+from PIL import Image
+
+from tell.serving import schemas
+from tests.serving.support import STORY, box_of_colour, encoded, marked_photo
+from tests.support import outside_cases
+
+PHOTO = marked_photo()
+API = "/api/caption"
+
+
+def test_json_and_a_form_give_the_same_reply_in_the_documented_shape(serve, sample_model):
+    client = serve(sample_model)
+    fields = {
+        "title": "Oslo",
+        "names": ["Ann Lee", "Bo Chen"],
+        "place": "Leeds",
+        "attention": True,
+        "preview": True,
+    }
+    by_json = client.post(API, json=fields | {"article": STORY, "image": encoded(PHOTO)}).json()
+    files = {
+        "article": ("story.txt", STORY.replace("\n", "\r\n").encode("utf-16")),
+        "image": ("a.jpg", PHOTO),
+    }
+    by_form = client.post(API, data=fields, files=files).json()
+
+    assert by_form["photos"][0].pop("image") == "a.jpg"
+    assert by_json == by_form | {"photos": [by_form["photos"][0] | {"image": None}]}
+    (photo,) = schemas.Captions.model_validate(by_json).photos
+    assert all(hint in photo.caption for hint in ("Ann Lee", "Bo Chen", "Leeds"))
+    assert (
+        len(photo.attention.patches) == 49 and len(photo.attention.faces) == len(photo.attention.objects) == 1
+    )
+    assert len(photo.alternatives) == len(photo.alternative_names) == 2
+    for text, names in zip(photo.alternatives, photo.alternative_names, strict=True):
+        assert names and all(text[name.start : name.end] == name.text for name in names)
+
+
+def test_lines_carry_what_the_whole_reply_does(serve, extractive):
+    client = serve(extractive)
+    request = {"article": STORY, "image": [encoded(PHOTO), f"data:image/jpeg;base64,{encoded(PHOTO)}"]}
+    whole = client.post(API, json=request).json()
+    lines = client.post(API, json=request, headers={"Accept": "application/x-ndjson"}).text.splitlines()
+    expected = [{"article": whole["article"], "total": 2}, *({"photo": each} for each in whole["photos"])]
+    assert list(map(json.loads, lines)) == expected and len(lines) == 3
+
+
+@pytest.mark.parametrize(("kind", "orientation"), [("JPEG", 6), ("TIFF", 8), ("PNG", 5), ("WEBP", 1)])
+def test_the_preview_is_upright_and_small(serve, extractive, kind, orientation):
+    files = {"image": marked_photo((2800, 700), kind, orientation)}
+    reply = serve(extractive, bytes=10**7).post(API, data={"article": STORY, "preview": True}, files=files)
+    preview = reply.json()["photos"][0]["preview"]
+    image = Image.open(io.BytesIO(base64.b64decode(preview["url"].partition(",")[2])))
+    assert image.size == (preview["width"], preview["height"]) == (1400, 350)
+    assert box_of_colour(image, 0) == pytest.approx((140, 52, 420, 158), abs=3)
+
+
+def test_bad_requests_are_told_why(serve, echo):
+    client = serve(echo, characters=500, photos=2)
+    good = {"article": STORY, "image": encoded(PHOTO)}
+    as_json = {"Content-Type": "application/json"}
+    cases = [
+        ({"json": {}}, 422, "either the article's text"),
+        ({"json": good | {"article": " \n"}}, 422, "either the article's text"),
+        ({"json": good | {"url": "https://news.test/"}}, 422, "either the article's text"),
+        ({"json": {"article": STORY}}, 422, "reads the photo"),
+        ({"json": {"artcle": STORY}}, 422, "Did you mean 'article'"),
+        ({"json": {"": STORY}}, 422, "no field"),
+        ({"json": good | {"article": 7}}, 422, "`article`"),
+        ({"json": good | {"names": [{"a": 1}]}}, 422, "`names`"),
+        ({"json": good | {"place": "x" * 500}}, 422, "Keep to 400"),
+        ({"json": good | {"image": encoded(b"plain text")}}, 422, "Photo 1 is not an image"),
+        ({"json": good | {"image": encoded(PHOTO[:-900])}}, 422, "cannot be read"),
+        ({"json": good | {"image": [encoded(PHOTO)] * 3}}, 413, "the limit is 2"),
+        ({"json": good | {"article": "word " * 200}}, 413, "the limit is 500"),
+        ({"json": [good]}, 422, "JSON object"),
+        ({"content": b'{"article": ', "headers": as_json}, 400, "not valid JSON"),
+        ({"content": b"[" * 10**5, "headers": as_json}, 400, "not valid JSON"),
+        ({"content": rb'{"\ud83d": 1}', "headers": as_json}, 422, "no field"),
+        ({"content": STORY}, 415, "application/json"),
+        ({"content": b"--", "headers": {"Content-Type": "multipart/form-data"}}, 400, "boundary"),
+        ({"files": {"article": ("a.jpg", PHOTO)}}, 422, "not plain text"),
+        (
+            {"files": {"image": ("empty.jpg", b"")}, "data": {"article": STORY}},
+            422,
+            "empty.jpg is not an image",
+        ),
+        ({"files": {"image": PHOTO}, "data": {"article": [STORY, STORY]}}, 422, "given twice"),
+    ]
+    for request, status, reason in cases:
+        reply = client.post(API, **request)
+        assert (reply.status_code, reason in reply.json()["error"]) == (status, True), (reason, reply.text)
+    assert client.post(API, json=good).status_code == 200
+
+
+def test_half_an_emoji_is_no_error(serve, extractive):
+    body = json.dumps({"article": "Nina Patel \ud83d won a prize.", "names": "Ann \ud83d", "title": None})
+    reply = serve(extractive).post(API, content=body, headers={"Content-Type": "application/json"})
+    assert reply.json()["photos"][0]["caption"].endswith("Nina Patel \ufffd won a prize.")
+
+
+def test_a_damaged_photo_leaves_the_others_of_its_request(serve, echo):
+    files = [("image", ("cut.jpg", PHOTO[:-900])), ("image", ("whole.jpg", PHOTO))]
+    cut, whole = serve(echo).post(API, data={"article": "One."}, files=files).json()["photos"]
+    assert (cut["image"], cut["caption"]) == ("cut.jpg", None) and "cannot be read" in cut["error"]
+    assert (whole["image"], whole["caption"], whole["error"]) == ("whole.jpg", "One.", None)
+
+
+def test_no_field_is_taken_for_a_path(serve, echo, tmp_path):
+    client = serve(echo)
+    (tmp_path / "a.jpg").write_bytes(PHOTO)
+    (tmp_path / "story.txt").write_text("What the file holds.")
+    for name in ("a.jpg", str(tmp_path / "a.jpg"), (tmp_path / "a.jpg").as_uri()):
+        assert "reads no path" in client.post(API, json={"article": STORY, "image": name}).json()["error"]
+        assert client.post(API, files={"article": (None, STORY), "image": (None, name)}).status_code == 422
+        assert client.post(API, json={"url": name}).status_code == 422
+    reply = client.post(API, json={"article": "story.txt", "image": encoded(PHOTO)})
+    assert reply.json()["photos"][0]["caption"] == "story.txt"
+    assert client.get("/static/%2e%2e/app.py").status_code == 404
+
+
+def test_health_gives_the_model_and_the_limits_but_no_folder(serve, sample_model):
+    health = serve(sample_model, pixels=123).get("/health").json()
+    assert (health["status"], health["model"], health["limits"]["pixels"]) == ("ok", "sample", 123)
+
+
+def test_the_description_has_both_routes_and_no_broken_reference(serve, extractive):
+    description = serve(extractive).get("/openapi.json").json()
+    assert set(description["paths"]) == {API, "/health"}
+    named = {part.partition('"')[0] for part in json.dumps(description).split('"$ref": "')[1:]}
+    assert named == {f"#/components/schemas/{name}" for name in description["components"]["schemas"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", outside_cases("images/*", lambda path: path.suffix not in (".md", ".json")))
+def test_awkward_images_get_a_caption_and_a_preview(serve, sample_model, path):
+    request = {
+        "data": {"article": STORY, "preview": True, "attention": True},
+        "files": {"image": path.read_bytes()},
+    }
+    (photo,) = serve(sample_model, bytes=50 * 10**6).post(API, **request).json()["photos"]
+    assert photo["caption"] and photo["preview"]["width"] and photo["attention"]["patches"]

@@ -1,0 +1,128 @@
+"""The queue and the limits. The captioner is held still, so that no test depends on timing."""
+
+import http.client
+import json
+import struct
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tell.serving.batching import Batcher
+from tests.serving.support import STORY, encoded, marked_photo, wait_for
+
+PHOTO = marked_photo((40, 30), "PNG")
+
+
+def ask(client, text):
+    return client.post("/api/caption", json={"article": text, "image": encoded(PHOTO)})
+
+
+@pytest.fixture
+def queue_up(echo):
+    """Holds a first request in the model, and queues the texts behind it in order. Gives all the futures."""
+
+    def queue(client, *texts):
+        echo.captioner.go.clear()
+        futures = [pool.submit(ask, client, "first")]
+        assert echo.captioner.started.wait(120)
+        for text in texts:
+            futures.append(pool.submit(ask, client, text))
+            wait_for(lambda: client.get("/health").json()["waiting"] == len(futures) - 1)
+        return futures
+
+    with ThreadPoolExecutor(8) as pool:
+        yield queue
+        echo.captioner.go.set()
+
+
+def start_upload(client, **headers):
+    connection = http.client.HTTPConnection(client.url.removeprefix("http://"), timeout=120)
+    connection.putrequest("POST", "/api/caption")
+    for name, value in {"Content_Type": "application/json", **headers}.items():
+        connection.putheader(name.replace("_", "-"), value)
+    connection.endheaders()
+    return closing(connection)
+
+
+def test_waiting_requests_are_batched_and_each_gets_its_own_caption(serve, echo, queue_up):
+    futures = queue_up(serve(echo), *"abcde")
+    echo.captioner.go.set()
+    assert [each.result().json()["photos"][0]["caption"] for each in futures] == ["first", *"abcde"]
+    assert echo.captioner.batches == [["first"], list("abcd"), ["e"]]
+
+
+def test_a_request_that_crashes_the_model_fails_alone(serve, echo, queue_up, caplog):
+    futures = queue_up(serve(echo), "a", "crash", "b")
+    echo.captioner.go.set()
+    _, a, crash, b = (each.result() for each in futures)
+    assert ["a", "crash", "b"] in echo.captioner.batches
+    assert [each.json()["photos"][0]["caption"] for each in (a, b)] == ["a", "b"]
+    assert crash.status_code == 500 and "secret" not in crash.text and "/secret/folder" in caplog.text
+
+
+def test_a_full_server_refuses_without_waiting_for_the_body_or_the_model(serve, echo, queue_up):
+    client = serve(echo, requests=3)
+    futures = queue_up(client, "a", "b")
+    with start_upload(client, Content_Length=1000) as connection:
+        reply = connection.getresponse()
+        assert (reply.status, reply.getheader("Retry-After")) == (503, "2")
+    assert client.get("/").status_code == 200
+    echo.captioner.go.set()
+    assert [each.result().status_code for each in futures] == [200] * 3
+    assert ask(client, "later").status_code == 200
+
+
+def test_stopping_answers_the_batch_in_hand_and_refuses_the_queue(serve, echo, queue_up):
+    client = serve(echo)
+    first, waiting = queue_up(client, "a")
+    client.server.should_exit = True
+    assert waiting.result().status_code == 503 and "stopping" in waiting.result().text
+    echo.captioner.go.set()
+    assert first.result().status_code == 200
+
+
+def test_a_cancelled_job_is_never_run(echo):
+    ran = []
+    echo.captioner.go.clear()
+    batcher = Batcher(lambda jobs: echo.captioner.go.wait() and (ran.extend(jobs) or jobs), batch_size=1)
+    futures = [batcher.submit(job) for job in "abc"]
+    assert futures[1].cancel()
+    echo.captioner.go.set()
+    assert futures[2].result() == "c" and ran == ["a", "c"]
+    batcher.close()
+    batcher.join()
+
+
+def test_a_long_body_is_refused_before_it_has_all_come(serve, echo):
+    client = serve(echo, bytes=10_000, requests=1)
+    with start_upload(client, Content_Length=10_001) as connection:
+        assert connection.getresponse().status == 413
+    part = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n' + b" " * 10_000
+    for kind in ("application/json", "multipart/form-data; boundary=b"):
+        with start_upload(client, Transfer_Encoding="chunked", Content_Type=kind) as connection:
+            connection.send(b"%x\r\n%s\r\n" % (len(part), part))
+            reply = connection.getresponse()
+            assert reply.status == 413 and "10 kB" in json.load(reply)["error"]
+    assert ask(client, STORY).status_code == 200
+
+
+def test_an_upload_that_stalls_or_breaks_off_gives_up_its_place(serve, echo, caplog):
+    with start_upload(serve(echo, upload_seconds=0.05), Content_Length=1000) as connection:
+        assert connection.getresponse().status == 408
+    client = serve(echo, requests=1)
+    with start_upload(client, Content_Length=1000):
+        wait_for(lambda: ask(client, STORY).status_code == 503)
+    wait_for(lambda: ask(client, STORY).status_code == 200)
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+@pytest.mark.parametrize("side", [1001, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(serve, echo, side):
+    header = b"IHDR" + struct.pack(">II", side, side) + PHOTO[24:29]
+    claims_more = PHOTO[:12] + header + struct.pack(">I", zlib.crc32(header)) + PHOTO[33:]
+    reply = serve(echo, pixels=10**6).post(
+        "/api/caption", json={"article": STORY, "image": encoded(claims_more)}
+    )
+    assert reply.status_code == 413 and "pixels" in reply.json()["error"]

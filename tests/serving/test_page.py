@@ -1,0 +1,202 @@
+"""The page in Chromium, on a trained model."""
+
+import io
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tell.serving.access import Access
+from tests.browser import PHONE, browser, open_page  # noqa: F401
+from tests.serving.support import STORY, box_of_colour, marked_photo, news_page
+
+# ruff: noqa: F811 (fixtures are imported, and then named as arguments)
+
+MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>'
+
+
+def opened(open_page, client, **options):
+    page = open_page(client.url, **options)
+    expect(page.get_by_role("status")).to_contain_text("synthetic")
+    return page
+
+
+def submit(page, article=STORY, photo=None, name="photo.jpg", **fields):
+    page.get_by_role("button", name="Clear").click()
+    for label, text in {"Article": article, **fields}.items():
+        page.get_by_label(label, exact=True).fill(text)
+    file = {"name": name, "mimeType": "application/octet-stream", "buffer": photo or marked_photo()}
+    page.get_by_label("Choose photos").set_input_files(file)
+    page.get_by_role("button", name="Write captions").click()
+    expect(page.locator("#status:not(.working):not(:empty), #problem:not(:empty)")).to_be_visible()
+
+
+def weights(page, selector):
+    return page.locator(selector).evaluate_all("all => all.map(e => +e.style.getPropertyValue('--weight'))")
+
+
+def box_in(frame, locator):
+    """In pixels from the frame's corner."""
+    outer, inner = frame.bounding_box(), locator.bounding_box()
+    left, top = inner["x"] - outer["x"], inner["y"] - outer["y"]
+    return left, top, left + inner["width"], top + inner["height"]
+
+
+def test_pointing_and_keys_show_each_words_own_attention(open_page, serve, sample_model):
+    client = serve(sample_model)
+    page = opened(open_page, client)
+    submit(page)
+    request = {"data": {"article": STORY, "attention": True}, "files": {"image": marked_photo()}}
+    (photo,) = client.post("/api/caption", **request).json()["photos"]
+    words, read = photo["attention"]["words"], photo["attention"]["article"]
+    assert page.locator(".words").text_content() == photo["caption"]
+
+    def check(index):
+        assert page.get_by_role("option", selected=True).inner_text() == words[index]["text"]
+        assert words[index]["text"] in page.locator(".why").inner_text()
+        for selector, kind in ((".overlay g", "patches"), (".story span[style]", "article")):
+            theirs = words[index][kind]
+            assert weights(page, selector) == pytest.approx([each / max(theirs) for each in theirs], abs=1e-4)
+        assert page.locator(".story span[style]").all_inner_texts() == [span["text"] for span in read]
+
+    expect(page.locator(".overlay")).to_be_hidden()
+    page.get_by_role("option").nth(2).hover()
+    check(2)
+    page.mouse.move(0, 0)
+    expect(page.locator(".overlay")).to_be_hidden()
+
+    page.get_by_role("button", name="Clear").focus()
+    for key, index in (("Tab", 0), ("ArrowRight", 1), ("End", len(words) - 1), ("ArrowLeft", len(words) - 2)):
+        page.keyboard.press(key)
+        check(index)
+    page.keyboard.press("Escape")
+    expect(page.locator(".overlay")).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param(PHONE | {"color_scheme": "dark"}, marks=pytest.mark.slow)],
+    ids=["desktop", "phone"],
+)
+def test_the_overlay_sits_on_photos_of_any_shape(open_page, serve, sample_model, options):
+    page = opened(open_page, serve(sample_model), **options)
+    shapes = [((1500, 300), "JPEG", 1), ((300, 900), "JPEG", 6), ((600, 400), "TIFF", 8)]
+    for size, kind, orientation in shapes:
+        submit(page, photo=marked_photo(size, kind, orientation), name=f"photo.{kind}")
+        frame = page.locator(".frame")
+        frame.locator("img").evaluate("image => image.decode()")
+        seen = Image.open(io.BytesIO(frame.screenshot()))
+        assert seen.width / seen.height == pytest.approx(size[0] / size[1], rel=0.04)
+        page.get_by_role("option").first.click()
+
+        for selector, channel in ((".box.object", 0), (".box.face", 2)):
+            assert box_in(frame, page.locator(selector)) == pytest.approx(box_of_colour(seen, channel), abs=3)
+        side = min(seen.size) * 224 / 256
+        left, top, cell = (seen.width - side) / 2, (seen.height - side) / 2, side / 7
+        for row, column in ((0, 0), (1, 5), (6, 6)):
+            x, y = left + column * cell, top + row * cell
+            patch = page.locator(".overlay g").nth(7 * row + column)
+            assert box_in(frame, patch) == pytest.approx((x, y, x + cell, y + cell), abs=3)
+        assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    is_dark = max(Image.open(io.BytesIO(page.locator(".story").screenshot())).getpixel((4, 4))[:3]) < 60
+    assert is_dark == bool(options)
+
+
+def test_names_are_marked_and_captions_can_be_edited_and_copied(open_page, serve, sample_model):
+    page = opened(open_page, serve(sample_model), permissions=["clipboard-read", "clipboard-write"])
+    # The sample model can write only the names that it was trained on, and none of them is here.
+    submit(
+        page, "Zoe Quist won a prize.", Names="Martin Luther King, Jr., Bo Chen", Place="Leeds", Date="3 May"
+    )
+    draft = page.get_by_label("Your caption")
+    caption = draft.input_value()
+    assert caption.startswith("Martin Luther King, Jr. and Bo Chen in Leeds, 3 May.")
+    marked = " ".join(page.locator(".word.unsupported").all_inner_texts())
+    assert marked and marked in caption.partition("3 May.")[2]
+    expect(page.locator(".warning")).to_contain_text(f"Not in the article: {marked}")
+    expect(page.locator(".choices label").nth(1).locator(".unsupported")).to_be_visible()
+    page.get_by_role("option", name="Chen").hover()
+    assert "".join(page.locator(".hints .origin").all_inner_texts()) == "Bo Chen"
+
+    draft.fill("My own words.")
+    page.locator(".choices input").nth(1).check()
+    assert draft.input_value() not in (caption, "My own words.")
+    page.locator(".choices input").first.check()
+    page.get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == "My own words."
+
+
+def test_text_stays_text_and_offsets_survive_emoji(open_page, serve, extractive):
+    page = opened(open_page, serve(extractive))
+    sentence = f"🎈🎈 Nina Patel won a prize {MARKUP} in Oslo."
+    submit(page, sentence, name=MARKUP, Place=MARKUP)
+    assert sentence in page.locator(".story").inner_text() and MARKUP in page.locator(".words").inner_text()
+    assert page.locator(".card b, .story img, .words img, #chosen b").count() == 0
+    page.get_by_role("option", name="Oslo").hover()
+    tinted = zip(page.locator(".story span").all_inner_texts(), weights(page, ".story span"), strict=True)
+    assert [text for text, weight in tinted if weight] == ["Oslo"]
+
+
+def test_a_url_shows_progress_and_then_each_photo_or_its_error(open_page, serve, echo, site):
+    site.routes |= {"/story": news_page("/a.jpg", "/gone.jpg"), "/a.jpg": marked_photo()}
+    page = opened(open_page, serve(echo, allow=["news.test"]))
+    page.get_by_label("Give a URL").check()
+    page.get_by_label("Address of the article").fill(site.url("/story", "news.test"))
+    echo.captioner.go.clear()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Captioning photo 1 of 2…")
+    echo.captioner.go.set()
+    expect(page.get_by_role("status")).to_have_text("Wrote 1 caption. 1 photo got none.")
+    expect(page.locator(".card").first).to_contain_text("The published caption of photo 1.")
+    expect(page.locator(".card").last).to_contain_text("404")
+
+
+@pytest.mark.slow
+def test_errors_are_said_in_words_and_a_dropped_photo_is_taken(open_page, serve, echo):
+    client = serve(echo, bytes=300_000)
+    page = opened(open_page, client)
+    page.get_by_label("Article", exact=True).fill("Another story.")
+    expect(page.get_by_label("Headline")).to_be_empty()
+    page.evaluate("""() => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File(["not a photo"], "notes.jpg"));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+    }""")
+    page.get_by_role("button", name="Write captions").click()
+    alert = page.get_by_role("alert")
+    expect(alert).to_contain_text("notes.jpg is not an image")
+    assert page.locator("#chosen li").count() == page.locator(".card").count() == 1
+
+    submit(page, "")
+    expect(alert).to_have_text("Paste the article's text.")
+    submit(page, photo=bytes(400_000))
+    expect(alert).to_contain_text("the limit is 0.3 MB")
+    page.route("**/api/caption", lambda route: route.abort())
+    submit(page)
+    expect(alert).to_contain_text("The server did not answer")
+
+
+@pytest.mark.slow
+def test_the_token_comes_from_the_link_or_is_asked_for(open_page, serve, extractive):
+    access = Access.for_address("0.0.0.0")  # the rules alone: the server is on loopback
+    client = serve(extractive, access)
+    page = open_page(f"{client.url}/#token={access.token}")
+    expect(page.locator(".card")).to_be_visible()
+    assert access.token not in page.url
+
+    page = open_page(client.url)
+    expect(page.get_by_role("alert")).to_contain_text("needs a token")
+    for token, selector, text in (("wrong", "#problem", "wrong"), (access.token, "#status", "Wrote 1")):
+        page.get_by_label("This server's token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator(selector)).to_contain_text(text)
+
+
+def test_the_docs_page_shows_the_api_with_nothing_from_other_hosts(open_page, serve, extractive):
+    page = open_page(f"{serve(extractive).url}/docs", **PHONE)
+    expect(page.get_by_role("heading", name="/api/caption")).to_be_visible()
+    assert "application/x-ndjson" in page.locator("p code").all_inner_texts()[1]
+    page.get_by_role("link", name="Attention").click()
+    expect(page.get_by_role("heading", name="Attention")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
