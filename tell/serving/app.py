@@ -76,6 +76,7 @@ def create_app(service: Service, access: Access) -> Gate:
         reply = {"article": story.to_json(), "photos": [answer.photo for answer in answers]}
         return Response(_line(reply), media_type="application/json")
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", operation_id="health", response_description="The server is up.")
     async def health() -> schemas.Health:
         """Answers even while the model is busy, and needs no token."""
