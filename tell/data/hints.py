@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tell.common.errors import DataError
-from tell.common.files import composed
+from tell.text.plain import one_paragraph
 from tell.text.words import WORD, fold
 
 HINTS = -2
 """Stands for `Hints.line`, where a position in the body is expected."""
 MOST_CHARACTERS = 400  # more would crowd the article out of what a model reads
 
-_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")
 _PREPOSITION = re.compile(r"(?:in|at|on|near|outside|inside|off|aboard|over|above|during) ")
 
 
@@ -66,15 +65,10 @@ class Hints:
         return len(missing.names), bool(missing.place) + bool(missing.date)
 
 
-def plain(text: str) -> str:
-    """Without the colour codes and control characters that pasted or exported text can bring."""
-    return _UNSEEN.sub("", composed(text))
-
-
 def _clean(hint: object, what: str) -> str | None:
     if hint is not None and not isinstance(hint, str):
         raise DataError(f"{what} must be text in quotes, and not {hint!r:.40}.")
-    text = " ".join(plain(hint or "").split())
+    text = one_paragraph(hint or "")
     return text if WORD.search(text) else None
 
 

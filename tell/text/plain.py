@@ -11,7 +11,7 @@ PHOTO_MARK = "[photo]"
 _ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
 _LINES_PER_WRAP = 4  # in wrapped text, at least one line in so many breaks before a small letter
 _FULL_LINE = 0.9  # of the longest
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\ufeff]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # with a terminal's colour codes
 
 
 def one_paragraph(text: str) -> str:
