@@ -11,6 +11,7 @@ from PIL import Image
 from torchvision import models
 from transformers import AutoTokenizer, RobertaConfig, RobertaModel
 
+from tell import load
 from tell.common import TellError
 from tell.config import build, load_config
 from tell.data import Context
@@ -118,6 +119,14 @@ def test_each_photo_of_a_batch_gets_its_stored_features_or_else_the_detectors(ar
         assert found.vectors[1][found.mask[1]].equal(expected["vectors"].half().float())
         assert found.boxes[1][found.mask[1]].equal(expected["boxes"])
     assert captioner.caption(examples[:2]) == [captioner.caption([each])[0] for each in examples[:2]]
+
+
+@pytest.mark.slow
+def test_a_converted_checkpoint_captions_a_new_photo_and_shows_what_it_found(archive, given):
+    model = load(archive, overrides=json.dumps(given), device="cpu")
+    result = model.caption("Ann Lee met Tom Ray.", draw_group(120, 80), attention=True)
+    assert result.text and (len(result.attention.faces), len(result.attention.objects)) == (2, 3)
+    assert result.attention.faces[0][2] < 0.6 < result.attention.faces[1][0]
 
 
 @pytest.mark.slow
