@@ -67,7 +67,7 @@ def pretrained_digests(model: Model) -> dict[str, str]:
 
 def frozen_weights(model: Model) -> dict[str, Tensor]:
     """Those of `SavedModel.frozen`."""
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for label, network, extractor in _frozen_networks(model):
         try:
             state = network.network.state_dict() if network.own_weights else {}
