@@ -38,7 +38,7 @@ def test_verdicts(reference, theirs, text, ours, verdicts, missed):
 
 
 def test_names_are_whole_words_in_order_and_numbers_are_no_names():
-    found = entities("Ann") + entities("2", label="CARDINAL") + entities("absent", "Ann")
+    found = entities("Ann") + entities("2", label="CARDINAL") + entities("absent", "Ann", label="PER")
     assert names_in("Annual Ann, 2 and Ann", found) == [("Ann", 7, 10), ("Ann", 18, 21)]
 
 
@@ -76,6 +76,14 @@ def test_a_resumed_runs_later_steps_count_and_a_cut_log_is_read_as_far_as_it_goe
     )
     training = [(0.5, 10, 9), (1, 20, 9), (1.5, 25, 5), (2, 30, 5)]
     assert read_losses(Path()) == (training, [(1, 20, 8)])
+
+
+def test_a_long_log_is_averaged_over_equal_runs_of_steps():
+    with Board(Path("log"), 0) as board:
+        for step in range(1, 101):
+            board.scalars({"step/loss": step % 2}, step)
+    write_epochs({"steps": 100, "examples": 100, "training_loss": 0.5})
+    assert [point.loss for point in read_losses(Path()).training] == [0.5] * 50
 
 
 def test_the_originals_epochs_are_drawn_in_order_against_epochs():

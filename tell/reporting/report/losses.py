@@ -72,7 +72,8 @@ def _by_step(log: Path, epochs: dict[int, dict[str, Any]]) -> list[Point]:
     points = np.array(sorted(each for each in losses.items() if each[0] <= steps[-1]))
     if not len(points):
         return []
-    means = (part.mean(axis=0) for part in np.array_split(points, min(_MOST_POINTS, len(points))))
+    size = math.ceil(len(points) / _MOST_POINTS)
+    means = (points[first : first + size].mean(axis=0) for first in range(0, len(points), size))
     return [
         Point(float(np.interp(step, steps, numbers)), float(np.interp(step, steps, examples)), float(loss))
         for step, loss in means

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from tell.data.article import Article
 from tell.data.grounding import Grounds
 from tell.evaluation.generations import Generation
-from tell.evaluation.unsupported import NAME_LABELS
+
+# By exclusion, since a file may have another tagger's labels, such as PER.
+_DATES_AND_NUMBERS = {"DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL"}
 
 
 class Name(NamedTuple):
@@ -22,7 +24,7 @@ def names_in(text: str, entities: Sequence[dict[str, str]]) -> list[Name]:
         start = next(_occurrences(text, entity["text"], cursor), None)
         if start is not None:
             cursor = start + len(entity["text"])
-            if entity["label"] in NAME_LABELS:
+            if entity["label"].upper() not in _DATES_AND_NUMBERS:
                 names.append(Name(entity["text"], start, cursor))
     return names
 
