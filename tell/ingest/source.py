@@ -136,8 +136,8 @@ class Source(Registrable):
     def read(self) -> Iterable[Item]:
         """Streams, in the same order each time.
 
-        An article's `id` should be the same on every run. Without one, it is made from the `url`, the date and
-        the text. `date` is ISO 8601. A photo whose `path` cannot be read is rejected, unless it has a
+        An article's `id` should be the same on every run. Without one, it is made from the `url`, the date
+        and the text. `date` is ISO 8601. A photo whose `path` cannot be read is rejected, unless it has a
         `url` or `features`. One with no `path` is kept as it is.
         """
         raise NotImplementedError
