@@ -1,6 +1,7 @@
 """The page in Chromium, on a trained model."""
 
 import io
+from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -100,6 +101,19 @@ def test_the_overlay_sits_on_photos_of_any_shape(open_page, serve, sample_model,
         assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
     is_dark = max(Image.open(io.BytesIO(page.locator(".story").screenshot())).getpixel((4, 4))[:3]) < 60
     assert is_dark == bool(options)
+
+
+def test_even_attention_names_no_part_of_the_photo(open_page, serve, sample_model, monkeypatch):
+    def flattened(result):
+        words = [replace(word, patches=(0.0201, *[0.02] * 48)) for word in result.attention.words]
+        return replace(result, attention=replace(result.attention, words=tuple(words)))
+
+    run = sample_model.run
+    monkeypatch.setattr(sample_model, "run", lambda requests: list(map(flattened, run(requests))))
+    page = opened(open_page, serve(sample_model))
+    page.get_by_role("option").first.hover()
+    why = page.locator(".why").inner_text()
+    assert "evenly over its crop" in why and "of the photo" not in why
 
 
 def test_names_are_marked_and_captions_can_be_edited_and_copied(open_page, serve, sample_model):

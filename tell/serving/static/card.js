@@ -1,12 +1,13 @@
 // One photo's card, which joins its caption's words to the photo and the article.
 
-import { element, strongest } from "./dom.js";
+import { element, isEven, strongest } from "./dom.js";
 import { addEditor } from "./editor.js";
 import { addOverlay, partOfPhoto } from "./overlay.js";
 import { Story } from "./story.js";
 import { addWords } from "./words.js";
 
 const WORDS_NAMED = 3;
+const WHOLES = { patches: "its crop", faces: "the faces", objects: "the objects" };
 
 export function addCard(cards, article, photo) {
   const title = `Photo ${cards.children.length + 1}`;
@@ -71,11 +72,17 @@ function explain({ attention, quote }, word, name) {
   ranked.sort((a, b) => b.weight - a.weight);
   const read = [...new Set(ranked.filter((each) => each.weight).map((each) => `“${each.text}”`))];
   const place = (list) => partOfPhoto(attention[list][strongest(word[list])]);
+  const even = Object.keys(WHOLES).filter((list) => isEven(word[list]));
+  const standsOut = (list) => word[list].length && !even.includes(list);
   const parts = [
     read.length && `${read.slice(0, WORDS_NAMED).join(", ")} in the text`,
-    word.patches.length && `the ${place("patches")} of the photo`,
-    word.faces.length && `the face at the ${place("faces")}`,
-    word.objects.length && `the object at the ${place("objects")}`,
+    standsOut("patches") && `the ${place("patches")} of the photo`,
+    standsOut("faces") && `the face at the ${place("faces")}`,
+    standsOut("objects") && `the object at the ${place("objects")}`,
+  ].filter(Boolean);
+  const ways = [
+    parts.length && `most at ${parts.join("; ")}`,
+    even.length && `evenly over ${even.map((list) => WHOLES[list]).join(" and ")}`,
   ];
-  return `For “${word.text}”, the model looked most at ${parts.filter(Boolean).join("; ")}.`;
+  return `For “${word.text}”, the model looked ${ways.filter(Boolean).join(", and ")}.`;
 }

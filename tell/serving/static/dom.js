@@ -27,4 +27,12 @@ export function relative(weights) {
 
 export const strongest = (weights) => weights.indexOf(Math.max(...weights));
 
+const STANDS_OUT = 1.15; // times the mean
+
+/** Whether several weights are so alike that naming the strongest would mislead. */
+export function isEven(weights) {
+  const mean = weights.reduce((sum, weight) => sum + weight, 0) / weights.length;
+  return weights.length > 1 && Math.max(...weights) < STANDS_OUT * mean;
+}
+
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;

@@ -1,7 +1,7 @@
 // What lies over the photo: patches lit by their weight, and boxes around faces and objects.
 // A box is [left, top, right, bottom], as shares of the upright photo.
 
-import { element, relative, strongest } from "./dom.js";
+import { element, isEven, relative, strongest } from "./dom.js";
 
 const KINDS = { faces: "face", objects: "object" };
 
@@ -19,10 +19,11 @@ export function addOverlay(frame, attention) {
   return (word) => {
     overlay.hidden = !word;
     for (const [list, elements] of word ? Object.entries(parts) : []) {
-      const best = strongest(word[list]);
+      const best = isEven(word[list]) ? null : strongest(word[list]);
       relative(word[list]).forEach((weight, index) => {
         elements[index].style.setProperty("--weight", weight);
         elements[index].classList.toggle("strongest", index === best);
+        elements[index].classList.toggle("even", best === null);
       });
     }
   };
