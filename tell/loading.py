@@ -87,7 +87,7 @@ class TrainedModel:
         sources = self.experiment.feature_sources(self.model.to(device), device)
         current = pretrained_digests(self.model)
         for name, digest in self.saved.pretrained.items():
-            if current.get(name) != digest:
+            if digest not in current.values():  # a local copy has another name
                 logger.warning(
                     "The model was trained with other pretrained weights (%s). Captions may suffer.", name
                 )

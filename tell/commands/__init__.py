@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import importlib.util
 import json
 import logging
 import os
@@ -27,8 +26,6 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tell {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS.split():
-        if not importlib.util.find_spec(f"{__name__}.{name}"):
-            continue
         command = importlib.import_module(f"{__name__}.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
@@ -54,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # What a library or a plugin prints must not get into the result.
         with redirect_stdout(sys.stderr):
             result = arguments.run(arguments)
-        if is_main_process():
+        if result and is_main_process():  # a command that streams has printed its own
             text = json.dumps(result.value, indent=2) if arguments.json else result.text
             encoding = sys.stdout.encoding or "utf-8"
             print(text.encode(encoding, "replace").decode(encoding))

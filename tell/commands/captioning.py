@@ -72,12 +72,11 @@ def check_output(file: Path, inputs: list[Path]) -> None:
 
 @contextmanager
 def streaming(arguments: argparse.Namespace) -> Iterator[None]:
-    """The block prints its own results as they come, so the program ends with it."""
+    """For a block that prints results as they come."""
     try:
         yield
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), arguments.stdout.fileno())
-    raise SystemExit(0)
 
 
 class Tally:

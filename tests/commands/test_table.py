@@ -81,7 +81,7 @@ def test_the_data_set_comes_from_the_reader(tell):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("table3", 9), ("table5", 7), ("table6", 7), ("table7", 6), ("all", 26)]
+    ("name", "count"), [("table3", 9), ("table5", 7), ("table6", 7), ("table7", 6), ("all", 28)]
 )
 def test_each_of_the_papers_tables_can_be_chosen(tell, name, count):
     table = rows(tell, make_run("4_no_image"), "--paper", "--columns", name)
