@@ -36,7 +36,7 @@ local tuning = { lora: { rank: 16 }, dropout: 0.1 };
     learning_rate_scheduler: { type: 'warmup_linear', warmup: 0.05 },
     grad_norm: 1.0,
     num_epochs: 3,
-    patience: 1,
+    validation_metric: null,  // keeps the last epoch: captions go on improving after the loss has turned
     sample_captions: 0,  // this search is slow
   },
 }

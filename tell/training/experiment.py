@@ -28,7 +28,7 @@ class TrainerOptions(Configurable):
         num_epochs: The budget. Given with `num_examples`, the smaller holds.
         num_examples: The budget, in examples seen.
         patience: Stop after this many epochs without a better validation metric.
-        validation_metric: A sign, then `loss` or a COCO metric. A list is summed.
+        validation_metric: A sign, then `loss` or a COCO metric. A list is summed. None keeps the last epoch.
         grad_norm: Clips the norm of all gradients together.
         checkpoint_minutes: Time between checkpoints. The end of an epoch gets one too.
         sample_captions: How many captions to show at each validation.
@@ -39,7 +39,7 @@ class TrainerOptions(Configurable):
     num_epochs: PositiveInt | None = None
     num_examples: PositiveInt | None = None
     patience: PositiveInt | None = None
-    validation_metric: str | list[str] = "-loss"
+    validation_metric: str | list[str] | None = "-loss"
     grad_norm: PositiveFloat | None = None
     checkpoint_minutes: NonNegativeFloat = 10.0
     sample_captions: NonNegativeInt = 3
@@ -49,11 +49,12 @@ class TrainerOptions(Configurable):
     def __post_init__(self) -> None:
         if self.num_epochs is None and self.num_examples is None:
             raise ConfigurationError("there is no budget. Set num_epochs or num_examples.")
-        terms = (
-            [self.validation_metric] if isinstance(self.validation_metric, str) else self.validation_metric
-        )
+        metric = self.validation_metric
+        if metric is None and self.patience:
+            raise ConfigurationError("patience needs a validation_metric. Set one, or set patience to null.")
+        terms = [] if metric is None else [metric] if isinstance(metric, str) else metric or [""]
         valid = ["-loss", *(f"+{name}" for name in COCO_METRICS)]
-        for term in terms or [""]:
+        for term in terms:
             if term[:1] not in ("+", "-") or term[1:] not in ("loss", *COCO_METRICS):
                 raise ConfigurationError(f"validation_metric cannot be '{term}'. {suggest(term, valid)}")
         self.metric_signs = {term[1:]: 1 if term[0] == "+" else -1 for term in terms}

@@ -27,7 +27,7 @@ class TrainingState:
         return len(self.history)
 
     def finish_epoch(self, validation: dict[str, float], merit: float | None) -> bool:
-        """Returns whether this epoch is the best so far. Without validation, the latest is."""
+        """Returns whether this epoch is the best so far. Without a merit, the latest is."""
         is_best = merit is None or self.best_merit is None or merit > self.best_merit
         if is_best:
             self.best_epoch, self.best_merit = self.epoch, merit

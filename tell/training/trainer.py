@@ -150,13 +150,12 @@ class Trainer:
     def _finish_epoch(self) -> None:
         state = self._state
         scores = self._validate() if len(self._validation) else {}
-        merit = (
-            sum(sign * scores[name] for name, sign in self._options.metric_signs.items()) if scores else None
-        )
+        signs = self._options.metric_signs
+        merit = sum(sign * scores[name] for name, sign in signs.items()) if scores and signs else None
         is_best = state.finish_epoch(scores, merit)
         state.seconds = time.monotonic() - self._started
         if self._accelerator.is_main_process:
-            self._report(is_best and bool(scores))
+            self._report(is_best and merit is not None)
             if is_best:
                 save_weights(self._stepper.model.state_dict(), self._run.best_weights)
             write_json(self._run.path / f"metrics_epoch_{state.epoch - 1}.json", state.metrics())
@@ -172,7 +171,7 @@ class Trainer:
         if not math.isfinite(bits):
             raise _diverged("on the validation split")
         scores = {"loss": bits / int(lengths[:, 1].sum())}
-        if set(self._options.metric_signs) != {"loss"}:
+        if set(self._options.metric_signs) - {"loss"}:
             share = range(accelerator.process_index, len(dataset), accelerator.num_processes)
             generations = gather_object(
                 caption_dataset(self._captioner, dataset, self._loader.micro_batch_size, share)
