@@ -43,7 +43,8 @@ def find_layout(nodes: list[Node], blocks: list[Block], headline: Node | None) -
     core = _core(blocks, paths, trust, headline)
     usual = Counter(kind(block.element) for block in core).most_common(1)[0][0] if core else ""
     body = _widened(core, usual, blocks, trust, headline) if core else _story(headline or nodes[0], None)
-    for container in {body, *map(_container, core)}:
+    around = reduce(common_ancestor, (block.holder for block in core)) if len(core) > 1 else body
+    for container in {body, around, *map(_container, core)}:
         trusted.update(container.lineage())
     trusted.update(block.element for block in core if usual and kind(block.element) == usual)
     strangers |= find_forms(nodes, trusted)
@@ -166,7 +167,8 @@ def _widened(
         other += sum(len(block.text) for block in added if not block.is_prose)
         is_named = outer.has(Role.BODY) and not (headline and outer.holds(headline))
         is_run = len(set(map(_container, found))) < len(found)  # unlike a biography, or comments
-        is_more = is_run and prose > max(0.3 * held, 3 * other)
+        is_opening = sum(block.start < inner.start for block in found) > 2  # unlike a standfirst
+        is_more = (is_run or is_opening) and prose > max(0.3 * held, 3 * other)
         if found and (is_named or is_more or any(map(is_twin, found))):
             body, held, prose, other = outer, held + prose, 0, 0
         inner = outer

@@ -39,8 +39,8 @@ _WORDS = {
     Role.FRAME: r"images?|img|photos?|foto|pictures?|pic|figure|media|slide|thumb|thumbinner",
     Role.PLAYER: r"videos?|youtube|vimeo|brightcove|jw|vjs|play (button|icon|btn)"
     r"|(?<!audio )\w*player(?! (photo|image|headshot|card|name))",
-    Role.FOREIGN: r"related\w*|recirc\w*|recommend\w*|promos?|promotion|teasers?(?! content)|tease"
-    r"|trending|popular|audio|podcast|cloned|slide duplicate|columnist"
+    Role.FOREIGN: r"related(?! (media|image|photo)$)\w*|recirc\w*|recommend\w*|promos?|promotion"
+    r"|teasers?(?! content)|tease|trending|popular|audio|podcast|cloned|slide duplicate|columnist"
     r"|most (read|viewed)|more (stories|news|from|on|articles|coverage)|(read|see) (also|next)|also read"
     r"|(next|prev|previous) (article|story|post)|up next|ads?|advert\w*|dfp|sponsor(ed)?|outbrain|taboola"
     r"|newsletters?|sign ?up|subscribe|sidebar|rail|nav|navbar|navigation|menu|footer|contentinfo"

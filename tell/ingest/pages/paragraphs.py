@@ -11,8 +11,8 @@ from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import HEADINGS, Node, any_within
 
 _PLUG = re.compile(
-    r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss)"
-    r"( (articles?|stor(y|ies)|coverage|content|video))? ?(:|\||>|$)"
+    r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
+    r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
     r"|(advertisement|sponsored( content)?|ad|supported by|loading|share this( \w+)?)\W*$"
     r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading|scroll (down|to cont))"
     r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) (us on|our)\b"
@@ -25,6 +25,7 @@ _END_NOTE = re.compile(
     r"|(copyright|©|\(c\)) ?(©|\d{4})|a version of this|originally published|(have|got) a (news )?(tip|story)"
     r"|(this|the) (article|story|post|report|piece) (was|has been|first|originally|is (re)?published|appear)"
     r"|(correction|editor.s note|source|tags|topics|contributing)s?:|do you have a story"
+    r"|(correction|clarification),? (\w+\.? )?\d"
     r"|(write to|contact|e-?mail|reach|follow) .{0,80}(@|https?:|on (twitter|x|facebook|instagram))"
     r"|for (more|the latest) .{0,60}(news|visit|follow|sign up)|get .{0,60}(inbox|newsletter))"
     r"|.*(\bcontributed (reporting|research|to this (report|story|article))|all rights reserved"
@@ -97,7 +98,7 @@ def _is_end_note(block: Block, layout: Layout, is_plain: bool) -> bool:
     if len(block.text) < 500 and _END_NOTE.match(block.text):
         return True
     if block.element.tag == "li":
-        return block.linked > 0.3
+        return block.linked > 0.3 or any(node.tag == "a" for node in block.holder.lineage())
     is_usual = block.element.tag == "p" or (layout.usual_kind and kind(block.element) == layout.usual_kind)
     # Editors forget the last full stop, but a wire service's initials are short.
     is_whole = block.is_sentence or len(block.text.split()) > 8

@@ -55,8 +55,10 @@ class UnmarkedCaptions:
             return True
         if len(blocks) > 3 or any(block.is_heading for block in blocks):
             return False
-        plain = [block for block in blocks if not block.holder.has(Role.CREDIT)]
-        if any(block.holder in layout.not_text for block in plain):
+        if "ImageObject" in box.get("itemtype"):
+            return True
+        plain = [block for block in blocks if not (block.holder.has(Role.CREDIT) or is_credit(block.text))]
+        if any(block.holder in layout.not_text or block.text.endswith(":") for block in plain):
             return False
         if all(_looks_like_caption(block, figure) for block in plain):
             return True
