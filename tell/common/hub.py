@@ -22,6 +22,8 @@ def from_pretrained(
     def load(offline: bool) -> Any:
         factory = getattr(transformers, auto_class)
         place = str(Path(name).expanduser()) if name.startswith("~/") else name
+        if offline and not Path(place).is_dir():
+            place = _cached_folder(name)
         loaded = factory.from_pretrained(place, local_files_only=offline, trust_remote_code=False, **options)
         validate(loaded)
         return loaded
@@ -37,6 +39,16 @@ def from_pretrained(
             f"Cannot load the pretrained model '{name}' ({summary_of(error)}). Check the name and the "
             f"network, or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
         ) from error
+
+
+def _cached_folder(name: str) -> str:
+    """Given a name, transformers asks the hub about adapters even with `local_files_only`."""
+    from huggingface_hub import try_to_load_from_cache
+
+    for file in ("config.json", "tokenizer_config.json", "tokenizer.json"):
+        if isinstance(cached := try_to_load_from_cache(name, file), str):
+            return str(Path(cached).parent)
+    raise FileNotFoundError(name)
 
 
 def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
