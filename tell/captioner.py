@@ -67,7 +67,7 @@ class ModelCaptioner(Captioner):
         for row, (hypotheses, example) in enumerate(zip(found, examples, strict=True)):
             ids: dict[str, list[int]] = {}
             for hypothesis in hypotheses:
-                ids.setdefault(self.model.decoder.tokenizer.decode(hypothesis.ids), hypothesis.ids)
+                ids.setdefault(self.model.decoder.tokenizer.decode(hypothesis.ids).strip(), hypothesis.ids)
             best, *others = ids
             trace = partial(self._trace, example, row, contexts, boxes, ids)
             captions.append(Caption(best, tuple(others), trace=trace))
@@ -93,7 +93,7 @@ class ModelCaptioner(Captioner):
         for name, found in boxes.items():
             if contexts[name].boxes is None and found.shape[:2] == batch[name].mask.shape:
                 contexts[name] = replace(contexts[name], boxes=found[row : row + 1])
-        pieces = [tokenizer.decode(ids[: count + 1]) for count in range(len(ids))]
+        pieces = [tokenizer.decode(ids[: count + 1]).lstrip() for count in range(len(ids))]
         kinds = {name: _kind(encoder) for name, encoder in self.model.encoders.items()}
         return Trace(pieces, weights, contexts, kinds, example.passage)
 

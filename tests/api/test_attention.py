@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from PIL import Image
 
 import tell
 from tell.api import Span
@@ -11,6 +12,7 @@ from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.copying import CopyingDecoder
 from tell.encoders.detectors import Mtcnn
+from tell.generation import Hypothesis
 from tell.text.tokenizer import PretrainedTokenizer
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw
 from tests.support import RESNET, text_example, tiny_config
@@ -94,3 +96,16 @@ def test_each_quoted_word_points_at_itself(extractive):
     omar, haddad, *quoted = result.attention.words
     assert not any(omar.article + haddad.article)
     assert [result.attention.article[word.article.index(1)].text for word in quoted] == MAYOR[:-1].split()
+
+
+def test_spaces_around_a_written_caption_are_dropped(generator, monkeypatch):
+    def caption(text):
+        found = [[Hypothesis([*tokenizer.split(text).ids, tokenizer.vocabulary.end_id], [])]]
+        monkeypatch.setattr(captioner.search, "search", lambda *_: found)
+        return generator.caption("Boats left.", Image.new("RGB", (64, 48)), place="Leeds", attention=True)
+
+    captioner = generator._pipeline.captioner
+    tokenizer = captioner.model.decoder.tokenizer
+    result = caption("  Boats left. ")
+    assert result.text == "Leeds. Boats left."
+    assert [any(word.article) for word in result.attention.words] == [False, True, True]
