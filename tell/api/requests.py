@@ -1,6 +1,5 @@
 """One photo to caption, in a form in which no string is ever taken for a path or a URL."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,10 +7,7 @@ from PIL import Image
 
 from tell.data import Article, Paragraph, Photo
 from tell.data.hints import Hints
-from tell.text.plain import PHOTO_MARK, one_paragraph, paragraphs
-
-_ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
-_HEADLINE_WORDS = 20
+from tell.text.plain import is_like_a_title, marked_title, one_paragraph, paragraphs, without_marks
 
 
 @dataclass(frozen=True)
@@ -35,19 +31,11 @@ def article_from_text(text: str, title: str | None = None) -> Article:
 
     Without a `title`, a first paragraph that looks like a headline becomes it.
     """
-    blocks, title = paragraphs(text), one_paragraph(title or "")
-    if len(blocks) > 1 and (blocks[0] == title if title else _is_headline(blocks[0])):
-        title = blocks.pop(0).removeprefix("# ")
-    place = next((number for number, block in enumerate(blocks) if _is_mark(block)), 0)
-    body: list[Paragraph | Photo] = [Paragraph(block) for block in blocks if not _is_mark(block)]
-    body.insert(place, Photo())
+    marked, rest = marked_title(text)
+    blocks, title = paragraphs(rest), one_paragraph(title or marked or "")
+    if len(blocks) > 1 and (blocks[0] == title if title else is_like_a_title(blocks[0])):
+        title = blocks.pop(0)
+    texts, places = without_marks(blocks)
+    body: list[Paragraph | Photo] = [Paragraph(each) for each in texts]
+    body.insert(places[0], Photo())
     return Article(body, title or None)
-
-
-def _is_headline(block: str) -> bool:
-    is_short = len(block.split()) <= _HEADLINE_WORDS
-    return block.startswith("# ") or (is_short and not _ENDS.search(block) and not _is_mark(block))
-
-
-def _is_mark(block: str) -> bool:
-    return block.lower() == PHOTO_MARK

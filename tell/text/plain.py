@@ -9,6 +9,9 @@ PHOTO_MARK = "[photo]"
 """A line that says where the photo stands."""
 
 _ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
+_MARKED_TITLE = re.compile(r"\A\s*(?:#+ |(?:title|headline):)(.*)", re.IGNORECASE)
+_NO_TITLE_ENDS = re.compile(r"""[.,:;…。]["”’')]*$""")
+_LONGEST_TITLE = 150
 _LINES_PER_WRAP = 4  # in wrapped text, at least one line in so many breaks before a small letter
 _FULL_LINE = 0.9  # of the longest
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # with a terminal's colour codes
@@ -30,8 +33,29 @@ def paragraphs(text: str) -> list[str]:
         if not line:
             continue
         goes_on = line[0].islower() or len(before) + len(line.split()[0]) >= width * _FULL_LINE
-        if is_wrapped and before and goes_on and line.lower() != PHOTO_MARK:
+        if is_wrapped and before and goes_on and not is_photo_mark(line):
             blocks[-1] += f" {line}"
         else:
             blocks.append(line)
     return blocks
+
+
+def marked_title(text: str) -> tuple[str | None, str]:
+    """The title on a first line that starts with `#`, `Title:` or `Headline:`, and the rest of the text."""
+    marked = _MARKED_TITLE.match(text)
+    return (one_paragraph(marked[1]), text[marked.end() :]) if marked else (None, text)
+
+
+def is_like_a_title(block: str) -> bool:
+    return len(block) <= _LONGEST_TITLE and not is_photo_mark(block) and not _NO_TITLE_ENDS.search(block)
+
+
+def is_photo_mark(block: str) -> bool:
+    return block.lower() == PHOTO_MARK
+
+
+def without_marks(blocks: list[str]) -> tuple[list[str], list[int]]:
+    """The paragraphs, and how many of them stand before each photo mark. Without a mark, that is [0]."""
+    marks = [number for number, block in enumerate(blocks) if is_photo_mark(block)]
+    places = [number - earlier for earlier, number in enumerate(marks)]
+    return [block for block in blocks if not is_photo_mark(block)], places or [0]

@@ -13,6 +13,7 @@ from tell.api import article_from_text
 from tell.api.inputs import Inputs, with_photo
 from tell.common.errors import DataError
 from tell.data import Article, Paragraph, Photo
+from tell.ingest.photos.articles import story_article
 from tests.stories import ENGINEER, MAYOR, TITLE, save_photo, story
 
 PARAGRAPHS = [f"{MAYOR} Zoë Björk came too, and she stayed for most of the afternoon.", ENGINEER]
@@ -77,3 +78,11 @@ def test_a_photo_given_apart_takes_its_own_place_or_the_top():
     assert with_photo(article, photo) == (article, 1)
     longer, position = with_photo(article, b"another")
     assert (position, longer.body[1:]) == (0, article.body)
+
+
+@pytest.mark.parametrize("line", ["Will it open?", "Title: Will it open?", "## Will it open?"])
+def test_a_story_has_the_headline_that_ingesting_gives_it(line):
+    text = f"{line}\n{MAYOR}\n[photo]\n{ENGINEER}"
+    expected = Article([Paragraph(MAYOR), Photo(), Paragraph(ENGINEER)], "Will it open?")
+    assert article_from_text(text) == expected
+    assert story_article("a", text, {}, None).title == expected.title

@@ -1,6 +1,5 @@
 """The article of some photos: their story, or else their metadata, and never a caption."""
 
-import re
 from calendar import weekday
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,11 +10,8 @@ from tell.common.files import composed
 from tell.data.article import Article, Paragraph, Photo
 from tell.ingest.photos.captions import echoes, is_copy
 from tell.ingest.photos.metadata import Metadata
-from tell.text.plain import PHOTO_MARK, paragraphs
+from tell.text.plain import is_like_a_title, marked_title, paragraphs, without_marks
 
-_MARKED_TITLE = re.compile(r"\A\s*(?:#+ |(?:title|headline):)(.*)", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"[.,:;。]['\"’”)]*$")
-_LONGEST_TITLE = 150
 _LONGEST_NAME = 4  # in words
 _ENGLISH = parserinfo()  # the calendar module's names follow the locale
 
@@ -25,9 +21,7 @@ def story_article(
 ) -> Article | None:
     """None if the story has nothing but the captions."""
     captions = {caption for each in photos.values() for caption in each.all_captions}
-    title, text = None, story
-    if marked := _MARKED_TITLE.match(story):
-        title, text = marked[1].strip(), story[marked.end() :]
+    title, text = marked_title(story)
     text = "\n".join(line for line in text.split("\n") if not (line.strip() and is_copy(line, captions)))
     texts = [each for each in paragraphs(text) if not is_copy(each, captions)]
     if not texts or is_copy(text, captions):
@@ -37,11 +31,11 @@ def story_article(
         title = headlines.pop() if len(headlines) == 1 else None
         if title and echoes(title, captions):
             title = None
-        if len(texts) > 1 and (is_copy(texts[0], [title]) if title else _is_like_a_title(texts[0])):
+        if len(texts) > 1 and (is_copy(texts[0], [title]) if title else is_like_a_title(texts[0])):
             title = texts.pop(0)
     date = min((each.date for each in photos.values() if each.date), default=None)
-    place = next((number for number, each in enumerate(texts) if each.lower() == PHOTO_MARK), 0)
-    body: list[Paragraph | Photo] = [Paragraph(each) for each in texts if each.lower() != PHOTO_MARK]
+    texts, (place, *_) = without_marks(texts)
+    body: list[Paragraph | Photo] = [Paragraph(each) for each in texts]
     body[place:place] = [_photo(path, each) for path, each in photos.items()]
     return Article(body, title, composed(name), date=date, split=split)
 
@@ -74,10 +68,6 @@ def _photo(path: Path, metadata: Metadata) -> Photo:
 
 def _headline(metadata: Metadata) -> str | None:
     return next((each for each in metadata.headlines if not echoes(each, metadata.all_captions)), None)
-
-
-def _is_like_a_title(text: str) -> bool:
-    return len(text) <= _LONGEST_TITLE and text.lower() != PHOTO_MARK and not _SENTENCE_END.search(text)
 
 
 def _in_words(date: str | None) -> str:

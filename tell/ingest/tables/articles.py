@@ -60,7 +60,7 @@ class Assembler:
         def first(role: str) -> str | None:
             return next((row.fields[role] for row in rows if role in row.fields), None)
 
-        paragraphs = _paragraphs(first("article") or "")
+        paragraphs, marks = plain.without_marks(_paragraphs(first("article") or ""))
         kept: list[tuple[Row, Photo]] = []
         seen: dict[tuple[object, ...], str] = {}
         for row in rows:
@@ -89,12 +89,13 @@ class Assembler:
         extra = {key: value for key, value in extra.items() if _agree(kept, key, value)}
 
         items: list[tuple[float, str, Paragraph | Photo]] = [
-            (number + 0.5, "", Paragraph(text)) for number, text in enumerate(paragraphs)
+            (number + 0.5, "", Paragraph(text)) for number, text in _without_captions(paragraphs, rows)
         ]
+        places = {row.where: marks[min(number, len(marks) - 1)] for number, row in enumerate(rows)}
         for row, photo in kept:
             own = {key: value for key, value in row.extra.items() if key not in extra}
             photo = replace(photo, split=None if split else photo.split, extra=own)
-            items.append((int(row.fields.get("position", 0)), row.where, photo))
+            items.append((int(row.fields.get("position", places[row.where])), row.where, photo))
         items.sort(key=lambda each: each[0])
         title, key = _one_line(first("title")), first("id") or first(ROW_ID)
         article = Article([item for *_, item in items], title, key, first("url"), date, split, extra)
@@ -128,6 +129,13 @@ class Assembler:
 
 def _agree(kept: list[tuple[Row, Photo]], key: str, value: object) -> bool:
     return all(row.extra.get(key, value) == value for row, _ in kept)
+
+
+def _without_captions(paragraphs: list[str], rows: list[Row]) -> list[tuple[int, str]]:
+    """Numbered. Text that was copied from a page has its captions in it, which would give the answer away."""
+    captions = {_one_line(row.fields.get("caption", "").casefold()) for row in rows}
+    numbered = list(enumerate(paragraphs))
+    return [each for each in numbered if each[1].casefold() not in captions] or numbered
 
 
 def _one_line(text: str | None) -> str | None:

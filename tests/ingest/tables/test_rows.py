@@ -136,3 +136,20 @@ def test_a_namesake_in_another_source_does_not_replace_a_photo(ingest):
     assert (
         Path("corpus", photos_of(articles()[0])[0]["path"]).read_bytes() == Path("photos/1.png").read_bytes()
     )
+
+
+def in_order(article):
+    return [item.get("text") or item["path"][:6] for item in article["body"]]
+
+
+def test_marks_place_the_rows_photos_in_turn(ingest):
+    ingest([row(number, "One.\n[photo]\nTwo.\n[Photo]\nThree.") for number in range(3)])
+    assert in_order(articles()[0]) == ["One.", "images", "Two.", "images", "images", "Three."]
+
+
+@pytest.mark.parametrize(
+    "text", ["One.\nPHOTO 0.\nTwo.\nThree.", "<p>One.</p><div><img><p>Photo 0.</p></div><p>Two.</p>Three."]
+)
+def test_a_caption_that_was_copied_with_the_text_is_no_paragraph(ingest, text):
+    ingest([row(0, text, after_paragraph=3)])
+    assert in_order(articles()[0]) == ["One.", "Two.", "images", "Three."]
