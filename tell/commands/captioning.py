@@ -1,4 +1,4 @@
-"""What `caption` and `predict` share."""
+"""What `caption`, `predict` and `serve` share."""
 
 import argparse
 import logging
@@ -32,6 +32,13 @@ def add_captioning_options(parser: argparse.ArgumentParser) -> None:
         metavar="HOST",
         help="a host outside the public internet that photos may be fetched from (can be repeated)",
     )
+    add_model_options(parser)
+    parser.set_defaults(stdout=sys.stdout)  # while a command runs, sys.stdout is standard error
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """Those that `load_from` reads."""
+    add = parser.add_argument
     add("--weights-file", type=Path, metavar="WEIGHTS", help="use these weights")
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
     add(
@@ -41,7 +48,6 @@ def add_captioning_options(parser: argparse.ArgumentParser) -> None:
         help="a GPU's number, or -1 for the CPU (default: the best there is)",
     )
     add_config_options(parser)
-    parser.set_defaults(stdout=sys.stdout)  # while a command runs, sys.stdout is standard error
 
 
 def load_from(arguments: argparse.Namespace) -> "LoadedModel":

@@ -5,8 +5,8 @@ import logging
 import os
 import sys
 
-from tell.commands.captioning import MODEL_HELP, load_from
-from tell.commands.options import Result, add_config_options, positive_int
+from tell.commands.captioning import MODEL_HELP, add_model_options, load_from
+from tell.commands.options import Result, positive_int
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--max-megapixels", 64, "of each photo"),
     ):
         add(flag, type=positive_int, default=default, metavar="N", help=f"{meaning} (default: {default})")
-    add("--batch-size", type=positive_int, metavar="N", help="the most photos to caption at once")
-    add("--cuda-device", type=int, metavar="N", help="a GPU's number, or -1 for the CPU")
-    add_config_options(parser)
-    parser.set_defaults(weights_file=None)
+    add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> Result:

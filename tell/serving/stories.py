@@ -9,7 +9,9 @@ from tell.api.inputs import with_photo
 from tell.common.errors import DataError
 from tell.data import Article, Paragraph
 from tell.ingest.pages import read_page
-from tell.ingest.web.fetcher import Fetcher, FetchError, RefusedAddressError, RobotsError
+from tell.ingest.web.client import read_fetched
+from tell.ingest.web.fetcher import MAX_PAGE_BYTES, Fetcher, FetchError, RefusedAddressError, RobotsError
+from tell.ingest.web.saved import starts_as_page
 from tell.serving.admission import Limits
 from tell.serving.bodies import Upload
 from tell.serving.pictures import check_size
@@ -92,12 +94,14 @@ def _article(fields: CaptionRequest, fetcher: Fetcher, limits: Limits) -> Articl
     text, url, title = ((each or "").strip() for each in (fields.article, fields.url, fields.title))
     if bool(text) == bool(url):
         raise Refusal(422, "Give either the article's text, as `article`, or its address, as `url`.")
-    _check_length(len(text) + len(title), limits)
-    if text:
+    is_page = len(text) <= MAX_PAGE_BYTES and starts_as_page(text[:1024].encode(errors="replace"))
+    _check_length(len(title) + (0 if is_page else len(text)), limits)
+    if text and not is_page:
         return article_from_text(text, title)
     try:
-        page = fetcher.get(url)
-        article = read_page(page.content, url=page.url, uncaptioned=True, charset=page.charset)
+        article = (
+            read_page(text, uncaptioned=True) if is_page else read_fetched(fetcher.get(url), uncaptioned=True)
+        )
     except FetchError as error:
         raise _refusal(error, _PASTE) from None
     except DataError as error:

@@ -5,9 +5,12 @@ import json
 import pytest
 from PIL import Image
 
+from tell.data import Paragraph
+from tell.ingest.pages import read_page
 from tell.serving import schemas
 from tests.serving.support import STORY, box_of_colour, encoded, marked_photo
 from tests.support import outside_cases
+from tests.web import news_page
 
 PHOTO = marked_photo()
 API = "/api/caption"
@@ -145,3 +148,11 @@ def test_awkward_images_get_a_caption_and_a_preview(serve, sample_model, path):
     }
     (photo,) = serve(sample_model, bytes=50 * 10**6).post(API, **request).json()["photos"]
     assert photo["caption"] and photo["preview"]["width"] and photo["attention"]["patches"]
+
+
+def test_a_saved_page_is_read_as_a_page(serve, extractive):
+    page = news_page()
+    reply = serve(extractive).post(API, files={"article": ("a.html", page), "image": ("a.jpg", PHOTO)}).json()
+    expected = [item.text for item in read_page(page).body if isinstance(item, Paragraph)]
+    assert [item["text"] for item in reply["article"]["body"] if "text" in item] == expected
+    assert reply["photos"][0]["caption"] == extractive.caption(page, PHOTO).text

@@ -103,6 +103,11 @@ class SavedPagesSource(Source):
         return replace(photo, path=path)
 
 
+def starts_as_page(content: bytes) -> bool:
+    """Whether it is a whole HTML document, and not a text that happens to begin with a tag."""
+    return bool(_HTML_START.match(content[:1024]))
+
+
 def _walk(folder: Path) -> Iterator[Path]:
     """In a fixed order, without hidden files and pages' folders of parts."""
     for root, folders, files in os.walk(folder):
@@ -138,7 +143,7 @@ def _is_page(file: Path) -> bool:
         if not file.is_file():
             return False
         with file.open("rb") as stream:  # downloaders keep a URL's own ending, or none
-            return bool(_HTML_START.match(stream.read(1024)))
+            return starts_as_page(stream.read(1024))
     except OSError:
         return False
 
