@@ -97,8 +97,11 @@ class Inputs:
     def _read(self, path: Path, title: str | None) -> Article:
         if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
             return _read_article(path, title)
-        url, content, charset, self._bundled = read_bundle(path)
-        return read_page(content, url if is_url(url) else None, path, uncaptioned=True, charset=charset)
+        url, content, charset, files = read_bundle(path)
+        article = read_page(content, url if is_url(url) else None, path, uncaptioned=True, charset=charset)
+        urls = {photo.url for _, photo in article.photos()}
+        self._bundled |= {url: each for url, each in files.items() if url in urls}
+        return article
 
     @cached_property
     def _fetcher(self) -> Fetcher:

@@ -17,6 +17,7 @@ from tell.api.requests import Request
 from tell.api.results import Result
 from tell.common.errors import DataError, summary_of
 from tell.common.files import atomic
+from tell.ingest.photos.metadata import read_metadata
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,9 @@ class Sidecars(Output):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         logger.info("Sidecars written: %s.", f"{self._written:,}")
         if self._kept:
-            logger.warning("Sidecars left as they were, since they have a caption: %s.", f"{self._kept:,}")
+            logger.warning(
+                "Left as they were, since the photo or its sidecar has a caption: %s.", f"{self._kept:,}"
+            )
 
     def has(self, request: Request) -> bool:
         try:
@@ -56,7 +59,7 @@ class Sidecars(Output):
         if result.error:
             return
         target, graph = self._open(result.image)
-        if _has_caption(graph):
+        if _has_caption(graph) or (not self._folder and _has_own_caption(Path(str(result.image)))):
             self._kept += 1
             return
         _add_caption(graph, _NOT_XML.sub(" ", result.text))
@@ -122,6 +125,14 @@ def _read(file: Path | None) -> Any:
 def _has_caption(graph: Any) -> bool:
     found = graph.xpath(_DESCRIPTIONS, namespaces=_NAMESPACES)
     return any((each if isinstance(each, str) else each.xpath("string()")).strip() for each in found)
+
+
+def _has_own_caption(photo: Path) -> bool:
+    """Programs show a sidecar's caption in place of the one in the photo."""
+    try:
+        return read_metadata(photo).caption is not None
+    except DataError:
+        return False
 
 
 def _add_caption(graph: Any, caption: str) -> None:

@@ -38,7 +38,7 @@ _NO_MODEL = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="*", metavar="SOURCE", help="a URL, a saved page or a corpus")
+    add("sources", nargs="*", metavar="SOURCE", help="a URL, a saved page, a corpus or a folder of photos")
     add("--model", metavar="MODEL", help=f"{MODEL_HELP} (the default)")
     add("--image", action="append", default=[], metavar="FILE", help="a photo or its URL (can be repeated)")
     add("--article", metavar="FILE", help="its article: a text file, a saved page, a URL, or - for stdin")

@@ -9,7 +9,8 @@ import pytest
 from lxml import etree
 
 from tell.evaluation.extractive import ExtractiveCaptioner
-from tests.stories import ENGINEER, MAYOR, STORY, read_lines, save_photo, story
+from tests.ingest.photos import desk
+from tests.stories import ENGINEER, MAYOR, STORY, TITLE, read_lines, save_photo, story
 from tests.support import write_corpus
 from tests.web import ENGLISH, Site, news_page, png
 
@@ -198,7 +199,7 @@ def test_sidecars_can_go_to_another_folder_which_they_never_leave(tell):
         (["a.png"], "is a photo"),
         (["story.txt"], "no photo was found"),
         (["gone.html"], "no such page"),
-        (["."], "no corpus"),
+        (["rows.csv"], "no corpus"),
         (["--image", "story.txt", "--article", "story.txt"], "story.txt is not an image"),
         (["--image", "a.png", "--article", "gone"], "gone: No such file"),
         ([*APART, "--model", "gone"], "no such run folder"),
@@ -212,5 +213,30 @@ def test_sidecars_can_go_to_another_folder_which_they_never_leave(tell):
 )
 def test_bad_input_is_explained(tell, arguments, message):
     corpus_of(story("a.png"))
+    Path("rows.csv").write_text("article,image\nText.,a.png\n")
     outcome = tell("caption", *arguments)
     assert (outcome.code, outcome.out) == (1, "") and message in outcome.err
+
+
+def test_each_of_several_single_file_pages_keeps_its_photos(tell, model):
+    for name in "ab":
+        bundle, url = EmailMessage(), f"https://news.test/{name}.png"
+        bundle.add_related(news_page(photos=[url]), subtype="html")
+        bundle.add_related(png(), "image", "png", headers=[f"Content-Location: {url}"])
+        Path(f"{name}.mhtml").write_bytes(bundle.as_bytes())
+    results = tell("caption", "a.mhtml", "b.mhtml", *model, "--no-download", "--json").json
+    assert [each["error"] for each in results] == [None, None]
+
+
+def test_a_folder_of_photos_gets_sidecars_beside_those_without_a_caption(tell):
+    desk.save("desk/bridge-1.jpg")
+    desk.save("desk/bridge-2.jpg", desk.xmp("Crowds cross the river at noon."))
+    Path("desk/bridge.txt").write_text(STORY)
+    Path("desk/raw.heic").write_bytes(b"")
+    results = tell("caption", "desk", "--format", "xmp", "--json").json
+    assert [(Path(each["image"]).name, bool(each["error"])) for each in results] == [
+        ("bridge-1.jpg", False),
+        ("bridge-2.jpg", False),
+        ("raw.heic", True),
+    ]
+    assert {file.name: described(file) for file in Path("desk").glob("*.xmp")} == {"bridge-1.xmp": [TITLE]}

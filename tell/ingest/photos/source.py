@@ -19,6 +19,8 @@ from tell.ingest.source import Found, Item, Job, Rejection, Source
 
 logger = logging.getLogger(__name__)
 
+UNUSED_STORY = "unused story"
+
 
 @Source.register("photos")
 class PhotoSource(Source):
@@ -112,7 +114,7 @@ class PhotoSource(Source):
             return
         if story:
             yield Rejection(
-                str(story), "unused story", "it is empty, or has only captions. Put the story in it"
+                str(story), UNUSED_STORY, "it is empty, or has only captions. Put the story in it"
             )
         for path, metadata in photos.items():
             article = metadata_article(path, metadata, split)
@@ -142,4 +144,4 @@ def _left_over(listing: Listing) -> Iterator[Rejection]:
         yield Rejection(str(path), "unreadable image", f"{path.suffix} files are not read. Export it as JPEG")
     for path in listing.unused:
         mend = "Give it its photo's name, or call it story.txt if it is the whole folder's"
-        yield Rejection(str(path), "unused story", f"it is not clear which photos it belongs to. {mend}")
+        yield Rejection(str(path), UNUSED_STORY, f"it is not clear which photos it belongs to. {mend}")
