@@ -1,6 +1,7 @@
 """Minimum Bayes risk: of the captions that a search finds, the one that the others agree with most."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -16,6 +17,7 @@ from tell.text.words import WORD, fold, weight
 
 _ORDERS = (1, 2, 3, 4)
 _LEAST = 1e-9
+_WHOLE = re.compile(r"[^\s,;:(]\s*$")
 
 
 class _Profile(NamedTuple):
@@ -56,8 +58,10 @@ class ConsensusSearch(Search):
         for found, example in zip(self.pool.search(decoder, contexts, examples), examples, strict=True):
             texts = [decoder.tokenizer.decode(each.ids) for each in found]
             drawn = dict(zip(texts, found, strict=True))
-            # One that is empty, or was cut at max_tokens, votes but is not chosen over a whole one.
-            whole = {text: each for text, each in drawn.items() if text and each.ids[-1] == end_id}
+            # One that is empty, breaks off or was cut at max_tokens votes, but loses to any whole one.
+            whole = {
+                text: each for text, each in drawn.items() if each.ids[-1] == end_id and _WHOLE.search(text)
+            }
             candidates = whole or drawn
             results.append(
                 [candidates[text] for text in self.rank(list(candidates), texts, example)[: self.n_best]]

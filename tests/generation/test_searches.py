@@ -178,3 +178,8 @@ def test_the_articles_sentences_and_the_aimed_length_decide_between_equals():
 def test_consensus_does_not_choose_a_caption_that_was_cut():
     chances = {"One two three four five six seven.": 0.9, "Short.": 0.1}
     assert written(chances, type="consensus", pool=POOL | {"max_tokens": 5}) == ["Short."]
+
+
+@pytest.mark.parametrize("broken", ["", "Ann Lee, the mayor,"])
+def test_consensus_does_not_choose_a_caption_that_is_empty_or_breaks_off(broken):
+    assert written({broken: 0.9, "Short.": 0.1}, type="consensus", pool=POOL) == ["Short."]
