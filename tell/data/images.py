@@ -27,6 +27,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _UNSEEN_CHANGE = 8  # of 255. The sRGB profiles in use round their primaries differently
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm")
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom."""

@@ -73,4 +73,7 @@ def _kind_of(location: str, asked: dict[str, type[Source]], job: Job, forced: st
     name = next((name for name, kind in asked.items() if kind.recognises(location, job.options)), None)
     if name is None and not os.path.exists(location):
         raise DataError(f"{name_of(location)} does not exist. Check the path.")
+    is_mixed = name == "table" and not forced and os.path.isdir(location)
+    if is_mixed and asked["pages"].recognises(location, job.options):
+        logger.warning("%s: only its tables are read. For its pages, run again with --type pages.", location)
     return name or forced

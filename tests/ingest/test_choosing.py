@@ -34,3 +34,15 @@ def test_the_docs_name_every_built_in_kind():
     table = (ROOT / "docs/ingest.md").read_text().partition("| Flag |")[0]
     built_in = {name for name, kind in kinds().items() if kind.__module__.startswith("tell.")}
     assert built_in <= set(re.findall(r"`(\w+)`", table))
+
+
+def test_a_folder_of_tables_and_pages_says_how_to_get_the_pages_too(tell):
+    Path("mixed").mkdir()
+    Path("mixed/page.html").write_text(news_page("From a page", photos=["https://example.com/a.png"]))
+    write_table([story(1, image="../photos/1.png")], "mixed/table.csv")
+    first = tell("ingest", "mixed", "-o", "corpus", "--no-download", "--json")
+    assert first.json["articles"] == 1 and "--type pages" in first.err
+    assert (
+        tell("ingest", "mixed", "-o", "corpus", "--no-download", "--type", "pages", "--json").json["articles"]
+        == 2
+    )

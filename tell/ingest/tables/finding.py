@@ -10,10 +10,9 @@ from urllib.parse import unquote
 
 from tell.common.errors import DataError
 from tell.common.files import composed
+from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.folder import is_corpus_folder
 from tell.ingest.index import scratch_database
-
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm")
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
 _LEVELS_BESIDE = 4  # a table may lie in a home folder, all of which is not worth a search

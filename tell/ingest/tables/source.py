@@ -7,12 +7,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from tell.common.errors import DataError
+from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.dates import DateColumn
 from tell.ingest.options import Options
 from tell.ingest.source import Item, Job, Rejection, Source
 from tell.ingest.tables.articles import URL, Assembler, Find, RowError, article_text, names_text_file
 from tell.ingest.tables.columns import Columns
-from tell.ingest.tables.finding import PHOTO_SUFFIXES, AmbiguousFileError, Finder, Folder, are_same
+from tell.ingest.tables.finding import AmbiguousFileError, Finder, Folder, are_same
 from tell.ingest.tables.grid import Row
 from tell.ingest.tables.grouping import Groups
 from tell.ingest.tables.table import LOOSE_SUFFIXES, SUFFIXES, check_header, has_header, read_rows

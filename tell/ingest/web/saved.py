@@ -12,6 +12,7 @@ from pathlib import Path
 from tell.common.errors import DataError
 from tell.common.files import atomic
 from tell.data.article import Article, Photo
+from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.options import Options
 from tell.ingest.pages import read_page
 from tell.ingest.source import Found, Item, Job, Rejection, Source
@@ -22,7 +23,6 @@ from tell.ingest.web.urls import is_url
 logger = logging.getLogger(__name__)
 
 _PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml", *BUNDLE_SUFFIXES)
-_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".avif")
 _HTML_START = re.compile(
     rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*){0,4}<(!doctype\s+)?html\b", re.I | re.S
 )
@@ -120,7 +120,7 @@ def _sorted_out(files: Iterator[Path]) -> tuple[list[Path], list[Path]]:
     """The pages, and the photos."""
     pages, photos = [], []
     for file in files:
-        if file.suffix.lower() in _PHOTO_SUFFIXES:
+        if file.suffix.lower() in PHOTO_SUFFIXES:
             photos.append(file)
         elif _is_page(file):
             pages.append(file)
