@@ -89,7 +89,9 @@ def test_any_changed_byte_is_refused_cleanly_or_changes_no_document(tmp_path_fac
         assert str(archive) in str(error)
 
 
-@pytest.mark.parametrize("data", [b'{"body": []}', gzip.compress(b"a tar file"), bson.encode({"a": 1})])
+@pytest.mark.parametrize(
+    "data", [b'{"body": []}', gzip.compress(b"a tar file", mtime=0), bson.encode({"a": 1})]
+)
 def test_another_kind_of_file_is_named_as_such(data):
     Path("file").write_bytes(data)
     with pytest.raises(DataError, match="not a mongodump archive"):
