@@ -81,11 +81,12 @@ def test_the_data_set_comes_from_the_reader(tell):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("table3", 9), ("table5", 7), ("table6", 7), ("table7", 6), ("all", 28)]
+    ("name", "count"), [("table3", 9), ("table5", 7), ("table6", 7), ("table7", 6), ("all", 26)]
 )
 def test_each_of_the_papers_tables_can_be_chosen(tell, name, count):
     table = rows(tell, make_run("4_no_image"), "--paper", "--columns", name)
-    assert [score["paper"] is not None for score in table["4_no_image"]["scores"].values()] == [True] * count
+    in_paper = [score["paper"] is not None for score in table["4_no_image"]["scores"].values()]
+    assert in_paper == [True] * count + [False] * (2 if name == "all" else 0)  # F1 and unsupported are ours
     assert ("references" in table) == (name in ("table6", "all"))
 
 
