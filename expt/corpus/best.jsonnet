@@ -27,6 +27,7 @@ local tuning = { lora: { rank: 16 }, dropout: 0.1 };
     pool: { type: 'sample', samples: 24, temperature: 0.7, top_k: 20, max_tokens: 64, no_repeat_ngram: 3, grounded: true },
     length_factor: 1.2,
     match: { similarity: { name: 'google/siglip-base-patch16-224' }, shortlist: 6, weight: 0.06 },
+    check: { spacy_model: 'en_core_web_lg' },
     n_best: 3,
   },
 

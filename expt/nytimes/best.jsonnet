@@ -19,6 +19,7 @@ local tuning = { freeze_embeddings: false };  // with this much data, every weig
   search: {
     type: 'consensus',
     pool: { type: 'sample', samples: 32, temperature: 0.7, top_k: 20, no_repeat_ngram: 3, grounded: true },
+    check: { spacy_model: 'en_core_web_lg' },
     n_best: 3,
   },
 

@@ -10,9 +10,8 @@ from tell.data import Article, Example, Paragraph
 from tell.data.article import TITLE
 from tell.data.grounding import Grounds
 from tell.data.hints import HINTS
-from tell.evaluation.unsupported import NAME_LABELS
 from tell.text.sentences import sentence_spans
-from tell.text.tagger import Tagger
+from tell.text.tagger import NAME_LABELS, Tagger
 from tell.text.words import capitalised_runs
 
 logger = logging.getLogger(__name__)

@@ -6,27 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tell.evaluation.generations import SIDES, Generation
+from tell.text.tagger import NAME_LABELS
 
 if TYPE_CHECKING:
     from tell.data import Article
 
 UNSUPPORTED_KEYS = ("Unsupported names - reference", "Unsupported names - generation")
 """In the order of SIDES."""
-
-# All of spaCy's entities but dates and numbers.
-NAME_LABELS = {
-    "PERSON",
-    "NORP",
-    "FAC",
-    "ORG",
-    "GPE",
-    "LOC",
-    "PRODUCT",
-    "EVENT",
-    "WORK_OF_ART",
-    "LAW",
-    "LANGUAGE",
-}
 
 
 def add_sources(generations: Sequence[Generation], articles: Iterable["Article"]) -> None:

@@ -10,8 +10,10 @@ from typing import NamedTuple
 from tell.config.scalars import NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Context, Example
 from tell.data.cue_weights import FOR_A_WINDOW
+from tell.data.grounding import Grounds
 from tell.data.relevance import PhotoMatch, rank_sentences
 from tell.decoders import Decoder
+from tell.generation.name_check import NameCheck
 from tell.generation.search import Hypothesis, Search
 from tell.text.words import WORD, fold, weight
 
@@ -36,6 +38,7 @@ class ConsensusSearch(Search):
         length_factor: The length aimed at, over the pool's. Sampling at a low temperature runs short.
         length_tolerance: In words, the width of the bell curve around that length.
         match: Compares the best candidates with the photo.
+        check: Captions whose names fail it come after all that pass.
         n_best: How many captions to give.
     """
 
@@ -46,10 +49,11 @@ class ConsensusSearch(Search):
         length_factor: PositiveFloat = 1.0,
         length_tolerance: PositiveFloat = 8.0,
         match: PhotoMatch | None = None,
+        check: NameCheck | None = None,
         n_best: PositiveInt = 1,
     ) -> None:
         self.pool, self.sentences, self.match, self.n_best = pool, sentences, match, n_best
-        self.length_factor, self.length_tolerance = length_factor, length_tolerance
+        self.length_factor, self.length_tolerance, self.check = length_factor, length_tolerance, check
 
     def search(
         self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
@@ -85,6 +89,9 @@ class ConsensusSearch(Search):
         merits.sort(key=lambda each: -each[0])
         if self.match:
             merits = self.match.rerank(merits, example.photo, str)
+        if check := self.check:
+            grounds = Grounds(example.article)
+            merits.sort(key=lambda each: not check.passes(each[1], grounds))
         return [text for _, text in merits]
 
     def _merit(self, own: _Profile, others: Sequence[_Profile], sentences: Sequence[_Profile]) -> float:

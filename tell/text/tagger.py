@@ -7,6 +7,20 @@ from typing import Any, NamedTuple
 from tell.common.errors import TellError
 
 DEFAULT_SPACY_MODEL = "en_core_web_lg"
+# All of spaCy's entities but dates and numbers.
+NAME_LABELS = {
+    "PERSON",
+    "NORP",
+    "FAC",
+    "ORG",
+    "GPE",
+    "LOC",
+    "PRODUCT",
+    "EVENT",
+    "WORK_OF_ART",
+    "LAW",
+    "LANGUAGE",
+}
 
 
 class Entity(NamedTuple):

@@ -183,3 +183,22 @@ def test_consensus_does_not_choose_a_caption_that_was_cut():
 @pytest.mark.parametrize("broken", ["", "Ann Lee, the mayor,"])
 def test_consensus_does_not_choose_a_caption_that_is_empty_or_breaks_off(broken):
     assert written({broken: 0.9, "Short.": 0.1}, type="consensus", pool=POOL) == ["Short."]
+
+
+@pytest.mark.parametrize(
+    ("likeliest", "stays"),
+    [
+        ("Ann Lee and Bob Marsh in Leeds.", True),
+        ("Ann Lee in New York, New York.", True),
+        ("Ann Lee speaks, as Bob Marsh greets Ann Lee.", True),
+        ("Ann Lee (l) and Ann Lee", False),
+        ("(l to r) Lee, Marsh, and Lee", False),
+        ("Ann Lee greets Barack Obama.", False),
+    ],
+)
+def test_the_check_puts_last_a_caption_with_a_strange_or_doubled_name(likeliest, stays):
+    chances, article = {likeliest: 0.9, "Boats.": 0.1}, "Ann Lee met Bob Marsh in Leeds and New York."
+    settings = {"type": "consensus", "pool": POOL, "sentences": 0, "n_best": 2}
+    assert written(chances, article, **settings) == list(chances)
+    checked = written(chances, article, **settings, check={"spacy_model": "en_core_web_lg"})
+    assert checked == list(chances)[:: 1 if stays else -1]

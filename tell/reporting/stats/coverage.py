@@ -12,11 +12,10 @@ from tell.config import build, resolve
 from tell.config.registry import without_imports
 from tell.data import Article, Paragraph, Window
 from tell.data.grounding import Grounds
-from tell.evaluation.unsupported import NAME_LABELS
 from tell.reporting.stats.captions import PERSON
 from tell.reporting.stats.census import share
 from tell.reporting.stats.subject import Subject
-from tell.text.tagger import Entity
+from tell.text.tagger import NAME_LABELS, Entity
 from tell.text.tokenizer import PretrainedTokenizer, Tokenizer
 
 logger = logging.getLogger(__name__)
