@@ -30,7 +30,7 @@ def _lists_a_name_twice(caption: str) -> bool:
     for (start, end), (next_start, next_end) in combinations(capitalised_runs(text), 2):
         between = text[end:next_start]
         is_list = all(word == "and" or word[0].isupper() for word in WORD.findall(between))
-        # A comma alone may lead to a region, as in "New York, New York", and a stop begins a new sentence.
-        if text[start:end] == text[next_start:next_end] and is_list and between != ", " and between[0] != ".":
+        is_place = between == ", " and text[:start].endswith(" in ")  # "in New York, New York"
+        if text[start:end] == text[next_start:next_end] and is_list and not is_place and between[0] != ".":
             return True
     return False

@@ -193,6 +193,7 @@ def test_consensus_does_not_choose_a_caption_that_is_empty_or_breaks_off(broken)
         ("Ann Lee speaks, as Bob Marsh greets Ann Lee.", True),
         ("Ann Lee (l) and Ann Lee", False),
         ("(l to r) Lee, Marsh, and Lee", False),
+        ("(l to r) Lee, Lee, and Marsh", False),
         ("Ann Lee greets Barack Obama.", False),
     ],
 )
