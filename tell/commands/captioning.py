@@ -9,7 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from tell.commands.options import add_config_options, check_writable, positive_int
+from tell.commands.options import (
+    add_config_options,
+    add_device_option,
+    check_writable,
+    device_name,
+    positive_int,
+)
 from tell.common.errors import TellError
 
 if TYPE_CHECKING:
@@ -41,25 +47,19 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--weights-file", type=Path, metavar="WEIGHTS", help="use these weights")
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
-    add(
-        "--cuda-device",
-        type=int,
-        metavar="N",
-        help="a GPU's number, or -1 for the CPU (default: the best there is)",
-    )
+    add_device_option(parser)
     add_config_options(parser)
 
 
 def load_from(arguments: argparse.Namespace) -> "LoadedModel":
     from tell.api import load
 
-    gpu = arguments.cuda_device
     return load(
         arguments.model,
         overrides=arguments.overrides,
         weights=arguments.weights_file,
         include_package=arguments.include_package,
-        device="auto" if gpu is None else "cpu" if gpu < 0 else f"cuda:{gpu}",
+        device=device_name(arguments),
         batch_size=arguments.batch_size,
     )
 

@@ -7,7 +7,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tell.commands.options import Result, add_config_options, check_writable, positive_int
+from tell.commands.options import (
+    Result,
+    add_config_options,
+    add_device_option,
+    check_writable,
+    device_name,
+    positive_int,
+)
 from tell.commands.score import add_report_options, add_scoring_options
 from tell.common.errors import TellError
 
@@ -68,12 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give each caption another photo, to see what photos add",
     )
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
-    add(
-        "--cuda-device",
-        type=int,
-        metavar="N",
-        help="a GPU's number, or -1 for the CPU (default: the best there is)",
-    )
+    add_device_option(parser)
     add("--spacy-model", default="en_core_web_lg", metavar="NAME", help="finds names (default: %(default)s)")
     add_scoring_options(parser, default_names="the model's training split")
     add_report_options(parser)
@@ -96,8 +98,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.text.tagger import Tagger
     from tell.training.hardware import explain_out_of_memory, pick_device
 
-    gpu = arguments.cuda_device
-    device = pick_device("auto" if gpu is None else "cpu" if gpu < 0 else f"cuda:{gpu}")
+    device = pick_device(device_name(arguments))
     system, reader = _load(arguments)
     model, corpus = system if isinstance(system, TrainedModel) else None, reader.corpus()
 

@@ -43,6 +43,20 @@ def add_plugin_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cuda-device",
+        type=int,
+        metavar="N",
+        help="a GPU's number, or -1 for the CPU (default: the best there is)",
+    )
+
+
+def device_name(arguments: argparse.Namespace) -> str:
+    gpu = arguments.cuda_device
+    return "auto" if gpu is None else "cpu" if gpu < 0 else f"cuda:{gpu}"
+
+
 def check_writable(file: Path, mend: str) -> None:
     folder = next(parent for parent in file.absolute().parents if parent.exists())
     if file.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
