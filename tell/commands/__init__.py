@@ -14,8 +14,8 @@ from tell import __version__
 from tell.commands.options import is_main_process
 from tell.common.errors import TellError
 from tell.common.logs import log_to_stderr, printable
+from tell.common.stopping import exit_status, interrupt_on_sigterm
 
-_INTERRUPTED = 130
 _COMMANDS = "ingest stats train prepare evaluate score table report caption predict serve convert"
 
 
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ["FILE_FRIENDLY_LOGGING"] = "true"
     try:
         # What a library or a plugin prints must not get into the result.
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), interrupt_on_sigterm():
             result = arguments.run(arguments)
         if result and is_main_process():  # a command that streams has printed its own
             text = json.dumps(result.value, indent=2) if arguments.json else result.text
@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt as interrupt:
         print("Interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
-        return _INTERRUPTED
+        return exit_status(interrupt)
 
 
 def _describe(error: Exception) -> str:

@@ -15,7 +15,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.progress import format_bytes, format_duration
     from tell.config import import_plugins
     from tell.finetuning import load_training_config
-    from tell.training.workflow import prepare
+    from tell.training.preparing import prepare
 
     import_plugins(arguments.include_package)
     config, start = load_training_config(arguments.config, arguments.overrides)

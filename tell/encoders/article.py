@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
@@ -16,6 +16,7 @@ from tell.data.context import Features
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.layer_mix import LayerMix
 from tell.text.tokenizer import PretrainedTokenizer, Tokens
 
 # Width, hidden states and positions, so that these can be sized for a dry run with no network.
@@ -69,19 +70,6 @@ class TextExtractor(Extractor, FrozenNetwork):
 
     def _tokens(self, example: Example) -> Tokens:
         return self._tokenizer.encode(example.passage.text, self.max_tokens)
-
-
-class LayerMix(nn.Module):
-    """A weighted mean of the layers: the sum over l of softmax(weights)[l] * layer[l]."""
-
-    def __init__(self, layers: int) -> None:
-        super().__init__()
-        self.weights = nn.Parameter(torch.rand(layers))
-
-    def forward(self, layers: Tensor) -> Tensor:
-        """(batch, tokens, layers, width) to (batch, tokens, width)."""
-        shares = self.weights.softmax(dim=0).expand(*layers.shape[:2], 1, -1)
-        return (shares @ layers).squeeze(2)
 
 
 @Encoder.register("roberta")

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
 from tell.data.dataset import Dataset
-from tell.encoders.article import LayerMix
 from tell.encoders.encoder import Encoder
+from tell.encoders.layer_mix import LayerMix
 from tell.encoders.regions import RegionEncoder
 from tell.encoders.stored import StoredVectors
 

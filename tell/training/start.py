@@ -8,6 +8,7 @@ from pathlib import Path
 from tell.common.errors import ConfigurationError
 from tell.model import Model
 from tell.training.archive import SavedModel, loadable_shapes
+from tell.training.experiment import Experiment
 
 logger = logging.getLogger(__name__)
 
@@ -46,3 +47,12 @@ def _parts(names: Iterable[str]) -> str:
     parts = list(dict.fromkeys(re.sub(r"\.\d+\b", ".*", name).rpartition(".")[0] or name for name in names))
     more = f" and {len(parts) - _MOST_LISTED} more" if len(parts) > _MOST_LISTED else ""
     return ", ".join(parts[:_MOST_LISTED]) + more
+
+
+def build_model(experiment: Experiment, start: SavedModel | None) -> Model:
+    if bool(experiment.start_from) != bool(start):
+        raise ValueError("A config's start_from must be loaded, as load_training_config does.")
+    model = experiment.build_model()
+    if start:
+        start.give_frozen_weights(model)
+    return model

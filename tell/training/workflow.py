@@ -1,7 +1,6 @@
-"""From a config to a filled store or a finished run. Cheap checks always come before costly work."""
+"""From a config to a finished run. Cheap checks always come before costly work."""
 
 import logging
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,7 +14,6 @@ from tell.common.logs import LogFile
 from tell.common.memory import PeakMemory
 from tell.common.progress import format_bytes, format_duration
 from tell.config import build, resolve
-from tell.data.article import SPLITS
 from tell.data.dataset import Scan
 from tell.decoders.copying import CopyingDecoder
 from tell.encoders.filling import fill_store
@@ -24,9 +22,9 @@ from tell.encoders.precomputed import check_stored_features
 from tell.model import Model
 from tell.training.archive import SavedModel, frozen_weights, pretrained_digests, save_weights, write_archive
 from tell.training.experiment import Experiment
-from tell.training.hardware import make_accelerator, pick_device
+from tell.training.hardware import make_accelerator
 from tell.training.run_folder import RunFolder
-from tell.training.start import start_from
+from tell.training.start import build_model, start_from
 from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -40,29 +38,6 @@ def dry_run(config: dict[str, Any]) -> dict[str, Any]:
     return {
         "trainable_parameters": model.trainable_parameters(),
         "contexts": {name: encoder.width for name, encoder in model.encoders.items()},
-    }
-
-
-def prepare(config: dict[str, Any], start: SavedModel | None = None) -> dict[str, Any]:
-    """Fills the feature store for every split."""
-    started = time.monotonic()
-    with PeakMemory() as memory:
-        experiment = build(Experiment, config)
-        device, model = pick_device(experiment.trainer.device), _build_model(experiment, start)
-        scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
-        datasets = [scan.dataset(split) for split in SPLITS]
-        if not any(datasets):
-            scan.require("train")
-        check_stored_features(model, datasets)
-        left_out = fill_store(experiment.store, experiment.feature_sources(model, device), datasets)
-    return {
-        "examples": dict(zip(SPLITS, map(len, datasets), strict=True)),
-        "skipped": dict(scan.skips.counts),
-        "not_stored": left_out,
-        "store": str(experiment.store.path),
-        "store_bytes": experiment.store.used_bytes(),
-        "seconds": round(time.monotonic() - started, 1),
-        "peak_memory_bytes": memory.bytes,
     }
 
 
@@ -86,7 +61,7 @@ def train(
         accelerator = make_accelerator(experiment.trainer.device, experiment.trainer.precision)
         is_main = accelerator.is_main_process
         run.check(config, recover, force, [*inputs, *filter(None, [experiment.start_from])])
-        model = _build_model(experiment, start)
+        model = build_model(experiment, start)
 
         corpus = experiment.dataset_reader.corpus()
         run.check(config, recover, force, [corpus.file, experiment.store.path])
@@ -115,7 +90,8 @@ def train(
             log.open(run.log)
             if start and start.frozen:  # which the config alone would not bring back
                 save_weights(frozen_weights(model), run.frozen_weights)
-            fill_store(experiment.store, sources, [training, validation])
+        accelerator.wait_for_everyone()
+        fill_store(experiment.store, sources, [training, validation])
         accelerator.wait_for_everyone()
         for source in sources.values():
             source.refresh()
@@ -140,15 +116,6 @@ def train(
                 "Trained in %s, with %s of memory at the peak. The model is %s.", duration, peak, run.archive
             )
         return metrics
-
-
-def _build_model(experiment: Experiment, start: SavedModel | None) -> Model:
-    if bool(experiment.start_from) != bool(start):
-        raise ValueError("A config's start_from must be loaded, as load_training_config does.")
-    model = experiment.build_model()
-    if start:
-        start.give_frozen_weights(model)
-    return model
 
 
 def _check_vocabulary(model: Model) -> None:

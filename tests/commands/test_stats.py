@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tell.reporting.stats.census import month_of
-from tell.training.workflow import prepare
+from tell.training.preparing import prepare
 from tests.original_data import write_release
 from tests.support import RESNET, record, tiny_config, write_corpus
 
