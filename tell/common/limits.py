@@ -1,0 +1,49 @@
+"""The most that any input may be, and the one way of refusing more. docs/limits.md has the table."""
+
+from dataclasses import dataclass
+
+from tell.common.errors import ConfigurationError, DataError, TellError
+
+
+class LimitError(DataError):
+    """Data is past a limit. It may be well formed."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+    mend: str
+    error: type[TellError] = LimitError
+
+    def check(self, found: int, subject: object) -> None:
+        """`subject` begins the sentence: a file, or such as "the article" if the caller adds the place."""
+        if found > self.most:
+            raise self.refusal(subject, found)
+
+    def refusal(self, subject: object, found: int | None = None) -> TellError:
+        """Without `found`, for what was not read to its end."""
+        if found is None:
+            return self.error(f"{subject} is over the limit of {self.most:,} {self.unit}. {self.mend}.")
+        return self.error(
+            f"{subject} has {found:,} {self.unit}, and the limit is {self.most:,}. {self.mend}."
+        )
+
+
+ARTICLE_CHARACTERS = Limit(5 * 10**6, "characters", "Split it into several articles")
+ARTICLE_PHOTOS = Limit(5000, "photos", "Split it into several articles")
+ARTICLE_BYTES = Limit(50 * 10**6, "bytes", "Give a file with one article")
+
+IMAGE_BYTES = Limit(10**9, "bytes", "Save it as JPEG, or smaller")
+IMAGE_PIXELS = Limit(300 * 10**6, "pixels", "Save it smaller")
+
+LINE_BYTES = Limit(50 * 10**6, "bytes", "Put each record on a line of its own")
+JSON_NESTING = Limit(100, "levels of nesting", "Flatten it")
+DUMP_DOCUMENT_BYTES = Limit(17 * 2**20, "bytes", "MongoDB writes none so large, so get the dump again")
+
+CONFIG_BYTES = Limit(10**6, "bytes", "Check that this is the config", ConfigurationError)
+CONFIG_NESTING = Limit(100, "levels of nesting", "Flatten it", ConfigurationError)
+CONFIG_VALUES = Limit(100_000, "values", "Look for a list or an alias that multiplies", ConfigurationError)
+CONFIG_CHAIN = Limit(50, "files that extend or import one another", "Merge some", ConfigurationError)
+JSONNET_SECONDS = Limit(10, "seconds", "Look for a loop or a recursion without end", ConfigurationError)
+JSONNET_BYTES = Limit(500 * 10**6, "bytes of memory", "Look for a value that multiplies", ConfigurationError)
