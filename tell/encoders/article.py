@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
@@ -14,9 +14,9 @@ from tell.config.scalars import Range
 from tell.data import Context, Example
 from tell.data.context import Features
 from tell.encoders.encoder import Encoder
-from tell.encoders.extractor import Extractor
+from tell.encoders.extractor import DerivedExtractor, Extractor
 from tell.encoders.frozen import FrozenNetwork
-from tell.encoders.layer_mix import LayerMix
+from tell.encoders.layer_mix import LayerMix, weighted_sum
 from tell.text.tokenizer import PretrainedTokenizer, Tokens
 
 # Width, hidden states and positions, so that these can be sized for a dry run with no network.
@@ -38,10 +38,13 @@ def read_sizes(name: str) -> tuple[int, int, int]:
 
 
 class TextExtractor(Extractor, FrozenNetwork):
-    """Gives `vectors` (tokens, layers, width): every hidden state, or only the last."""
+    """Gives `vectors` (tokens, layers, width): every hidden state."""
 
-    def __init__(self, name: str, max_tokens: int, all_layers: bool) -> None:
-        self.name, self.max_tokens, self.all_layers = name, max_tokens, all_layers
+    dtype = torch.float16
+    suits_int8 = True
+
+    def __init__(self, name: str, max_tokens: int) -> None:
+        self.name, self.max_tokens = name, max_tokens
         self._tokenizer = PretrainedTokenizer(name)
 
     def load(self) -> nn.Module:
@@ -57,11 +60,12 @@ class TextExtractor(Extractor, FrozenNetwork):
         ids = [torch.tensor(each.ids) for each in tokens]
         pad_id = self._tokenizer.vocabulary.pad_id
         padded = nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=pad_id).to(self.device)
-        output = self.network(padded, attention_mask=padded != pad_id, output_hidden_states=self.all_layers)
-        layers = output.hidden_states if self.all_layers else [output.last_hidden_state]
+        output = self.network(padded, attention_mask=padded != pad_id, output_hidden_states=True)
         return [
             {
-                "vectors": torch.stack([layer[row, : len(each.ids)] for layer in layers], dim=1),
+                "vectors": torch.stack(
+                    [layer[row, : len(each.ids)] for layer in output.hidden_states], dim=1
+                ),
                 "token_ids": ids[row],
                 "spans": torch.tensor(each.spans, dtype=torch.int32),
             }
@@ -70,6 +74,20 @@ class TextExtractor(Extractor, FrozenNetwork):
 
     def _tokens(self, example: Example) -> Tokens:
         return self._tokenizer.encode(example.passage.text, self.max_tokens)
+
+
+class LastLayer(DerivedExtractor):
+    def derive(self, vectors: Tensor) -> Tensor:
+        return vectors[:, -1].clone()
+
+
+class FrozenMix(DerivedExtractor):
+    def __init__(self, origin: Extractor, shares: Sequence[float]) -> None:
+        super().__init__(origin)
+        self.shares = list(shares)
+
+    def derive(self, vectors: Tensor) -> Tensor:
+        return weighted_sum(torch.tensor(self.shares, device=vectors.device), vectors)
 
 
 @Encoder.register("roberta")
@@ -91,12 +109,13 @@ class RobertaEncoder(Encoder):
         self.width, layers, positions = KNOWN_SIZES.get(name) or read_sizes(name)
         if max_tokens > positions:
             raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
-        self.extractor = TextExtractor(name, max_tokens, all_layers=layer_mix)
+        all_layers = TextExtractor(name, max_tokens)
+        self.extractor: Extractor = all_layers if layer_mix else LastLayer(all_layers)
         self.tokenizer = PretrainedTokenizer(name)
         self.mix = LayerMix(layers) if layer_mix else None
 
     def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
         assert extracted is not None
-        return replace(
-            extracted, vectors=self.mix(extracted.vectors) if self.mix else extracted.vectors[:, :, -1]
-        )
+        if self.mix is None or extracted.vectors.dim() == 3:  # the last layer, or a frozen mix
+            return extracted
+        return replace(extracted, vectors=self.mix(extracted.vectors))

@@ -18,7 +18,7 @@ class Encoder(nn.Module, Registrable):
     extractor: Extractor | None = None
 
     def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
-        """`extracted` is the extractor's output for the examples, in fp32, if there is an extractor."""
+        """`extracted` is the extractor's output for the examples, if there is an extractor."""
         if extracted is None:
             raise NotImplementedError("An encoder without an extractor needs its own forward.")
         return extracted

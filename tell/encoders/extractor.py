@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
@@ -24,6 +25,8 @@ class Extractor:
 
     version: ClassVar[int] = 1
     """Raise this when a change to the code changes the output."""
+    dtype: ClassVar[torch.dtype] = torch.float32
+    """Of the vectors that its encoder is given. They are stored in fp16."""
     _stored: StoredVectors | None = None
     _is_described = False
 
@@ -60,6 +63,20 @@ class Extractor:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
+
+
+class DerivedExtractor(Extractor):
+    """A cheap function of another extractor's features, which may then come from the store or another run."""
+
+    def __init__(self, origin: Extractor) -> None:
+        self.origin = origin
+
+    def content(self, example: Example) -> bytes:
+        return self.origin.content(example)
+
+    def derive(self, vectors: Tensor) -> Tensor:
+        """From one example's `vectors` of the origin, in fp16."""
+        raise NotImplementedError
 
 
 def _settings(part: object) -> dict[str, Any]:

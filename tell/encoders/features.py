@@ -1,8 +1,8 @@
 """Gets extractors' output for a batch: from the photo, else from the store, else by computing it."""
 
 import hashlib
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import torch
 
@@ -11,13 +11,18 @@ from tell.data import Context, Example
 from tell.data.context import Features
 from tell.data.shards import KEY_BYTES
 from tell.data.store import FeatureStore, Shelf
-from tell.encoders.extractor import Extractor
+from tell.encoders.extractor import DerivedExtractor, Extractor
 
 _ACCELERATOR_BATCH = 32
 
 
 class FeatureSource:
-    """One extractor's features. Computed ones are rounded as stored ones are, so the two agree."""
+    """One extractor's features. Computed ones are rounded as stored ones are, so the two agree.
+
+    Attributes:
+        origin: Gives what a derived extractor starts from.
+        keep: How many of the latest computed features are held, for other runs that read the same batch.
+    """
 
     def __init__(self, extractor: Extractor, store: FeatureStore, device: torch.device) -> None:
         self.extractor, self.device = extractor, device
@@ -27,6 +32,11 @@ class FeatureSource:
             network.move_to(device)
         self._store = store
         self._shelf = None if extractor.is_idle else self._open_shelf()
+        self.origin: FeatureSource | None = None
+        if isinstance(extractor, DerivedExtractor):
+            self.origin = FeatureSource(extractor.origin, store, device)
+        self.keep = 0
+        self._latest: OrderedDict[bytes, Features] = OrderedDict()
 
     @property
     def shelf(self) -> Shelf:
@@ -42,6 +52,8 @@ class FeatureSource:
         """Sees what other processes have stored."""
         if self._shelf is not None:
             self._shelf.refresh()
+        if self.origin:
+            self.origin.refresh()
 
     def key(self, example: Example) -> bytes:
         return hashlib.blake2b(self.extractor.content(example), digest_size=KEY_BYTES).digest()
@@ -50,7 +62,7 @@ class FeatureSource:
         rows = []
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             for first in range(0, len(examples), self.batch_size):
-                for features in self.extractor.extract(examples[first : first + self.batch_size]):
+                for features in self._extract(examples[first : first + self.batch_size]):
                     rows.append(features | {"vectors": features["vectors"].half()})
         # A sum is finite only if every term is, and is far cheaper to test.
         if not all(row["vectors"].sum(dtype=torch.float32).isfinite() for row in rows):
@@ -60,16 +72,31 @@ class FeatureSource:
             )
         return rows
 
+    def _extract(self, examples: Sequence[Example]) -> list[Features]:
+        if self.origin is None or not isinstance(self.extractor, DerivedExtractor):
+            return self.extractor.extract(examples)
+        return [
+            row | {"vectors": self.extractor.derive(row["vectors"])} for row in self.origin.rows(examples)
+        ]
+
+    def rows(self, examples: Sequence[Example]) -> list[Features]:
+        """Examples with the same content, such as an article's photos in a lead window, are computed once."""
+        rows = [self.extractor.read_stored(each) for each in examples]
+        keys = {index: self.key(examples[index]) for index, row in enumerate(rows) if row is None}
+        found = {key: row for key in keys.values() if (row := self._latest.get(key) or self.shelf.get(key))}
+        missing = {key: examples[index] for index, key in keys.items() if key not in found}
+        computed = dict(zip(missing, self.compute(list(missing.values())), strict=True))
+        found |= computed
+        self._latest |= computed
+        while len(self._latest) > self.keep:
+            self._latest.popitem(last=False)
+        return [row or found[keys[index]] for index, row in enumerate(rows)]
+
     def context(self, examples: Sequence[Example]) -> Context:
-        stored = [self.extractor.read_stored(each) or self.shelf.get(self.key(each)) for each in examples]
-        computed = iter(
-            self.compute([each for each, row in zip(examples, stored, strict=True) if row is None])
-        )
-        rows = [row or next(computed) for row in stored]
-        if self.extractor.stored:  # what photos bring is in fp32, and a batch has one type
-            rows = [row | {"vectors": row["vectors"].float()} for row in rows]
-        context = Context.collate(rows, self.device)
-        return replace(context, vectors=context.vectors.float())
+        # Each goes to the device in fp16, and is widened there. What photos bring is in fp32 already.
+        rows = [{name: each.to(self.device) for name, each in row.items()} for row in self.rows(examples)]
+        widened = [row | {"vectors": row["vectors"].to(self.extractor.dtype)} for row in rows]
+        return Context.collate(widened, self.device)
 
     def release(self) -> None:
         """Frees the frozen networks. They load again if a feature has to be computed."""

@@ -73,6 +73,8 @@ class Experiment(Configurable):
     trainer: TrainerOptions
     store: FeatureStore
     random_seed: Annotated[int, Range(lambda seed: 0 <= seed < 2**32, "0 to 4294967295")] = 0
+    inference_precision: Literal["fp32", "int8"] = "fp32"
+    """Of a trained model, once it is loaded to caption. Training and its validation never use int8."""
     start_from: Path | None = None
     """A trained model, whose weights training begins with."""
 
