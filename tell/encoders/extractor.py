@@ -74,8 +74,13 @@ class DerivedExtractor(Extractor):
     def content(self, example: Example) -> bytes:
         return self.origin.content(example)
 
+    def extract(self, examples: Sequence[Example]) -> list[Features]:
+        return self.from_origin(self.origin.extract(examples))
+
+    def from_origin(self, rows: Sequence[Features]) -> list[Features]:
+        return [row | {"vectors": self.derive(row["vectors"])} for row in rows]
+
     def derive(self, vectors: Tensor) -> Tensor:
-        """From one example's `vectors` of the origin, in fp16."""
         raise NotImplementedError
 
 

@@ -73,11 +73,9 @@ class FeatureSource:
         return rows
 
     def _extract(self, examples: Sequence[Example]) -> list[Features]:
-        if self.origin is None or not isinstance(self.extractor, DerivedExtractor):
-            return self.extractor.extract(examples)
-        return [
-            row | {"vectors": self.extractor.derive(row["vectors"])} for row in self.origin.rows(examples)
-        ]
+        if self.origin and isinstance(self.extractor, DerivedExtractor):
+            return self.extractor.from_origin(self.origin.rows(examples))
+        return self.extractor.extract(examples)
 
     def rows(self, examples: Sequence[Example]) -> list[Features]:
         """Examples with the same content, such as an article's photos in a lead window, are computed once."""
