@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from tell.common.memory import PeakMemory
 
@@ -81,7 +81,12 @@ def cost(work: Work, examples: int = 1, repeats: int = 3, warm_ups: int = 1) -> 
 
 def counted_gflop(work: Work, examples: int = 1) -> float:
     """Of matrix products and convolutions, for each example. A multiply-add is 2."""
-    with FlopCounterMode(display=False) as counter:
+    uncounted = {  # torch has formulas only for a GPU's fused attention
+        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: (
+            lambda query, key, value, *_, **__: sdpa_flop_count(query, key, value)
+        )
+    }
+    with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
         work()
     return counter.get_total_flops() / 1e9 / examples
 
