@@ -6,6 +6,7 @@ Run it again to go on after a stop, or to add seeds. Finished runs are skipped.
 
 import argparse
 import json
+import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--seeds", type=numbers, default=[0], metavar='"0 1 2"', help="each row runs with each (default: 0)")
     add("--rows", type=str.split, metavar='"ROW ROW"', help="run only these rows, by folder name")
     add("-o", "--overrides", default="", help="for every row; in Jsonnet, `row` is the row's name")
+    add(
+        "--launcher",
+        type=shlex.split,
+        default=[sys.executable],
+        metavar='"torchrun ..."',
+        help="runs `-m tell`",
+    )
     add("--include-package", action="append", default=[], metavar="PACKAGE", help="import this plugin")
     return parser.parse_args(argv)
 
@@ -31,16 +39,14 @@ def numbers(text: str) -> list[int]:
     return [int(each) for each in text.replace(",", " ").split() or [text]]
 
 
-def tell(*arguments: object, show: bool = False) -> None:
-    """Each command has its own process, so no row holds another's memory."""
-    command = [sys.executable, "-m", "tell", *map(str, arguments)]
+def tell(*arguments: object, launcher: Sequence[str] = (sys.executable,), show: bool = False) -> None:
+    command = [*launcher, "-m", "tell", *map(str, arguments)]
     if code := subprocess.run(command, stdout=None if show else sys.stderr).returncode:
         raise TellError(f"`tell {arguments[0]}` failed with status {code}. Mend that, and run this again.")
 
 
-def overrides(arguments: argparse.Namespace, row: str, seed: int) -> str:
-    given = arguments.overrides.strip() or "{}"
-    return f"local row = {json.dumps(row)}; ({given}\n) + {{random_seed: {seed}}}"
+def overrides(arguments: argparse.Namespace, seed: int) -> str:
+    return f"({arguments.overrides.strip() or '{}'}\n) + {{random_seed: {seed}}}"
 
 
 def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
@@ -62,7 +68,8 @@ def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
         found = [run.name.removeprefix("seed-") for run in (arguments.out / row).glob("seed-*")]
         for seed in {*arguments.seeds, *(int(each) for each in found if each.isdecimal())}:
             try:
-                config = load_any_config(arguments.table / row, overrides(arguments, row, seed))
+                given = f"local row = {json.dumps(row)}; {overrides(arguments, seed)}"
+                config = load_any_config(arguments.table / row, given)
                 run = RunFolder(arguments.out / row / f"seed-{seed}")
                 run.check(resolve(Experiment, config), recover=True, force=False)
             except TellError as error:
@@ -81,16 +88,16 @@ def run_table(arguments: argparse.Namespace) -> None:
     out = arguments.out.absolute()
     plugins = [f"--include-package={name}" for name in arguments.include_package]
     for seed in arguments.seeds:  # outermost, so that a whole table is there early
-        for row in arguments.rows or rows:
-            run = out / row / f"seed-{seed}"
-            print(
-                f"== {row}, seed {seed}{': finished already' * is_scored(run)}", file=sys.stderr, flush=True
-            )
-            if not (run / "metrics.json").exists():
-                config = arguments.table.absolute() / row
-                tell("train", config, "-s", run, "-r", "-o", overrides(arguments, row, seed), *plugins)
+        folders = {row: out / row / f"seed-{seed}" for row in arguments.rows or rows}
+        if untrained := [row for row, run in folders.items() if not (run / "metrics.json").exists()]:
+            print(f"== Training {', '.join(untrained)}, seed {seed}", file=sys.stderr, flush=True)
+            configs = [arguments.table.absolute() / row for row in untrained]
+            flags = ["-s", out / "{row}" / f"seed-{seed}", "-r", "-o", overrides(arguments, seed), *plugins]
+            tell("train", *configs, *flags, launcher=arguments.launcher)
+        for row, run in folders.items():
             if not is_scored(run):
-                tell("evaluate", run, *plugins)
+                print(f"== Scoring {row}, seed {seed}", file=sys.stderr, flush=True)
+                tell("evaluate", run, *plugins, launcher=arguments.launcher)
     runs = [run for run in sorted(out.glob("*/seed-*")) if run.name[5:].isdecimal() and is_scored(run)]
     tell("table", *runs, "--paper", show=True)
 

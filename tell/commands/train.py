@@ -1,13 +1,25 @@
-"""Train a model from a config."""
+"""Train a model from a config, or several that share their encoders' work."""
 
 import argparse
+import json
+import re
 from pathlib import Path
+from typing import Any
 
 from tell.commands.options import Result, add_config_options
+from tell.common.errors import TellError
+
+_ROW = "{row}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, metavar="CONFIG", help="a YAML or Jsonnet file")
+    parser.add_argument(
+        "configs",
+        type=Path,
+        nargs="+",
+        metavar="CONFIG",
+        help="a YAML or Jsonnet file, or a shipped experiment's name",
+    )
     parser.add_argument(
         "-s",
         "--serialization-dir",
@@ -15,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--expt-dir",
         type=Path,
         metavar="DIR",
-        help="the run folder (default: serialization/ beside CONFIG)",
+        help="the run folder (default: serialization/ beside CONFIG); several go to DIR/{row}",
     )
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("-r", "--recover", action="store_true", help="go on from the run's last checkpoint")
@@ -31,28 +43,65 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.config.plugins import import_plugins
     from tell.finetuning import load_training_config
     from tell.training.hardware import explain_out_of_memory
-    from tell.training.workflow import dry_run, train
+    from tell.training.run import Job
+    from tell.training.workflow import dry_run, train_all
 
-    path = find_config(arguments.config)
+    paths = [find_config(each) for each in arguments.configs]
     import_plugins(arguments.include_package)
-    config, start = load_training_config(path, arguments.overrides, allow_unset=arguments.dry_run)
+    jobs, several = [], len(paths) > 1
+    for path, row in zip(paths, _rows(paths), strict=True):
+        overrides = _with_row(arguments.overrides, row)
+        config, start = load_training_config(path, overrides, allow_unset=arguments.dry_run)
+        folder = _folder(arguments.serialization_dir, path, row, several)
+        jobs.append(Job(config, folder, paths, start, row if several else ""))
 
     if arguments.dry_run:
-        sizes = dry_run(config)
-        contexts = ", ".join(f"{name} ({width} wide)" for name, width in sizes["contexts"].items())
-        return Result(sizes, f"{sizes['trainable_parameters']:,} trainable parameters\nContexts: {contexts}")
+        results = [_describe_sizes(dry_run(job.config)) for job in jobs]
+    else:
+        try:
+            with explain_out_of_memory(
+                f"Lower data_loader.micro_batch_size{', or train fewer at once' * several}, and go on with -r."
+            ):
+                metrics = train_all(jobs, recover=arguments.recover, force=arguments.force)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("To go on, run the command again with -r, and without -f.")
+            raise
+        results = [_describe_run(each, job.folder) for each, job in zip(metrics, jobs, strict=True)]
+    if not several:
+        return results[0]
+    named = list(zip((job.name for job in jobs), results, strict=True))
+    return Result(
+        {row: each.value for row, each in named}, "\n".join(f"{row}: {each.text}" for row, each in named)
+    )
 
-    folder = arguments.serialization_dir or path.parent / "serialization"
-    try:
-        with explain_out_of_memory("Lower data_loader.micro_batch_size, and go on with -r."):
-            metrics = train(
-                config, folder, recover=arguments.recover, force=arguments.force, inputs=[path], start=start
-            )
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(
-            "To go on from the last checkpoint, run the command again with -r, and without -f."
-        )
-        raise
+
+def _rows(paths: list[Path]) -> list[str]:
+    """A config's name is its file's, or its folder's if the file is called `config`."""
+    rows = [path.absolute().parent.name if path.stem == "config" else path.stem for path in paths]
+    if twice := [row for row in rows if rows.count(row) > 1]:
+        raise TellError(f"Two of the configs are called '{twice[0]}'. Rename one, or train them separately.")
+    return rows
+
+
+def _with_row(overrides: str, row: str) -> str:
+    # Only where it is used, since it shifts the columns that an error names.
+    return f"local row = {json.dumps(row)}; {overrides}" if re.search(r"\brow\b", overrides) else overrides
+
+
+def _folder(given: Path | None, config: Path, row: str, several: bool) -> Path:
+    if given is None:
+        return config.parent / "serialization"
+    if _ROW in str(given):
+        return Path(str(given).replace(_ROW, row))
+    return given / row if several else given
+
+
+def _describe_sizes(sizes: dict[str, Any]) -> Result:
+    contexts = ", ".join(f"{name} ({width} wide)" for name, width in sizes["contexts"].items())
+    return Result(sizes, f"{sizes['trainable_parameters']:,} trainable parameters\nContexts: {contexts}")
+
+
+def _describe_run(metrics: dict[str, Any], folder: Path) -> Result:
     loss = metrics["best_validation_loss"]
     quality = "" if loss is None else f", with a validation loss of {loss:.3f} bits per token"
     return Result(

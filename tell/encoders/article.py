@@ -92,7 +92,8 @@ class FrozenMix(DerivedExtractor):
 
 @Encoder.register("roberta")
 class RobertaEncoder(Encoder):
-    """
+    """A frozen RoBERTa's vector for each token of the window.
+
     Args:
         name: A RoBERTa or BERT model on the Hugging Face hub, or a folder.
         max_tokens: How much of the window is read, with the start and end markers.

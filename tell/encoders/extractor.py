@@ -53,7 +53,7 @@ class Extractor:
         return {"vectors": self.stored.read(example)} if self.stored and self.stored.are_in(example) else None
 
     def networks(self) -> list[FrozenNetwork]:
-        return list(_networks_in(self))
+        return list(networks_in(self))
 
     def describe(self) -> dict[str, Any]:
         """Settings, versions and weight digests. This loads the networks."""
@@ -94,11 +94,11 @@ def _settings(part: object) -> dict[str, Any]:
     return {name: value for name, value in attributes if not name.startswith("_") and name != "own_weights"}
 
 
-def _networks_in(part: object) -> Iterator[FrozenNetwork]:
+def networks_in(part: object) -> Iterator[FrozenNetwork]:
     if isinstance(part, FrozenNetwork):
         yield part
     for value in _settings(part).values():
-        yield from _networks_in(value)
+        yield from networks_in(value)
 
 
 def _describe(part: object) -> Any:

@@ -85,7 +85,8 @@ class FeatureSource:
         missing = {key: examples[index] for index, key in keys.items() if key not in found}
         computed = dict(zip(missing, self.compute(list(missing.values())), strict=True))
         found |= computed
-        self._latest |= computed
+        held = {key: self._latest.pop(key) for key in found if key in self._latest}
+        self._latest |= held | computed
         while len(self._latest) > self.keep:
             self._latest.popitem(last=False)
         return [row or found[keys[index]] for index, row in enumerate(rows)]

@@ -17,7 +17,8 @@ from tell.encoders.stored import StoredVectors
 
 @Encoder.register("precomputed")
 class PrecomputedEncoder(Encoder):
-    """
+    """Vectors that come with the corpus, read where they lie.
+
     Args:
         name: The key in each photo's `features`.
         width: Of the stored vectors.

@@ -8,7 +8,7 @@ import torch
 
 from tell.common.errors import ConfigurationError, suggest
 from tell.config import Configurable, Lazy
-from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, Range
+from tell.config.scalars import Fraction, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, Range
 from tell.data import DatasetReader, Window
 from tell.data.batching import DataLoader
 from tell.data.store import FeatureStore
@@ -23,8 +23,11 @@ from tell.training.schedules import LearningRateScheduler
 
 @dataclass
 class TrainerOptions(Configurable):
-    """
+    """The budget, the optimiser and the hardware.
+
     Args:
+        optimizer: Updates the weights.
+        learning_rate_scheduler: Follows the share of the budget that is used.
         num_epochs: The budget. Given with `num_examples`, the smaller holds.
         num_examples: The budget, in examples seen.
         patience: Stop after this many epochs without a better validation metric.
@@ -32,6 +35,11 @@ class TrainerOptions(Configurable):
         grad_norm: Clips the norm of all gradients together.
         checkpoint_minutes: Time between checkpoints. The end of an epoch gets one too.
         sample_captions: How many captions to show at each validation.
+        freeze_mix_after: The share of the budget after which the layer mix stops learning, so that its
+            output can be stored. It is much faster, and is not the paper's training.
+        device: `auto` takes the first that is there of `cuda`, `mps` and `cpu`.
+        precision: `auto` takes `bf16` where there are instructions for it, else `fp16` on a GPU and `fp32`
+            elsewhere.
     """
 
     optimizer: Lazy[Optimizer]
@@ -43,6 +51,7 @@ class TrainerOptions(Configurable):
     grad_norm: PositiveFloat | None = None
     checkpoint_minutes: NonNegativeFloat = 10.0
     sample_captions: NonNegativeInt = 3
+    freeze_mix_after: Fraction | None = None
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Precision = "auto"
 
@@ -65,6 +74,19 @@ class TrainerOptions(Configurable):
 
 @dataclass
 class Experiment(Configurable):
+    """The top level of a config.
+
+    Args:
+        dataset_reader: Where articles come from.
+        window: Which text goes with a photo.
+        model: The encoders and the decoder.
+        search: How captions are chosen.
+        data_loader: Batches and epochs.
+        trainer: The budget and the optimiser.
+        store: Where features are kept.
+        random_seed: Of the first weights, the batches and dropout.
+    """
+
     dataset_reader: DatasetReader
     window: Window
     model: Lazy[Model]

@@ -35,6 +35,8 @@ class Stepper:
         optimizer = self._options.optimizer.construct(model_parameters=trainable)
         self._peak_rates = [group["lr"] for group in optimizer.param_groups]
         self._parallel_model, self._optimizer = accelerator.prepare(model, optimizer)
+        self.frozen: list[nn.Parameter] = []
+        """Parameters that the model has stopped using."""
 
     @property
     def learning_rate(self) -> float:
@@ -48,15 +50,15 @@ class Stepper:
         torch.manual_seed(
             np.random.SeedSequence([self._seed, step, accelerator.process_index]).generate_state(1)[0]
         )
-        share = self._share(batch)
+        share = self.share(batch)
         total = torch.zeros((), device=accelerator.device)
         # A process with no share still joins the others in summing gradients, with a weight of zero.
         for number, micro_batch in enumerate(share or [[batch[0]]], start=1):
             with accelerator.no_sync(self._parallel_model) if number < len(share) else nullcontext():
                 loss = self._loss(self._parallel_model, dataset, micro_batch) * bool(share)
-                accelerator.backward(
-                    loss * accelerator.num_processes / tokens
-                )  # torch averages over processes
+                # torch waits for every parameter's gradient, then averages over processes.
+                idle = sum(0 * each.sum() for each in self.frozen)
+                accelerator.backward(loss * accelerator.num_processes / tokens + idle)
             total += loss.detach()
         summed = accelerator.reduce(total, "sum").item()
         return summed if self._update(progress) else math.nan
@@ -65,7 +67,7 @@ class Stepper:
     def loss(self, dataset: Dataset, batch: Sequence[int]) -> float:
         """The batch's summed loss, without dropout."""
         total = torch.zeros((), device=self._accelerator.device)
-        for micro_batch in self._share(batch):
+        for micro_batch in self.share(batch):
             total += self._loss(self.model.eval(), dataset, micro_batch)
         return self._accelerator.reduce(total, "sum").item()
 
@@ -83,7 +85,8 @@ class Stepper:
         if self._accelerator.scaler and state["scaler"]:
             self._accelerator.scaler.load_state_dict(state["scaler"])
 
-    def _share(self, batch: Sequence[int]) -> list[list[int]]:
+    def share(self, batch: Sequence[int]) -> list[list[int]]:
+        """This process's micro-batches."""
         return self._loader.micro_batches(
             batch, self._accelerator.process_index, self._accelerator.num_processes
         )
@@ -96,6 +99,8 @@ class Stepper:
     def _update(self, progress: float) -> bool:
         for group, peak in zip(self._optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * self._options.learning_rate_scheduler.factor(progress)
+        for each in self.frozen:
+            each.grad = None  # or momentum would go on moving it
         norm = self._accelerator.clip_grad_norm_(self.model.parameters(), self._options.grad_norm or math.inf)
         finite = bool(norm.isfinite())
         if finite or self._accelerator.scaler:  # the scaler skips by itself, and must see overflows to adapt

@@ -1,30 +1,27 @@
-"""From a config to a finished run. Cheap checks always come before costly work."""
+"""From configs to finished runs. Those that draw the same batches train together."""
 
+import json
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 
-from tell.common.errors import ConfigurationError
-from tell.common.files import write_json
+from tell.common.errors import TellError
 from tell.common.logs import LogFile
 from tell.common.memory import PeakMemory
-from tell.common.progress import format_bytes, format_duration
-from tell.config import build, resolve
-from tell.data.dataset import Scan
-from tell.decoders.copying import CopyingDecoder
+from tell.config import build
+from tell.data.dataset import Dataset, Scan
 from tell.encoders.filling import fill_store
-from tell.encoders.frozen import read_weights
-from tell.encoders.precomputed import check_stored_features
-from tell.model import Model
-from tell.training.archive import SavedModel, frozen_weights, pretrained_digests, save_weights, write_archive
+from tell.encoders.sharing import share_sources, worth_storing
 from tell.training.experiment import Experiment
 from tell.training.hardware import make_accelerator
-from tell.training.run_folder import RunFolder
-from tell.training.start import build_model, start_from
+from tell.training.lockstep import train_in_lockstep
+from tell.training.run import Job, Run
 from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -42,85 +39,122 @@ def dry_run(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def train(
-    config: dict[str, Any],
-    folder: Path,
-    *,
-    recover: bool = False,
-    force: bool = False,
-    inputs: Sequence[Path] = (),
-    start: SavedModel | None = None,
+    config: dict[str, Any], folder: Path, *, recover: bool = False, force: bool = False
 ) -> dict[str, Any]:
-    """Trains into `folder`, and returns the metrics. `force` will not delete any of `inputs`.
+    """Trains into `folder`, and returns the metrics."""
+    return train_all([Job(config, folder)], recover=recover, force=force)[0]
 
-    `start` is the model that the config's `start_from` names.
-    """
+
+def train_all(jobs: Sequence[Job], *, recover: bool = False, force: bool = False) -> list[dict[str, Any]]:
+    """Each job's metrics. On a CPU, its weights are the very ones that it would get alone."""
+    _check_apart([job.folder for job in jobs])
+    streams: dict[str, list[Run]] = {}
+    for job in jobs:
+        run = Run(job, recover, force)
+        streams.setdefault(_stream_of(run.config), []).append(run)
+    metrics: dict[Path, dict[str, Any]] = {}
+    for stream in list(streams):
+        metrics |= _train_together(streams.pop(stream))  # popped, so that their models are freed
+    return [metrics[job.folder] for job in jobs]
+
+
+def _check_apart(folders: Sequence[Path]) -> None:
+    for one, other in permutations(folders, 2):
+        if one.resolve().is_relative_to(other.resolve()):
+            raise TellError(f"Two runs would both be in {other}. Give a folder for them with -s.")
+
+
+def _stream_of(config: dict[str, Any]) -> str:
+    """All that decides the batches, and where their features are."""
+    parts = [config[key] for key in ("dataset_reader", "window", "data_loader", "store", "random_seed")]
+    return json.dumps([*parts, config["trainer"]["device"], config["trainer"]["precision"]], sort_keys=True)
+
+
+def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
+    shared = runs[0].experiment
     with ExitStack() as stack:
-        log, memory = stack.enter_context(LogFile().recording()), stack.enter_context(PeakMemory())
-        config, run = resolve(Experiment, config), RunFolder(folder)
-        experiment = build(Experiment, config)
-        accelerator = make_accelerator(experiment.trainer.device, experiment.trainer.precision)
-        is_main = accelerator.is_main_process
-        run.check(config, recover, force, [*inputs, *filter(None, [experiment.start_from])])
-        model = build_model(experiment, start)
+        logs = [stack.enter_context(LogFile().recording()) for _ in runs]
+        memory = stack.enter_context(PeakMemory())
+        # One each, since it holds the loss scale.
+        accelerators = [make_accelerator(shared.trainer.device, shared.trainer.precision) for _ in runs]
+        processes = accelerators[0]
+        for run in runs:
+            run.build()
+        scan, training, validation = _read(runs)
+        for run in runs:
+            run.load([training, validation], processes.device)
+            if run is not runs[0]:
+                run.release()
+        share_sources([run.sources for run in runs], shared.data_loader.batch_size)
 
-        corpus = experiment.dataset_reader.corpus()
-        run.check(config, recover, force, [corpus.file, experiment.store.path])
-        scan = Scan(corpus, experiment.window, ("train", "valid"))
-        training, validation = scan.require("train"), scan.dataset("valid")
-        if not validation:
-            logger.warning(
-                "No photo is in the split 'valid', so nothing is validated and the last epoch is kept."
-            )
-        if not scan.has_split("test"):
-            logger.warning(
-                "No photo is in the split 'test', so `tell evaluate` will need other data. To hold articles "
-                'out, give them "split": "test" before training.'
-            )
-        _check_vocabulary(model)
-        check_stored_features(model, [training, validation])
-        sources = experiment.feature_sources(model, accelerator.device)
-        pretrained = pretrained_digests(model)
-        model.load_pretrained()
-        if start and experiment.start_from:
-            start_from(start, model, experiment.start_from)
-
-        accelerator.wait_for_everyone()
-        if is_main:
-            stack.enter_context(run.claim(config, pretrained, recover, force))
-            log.open(run.log)
-            if start and start.frozen:  # which the config alone would not bring back
-                save_weights(frozen_weights(model), run.frozen_weights)
-        accelerator.wait_for_everyone()
-        fill_store(experiment.store, sources, [training, validation])
-        accelerator.wait_for_everyone()
-        for source in sources.values():
-            source.refresh()
-            source.release()
-
-        logger.info(
-            "Training %s parameters on %s examples, with %s for validation (%s, %s).",
-            *(f"{count:,}" for count in (model.trainable_parameters(), len(training), len(validation))),
-            accelerator.device
-            if accelerator.num_processes == 1
-            else f"{accelerator.num_processes} processes",
-            accelerator.mixed_precision.replace("no", "fp32"),
+        processes.wait_for_everyone()
+        if processes.is_main_process:
+            for run, log in zip(runs, logs, strict=True):
+                stack.enter_context(run.claim())
+                log.open(run.folder.log)
+                run.save_inherited_weights()
+        processes.wait_for_everyone()
+        # Validation comes first: where not all fit, its examples are the ones read most often.
+        fill_store(
+            shared.store, worth_storing([run.lasting_sources() for run in runs]), [validation, training]
         )
-        metrics = Trainer(experiment, model, sources, training, validation, run, accelerator).train()
-        metrics |= {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes}
-        if is_main:
-            model.load_state_dict(read_weights(run.best_weights))
-            write_archive(run.archive, config, model, pretrained)
-            write_json(run.metrics, metrics)
-            duration, peak = format_duration(metrics["training_seconds"]), format_bytes(memory.bytes)
-            logger.info(
-                "Trained in %s, with %s of memory at the peak. The model is %s.", duration, peak, run.archive
+        processes.wait_for_everyone()
+        for source in {source for run in runs for source in run.sources.values()}:
+            source.refresh()
+
+        run_of, metrics = {}, {}
+        for run, accelerator in zip(runs, accelerators, strict=True):
+            run.release()
+            _announce(run, training, validation, accelerator)
+            trainer = Trainer(
+                run.experiment,
+                run.model,
+                run.sources,
+                training,
+                validation,
+                run.folder,
+                accelerator,
+                run.label,
             )
+            run_of[stack.enter_context(trainer)] = run
+
+        def finish(trainer: Trainer) -> None:
+            run, more = (
+                run_of[trainer],
+                {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes},
+            )
+            metrics[run.folder.path] = trainer.state.metrics() | more
+            if processes.is_main_process:
+                run.finish(metrics[run.folder.path])
+
+        train_in_lockstep(list(run_of), processes, finish)
         return metrics
 
 
-def _check_vocabulary(model: Model) -> None:
-    if isinstance(model.decoder, CopyingDecoder):
-        model.decoder.check_source(getattr(model.encoders[model.decoder.source], "tokenizer", None))
-    size = model.decoder.tokenizer.vocabulary.size
-    if size > model.decoder.vocab_size:
-        raise ConfigurationError(f"model.decoder.vocab_size: the tokeniser has {size} ids. Set it to that.")
+def _read(runs: Sequence[Run]) -> tuple[Scan, Dataset, Dataset]:
+    shared = runs[0].experiment
+    corpus = shared.dataset_reader.corpus()
+    for run in runs:
+        run.spare([corpus.file, shared.store.path])
+    scan = Scan(corpus, shared.window, ("train", "valid"))
+    training, validation = scan.require("train"), scan.dataset("valid")
+    if not validation:
+        logger.warning(
+            "No photo is in the split 'valid', so nothing is validated and the last epoch is kept."
+        )
+    if not scan.has_split("test"):
+        logger.warning(
+            "No photo is in the split 'test', so `tell evaluate` will need other data. To hold articles "
+            'out, give them "split": "test" before training.'
+        )
+    return scan, training, validation
+
+
+def _announce(run: Run, training: Dataset, validation: Dataset, accelerator: Accelerator) -> None:
+    logger.info(
+        "%sTraining %s parameters on %s examples, with %s for validation (%s, %s).",
+        run.label,
+        *(f"{count:,}" for count in (run.model.trainable_parameters(), len(training), len(validation))),
+        accelerator.device if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes",
+        accelerator.mixed_precision.replace("no", "fp32"),
+    )

@@ -34,10 +34,13 @@ def run_table(tell, capsys):
     def run(*arguments):
         calls = []
 
-        def in_process(*command, show=False):
+        def in_process(*command, **_):
             outcome = tell(*command)
             assert outcome.code == 0, outcome.err
-            runs = [f"{each.parent.name[0]}/{each.name[5:]}" for each in command if "/seed-" in str(each)]
+            runs = [each for each in command if "/seed-" in str(each)]
+            if command[0] == "train":
+                runs = [Path(each.name, runs[0].name) for each in command[1 : command.index("-s")]]
+            runs = [f"{each.parent.name[0]}/{each.name[5:]}" for each in runs]
             calls.append(" ".join([command[0], *runs]))
 
         script.tell = in_process
@@ -90,7 +93,7 @@ def test_as_a_program_it_prints_only_the_table_and_stops_at_a_failure():
     Path("vectors.txt").rename("moved.txt")
     failed = subprocess.run(command, capture_output=True, text=True)
     assert failed.returncode == 1 and "no such file of word vectors" in failed.stderr and not failed.stdout
-    assert "Traceback" not in failed.stderr and "2_transformer_glove" not in failed.stderr
+    assert "Traceback" not in failed.stderr and "Scoring" not in failed.stderr
 
     Path("moved.txt").rename("vectors.txt")
     done = subprocess.run(command, capture_output=True, text=True)

@@ -18,6 +18,7 @@ from tell.training.checkpoints import load_checkpoint
 from tell.training.hardware import pick_precision
 from tell.training.stepper import Stepper
 from tell.training.trainer import Trainer
+from tell.training.validation import Validation
 from tell.training.workflow import train
 from tests.support import record, tiny_config, write_corpus
 
@@ -125,6 +126,7 @@ def test_early_stopping_keeps_the_best_epoch(monkeypatch):
 
     def validate(self):
         weights.append(self._stepper.model.decoder.vocabulary.tail_selector.weight.detach().clone())
+        yield from ()
         return {"loss": next(losses)}
 
     monkeypatch.setattr(Trainer, "_validate", validate)
@@ -137,7 +139,7 @@ def test_early_stopping_keeps_the_best_epoch(monkeypatch):
 
 def test_without_a_validation_metric_the_last_epoch_is_kept(monkeypatch):
     losses = iter([3.0, 5.0])
-    monkeypatch.setattr(Trainer, "_validate", lambda self: {"loss": next(losses)})
+    monkeypatch.setattr(Validation, "scores", lambda self, tokens: {"loss": next(losses)})
     metrics = train(tiny_config({"trainer.validation_metric": None}), Path("run"))
     assert (metrics["best_epoch"], metrics["best_validation_loss"]) == (1, 5.0)
     torch.testing.assert_close(load_file("run/best.safetensors"), dict(last_weights("run")), rtol=0, atol=0)

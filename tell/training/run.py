@@ -1,0 +1,106 @@
+"""One run, from its config to its archive. Cheap checks always come before costly work."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from tell.common.errors import ConfigurationError
+from tell.common.files import write_json
+from tell.common.progress import format_bytes, format_duration
+from tell.config import build, resolve
+from tell.data.dataset import Dataset
+from tell.decoders.copying import CopyingDecoder
+from tell.encoders.features import FeatureSource
+from tell.encoders.frozen import read_weights
+from tell.encoders.precomputed import check_stored_features
+from tell.model import Model
+from tell.training.archive import SavedModel, frozen_weights, pretrained_digests, save_weights, write_archive
+from tell.training.experiment import Experiment
+from tell.training.freezing import layer_mixes
+from tell.training.run_folder import RunFolder
+from tell.training.start import build_model, start_from
+
+logger = logging.getLogger(__name__)
+
+
+class Job(NamedTuple):
+    config: dict[str, Any]
+    folder: Path
+    inputs: Sequence[Path] = ()
+    """Files that `force` must not delete."""
+    start: SavedModel | None = None
+    """The model that the config's `start_from` names."""
+    name: str = ""
+    """Tells it from the others in the log."""
+
+
+class Run:
+    """Making one checks the config and the folder, and changes nothing."""
+
+    model: Model
+    sources: dict[str, FeatureSource]
+
+    def __init__(self, job: Job, recover: bool, force: bool) -> None:
+        self.config = resolve(Experiment, job.config)
+        self.experiment = build(Experiment, self.config)
+        self.folder, self.label = RunFolder(job.folder), job.name and f"{job.name}: "
+        self._start, self._recover, self._force = job.start, recover, force
+        self.spare([*job.inputs, *filter(None, [self.experiment.start_from])])
+
+    def spare(self, inputs: Sequence[Path]) -> None:
+        """Raises if taking the folder would delete one of these."""
+        self.folder.check(self.config, self._recover, self._force, inputs)
+
+    def build(self) -> None:
+        self.model = build_model(self.experiment, self._start)
+
+    def load(self, datasets: Sequence[Dataset], device: torch.device) -> None:
+        """The pretrained weights, and those to start from."""
+        _check_vocabulary(self.model)
+        check_stored_features(self.model, datasets)
+        self.sources = self.experiment.feature_sources(self.model, device)
+        self._pretrained = pretrained_digests(self.model)
+        self.model.load_pretrained()
+        if self._start and self.experiment.start_from:
+            start_from(self._start, self.model, self.experiment.start_from)
+
+    def release(self) -> None:
+        """Frees the frozen networks, which load again if they are needed."""
+        for source in self.sources.values():
+            source.release()
+
+    def claim(self) -> AbstractContextManager[None]:
+        return self.folder.claim(self.config, self._pretrained, self._recover, self._force)
+
+    def save_inherited_weights(self) -> None:
+        if self._start and self._start.frozen:  # which the config alone would not bring back
+            save_weights(frozen_weights(self.model), self.folder.frozen_weights)
+
+    def lasting_sources(self) -> dict[str, FeatureSource]:
+        """Those that the whole run reads. Layers that only a warm-up needs would crowd the store."""
+        passing = {} if self.experiment.trainer.freeze_mix_after is None else layer_mixes(self.model)
+        return {name: source for name, source in self.sources.items() if name not in passing}
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        self.model.load_state_dict(read_weights(self.folder.best_weights))
+        write_archive(self.folder.archive, self.config, self.model, self._pretrained)
+        write_json(self.folder.metrics, metrics)
+        logger.info(
+            "%sTrained in %s, with %s of memory at the peak. The model is %s.",
+            self.label,
+            format_duration(metrics["training_seconds"]),
+            format_bytes(metrics["peak_memory_bytes"]),
+            self.folder.archive,
+        )
+
+
+def _check_vocabulary(model: Model) -> None:
+    if isinstance(model.decoder, CopyingDecoder):
+        model.decoder.check_source(getattr(model.encoders[model.decoder.source], "tokenizer", None))
+    size = model.decoder.tokenizer.vocabulary.size
+    if size > model.decoder.vocab_size:
+        raise ConfigurationError(f"model.decoder.vocab_size: the tokeniser has {size} ids. Set it to that.")
