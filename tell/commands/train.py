@@ -58,10 +58,9 @@ def run(arguments: argparse.Namespace) -> Result:
     if arguments.dry_run:
         results = [_describe_sizes(dry_run(job.config)) for job in jobs]
     else:
+        fewer = ", or train fewer at once" * several
         try:
-            with explain_out_of_memory(
-                f"Lower data_loader.micro_batch_size{', or train fewer at once' * several}, and go on with -r."
-            ):
+            with explain_out_of_memory(f"Lower data_loader.micro_batch_size{fewer}, and go on with -r."):
                 metrics = train_all(jobs, recover=arguments.recover, force=arguments.force)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note("To go on, run the command again with -r, and without -f.")

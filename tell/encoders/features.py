@@ -92,8 +92,11 @@ class FeatureSource:
         return [row or found[keys[index]] for index, row in enumerate(rows)]
 
     def context(self, examples: Sequence[Example]) -> Context:
+        return self.collate(self.rows(examples))
+
+    def collate(self, rows: Sequence[Features]) -> Context:
         # Each goes to the device in fp16, and is widened there. What photos bring is in fp32 already.
-        rows = [{name: each.to(self.device) for name, each in row.items()} for row in self.rows(examples)]
+        rows = [{name: each.to(self.device) for name, each in row.items()} for row in rows]
         widened = [row | {"vectors": row["vectors"].to(self.extractor.dtype)} for row in rows]
         return Context.collate(widened, self.device)
 

@@ -101,9 +101,17 @@ class Stepper:
             group["lr"] = peak * self._options.learning_rate_scheduler.factor(progress)
         for each in self.frozen:
             each.grad = None  # or momentum would go on moving it
-        norm = self._accelerator.clip_grad_norm_(self.model.parameters(), self._options.grad_norm or math.inf)
-        finite = bool(norm.isfinite())
+        finite = bool(self._gradient_norm().isfinite())
         if finite or self._accelerator.scaler:  # the scaler skips by itself, and must see overflows to adapt
             self._optimizer.step()
         self._optimizer.zero_grad()
         return finite
+
+    def _gradient_norm(self) -> Tensor:
+        """Before clipping, which this does if it is asked for."""
+        if self._options.grad_norm:
+            return self._accelerator.clip_grad_norm_(self.model.parameters(), self._options.grad_norm)
+        self._accelerator.unscale_gradients()
+        return nn.utils.get_total_norm(
+            [each.grad for each in self.model.parameters() if each.grad is not None]
+        )
