@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_plugin_option
+from tell.commands.options import Result, add_package_option
 from tell.ingest.options import Options
 
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--type", metavar="KIND", help="the kind of source, where it is mistaken, such as table"
     )
     Options.add_flags(parser)
-    add_plugin_option(parser)
+    add_package_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> Result:

@@ -30,10 +30,6 @@ def add_config_options(parser: argparse.ArgumentParser, short_flag: bool = True)
 
 
 def add_package_option(parser: argparse.ArgumentParser) -> None:
-    add_plugin_option(parser)
-
-
-def add_plugin_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--include-package",
         action="append",
