@@ -34,7 +34,7 @@ class Passage:
         """The texts at `positions`, a line each. The title and the whole are always stripped."""
         text, excerpts, separator = "", [], ""
         for position in positions:
-            source = _text_at(article, position)
+            source = text_at(article, position)
             strip = strip_each or position == TITLE
             offset = len(source) - len(source.lstrip()) if strip or not text else 0
             if text or source.strip():
@@ -62,8 +62,10 @@ class Window(Registrable):
 class LeadWindow(Window):
     """The start of the article, wherever the photo stands.
 
-    The `nytimes` form keeps whole paragraphs until it is past `max_words`. The `goodnews` form
-    cuts at exactly `max_words` fields between single spaces.
+    Args:
+        max_words: How much is read.
+        form: `nytimes` keeps whole paragraphs until it is past `max_words`. `goodnews` cuts at exactly that
+            many fields between single spaces.
     """
 
     def __init__(
@@ -80,7 +82,7 @@ class LeadWindow(Window):
         kept, words = [], 0
         for candidate in positions:
             kept.append(candidate)
-            words += len(_text_at(article, candidate).split())
+            words += len(text_at(article, candidate).split())
             if words > self.max_words:
                 break
         return Passage.join(article, kept)
@@ -92,6 +94,10 @@ class LocationWindow(Window):
 
     As in the original, the first paragraph is not counted and the last round is kept whole, so the
     passage overshoots. The encoder then cuts its end.
+
+    Args:
+        tokenizer: Measures the text.
+        max_tokens: No further paragraphs are taken once there are this many.
     """
 
     def __init__(self, tokenizer: Tokenizer, max_tokens: PositiveInt = 510) -> None:
@@ -102,12 +108,12 @@ class LocationWindow(Window):
         if not paragraphs:
             return Passage.join(article, [TITLE])
         first, others = paragraphs[0], set(paragraphs[1:])
-        taken, tokens = [], self._count(_text_at(article, TITLE).strip())
+        taken, tokens = [], self._count(text_at(article, TITLE).strip())
         for distance in count(1):
             for neighbour in (position - distance, position + distance):
                 if neighbour in others:
                     taken.append(neighbour)
-                    tokens += self._count(_text_at(article, neighbour))
+                    tokens += self._count(text_at(article, neighbour))
             if tokens >= self.max_tokens or len(taken) == len(others):
                 break
         return Passage.join(article, [TITLE, first, *sorted(taken)], strip_each=False)
@@ -120,7 +126,7 @@ def _paragraph_positions(article: Article) -> list[int]:
     return [position for position, item in enumerate(article.body) if isinstance(item, Paragraph)]
 
 
-def _text_at(article: Article, position: int) -> str:
+def text_at(article: Article, position: int) -> str:
     if position == TITLE:
         return article.title or ""
     item = article.body[position]
