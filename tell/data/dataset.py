@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,10 +18,11 @@ from tell.common.errors import DataError
 from tell.common.progress import Progress
 from tell.data.article import SPLITS, UNUSED, Article, Photo, normal_split
 from tell.data.corpus import Corpus, Line
-from tell.data.example import Example
+from tell.data.example import Example, Labelled
 from tell.data.image_checks import ImageChecker, MissingImageError
 from tell.data.images import ImageFile
 from tell.data.memo import Arrays, Watch, remember, wait_until_settled
+from tell.data.passes import Column, Measure, Pass
 from tell.data.skips import Skips
 from tell.data.windows import Window
 
@@ -33,14 +34,11 @@ ALL = "all"
 _ENTRY = np.dtype([("offset", "i8"), ("line", "i8"), ("crc", "u4"), ("position", "i4"), ("image", "V32")])
 
 
-class Labelled(NamedTuple):
-    example: Example
-    reference: str
-
-
 class Dataset:
     def __init__(self, corpus: Corpus, window: Window, entries: np.ndarray) -> None:
         self.corpus, self._window, self._entries = corpus, window, entries
+        self._columns: dict[str, Column] = {}
+        self._latest: tuple[int, Article] | None = None
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -50,43 +48,46 @@ class Dataset:
 
     def __getitem__(self, index: int) -> Labelled:
         offset, line, crc, position, digest = self._entries[index].item()
+        if self._latest is None or self._latest[0] != line:  # an article's photos follow one another
+            self._latest = line, self._read(offset, line, crc)
+        article = self._latest[1]
+        photo = article.body[position]
+        assert isinstance(photo, Photo) and photo.path is not None and photo.caption is not None
+        example = Example(article, position, ImageFile(photo.path, digest), self._window)
+        return Labelled(example, photo.caption.strip())
+
+    def _read(self, offset: int, line: int, crc: int) -> Article:
         raw = self.corpus.line_at(offset)
         if zlib.crc32(raw) != crc:
             raise DataError(
                 f"{self.corpus.file}:{line}: the file changed while in use. Run the command again."
             )
         article = self.corpus.parse(raw)
-        photo = dict(article.photos())[position]
-        assert photo.path is not None and photo.caption is not None
-        article = replace(article, id=article.id or f"line-{line}")
-        example = Example(article, position, ImageFile(photo.path, digest), self._window)
-        return Labelled(example, photo.caption.strip())
+        return article if article.id else replace(article, id=f"line-{line}")
 
     def fingerprint(self) -> str:
         """Changes when the examples or their order do."""
         columns = (self._entries[column].tobytes() for column in ("crc", "position", "image"))
         return hashlib.sha256(b"".join(columns)).hexdigest()
 
+    def identity(self) -> list[Any]:
+        """All that its examples depend on, as part of a key for `memo`."""
+        return [self.corpus.file, self.corpus.file.absolute(), self.fingerprint(), self._window]
+
+    def columns(self, title: str, measures: Sequence[Measure]) -> list[Column]:
+        """Each measure of every example. Those that are not remembered are taken in one pass."""
+        return Pass(self, title, self._columns).run(measures)
+
     def measure(
         self, title: str, settings: Any, each: Callable[[Labelled, Watch], Any], dtype: DTypeLike
     ) -> np.ndarray:
-        """`each` of every example. Of a large corpus it is remembered, by `title` and `settings`.
+        """`columns` for one measure, which gives every example a value of the type `dtype`."""
 
-        `each` adds to the watch any file that it reads, other than the photo.
-        """
+        def packed(labelled: Labelled, watch: Watch) -> bytes:
+            return np.asarray(each(labelled, watch), np.dtype(dtype).base).tobytes()
 
-        def compute(watch: Watch) -> Arrays:
-            values = np.zeros(len(self), dtype)
-            with Progress(title, len(self)) as progress:
-                for index, labelled in enumerate(self):
-                    values[index] = each(labelled, watch)
-                    progress.advance(1)
-            return {"values": values}
-
-        if not self.corpus.is_large:
-            return compute(Watch())["values"]
-        key = [title, settings, self.corpus.file.absolute(), self.fingerprint(), self._window]
-        return remember(key, compute)["values"]
+        (column,) = self.columns(title, [Measure([title, settings], packed, watches=True)])
+        return np.frombuffer(column.data, dtype)
 
 
 class Scan:
@@ -168,10 +169,11 @@ class _Indexer:
         except DataError as error:
             self._skip("malformed line", where, str(error))
             return
+        crc = zlib.crc32(line.raw)
         for position, photo in article.photos():
             entries = self._entries_for(article, photo, where)
             if entries is not None and (image := self._check(photo, f"body.{position}", where, images)):
-                entry = (line.offset, line.number, zlib.crc32(line.raw), position, image.digest)
+                entry = (line.offset, line.number, crc, position, image.digest)
                 entries += np.array(entry, dtype=_ENTRY).tobytes()
 
     def _entries_for(self, article: Article, photo: Photo, where: str) -> bytearray | None:

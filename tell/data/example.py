@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple, cast
 
 from tell.data.article import Article, Photo
 from tell.data.hints import Hints
@@ -26,8 +27,13 @@ class Example:
 
     @property
     def photo(self) -> Photo:
-        return dict(self.article.photos())[self.position]
+        return cast(Photo, self.article.body[self.position])
 
     @cached_property
     def passage(self) -> Passage:
         return self.window.select(self.article, self.position)
+
+
+class Labelled(NamedTuple):
+    example: Example
+    reference: str

@@ -1,23 +1,25 @@
-"""Remembers the result of a pass over a large corpus, until a file that the pass read changes.
+"""Remembers the result of a pass over a corpus, until a file that the pass read changes.
 
 That only saves time, so an unusable cache is ignored.
 """
 
 import contextlib
+import functools
 import hashlib
 import io
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from tell import __version__
 from tell.common.files import atomic, cache_dir
+from tell.common.locks import locked
 
 Arrays = dict[str, np.ndarray]
 
@@ -45,29 +47,55 @@ class Watch:
             self.is_reliable = False
 
 
+def key_digest(key: Any) -> str | None:
+    """Objects in `key` count by their settings and their classes' code. None if some cannot count."""
+    try:
+        text = json.dumps([__version__, _VERSION, key], sort_keys=True, default=_settings)
+    except (TypeError, ValueError):
+        return None
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def memo_file(name: str) -> Path:
+    return cache_dir() / "passes" / name
+
+
 def remember(
     key: Any, compute: Callable[[Watch], Arrays], still_holds: Callable[[Arrays], bool] = lambda _: True
 ) -> Arrays:
-    """`key` is all else that the result depends on. Objects in it count by class and public attributes."""
-    with contextlib.ExitStack() as stack:
-        try:
-            text = json.dumps([__version__, _VERSION, key], sort_keys=True, default=_settings)
-            file = cache_dir() / "passes" / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            # Of a run's processes, one makes the pass, and the others read its result.
-            stack.enter_context(FileLock(file.with_suffix(".lock")))
-        except (OSError, TypeError, ValueError, NotImplementedError):
-            file = None
-        if file is None:
-            return compute(Watch())
-        known = _load(file)
-        if known is None:
-            return _compute_and_save(file, compute)
-    # Outside the lock, so that the processes look at the files side by side.
-    paths, states = known.pop("_paths"), known.pop("_states")
-    if _states(io.BytesIO(paths.data)) == states.tobytes() and still_holds(known):
+    """`key` is all that the result depends on, besides the files that `compute` watches."""
+    if (digest := key_digest(key)) is None:
+        return compute(Watch())
+    file = memo_file(f"{digest}.npz")
+    if (known := recall(file)) and still_holds(known):
         return known
-    return _compute_and_save(file, compute)
+    with contextlib.ExitStack() as stack:
+        # Of a run's processes, one makes the pass, and the others read its result.
+        with contextlib.suppress(OSError, NotImplementedError):
+            stack.enter_context(locked(file.with_suffix(".lock"), "reading the corpus"))
+        if not (known := recall(file)) or not still_holds(known):
+            known = compute(watch := Watch())
+            save(file, known, watch)
+        return known
+
+
+def save(file: Path, result: Arrays, watch: Watch) -> None:
+    if watch.is_reliable:
+        watched = {"_paths": watch.paths.getvalue(), "_states": watch.states.digest()}
+        arrays = result | {name: np.frombuffer(each, np.uint8) for name, each in watched.items()}
+        with contextlib.suppress(OSError), atomic(file) as temporary, temporary.open("wb") as stream:
+            np.savez(stream, **arrays)  # type: ignore[arg-type]
+
+
+def recall(file: Path) -> Arrays | None:
+    """What was saved, unless it is damaged or a watched file has changed."""
+    try:
+        with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+            known = dict(stored)
+        paths, states = known.pop("_paths"), known.pop("_states")
+    except Exception:  # missing, or damaged in any of many ways, which the zip's checksums find
+        return None
+    return known if _states(io.BytesIO(paths.data)) == states.tobytes() else None
 
 
 def wait_until_settled(path: Path) -> None:
@@ -75,25 +103,6 @@ def wait_until_settled(path: Path) -> None:
     age = time.time_ns() - path.stat().st_ctime_ns
     if 0 <= age <= SETTLING_NANOSECONDS:
         time.sleep((SETTLING_NANOSECONDS - age) / 1e9 + 0.01)
-
-
-def _compute_and_save(file: Path, compute: Callable[[Watch], Arrays]) -> Arrays:
-    watch = Watch()
-    result = compute(watch)
-    if watch.is_reliable:
-        watched = {"_paths": watch.paths.getvalue(), "_states": watch.states.digest()}
-        arrays = result | {name: np.frombuffer(each, np.uint8) for name, each in watched.items()}
-        with contextlib.suppress(OSError), atomic(file) as temporary, temporary.open("wb") as stream:
-            np.savez(stream, **arrays)  # type: ignore[arg-type]
-    return result
-
-
-def _load(file: Path) -> Arrays | None:
-    try:
-        with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
-            return {name: stored[name] for name in {*stored.files, "_paths", "_states"}}
-    except Exception:  # missing, or damaged in any of many ways, which the zip's checksums find
-        return None
 
 
 def _states(lines: Iterable[bytes]) -> bytes:
@@ -116,5 +125,20 @@ def _state(name: str) -> tuple[bytes, int]:
 def _settings(part: object) -> Any:
     if isinstance(part, Path):
         return str(part)
-    public = {name: value for name, value in vars(part).items() if not name.startswith("_")}
-    return [type(part).__module__, type(part).__qualname__, public]
+    if isinstance(part, type):
+        return [part.__module__, part.__qualname__, [_code(each.__module__) for each in part.__mro__]]
+    settings = {
+        name: value
+        for name, value in vars(part).items()
+        if not name.startswith("_") or isinstance(value, str | int | float | Path)
+    }
+    return [type(part), settings]
+
+
+@functools.cache
+def _code(module: str) -> str:
+    """A digest of the module's file, so that nothing outlives an edit to a plugin."""
+    try:
+        return hashlib.sha256(Path(sys.modules[module].__file__ or "").read_bytes()).hexdigest()
+    except (KeyError, AttributeError, OSError):  # built in, or typed at a prompt
+        return ""

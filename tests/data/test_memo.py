@@ -1,11 +1,13 @@
 """What is remembered about a large corpus is used, and is never stale."""
 
+import importlib
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from tell.common import DataError
-from tell.data import corpus, image_checks, memo
+from tell.data import corpus, image_checks, memo, passes
 from tell.data.corpus import Corpus, cache_corpus
 from tell.data.dataset import Scan
 from tell.data.readers.corpus import CorpusReader
@@ -17,10 +19,11 @@ from tests.support import record, tiny_config, write_corpus
 
 @pytest.fixture(autouse=True)
 def parsed(tmp_path, monkeypatch):
-    """Makes every corpus large and every file settled. Gives the lines that were parsed."""
+    """Makes every corpus large and every file settled, with no spot checks. Gives the lines parsed."""
     monkeypatch.setenv("TELL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(corpus, "_LARGE_BYTES", 0)
     monkeypatch.setattr(memo, "SETTLING_NANOSECONDS", -(10**9))
+    monkeypatch.setattr(passes, "_SPOT_CHECKS", 0)
     lines, parse = [], Corpus.parse
     monkeypatch.setattr(Corpus, "parse", lambda self, raw: lines.append(raw) or parse(self, raw))
     return lines
@@ -117,11 +120,62 @@ def test_a_readers_unchanged_articles_are_not_scanned_again(tmp_path, parsed):
     assert len(scan(cache_corpus(articles).folder).dataset("train")) == 1 and not parsed
 
 
-def test_a_second_run_reads_only_what_it_trains_on_and_gets_the_same_loss(tmp_path, parsed):
+def test_a_second_run_reads_at_most_what_it_trains_on_and_gets_the_same_loss(tmp_path, parsed):
     folder = write_corpus(tmp_path / "corpus", [record("word " * n) for n in range(1, 9)])
     changes = {"trainer.num_examples": 2, "trainer.sample_captions": 0}
     config = tiny_config({"dataset_reader": {"type": "corpus", "path": str(folder)}} | changes)
     first = train(config, tmp_path / "first")
     parsed.clear()
     assert train(config, tmp_path / "second")["training_loss"] == first["training_loss"]
-    assert len(parsed) == 2
+    assert len(parsed) <= 2
+
+
+def words(dataset, each=lambda labelled, _: labelled.example.passage.text.encode()):
+    (column,) = dataset.columns("Words", [passes.Measure("words", each)])
+    return [column.row(index) for index in range(len(dataset))]
+
+
+def test_an_interrupted_pass_goes_on_at_its_block(tmp_path, parsed, monkeypatch):
+    monkeypatch.setattr(passes, "_BLOCK_SIZE", 2)
+    texts = ["a", "", "ccc", "stop", "e"]
+    write_corpus(tmp_path, [record(text=text) for text in texts])
+
+    def stopping(labelled, _):
+        if labelled.example.passage.text == "stop":
+            raise KeyboardInterrupt
+        return labelled.example.passage.text.encode()
+
+    with pytest.raises(KeyboardInterrupt):
+        words(scan(tmp_path).dataset("train"), stopping)
+    parsed.clear()
+    assert words(scan(tmp_path).dataset("train")) == [text.encode() for text in texts]
+    assert len(parsed) == 3
+
+
+def test_a_slow_pass_over_a_small_corpus_is_remembered(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "_LARGE_BYTES", 10**9)
+    write_corpus(tmp_path, [record(text="a")])
+    words(scan(tmp_path).dataset("train"))
+    assert words(scan(tmp_path).dataset("train"), lambda *_: b"again") == [b"again"]
+    monkeypatch.setattr(passes, "_SLOW_SECONDS", -1)
+    words(scan(tmp_path).dataset("train"))
+    assert words(scan(tmp_path).dataset("train"), lambda *_: b"again") == [b"a"]
+
+
+def test_a_spot_check_sees_a_change_that_no_key_shows(tmp_path, monkeypatch):
+    monkeypatch.setattr(passes, "_SPOT_CHECKS", 8)
+    words(scan(write_corpus(tmp_path, [record()])).dataset("train"))
+    assert words(scan(tmp_path).dataset("train"), lambda *_: b"changed") == [b"changed"]
+
+
+def test_a_plugins_code_and_private_settings_count(tmp_path, monkeypatch):
+    def digest(code, size):
+        (tmp_path / "windowing.py").write_text(f"class Mine: ...  # {code}")
+        memo._code.cache_clear()
+        part = importlib.import_module("windowing").Mine()
+        part._size = size
+        return memo.key_digest(part)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    assert digest("old", 1) == digest("old", 1)
+    assert len({digest("old", 1), digest("new", 1), digest("old", 2)}) == 3

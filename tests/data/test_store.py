@@ -1,3 +1,7 @@
+import errno
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 
@@ -22,18 +26,69 @@ def test_two_writers_share_a_shelf_and_empty_features_are_kept(tmp_path):
     first.refresh()
     for positions in range(3):
         torch.testing.assert_close(first.get(KEYS[positions]), features(positions))
-    assert first.get(KEYS[3]) is None and b"\xff" * 16 not in first
+    assert first.get(KEYS[3]) is None
+    assert first.holds(np.array([*KEYS, b"\xff" * 16], "S16")).tolist() == [True, True, True, False, False]
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda raw: raw[:-9], lambda raw: b"", lambda raw: raw[:-99] + b"\x01" + raw[-98:]]
-)
-def test_a_damaged_shard_is_never_served(tmp_path, damage, caplog):
-    shelf(tmp_path).add({KEYS[0]: features(3)})
-    (shard,) = tmp_path.glob("one/*.safetensors")
-    shard.write_bytes(damage(shard.read_bytes()))
-    assert shelf(tmp_path).get(KEYS[0]) is None
-    assert "is damaged" in caplog.text and not shard.exists()
+def one_shard(path):
+    shelf(path).add({KEYS[0]: features(1), KEYS[1]: features(2)})
+    (shard,) = path.glob("one/*.safetensors")
+    return shard
+
+
+def test_fields_of_any_type_come_back_as_they_were(tmp_path):
+    kinds = torch.bool, torch.uint8, torch.int32, torch.int64, torch.float64
+    row = features(2) | {str(kind): torch.arange(6).reshape(3, 2).T.to(kind) for kind in kinds}
+    shelf(tmp_path).add({KEYS[1]: row})
+    torch.testing.assert_close(shelf(tmp_path).get(KEYS[1]), row)
+
+
+def test_damage_to_any_byte_is_noticed(tmp_path, caplog):
+    shard = one_shard(tmp_path)
+    raw = shard.read_bytes()
+    flipped = [raw[:place] + bytes([raw[place] ^ 1]) + raw[place + 1 :] for place in range(len(raw))]
+    for damaged in [*flipped, b"", raw[:5], raw[:100], raw[:-1], raw + b"\0"]:
+        shard.write_bytes(damaged)
+        caplog.clear()
+        opened = shelf(tmp_path)
+        for positions in (1, 2):
+            found = opened.get(KEYS[positions - 1])
+            assert found is None or all(
+                map(torch.equal, found.values(), reversed(features(positions).values()))
+            )
+        assert "is damaged" in caplog.text and not shard.exists()
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["deleted", "cut"])
+def test_a_shard_that_is_lost_while_in_use_can_be_stored_again(tmp_path, harm):
+    shard, opened = one_shard(tmp_path), shelf(tmp_path)
+    harm(shard)
+    assert (opened.get(KEYS[0]), opened.get(KEYS[1]), opened.losses) == (None, None, 1)
+    one_shard(tmp_path)
+    opened.refresh()
+    torch.testing.assert_close(opened.get(KEYS[1]), features(2))
+
+
+def test_verifying_finds_damage_that_no_example_has_met(tmp_path):
+    shard = one_shard(tmp_path)
+    shard.write_bytes(shard.read_bytes()[:-1] + b"\1")
+    for rank in range(3):
+        shelf(tmp_path).verify(rank, 3)
+    assert not shard.exists()
+
+
+def test_a_damaged_shard_of_a_read_only_store_is_reported_once(tmp_path, monkeypatch, caplog):
+    def refuse(path):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    shard = one_shard(tmp_path)
+    shard.write_bytes(shard.read_bytes()[:-1] + b"\1")
+    monkeypatch.setattr(Path, "unlink", refuse)
+    opened = shelf(tmp_path)
+    for _ in range(2):
+        assert opened.get(KEYS[1]) is None
+        opened.refresh()
+    assert caplog.text.count("is damaged") == 1
 
 
 def test_a_newer_store_is_refused(tmp_path):

@@ -10,16 +10,15 @@ import logging
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from tell.common.errors import DataError
 from tell.common.files import leftovers, read_json_object, write_json
 from tell.common.formats import NAME_COUNTERS, check_stamp, stamp
+from tell.common.locks import locked
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.mongo.source import Source, Survey, UnavailableError
 from tell.data.release.conversion import (
@@ -173,17 +172,8 @@ class ConvertedFolder:
                     write_articles(file, view.apply(articles(), items))
         return file
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._lock)
-        try:
-            held = lock.acquire(timeout=0)
-        except Timeout:
-            logger.info("Waiting for another process, which is writing %s.", self.path)
-            held = lock.acquire()
-        with held:
-            yield
+    def _locked(self) -> AbstractContextManager[None]:
+        return locked(self._lock, f"writing {self.path}")
 
 
 def _conversion_in(folder: Path) -> dict[str, Any] | None:
