@@ -63,7 +63,13 @@ class Backbone(Embedder):
 @Embedder.register("timm")
 @Backbone.register("timm")
 class TimmBackbone(Backbone):
-    """A convolutional network from timm, such as `resnet18.a1_in1k`. `weights` replaces the download."""
+    """A convolutional network from timm.
+
+    Args:
+        name: Such as `resnet18.a1_in1k`.
+        weights: A file to use in place of the download.
+        input_size: The side of the square that it sees, in pixels.
+    """
 
     def __init__(self, name: str, weights: Path | None = None, input_size: PositiveInt = 224) -> None:
         import timm
@@ -114,7 +120,13 @@ class TimmBackbone(Backbone):
 @Embedder.register("torchvision")
 @Backbone.register("torchvision")
 class TorchvisionBackbone(Backbone):
-    """A torchvision ResNet, with the IMAGENET1K_V1 weights that the paper used, or a file of `weights`."""
+    """A torchvision ResNet, with the IMAGENET1K_V1 weights that the paper used.
+
+    Args:
+        name: Such as `resnet50`.
+        weights: A file to use in place of the download.
+        input_size: The side of the square that it sees, in pixels.
+    """
 
     def __init__(
         self, name: str = "resnet152", weights: Path | None = None, input_size: PositiveInt = 224
@@ -139,7 +151,11 @@ class TorchvisionBackbone(Backbone):
 
 @Embedder.register("facenet")
 class FaceNet(Embedder):
-    """Inception-ResNet-v1 trained on VGGFace2, as in the paper. `weights` replaces the download."""
+    """Inception-ResNet-v1 trained on VGGFace2, as in the paper.
+
+    Args:
+        weights: A file to use in place of the download.
+    """
 
     name = FACENET.name
     width = 512

@@ -25,9 +25,11 @@ class Detector(FrozenNetwork, Registrable):
 
 @Detector.register("mtcnn")
 class Mtcnn(Detector):
-    """Faces of at least `min_face_size` pixels, the largest first.
+    """Faces, the largest first. Its weights come with facenet-pytorch.
 
-    Its weights come with facenet-pytorch. `weights` is a folder with another pnet.pt, rnet.pt and onet.pt.
+    Args:
+        min_face_size: In pixels.
+        weights: A folder with another pnet.pt, rnet.pt and onet.pt.
     """
 
     name = "mtcnn"
@@ -64,9 +66,12 @@ class Mtcnn(Detector):
 
 @Detector.register("detr")
 class Detr(Detector):
-    """Objects above `confidence`, the surest first, by a DETR from the Hugging Face hub or a folder.
+    """Objects, the surest first, by a DETR.
 
-    The photo's shorter side is scaled to `size`, or less where the longer would pass 5/3 of that.
+    Args:
+        name: On the Hugging Face hub, or a folder.
+        confidence: What an object's score must exceed.
+        size: The photo's shorter side is scaled to this, or less where the longer would pass 5/3 of it.
     """
 
     def __init__(

@@ -59,8 +59,10 @@ def _grid(box: Box, rows: int, columns: int) -> Tensor:
 
 @Encoder.register("patches")
 class PatchEncoder(Encoder):
-    """
+    """A vector for each patch of the photo's centre crop: 7 by 7 of them, with a ResNet at 224 pixels.
+
     Args:
+        backbone: Gives the grid of patches.
         resize: The photo's shorter side is scaled to this, before a centre crop to the backbone's size.
         jpeg_quality: The original's model saw crops that were saved as JPEG. Null skips that.
         keep_crops: A photo of just the backbone's size is taken for such a crop, and used as it is.

@@ -19,7 +19,12 @@ from tell.encoders.frozen import FrozenNetwork
 
 @Similarity.register("image_text")
 class ImageTextSimilarity(Similarity, FrozenNetwork):
-    """The logits of a SigLIP or CLIP from the Hugging Face hub, or a folder. Embeddings are cached."""
+    """The logits of a SigLIP or a CLIP. Embeddings are cached.
+
+    Args:
+        name: On the Hugging Face hub, or a folder.
+        device: `auto` takes a CUDA GPU if there is one.
+    """
 
     def __init__(
         self, name: str = "google/siglip-base-patch16-224", device: Literal["auto", "cpu"] = "auto"

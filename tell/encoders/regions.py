@@ -61,6 +61,8 @@ class RegionEncoder(Encoder):
         stored: A key in a photo's `features`. A photo that has it is not searched, and the networks' weights
             are loaded only when a photo lacks it.
         boxes: Whether the context says where each was found.
+        detector: Finds the boxes.
+        embedder: Gives a vector for each box's crop.
     """
 
     extractor: RegionExtractor
@@ -96,6 +98,12 @@ class RegionEncoder(Encoder):
 
 @Encoder.register("faces")
 class FaceEncoder(RegionEncoder):
+    """A vector for each face, the largest first. There may be none.
+
+    Args:
+        max_faces: The most that are kept.
+    """
+
     def __init__(
         self,
         detector: Detector,
@@ -110,6 +118,12 @@ class FaceEncoder(RegionEncoder):
 
 @Encoder.register("objects")
 class ObjectEncoder(RegionEncoder):
+    """A vector for each object, the surest first. There may be none.
+
+    Args:
+        max_objects: The most that are kept.
+    """
+
     def __init__(
         self,
         detector: Detector,

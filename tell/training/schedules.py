@@ -17,6 +17,7 @@ class WarmupLinear(LearningRateScheduler):
     """The paper's: up from zero over the first `warmup` of the schedule, then down to zero.
 
     Args:
+        warmup: A share of the schedule.
         length: The schedule's, as a multiple of the budget. Above 1, training ends before the rate is zero.
     """
 
@@ -32,5 +33,7 @@ class WarmupLinear(LearningRateScheduler):
 
 @LearningRateScheduler.register("constant")
 class Constant(LearningRateScheduler):
+    """The optimiser's `lr` throughout."""
+
     def factor(self, progress: float) -> float:
         return 1.0
