@@ -4,22 +4,17 @@ import tell
 print(tell.load("runs/best").caption("story.txt", "photo.jpg"))
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tell.common.exports import on_first_use
 
 if TYPE_CHECKING:
     from tell.api import load
 
-__all__ = ["load"]
+__all__ = ["__version__", "load"]
 __version__ = "0.1.0"
 
-
-def __getattr__(name: str) -> Any:
-    """Torch takes seconds to import, so it waits until `load` is asked for."""
-    if name != "load":
-        raise AttributeError(f"module 'tell' has no attribute '{name}'")
-    from tell.api import load
-
-    return load
+__getattr__ = on_first_use(__name__, {"load": ".api"})
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,12 @@
 """From articles to examples, batches and stored features."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from tell.common.exports import on_first_use
 from tell.data import retrieval  # noqa: F401
 from tell.data.article import Article, Paragraph, Photo
 from tell.data.example import Example
+from tell.data.images import ImageFile
 from tell.data.readers import DatasetReader
 from tell.data.similarity import Similarity
 from tell.data.stored_features import StoredFeature
@@ -18,6 +20,7 @@ __all__ = [
     "Context",
     "DatasetReader",
     "Example",
+    "ImageFile",
     "Paragraph",
     "Passage",
     "Photo",
@@ -26,11 +29,5 @@ __all__ = [
     "Window",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Only `Context` needs torch, which commands that just read or write articles should not wait for."""
-    if name != "Context":
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    from tell.data.context import Context
-
-    return Context
+# Only Context needs torch, which commands that just read or write articles should not wait for.
+__getattr__ = on_first_use(__name__, {"Context": ".context"})

@@ -1,14 +1,15 @@
 """The proper nouns of a training split, which decide what names are rare and what names are new."""
 
 import io
-import json
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tell.common.bounded import parse_json
 from tell.common.errors import DataError, summary_of
 from tell.common.files import read_text
+from tell.data.corpus import Corpus
 from tell.evaluation.generations import SIDES, Generation
 from tell.evaluation.photos import digest
 
@@ -37,9 +38,7 @@ class NameCounters:
 def load_names(path: Path, spacy_model: str) -> NameCounters:
     """From JSON, the original's pickle, or a corpus."""
     if path.is_dir() or path.suffix.lower() == ".jsonl":
-        # Here, because the data layer imports torch, which scoring otherwise does without.
-        from tell.data.corpus import Corpus
-        from tell.evaluation.counting import corpus_names
+        from tell.evaluation.counting import corpus_names  # which imports this module
 
         return corpus_names(Corpus(path), spacy_model)
     return read_names(path)
@@ -56,8 +55,8 @@ def read_names(path: Path) -> NameCounters:
         except Exception as error:  # a damaged pickle can raise nearly anything
             raise DataError(f"{path}: this pickle is refused ({summary_of(error)}). {_SHAPE}") from error
     try:
-        return NameCounters(json.loads(read_text(path)), path)
-    except (ValueError, RecursionError) as error:
+        return NameCounters(parse_json(read_text(path), path), path)
+    except ValueError as error:
         raise DataError(f"{path}: not valid JSON ({error}). {_SHAPE}") from error
 
 

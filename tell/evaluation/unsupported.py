@@ -1,24 +1,21 @@
 """Traces each name in a caption to its place in the article, and counts those that have none."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tell.data import Article
+from tell.data.grounding import Grounds
 from tell.evaluation.generations import SIDES, Generation
 from tell.text.tagger import NAME_LABELS
-
-if TYPE_CHECKING:
-    from tell.data import Article
 
 UNSUPPORTED_KEYS = ("Unsupported names - reference", "Unsupported names - generation")
 """In the order of SIDES."""
 
 
-def add_sources(generations: Sequence[Generation], articles: Iterable["Article"]) -> None:
+def add_sources(generations: Sequence[Generation], articles: Iterable[Article]) -> None:
     """Notes on each tagged line where its names come from, so that it can be scored without its article."""
-    from tell.data.grounding import Grounds  # the data layer imports torch, which scoring does without
-
     for generation, article in zip(generations, articles, strict=True):
         grounds = Grounds(article)
         for side in SIDES:

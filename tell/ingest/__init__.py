@@ -1,1 +1,17 @@
 """From what users have (pages, tables, photos, public data sets) to a corpus."""
+
+from typing import TYPE_CHECKING
+
+from tell.common.exports import on_first_use
+from tell.ingest.options import Options
+
+if TYPE_CHECKING:
+    from tell.ingest.pages import read_page
+    from tell.ingest.source import Found, Job, Rejection, Source
+
+__all__ = ["Found", "Job", "Options", "Rejection", "Source", "read_page"]
+
+# --help imports this package, for the flags in Options.
+__getattr__ = on_first_use(
+    __name__, {"read_page": ".pages"} | dict.fromkeys(["Found", "Job", "Rejection", "Source"], ".source")
+)

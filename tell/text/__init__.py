@@ -1,5 +1,5 @@
 """Tokens, sentences and entities."""
 
-from tell.text.tokenizer import Tokenizer, Tokens
+from tell.text.tokenizer import Tokenizer, Tokens, Vocabulary
 
-__all__ = ["Tokenizer", "Tokens"]
+__all__ = ["Tokenizer", "Tokens", "Vocabulary"]

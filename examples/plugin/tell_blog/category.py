@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from tell.config import ConfigurationError
+from tell.common import ConfigurationError
 from tell.data import Context, Example
 from tell.encoders import Encoder
 

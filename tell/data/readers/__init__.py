@@ -1,6 +1,4 @@
 """Sources of articles. Importing this registers the built-in ones."""
 
 from tell.data.readers import corpus, release, synthetic  # noqa: F401
-from tell.data.readers.reader import DatasetReader
-
-__all__ = ["DatasetReader"]
+from tell.data.readers.reader import DatasetReader as DatasetReader

@@ -1,5 +1,3 @@
 """From a news page's HTML to an Article. Nothing here touches the network."""
 
-from tell.ingest.pages.reading import read_page
-
-__all__ = ["read_page"]
+from tell.ingest.pages.reading import read_page as read_page

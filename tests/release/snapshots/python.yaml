@@ -1,0 +1,447 @@
+# What the last release promised, and all that was added since. Written by `make renew`.
+tell.load:
+  ():
+    model: [default 'extractive', position 1, by name]
+    overrides: [default '', by name]
+    weights: [default None, by name]
+    include_package: [default (), by name]
+    device: [default 'auto', by name]
+    batch_size: [default None, by name]
+tell.api.load:
+  ():
+    model: [default 'extractive', position 1, by name]
+    overrides: [default '', by name]
+    weights: [default None, by name]
+    include_package: [default (), by name]
+    device: [default 'auto', by name]
+    batch_size: [default None, by name]
+tell.__version__: {}
+tell.api.LoadedModel:
+  caption():
+    article: [required, position 1, by name]
+    image: [default None, position 2, by name]
+    title: [default None, by name]
+    names: [default (), by name]
+    place: [default None, by name]
+    date: [default None, by name]
+    attention: [default False, by name]
+  caption_article():
+    article: [required, position 1, by name]
+    names: [default (), by name]
+    place: [default None, by name]
+    date: [default None, by name]
+    attention: [default False, by name]
+    download: [default True, by name]
+    allow_hosts: [default (), by name]
+  run():
+    requests: [required, position 1, by name]
+  name: [attribute]
+  needs_pixels: [attribute]
+  batch_size: [attribute]
+tell.api.Request:
+  ():
+    article: [required, position 1, by name]
+    position: [default None, position 2, by name]
+    image: [default None, position 3, by name]
+    hints: [default given, position 4, by name]
+    attention: [default False, position 5, by name]
+  article: [attribute]
+  position: [attribute]
+  image: [attribute]
+  hints: [attribute]
+  attention: [attribute]
+tell.api.Hints:
+  ():
+    names: [default (), position 1, by name]
+    place: [default None, position 2, by name]
+    date: [default None, position 3, by name]
+  names: [attribute]
+  place: [attribute]
+  date: [attribute]
+  line: [attribute]
+tell.api.article_from_text:
+  ():
+    text: [required, position 1, by name]
+    title: [default None, position 2, by name]
+tell.api.Result:
+  text: [attribute]
+  error: [attribute]
+  alternatives: [attribute]
+  names: [attribute]
+  quote: [attribute]
+  attention: [attribute]
+  image: [attribute]
+  id: [attribute]
+  article_id: [attribute]
+  position: [attribute]
+  to_json(): {}
+tell.api.Name:
+  text: [attribute]
+  start: [attribute]
+  end: [attribute]
+  supported: [attribute]
+  source: [attribute]
+tell.api.Span:
+  position: [attribute]
+  start: [attribute]
+  end: [attribute]
+  text: [attribute]
+tell.api.Attention:
+  words: [attribute]
+  article: [attribute]
+  patches: [attribute]
+  faces: [attribute]
+  objects: [attribute]
+tell.api.Word:
+  text: [attribute]
+  start: [attribute]
+  end: [attribute]
+  article: [attribute]
+  patches: [attribute]
+  faces: [attribute]
+  objects: [attribute]
+tell.common.TellError:
+  subclass of: [Exception]
+  ():
+    '*': [any]
+tell.common.ConfigurationError:
+  subclass of: [Exception, TellError]
+  ():
+    '*': [any]
+tell.common.DataError:
+  subclass of: [Exception, TellError]
+  ():
+    '*': [any]
+tell.data.Article:
+  ():
+    body: [required, position 1, by name]
+    title: [default None, position 2, by name]
+    id: [default None, position 3, by name]
+    url: [default None, position 4, by name]
+    date: [default None, position 5, by name]
+    split: [default None, position 6, by name]
+    extra: [default given, position 7, by name]
+  body: [attribute]
+  title: [attribute]
+  id: [attribute]
+  url: [attribute]
+  date: [attribute]
+  split: [attribute]
+  extra: [attribute]
+  photos(): {}
+tell.data.Paragraph:
+  ():
+    text: [required, position 1, by name]
+    extra: [default given, position 2, by name]
+  text: [attribute]
+  extra: [attribute]
+tell.data.Photo:
+  ():
+    path: [default None, position 1, by name]
+    caption: [default None, position 2, by name]
+    id: [default None, position 3, by name]
+    url: [default None, position 4, by name]
+    credit: [default None, position 5, by name]
+    split: [default None, position 6, by name]
+    extra: [default given, position 7, by name]
+    features: [default given, position 8, by name]
+  path: [attribute]
+  caption: [attribute]
+  id: [attribute]
+  url: [attribute]
+  credit: [attribute]
+  split: [attribute]
+  extra: [attribute]
+  features: [attribute]
+tell.data.StoredFeature:
+  ():
+    path: [required, position 1, by name]
+    rows: [default None, position 2, by name]
+    crc32: [default None, position 3, by name]
+  path: [attribute]
+  rows: [attribute]
+  crc32: [attribute]
+  load(): {}
+tell.ingest.read_page:
+  ():
+    content: [required, position 1, by name]
+    url: [default None, position 2, by name]
+    path: [default None, position 3, by name]
+    uncaptioned: [default False, position 4, by name]
+    charset: [default None, by name]
+tell.data.Example:
+  article: [attribute]
+  position: [attribute]
+  photo: [attribute]
+  image: [attribute]
+  passage: [attribute]
+  hints: [attribute]
+tell.data.ImageFile:
+  path: [attribute]
+  digest: [attribute]
+  load(): {}
+tell.data.Passage:
+  ():
+    text: [required, position 1, by name]
+    excerpts: [default (), position 2, by name]
+  text: [attribute]
+  join():
+    article: [required, position 1, by name]
+    positions: [required, position 2, by name]
+    after_title: [default '\n', position 3, by name]
+    strip_each: [default True, position 4, by name]
+  locate():
+    character: [required, position 1, by name]
+tell.data.Context:
+  ():
+    vectors: [required, position 1, by name]
+    mask: [required, position 2, by name]
+    token_ids: [default None, position 3, by name]
+    spans: [default None, position 4, by name]
+    boxes: [default None, position 5, by name]
+  vectors: [attribute]
+  mask: [attribute]
+  token_ids: [attribute]
+  spans: [attribute]
+  boxes: [attribute]
+  collate():
+    rows: [required, position 1, by name]
+    device: [default 'cpu', position 2, by name]
+tell.text.Tokens:
+  subclass of: [tuple]
+  ():
+    ids: [required, position 1, by name]
+    spans: [required, position 2, by name]
+  ids: [attribute]
+  spans: [attribute]
+tell.text.Vocabulary:
+  subclass of: [tuple]
+  ():
+    size: [required, position 1, by name]
+    start_id: [required, position 2, by name]
+    pad_id: [required, position 3, by name]
+    end_id: [required, position 4, by name]
+  size: [attribute]
+  start_id: [attribute]
+  pad_id: [attribute]
+  end_id: [attribute]
+tell.decoders.Prediction:
+  subclass of: [tuple]
+  ():
+    log_probs: [required, position 1, by name]
+    hidden: [required, position 2, by name]
+  log_probs: [attribute]
+  hidden: [attribute]
+tell.generation.Hypothesis:
+  subclass of: [tuple]
+  ():
+    ids: [required, position 1, by name]
+    log_probs: [required, position 2, by name]
+  ids: [attribute]
+  log_probs: [attribute]
+tell.api.Caption:
+  ():
+    text: [required, position 1, by name]
+    alternatives: [default (), position 2, by name]
+    quote: [default None, position 3, by name]
+    trace: [default None, position 4, by name]
+  text: [attribute]
+  alternatives: [attribute]
+tell.data.DatasetReader:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    read: [required, arity 0]
+  read(): {}
+  synthetic: [attribute]
+tell.data.Window:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    select: [required, arity 2]
+  select():
+    article: [required, position 1, by name]
+    position: [required, position 2, by name]
+tell.data.Similarity:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    scores: [required, arity 2]
+  scores():
+    photo: [required, position 1, by name]
+    texts: [required, position 2, by name]
+tell.text.Tokenizer:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    vocabulary: [required, arity 0]
+    split: [required, arity 1]
+    decode: [required, arity 1]
+  vocabulary: [attribute]
+  split():
+    text: [required, position 1, by name]
+  decode():
+    ids: [required, position 1, by name]
+  encode():
+    text: [required, position 1, by name]
+    max_tokens: [required, position 2, by name]
+tell.encoders.Encoder:
+  subclass of: [Configurable, Module, Registrable]
+  a subclass writes: {}
+  width: [attribute]
+  extractor: [attribute]
+  forward():
+    examples: [required, position 1, by name]
+    extracted: [required, position 2, by name]
+  load_pretrained(): {}
+tell.encoders.Extractor:
+  a subclass writes:
+    content: [required, arity 1]
+    extract: [required, arity 1]
+  version: [attribute]
+  content():
+    example: [required, position 1, by name]
+  extract():
+    examples: [required, position 1, by name]
+tell.encoders.FrozenNetwork:
+  a subclass writes:
+    load: [required, arity 0]
+  name: [attribute]
+  load(): {}
+  network: [attribute]
+  device: [attribute]
+tell.encoders.Detector:
+  subclass of: [Configurable, FrozenNetwork, Registrable]
+  a subclass writes:
+    detect: [required, arity 1]
+  detect():
+    image: [required, position 1, by name]
+tell.encoders.Embedder:
+  subclass of: [Configurable, FrozenNetwork, Registrable]
+  a subclass writes:
+    embed: [required, arity 1]
+  width: [attribute]
+  input_size: [attribute]
+  embed():
+    crops: [required, position 1, by name]
+tell.encoders.Backbone:
+  subclass of: [Configurable, Embedder, FrozenNetwork, Registrable]
+  a subclass writes: {}
+  feature_map():
+    images: [required, position 1, by name]
+tell.decoders.Decoder:
+  subclass of: [Configurable, Module, Registrable]
+  a subclass writes:
+    forward: [required, arity 2]
+    start: [required, arity 1]
+    step: [required, arity 2]
+    reorder: [required, arity 2]
+  tokenizer: [attribute]
+  vocab_size: [attribute]
+  width: [attribute]
+  max_tokens: [attribute]
+  forward():
+    ids: [required, position 1, by name]
+    contexts: [required, position 2, by name]
+  start():
+    contexts: [required, position 1, by name]
+  step():
+    ids: [required, position 1, by name]
+    state: [required, position 2, by name]
+  reorder():
+    state: [required, position 1, by name]
+    rows: [required, position 2, by name]
+  attention():
+    ids: [required, position 1, by name]
+    contexts: [required, position 2, by name]
+  load_pretrained(): {}
+tell.generation.Search:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    search: [required, arity 3]
+  search():
+    decoder: [required, position 1, by name]
+    contexts: [required, position 2, by name]
+    examples: [default (), position 3, by name]
+tell.training.Optimizer:
+  subclass of: [Configurable, Optimizer, Registrable]
+  a subclass writes: {}
+tell.training.LearningRateScheduler:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    factor: [required, arity 1]
+  factor():
+    progress: [required, position 1, by name]
+tell.api.Captioner:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    caption: [required, arity 1]
+  caption():
+    examples: [required, position 1, by name]
+  needs_pixels: [attribute]
+tell.ingest.Source:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    recognises: [required, arity 2]
+    read: [required, arity 0]
+  recognises():
+    location: [required, position 1, by name]
+    options: [required, position 2, by name]
+  read(): {}
+  takes():
+    other: [required, position 1, by name]
+  precedence: [attribute]
+  description: [attribute]
+  location: [attribute]
+  job: [attribute]
+  name: [attribute]
+  total: [attribute]
+tell.ingest.Rejection:
+  ():
+    where: [required, position 1, by name]
+    reason: [required, position 2, by name]
+    detail: [required, position 3, by name]
+    key: [default None, position 4, by name]
+tell.ingest.Found:
+  ():
+    article: [required, position 1, by name]
+    where: [required, position 2, by name]
+    photo_places: [default given, position 3, by name]
+tell.ingest.Job:
+  options: [attribute]
+  has():
+    key: [required, position 1, by name]
+  scratch: [attribute]
+  shared():
+    make: [required, position 1, by name]
+tell.ingest.Options:
+  columns: [attribute]
+  images: [attribute]
+  date_order: [attribute]
+  download: [attribute]
+  delay: [attribute]
+  allow_hosts: [attribute]
+  uncaptioned: [attribute]
+tell.config.Configurable:
+  a subclass writes: {}
+  supplied_arguments: [attribute]
+tell.config.Registrable:
+  subclass of: [Configurable]
+  a subclass writes: {}
+  register():
+    name: [required, position 1, by name]
+    exist_ok: [default False, position 2, by name]
+  by_name():
+    name: [required, position 1, by name]
+  list_available(): {}
+  default_implementation: [attribute]
+tell.config.Lazy:
+  construct():
+    '**': [any]
+tell.config.load_config:
+  ():
+    path: [required, position 1, by name]
+    overrides: [default '', position 2, by name]
+    allow_unset: [default False, by name]
+tell.config.build:
+  ():
+    kind: [required, position 1, by name]
+    config: [required, position 2, by name]
+    path: [default '', position 3, by name]
+    '**': [any]
