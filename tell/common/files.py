@@ -1,21 +1,27 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
 import codecs
+import errno
 import json
 import os
 import re
 import unicodedata
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from tell.common.errors import TellError
+from tell.common.bounded import parse_json, read_bytes
+from tell.common.errors import TellError, summary_of
+from tell.common.limits import Limit
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MOST_SINGLE_FLUSHES = 1000
 
 
 def cache_dir() -> Path:
@@ -27,7 +33,7 @@ def wide_encoding(start: bytes) -> str | None:
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     encoding = json.detect_encoding(start[:4])
-    return None if encoding.startswith("utf-8") else encoding
+    return None if encoding.startswith("utf-8") or not any(start[:4]) else encoding
 
 
 def decode(raw: bytes) -> str:
@@ -48,7 +54,9 @@ def well_formed(text: str) -> str:
 
 def composed(text: str) -> str:
     """Well formed, with each accent joined to its letter, which macOS may store apart."""
-    return unicodedata.normalize("NFC", well_formed(text))
+    if text.isascii() or unicodedata.is_normalized("NFC", text := well_formed(text)):
+        return text
+    return "".join(unicodedata.normalize("NFC", piece) for piece in _MANY_MARKS.split(text))
 
 
 def typed_path(text: str, folder: Path = Path()) -> Path:
@@ -59,9 +67,10 @@ def typed_path(text: str, folder: Path = Path()) -> Path:
     return next(filter(os.path.exists, paths), folder / slashed)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: Limit | None = None) -> str:
     try:
-        return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        raw = read_bytes(path, limit) if limit else path.read_bytes()
+        return decode(raw).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise TellError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     except UnicodeDecodeError as error:
@@ -71,12 +80,48 @@ def read_text(path: Path) -> str:
 
 def read_json_object(path: Path) -> dict[str, Any]:
     try:
-        value = json.loads(read_text(path))
+        value = parse_json(read_text(path), path)
     except json.JSONDecodeError as error:
         raise TellError(f"{path}:{error.lineno}: not valid JSON ({error.msg}). Restore the file.") from error
+    except ValueError as error:  # a number of thousands of digits
+        raise TellError(f"{path}: not valid JSON ({summary_of(error)}). Restore the file.") from error
     if not isinstance(value, dict):
         raise TellError(f"{path}: expected a JSON object. Restore the file.")
     return value
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names `path` in the error of a full disk, which the system gives with no name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+def flush(paths: Sequence[Path]) -> None:
+    """Waits until these files, or these folders' lists of names, would outlast a power cut."""
+    if len(paths) > _MOST_SINGLE_FLUSHES and hasattr(os, "sync"):
+        os.sync()
+        return
+    for path in paths:
+        is_folder = path.is_dir()
+        # Not every system can flush a folder.
+        with suppress(OSError) if is_folder else writing(path):
+            descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def replace_with(path: Path, draft: Path) -> None:
+    """Renames `draft`, so that even after a power cut `path` is the old file or the whole new one."""
+    flush([draft])
+    draft.replace(path)
+    flush([path.parent])
 
 
 @contextmanager
@@ -85,14 +130,17 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        temporary.touch()
-        mode = temporary.stat().st_mode
-        yield temporary
-        # safetensors makes its files private, which would break a store that a team shares.
-        temporary.chmod(mode)
-        with temporary.open("r+b") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
+        with writing(temporary):
+            temporary.touch()
+            mode = temporary.stat().st_mode
+            yield temporary
+            # safetensors makes its files private, which would break a store that a team shares.
+            temporary.chmod(mode)
+            replace_with(path, temporary)
+    except OSError as error:
+        if error.filename == str(temporary):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

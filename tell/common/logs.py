@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -46,6 +46,26 @@ class _Backlog(logging.Handler):
         self.records.append(record)
 
 
+class _File(logging.FileHandler):
+    """A log that cannot be written stops no work, which may yet save a checkpoint."""
+
+    _has_warned = False
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        error = sys.exception()
+        if not isinstance(error, OSError):
+            super().handleError(record)
+        elif not self._has_warned:
+            self._has_warned = True
+            _logger.warning(
+                "%s: %s, so it may lack lines. Free some disk.", self.baseFilename, error.strerror
+            )
+
+    def close(self) -> None:
+        with suppress(OSError):  # of the lines that were warned of
+            super().close()
+
+
 class LogFile:
     """Holds records until `open`, so that what is said before a run folder exists reaches its log."""
 
@@ -55,7 +75,7 @@ class LogFile:
 
     def open(self, path: Path) -> None:
         _logger.removeHandler(self._handler)
-        self._handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        self._handler = _File(path, encoding="utf-8", errors="backslashreplace")
         self._handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         for record in self._backlog.records:
             self._handler.handle(record)

@@ -15,9 +15,19 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tell.common.errors import DataError
-from tell.common.files import atomic, leftovers, read_json_object, well_formed, write_json
-from tell.common.formats import stamp
+from tell.common.files import (
+    atomic,
+    flush,
+    leftovers,
+    read_json_object,
+    replace_with,
+    well_formed,
+    write_json,
+    writing,
+)
+from tell.common.formats import is_stamped, stamp
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
+from tell.ingest.files import Files
 from tell.ingest.index import Index
 
 WORK = ".ingest"
@@ -54,11 +64,19 @@ class OutputFolder:
             raise DataError(
                 f"{self.path} is being written by another process. Wait for it, or give another with -o."
             ) from None
-        with held:
+        with held, writing(self.path):
             self.work.mkdir(exist_ok=True)
             self._state = self._state_now()
             self.old = Corpus(self._file) if self._state else None
             yield
+
+    def publish_files(self, files: Files, index: Index) -> None:
+        """They reach the disk before the articles that name them."""
+        staged = list(self.work.glob("*/??/*"))
+        flush(staged)
+        files.publish(index.uses)
+        shards = {self.path / file.parent.relative_to(self.work) for file in staged}
+        flush([each for each in shards | {shard.parent for shard in shards} if each.is_dir()])
 
     def publish_articles(self, index: Index) -> None:
         """An unchanged corpus keeps its file, and so what is remembered about it."""
@@ -83,7 +101,7 @@ class OutputFolder:
         if not draft.stat().st_size:
             file.unlink(missing_ok=True)
         elif not (file.is_file() and filecmp.cmp(draft, file, shallow=False)):
-            draft.replace(file)
+            replace_with(file, draft)
 
     def tidy(self, keep_work: bool) -> None:
         for leftover in leftovers(self.path):
@@ -107,6 +125,7 @@ class OutputFolder:
             return
         if not self.path.is_dir():
             raise DataError(f"{self.path} is a file, and a corpus is a folder. {_MEND}")
+        is_stamped("corpus", self.path / MANIFEST)  # a newer one may have other files
         if self._file.exists():
             self._check_corpus(Corpus(self._file))
         elif not self.work.is_dir() and any(

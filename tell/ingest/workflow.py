@@ -107,7 +107,7 @@ class _Run:
                 duplicates[group["kind"]] += 1
                 yield json_line(group)
 
-        self._files.publish(index.uses)
+        folder.publish_files(self._files, index)
         folder.publish_articles(index)
         folder.publish_list(DUPLICATES, duplicate_lines())
         read = {source.name for source in sources} | {each.where for each in unread}
