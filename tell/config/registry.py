@@ -3,10 +3,10 @@
 import importlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from tell.common.errors import ConfigurationError, suggest
 
@@ -20,18 +20,57 @@ class Configurable:
     """Constructor arguments that the program passes, and a config cannot."""
 
 
+class PluginPart(NamedTuple):
+    kind: str
+    name: str
+    module: str
+    """The one that registers it."""
+
+
 _registry: defaultdict[type, dict[str, type]] = defaultdict(dict)
-_may_import = ContextVar("may_import", default=True)
+_plugin_modules: dict[tuple[type, str], str] = {}
+_saved_with: ContextVar[tuple[PluginPart, ...] | None] = ContextVar("saved_with", default=None)
+_used: ContextVar[set[PluginPart] | None] = ContextVar("used", default=None)
 
 
 @contextmanager
-def without_imports() -> Iterator[None]:
-    """For configs from elsewhere: a dotted `type` then finds only modules that are already imported."""
-    token = _may_import.set(False)
+def without_imports(saved_with: Iterable[PluginPart] = ()) -> Iterator[None]:
+    """For configs from elsewhere: a dotted `type` then finds only modules that are already imported.
+
+    A part among `saved_with` must come from a plugin again, even if tell has one of that name.
+    """
+    token = _saved_with.set(tuple(saved_with))
     try:
         yield
     finally:
-        _may_import.reset(token)
+        _saved_with.reset(token)
+
+
+@contextmanager
+def noting_plugin_parts() -> Iterator[set[PluginPart]]:
+    """Collects those that are looked up in the block."""
+    used: set[PluginPart] = set()
+    token = _used.set(used)
+    try:
+        yield used
+    finally:
+        _used.reset(token)
+
+
+def _note(kind: type, name: str, module: str | None) -> None:
+    if module and not _is_ours(module) and (used := _used.get()) is not None:
+        used.add(PluginPart(kind.__name__, name, module))
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "tell"
+
+
+def _needs_plugin(part: str, module: str) -> ConfigurationError:
+    return ConfigurationError(
+        f"the saved model needs {part} from the plugin '{module}'. If you trust that code, install it or "
+        f"add --include-package {module}."
+    )
 
 
 class Registrable(Configurable):
@@ -54,6 +93,9 @@ class Registrable(Configurable):
                     "Choose another name, or pass exist_ok=True to replace it."
                 )
             _registry[cls][name] = subclass
+            # The caller's, since a plugin may register a class that is defined elsewhere.
+            if not _is_ours(module := sys._getframe(1).f_globals.get("__name__", subclass.__module__)):
+                _plugin_modules[cls, name] = module
             return subclass
 
         return add
@@ -65,7 +107,12 @@ class Registrable(Configurable):
     @classmethod
     def by_name(cls, name: str) -> type[Any]:
         """The class registered as `name`, or the subclass at that dotted path."""
+        saved_with = _saved_with.get()
+        for part in saved_with or ():
+            if part[:2] == (cls.__name__, name) and "." not in name and (cls, name) not in _plugin_modules:
+                raise _needs_plugin(f"the {cls.__name__} '{name}'", part.module)
         if name in _registry[cls]:
+            _note(cls, name, _plugin_modules.get((cls, name)))
             return _registry[cls][name]
         module, _, attribute = name.rpartition(".")
         if not module or name.startswith("."):
@@ -73,10 +120,8 @@ class Registrable(Configurable):
                 f"no {cls.__name__} is called '{name}'. {suggest(name, _registry[cls])} "
                 "A plugin's parts need --include-package."
             )
-        if not _may_import.get() and module not in sys.modules:
-            raise ConfigurationError(
-                f"a saved model names '{name}'. If you trust that code, add --include-package {module}."
-            )
+        if saved_with is not None and module not in sys.modules:
+            raise _needs_plugin(f"'{name}'", module)
         try:
             found = getattr(importlib.import_module(module), attribute)
         except (ImportError, AttributeError) as error:
@@ -85,4 +130,5 @@ class Registrable(Configurable):
             ) from error
         if not (isinstance(found, type) and issubclass(found, cls)):
             raise ConfigurationError(f"'{name}' is not a {cls.__name__}. {suggest(name, _registry[cls])}")
+        _note(cls, name, module)
         return found

@@ -15,17 +15,26 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from tell import __version__
+from tell.common.bounded import parse_json
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
-from tell.common.formats import check_stamp, stamp
+from tell.common.formats import META, check_stamp, stamp
+from tell.common.limits import CONFIG_BYTES, Limit
+from tell.config.plugins import plugins_listed, plugins_needed
+from tell.config.registry import PluginPart
+from tell.config.trust import vetted
 from tell.encoders import Extractor, FrozenNetwork
 from tell.encoders.seq2seq_half import Seq2SeqHalf
 from tell.model import Model
+from tell.training.experiment import Experiment
 
 logger = logging.getLogger(__name__)
 
-_MEMBERS = ("meta.json", "config.json", "weights.safetensors", "frozen.safetensors")
+_MEMBERS = (META, "config.json", "weights.safetensors", "frozen.safetensors")
 _DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, SafetensorError, KeyError, TypeError, ValueError)
+_MOST_MEMBERS = Limit(1000, "files", "Check that this is a model archive")
+# Weights shrink by a tenth or so. Zeros shrink a thousand times, and could fill the memory.
+_MOST_GROWTH, _ALWAYS_UNPACKED_BYTES = 10, 256 * 10**6
 
 
 class SavedModel(NamedTuple):
@@ -35,6 +44,7 @@ class SavedModel(NamedTuple):
     """The digest of each frozen network that it was trained with."""
     frozen: Mapping[str, Tensor] = {}
     """The weights of frozen networks that came from the user's own files, which others won't have."""
+    plugins: tuple[PluginPart, ...] = ()
 
     def give_frozen_weights(self, model: Model) -> None:
         for label, network, extractor in _frozen_networks(model):
@@ -93,8 +103,14 @@ def save_weights(weights: Mapping[str, Tensor], path: Path) -> None:
         temporary.write_bytes(_serialise(weights))
 
 
+def describe(kind: str, config: dict[str, Any], pretrained: Mapping[str, str]) -> dict[str, Any]:
+    """The meta.json of a run or an archive."""
+    plugins = plugins_needed(Experiment, config)
+    return stamp(kind) | {"tell_version": __version__, "pretrained": pretrained, "plugins": plugins}
+
+
 def write_archive(path: Path, config: dict[str, Any], model: Model, pretrained: Mapping[str, str]) -> None:
-    meta = stamp("archive") | {"tell_version": __version__, "pretrained": pretrained}
+    meta = describe("archive", config, pretrained)
     contents = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
     contents += map(_serialise, (model.state_dict(), frozen_weights(model)))
     # Weights hardly compress, so the quickest level does.
@@ -108,32 +124,62 @@ def write_archive(path: Path, config: dict[str, Any], model: Model, pretrained: 
 def read_archive(path: Path) -> SavedModel:
     try:
         files = _read_members(path)
-        meta = dict(json.loads(files.get("meta.json", "{}")))
-        check_stamp("archive", meta, path)
+        meta = _read_meta(files, path)
+        config = vetted(_portable(parse_json(files["config.json"].decode(), path)), path)
         weights, frozen = (safetensors.torch.load(files[name]) for name in _MEMBERS[2:])
-        return SavedModel(
-            _portable(json.loads(files["config.json"])), weights, dict(meta["pretrained"]), frozen
-        )
-    except _DAMAGE as error:
+        return SavedModel(config, weights, dict(meta["pretrained"]), frozen, plugins_listed(meta))
+    except (*_DAMAGE, RecursionError) as error:  # tarfile recurses through a chain of headers
         raise TellError(
             f"{path}: this is not a whole model archive ({summary_of(error)}). Copy it again."
         ) from error
 
 
+def _read_meta(files: Mapping[str, bytes], path: Path) -> dict[str, Any]:
+    meta = dict(parse_json(files.get(META, b"{}").decode(), path))
+    check_stamp("archive", meta, path)
+    return meta
+
+
 def _read_members(path: Path) -> dict[str, bytes]:
+    """Only plain files of the known names. Links, devices and all else are passed over."""
     files = {}
-    with gzip.open(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r:") as archive:
-        for member in archive:
+    with _BoundedGzip(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r:") as archive:
+        for count, member in enumerate(archive):
+            if count == _MOST_MEMBERS.most:
+                raise _MOST_MEMBERS.refusal(path)
             name = member.name.removeprefix("./")
             if name == "weights.th":
                 raise TellError(
                     f"{path} is AllenNLP's archive. Use `tell convert` on its config and weights."
                 )
-            if name in _MEMBERS and member.isfile() and (stream := archive.extractfile(member)):
+            is_plain = member.isfile() and not member.issparse()
+            if name in _MEMBERS and is_plain and (stream := archive.extractfile(member)):
+                limit = CONFIG_BYTES if name.endswith(".json") else unzipped.limit
+                limit.check(member.size, f"{path}: {name}")
                 files[name] = stream.read()
+                if name == META:  # at once, since a newer archive may break the other rules
+                    _read_meta(files, path)
         while unzipped.read(1 << 20):  # gzip verifies its checksum only at the end
             pass
     return files
+
+
+class _BoundedGzip(gzip.GzipFile):
+    """Refuses before it unpacks more than a file of weights could hold."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "rb")
+        most = _ALWAYS_UNPACKED_BYTES + _MOST_GROWTH * path.stat().st_size
+        self.limit = Limit(most, "bytes when unpacked", "No real weights shrink so much, so do not trust it")
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0 or super().seek(0, io.SEEK_CUR) + size > self.limit.most:
+            raise self.limit.refusal(self.name)
+        return super().read(size)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.limit.check(offset, self.name)
+        return super().seek(offset, whence)
 
 
 def _portable(config: dict[str, Any]) -> dict[str, Any]:

@@ -1,45 +1,116 @@
-"""A checkpoint is one file with all that training needs to go on. The last two are kept."""
+"""A checkpoint is one file with all that training needs to go on. The last two are kept.
+
+It is torch's own format, followed by a checksum, since torch reads a flipped bit without complaint.
+"""
 
 import logging
-import pickle
+import os
+import shutil
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
-from tell.common.errors import TellError, summary_of
+from tell.common.errors import TellError
 from tell.common.files import atomic
 
 logger = logging.getLogger(__name__)
 
+BEST_WEIGHTS = "best.safetensors"
+"""Beside the checkpoints' folder."""
+
 _KEPT = 2
+_CHECKSUM_BYTES = 8
 
 
 def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
-    path = folder / f"step_{step:09d}.pt"
-    try:
-        with atomic(path) as temporary:
-            torch.save(state, temporary)
-    except RuntimeError as error:  # torch's word for a failed write
-        raise TellError(
-            f"{path}: cannot be written ({summary_of(error)}). Free some disk, then use -r."
-        ) from error
-    for old in [each for each in _newest_first(folder) if each <= path][_KEPT:]:
-        old.unlink()
+    path, best = _path(folder, step), folder.with_name(BEST_WEIGHTS)
+    if best.exists():
+        _link(best, _best_at(path))
+    with atomic(path) as temporary, temporary.open("w+b") as stream:
+        try:
+            torch.save(state, stream)
+        except RuntimeError as error:  # in tidying up, torch buries the error of a failed write
+            raise error.__context__ or error from None
+        stream.write(_checksum(stream, stream.tell()))
+    kept = [each for each in newest_first(folder) if each <= path][:_KEPT]
+    _delete_all_but(folder, kept)
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any] | None:
-    """The newest one that can be read."""
-    paths = _newest_first(folder)
+    """The newest one that is whole."""
+    paths = newest_first(folder)
     for path in paths:
-        try:
-            return torch.load(path, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, LookupError, pickle.UnpicklingError):
-            logger.warning("%s is damaged, so the checkpoint before it is tried.", path)
+        if (state := _read(path)) is not None:
+            return state
+        logger.warning("%s is damaged, so the checkpoint before it is tried.", path)
     if paths:
         raise TellError(f"{folder}: no checkpoint can be read. Restore one, or start again with -f.")
     return None
 
 
-def _newest_first(folder: Path) -> list[Path]:
+def rewind(folder: Path, step: int) -> None:
+    """Makes this step's checkpoint the newest, and the best weights those that were best then."""
+    path = _path(folder, step)
+    if _best_at(path).is_file():
+        _link(_best_at(path), folder.with_name(BEST_WEIGHTS))
+    _delete_all_but(folder, [each for each in newest_first(folder) if each <= path])
+
+
+def newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("step_*.pt"), reverse=True)
+
+
+def folders(folder: Path) -> tuple[Path, Path]:
+    """That of the checkpoints, and that of the best weights as they were at each."""
+    return folder, folder.with_name("best_by_step")
+
+
+def _path(folder: Path, step: int) -> Path:
+    return folder / f"step_{step:09d}.pt"
+
+
+def _best_at(checkpoint: Path) -> Path:
+    return folders(checkpoint.parent)[1] / f"{checkpoint.stem}.safetensors"
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    try:
+        with path.open("rb") as stream:
+            size = stream.seek(0, os.SEEK_END) - _CHECKSUM_BYTES
+            if size <= 0 or _checksum(stream, size) != stream.read():
+                return None
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (PermissionError, MemoryError):
+        raise  # the file may be sound
+    except Exception:  # unpickling raises many kinds
+        return None
+
+
+def _checksum(stream: BinaryIO, size: int) -> bytes:
+    """Of the first `size` bytes, after which the stream is left."""
+    stream.seek(0)
+    checksum, block = 0, 1 << 22
+    for start in range(0, size, block):
+        checksum = zlib.crc32(stream.read(min(block, size - start)), checksum)
+    return b"%08x" % checksum
+
+
+def _link(source: Path, target: Path) -> None:
+    """A second name takes no room, and keeps the content when the first is replaced."""
+    with atomic(target) as temporary:
+        temporary.unlink()
+        try:
+            if source.is_symlink():  # whose target's mode `atomic` would change
+                raise OSError
+            temporary.hardlink_to(source)
+        except OSError:  # not every file system has links
+            shutil.copyfile(source, temporary)
+
+
+def _delete_all_but(folder: Path, kept: list[Path]) -> None:
+    bests = folders(folder)[1].glob("step_*.safetensors")
+    for old in [*newest_first(folder), *bests]:
+        if old not in (*kept, *map(_best_at, kept)):
+            old.unlink()

@@ -8,41 +8,52 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tell import __version__
 from tell.common.errors import TellError
 from tell.common.files import leftovers, read_json_object, write_json
-from tell.common.formats import check_stamp, stamp
+from tell.common.formats import META, check_stamp, is_stamped, stamp
 from tell.config import resolve
-from tell.config.registry import without_imports
+from tell.config.plugins import plugins_listed
+from tell.config.registry import PluginPart, without_imports
+from tell.config.trust import read_run_config, trust
+from tell.training import checkpoints
 
 # A full disk or a full GPU is mended by these, and they change no batch.
 _FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size")
+_CORPUS_PLACE = "dataset_reader.path"
+_CLEARING = "clearing"  # in meta.json, while -f deletes the old run
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.meta = path / "meta.json"
+        self.meta = path / META
         self.config = path / "config.json"
         self.metrics = path / "metrics.json"
         self.log = path / "out.log"
         self.tensorboard = path / "log"
         self.checkpoints = path / "checkpoints"
-        self.best_weights = path / "best.safetensors"
+        self.best_weights = path / checkpoints.BEST_WEIGHTS
         self.frozen_weights = path / "frozen.safetensors"
         self.archive = path / "model.tar.gz"
         self._lock = path / ".lock"
 
     def is_run(self) -> bool:
-        try:
-            return read_json_object(self.meta).get("format") == stamp("run")["format"]
-        except TellError:
-            return False
+        """Raises if it is a newer release's."""
+        return is_stamped("run", self.meta)
 
     def read_meta(self) -> dict[str, Any]:
         meta = read_json_object(self.meta)
         check_stamp("run", meta, self.meta)
         return meta
+
+    def plugins(self) -> tuple[PluginPart, ...]:
+        return plugins_listed(self.read_meta())
+
+    def read_config(self) -> dict[str, Any]:
+        """For using the run's model, which may be someone else's."""
+        evaluations = self.path / "evaluations"
+        self._refuse_links([evaluations, *evaluations.glob("*")])
+        return read_run_config(self.path)
 
     def check(self, config: dict[str, Any], recover: bool, force: bool, inputs: Iterable[Path] = ()) -> None:
         """Raises unless training may use this folder. Changes nothing."""
@@ -55,9 +66,13 @@ class RunFolder:
                 f"{self.path} is not empty, and is not a run folder, so it is left alone, even with -f. "
                 "Give a new folder with -s."
             )
+        self._refuse_links([self._lock])
+        if self._is_half_cleared():
+            return
         if recover:
-            self.read_meta()
+            self._refuse_links([self.log, self.tensorboard, *checkpoints.folders(self.checkpoints)])
             self._check_same_config(config)
+            self._check_resumable()
         elif not force:
             raise TellError(
                 f"{self.path} already holds a run. Go on with -r, replace it with -f, or give another -s."
@@ -89,6 +104,8 @@ class RunFolder:
         self, config: dict[str, Any], pretrained: dict[str, str], recover: bool, force: bool
     ) -> Iterator[None]:
         """Holds the folder for one training process."""
+        from tell.training.archive import describe  # slow to import
+
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(self._lock).acquire(timeout=0)
@@ -98,28 +115,70 @@ class RunFolder:
             ) from None
         with held:
             self.check(config, recover, force)  # again, since another process may have come and gone
-            if force:
+            if force or not self.meta.exists() or self._is_half_cleared():
                 self._clear()
-            for leftover in [*leftovers(self.path), *leftovers(self.checkpoints)]:
-                leftover.unlink()
-            if force or not self.meta.exists():
-                write_json(self.meta, stamp("run") | {"tell_version": __version__, "pretrained": pretrained})
-            write_json(self.config, config)
+                write_json(self.meta, describe("run", config, pretrained))
+            for folder in (self.path, *checkpoints.folders(self.checkpoints)):
+                for leftover in leftovers(folder):
+                    leftover.unlink()
+            trust(config)
+            # A corpus's new place is recorded only once training has found the same examples there.
+            if not (checkpoints.newest_first(self.checkpoints) and self.differences(config)):
+                write_json(self.config, config)
             yield
+            write_json(self.config, config)
+
+    def rewind(self, step: int) -> None:
+        """Takes back what was written after the checkpoint of this step, since it may not come again."""
+        checkpoints.rewind(self.checkpoints, step)
+        for file in self.path.glob("metrics_epoch_*.json"):
+            with suppress(TellError, KeyError, TypeError):
+                if read_json_object(file)["steps"] > step:
+                    file.unlink()
 
     def _contents(self) -> set[Path]:
         return set(self.path.iterdir()) - {self._lock, *leftovers(self.path)} if self.path.is_dir() else set()
 
     def _clear(self) -> None:
-        # meta.json stays, so that a folder that was half cleared is still known as a run's.
-        for item in sorted(self._contents() - {self.meta}, key=lambda item: item == self.config):
+        if old := self._contents() - {self.meta}:
+            write_json(self.meta, stamp("run") | {_CLEARING: True})
+        for item in old:
             if item.is_dir() and not item.is_symlink():
                 shutil.rmtree(item)
             else:
                 item.unlink()
 
+    def _is_half_cleared(self) -> bool:
+        return _CLEARING in self.read_meta()
+
+    def _refuse_links(self, written: Iterable[Path]) -> None:
+        for path in written:
+            if path.is_symlink():
+                raise TellError(
+                    f"{path} is a link, so writing there could change files outside the run. Delete the "
+                    "link, or put the real thing in its place. The run folder itself may be a link."
+                )
+
+    def _check_resumable(self) -> None:
+        has_had_one = self.archive.exists() or (self.path / "metrics_epoch_1.json").exists()
+        if has_had_one and not checkpoints.newest_first(self.checkpoints):
+            raise TellError(
+                f"{self.checkpoints} has no checkpoint any more, so -r would train anew over the run's "
+                "weights. Restore one, or start again with -f."
+            )
+
+    def _corpus_may_have_moved(self) -> bool:
+        """The checkpoint tells whether it is the same. But a finished run is not always loaded to ask."""
+        with suppress(KeyError, TypeError):
+            old = read_json_object(self.config)["dataset_reader"]["path"]
+            return not (self.metrics.exists() and Path(old).exists())
+        return False
+
     def _check_same_config(self, config: dict[str, Any]) -> None:
-        if differences := self.differences(config):
+        differences = self.differences(config)
+        if differences and self._corpus_may_have_moved():
+            differences = [each for each in differences if not each.startswith(f"{_CORPUS_PLACE} ")]
+        if differences:
             raise TellError(
                 f"-r needs the config that {self.path} began with, but {'; '.join(differences[:5])}. "
                 f"Train with {self.config} as the config, or start a new run."

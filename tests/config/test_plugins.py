@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tell.config import ConfigurationError, import_plugins
+from tell.common import ConfigurationError
+from tell.config import import_plugins
 from tell.data import Window
 
 PART = """
