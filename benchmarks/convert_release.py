@@ -111,7 +111,7 @@ def start(folder: Path) -> dict[str, Any]:
     from tell.encoders.filling import fill_store
     from tell.encoders.precomputed import check_stored_features
     from tell.model import Model
-    from tell.training.trainer import _measure
+    from tell.training.feed import Feed
 
     encoders = {
         "article": {"type": "roberta", "name": "distilbert/distilroberta-base"},
@@ -132,8 +132,8 @@ def start(folder: Path) -> dict[str, Any]:
     corpus = timed("reader", _reader(folder).corpus)
     dataset = timed("scan", lambda: Scan(corpus, window, ["train"]).require("train"))
     timed("stored_features", lambda: check_stored_features(model, [dataset]))
+    timed("index", lambda: Feed(dataset, sources, model))
     timed("store_keys", lambda: fill_store(store, sources, [dataset]))
-    timed("lengths", lambda: _measure(dataset, model))
     return seconds
 
 

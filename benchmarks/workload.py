@@ -8,6 +8,7 @@ from random import Random
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from tell.encoders.glove import GloveEncoder
 from tell.generation import Hypothesis
 from tell.text.tokenizer import Tokenizer, Tokens, Vocabulary
 from tell.training.experiment import Experiment
+from tell.training.feed import Batch
 from tell.training.hardware import make_accelerator
 from tell.training.stepper import Stepper
 
@@ -94,17 +96,14 @@ class Workload:
 
     def steps(self, batch: int) -> tuple[Work, Work]:
         """A training step and a validation pass, both by the trainer's own code."""
-        sources: Any = {
-            name: SimpleNamespace(context=lambda _, context=context: context)
-            for name, context in self.extracted(batch).items()
-        }
-        dataset: Any = [(None, " ".join(map(str, ids[1:-1]))) for ids in self.captions(batch).tolist()]
+        fed = Batch([None] * batch, self.extracted(batch), self.captions(batch).tolist())
+        feed: Any = SimpleNamespace(lengths=np.full((batch, 2), len(BANDS)), batch=lambda _: fed)
         self.experiment.data_loader.micro_batch_size = batch
-        stepper = Stepper(self.experiment, self.model, sources, make_accelerator(DEVICE.type, "fp32"))
+        stepper = Stepper(self.experiment, self.model, make_accelerator(DEVICE.type, "fp32"))
         indices, numbers = list(range(batch)), count()
         return (
-            lambda: stepper.train(dataset, indices, batch * len(BANDS), next(numbers), progress=0.5),
-            lambda: stepper.loss(dataset, indices),
+            lambda: stepper.train(feed, indices, next(numbers), progress=0.5),
+            lambda: stepper.loss(feed, indices),
         )
 
     def generate(self, contexts: Mapping[str, Context]) -> list[Hypothesis]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
@@ -43,8 +43,8 @@ class TextExtractor(Extractor, FrozenNetwork):
     dtype = torch.float16
     suits_int8 = True
 
-    def __init__(self, name: str, max_tokens: int) -> None:
-        self.name, self.max_tokens = name, max_tokens
+    def __init__(self, name: str, max_tokens: int, precision: str = "fp32") -> None:
+        self.name, self.max_tokens, self.precision = name, max_tokens, precision
         self._tokenizer = PretrainedTokenizer(name)
 
     def load(self) -> nn.Module:
@@ -60,12 +60,12 @@ class TextExtractor(Extractor, FrozenNetwork):
         ids = [torch.tensor(each.ids) for each in tokens]
         pad_id = self._tokenizer.vocabulary.pad_id
         padded = nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=pad_id).to(self.device)
-        output = self.network(padded, attention_mask=padded != pad_id, output_hidden_states=True)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
+            output = self.network(padded, attention_mask=padded != pad_id, output_hidden_states=True)
+        layers = output.hidden_states
         return [
             {
-                "vectors": torch.stack(
-                    [layer[row, : len(each.ids)] for layer in output.hidden_states], dim=1
-                ),
+                "vectors": torch.stack([layer[row, : len(each.ids)] for layer in layers], dim=1),
                 "token_ids": ids[row],
                 "spans": torch.tensor(each.spans, dtype=torch.int32),
             }
@@ -98,6 +98,7 @@ class RobertaEncoder(Encoder):
         name: A RoBERTa or BERT model on the Hugging Face hub, or a folder.
         max_tokens: How much of the window is read, with the start and end markers.
         layer_mix: Whether to learn a mix of all layers. Otherwise the last is used.
+        precision: Of the frozen network's products. bf16 is several times faster on hardware that has it.
     """
 
     def __init__(
@@ -105,12 +106,13 @@ class RobertaEncoder(Encoder):
         name: str = "FacebookAI/roberta-large",
         max_tokens: Annotated[int, Range(lambda tokens: tokens >= 3, "3 or more")] = 512,
         layer_mix: bool = True,
+        precision: Literal["fp32", "bf16"] = "fp32",
     ) -> None:
         super().__init__()
         self.width, layers, positions = KNOWN_SIZES.get(name) or read_sizes(name)
         if max_tokens > positions:
             raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
-        all_layers = TextExtractor(name, max_tokens)
+        all_layers = TextExtractor(name, max_tokens, precision)
         self.extractor: Extractor = all_layers if layer_mix else LastLayer(all_layers)
         self.tokenizer = PretrainedTokenizer(name)
         self.mix = LayerMix(layers) if layer_mix else None

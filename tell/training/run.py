@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from accelerate import Accelerator
 
 from tell.common.errors import ConfigurationError
 from tell.common.files import write_json
@@ -23,6 +24,7 @@ from tell.training.experiment import Experiment
 from tell.training.freezing import layer_mixes
 from tell.training.run_folder import RunFolder
 from tell.training.start import build_model, start_from
+from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +86,10 @@ class Run:
         """Those that the whole run reads. Layers that only a warm-up needs would crowd the store."""
         passing = {} if self.experiment.trainer.freeze_mix_after is None else layer_mixes(self.model)
         return {name: source for name, source in self.sources.items() if name not in passing}
+
+    def trainer(self, training: Dataset, validation: Dataset, accelerator: Accelerator) -> Trainer:
+        parts = (self.experiment, self.model, self.sources)
+        return Trainer(*parts, training, validation, self.folder, accelerator, self.label)
 
     def finish(self, metrics: dict[str, Any]) -> None:
         self.model.load_state_dict(read_weights(self.folder.best_weights))

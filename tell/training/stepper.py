@@ -10,10 +10,9 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from tell.data.dataset import Dataset
-from tell.encoders.features import FeatureSource, extract_all
 from tell.model import Model
 from tell.training.experiment import Experiment
+from tell.training.feed import Feed
 
 
 class Stepper:
@@ -21,10 +20,9 @@ class Stepper:
         self,
         experiment: Experiment,
         model: Model,
-        sources: Mapping[str, FeatureSource],
         accelerator: Accelerator,
     ) -> None:
-        self.model, self._sources, self._accelerator = model, sources, accelerator
+        self.model, self._accelerator = model, accelerator
         self._loader, self._options, self._seed = (
             experiment.data_loader,
             experiment.trainer,
@@ -42,20 +40,28 @@ class Stepper:
     def learning_rate(self) -> float:
         return self._optimizer.param_groups[0]["lr"]
 
-    def train(self, dataset: Dataset, batch: Sequence[int], tokens: int, step: int, progress: float) -> float:
-        """Returns the batch's summed loss. That is NaN if the update was skipped, for not being finite."""
+    def train(
+        self, feed: Feed, batch: Sequence[int], step: int, progress: float, following: Sequence[int] = ()
+    ) -> float:
+        """Returns the batch's summed loss. That is NaN if the update was skipped, for not being finite.
+
+        The start of the `following` batch is read meanwhile.
+        """
         accelerator = self._accelerator
         self._parallel_model.train()
         # Seeding each step makes dropout a function of the step, so a checkpoint needs no random state.
         torch.manual_seed(
             np.random.SeedSequence([self._seed, step, accelerator.process_index]).generate_state(1)[0]
         )
-        share = self.share(batch)
+        share, tokens = self.share(batch), int(feed.lengths[batch, 1].sum())
+        upcoming = [*share[1:], *self.share(following)[:1]]
         total = torch.zeros((), device=accelerator.device)
         # A process with no share still joins the others in summing gradients, with a weight of zero.
         for number, micro_batch in enumerate(share or [[batch[0]]], start=1):
+            if number <= len(upcoming):
+                feed.read_ahead(upcoming[number - 1])
             with accelerator.no_sync(self._parallel_model) if number < len(share) else nullcontext():
-                loss = self._loss(self._parallel_model, dataset, micro_batch) * bool(share)
+                loss = self._parallel_model(*feed.batch(micro_batch)) * bool(share)
                 # torch waits for every parameter's gradient, then averages over processes.
                 idle = sum(0 * each.sum() for each in self.frozen)
                 accelerator.backward(loss * accelerator.num_processes / tokens + idle)
@@ -64,11 +70,11 @@ class Stepper:
         return summed if self._update(progress) else math.nan
 
     @torch.no_grad()
-    def loss(self, dataset: Dataset, batch: Sequence[int]) -> float:
+    def loss(self, feed: Feed, batch: Sequence[int]) -> float:
         """The batch's summed loss, without dropout."""
         total = torch.zeros((), device=self._accelerator.device)
         for micro_batch in self.share(batch):
-            total += self._loss(self.model.eval(), dataset, micro_batch)
+            total += self.model.eval()(*feed.batch(micro_batch))
         return self._accelerator.reduce(total, "sum").item()
 
     def state_dict(self) -> dict[str, Any]:
@@ -90,11 +96,6 @@ class Stepper:
         return self._loader.micro_batches(
             batch, self._accelerator.process_index, self._accelerator.num_processes
         )
-
-    def _loss(self, model: nn.Module, dataset: Dataset, indices: Sequence[int]) -> Tensor:
-        examples, references = zip(*(dataset[index] for index in indices), strict=True)
-        captions = [self.model.caption_ids(reference) for reference in references]
-        return model(examples, extract_all(self._sources, examples), captions)
 
     def _update(self, progress: float) -> bool:
         for group, peak in zip(self._optimizer.param_groups, self._peak_rates, strict=True):

@@ -6,22 +6,23 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 from accelerate import Accelerator
 
 from tell.captioner import ModelCaptioner
 from tell.common.errors import TellError
 from tell.common.files import write_json
 from tell.data.batching import chunks
-from tell.data.dataset import Dataset, Labelled
+from tell.data.dataset import Dataset
 from tell.encoders.features import FeatureSource
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
 from tell.model import Model
 from tell.training.archive import save_weights
 from tell.training.checkpoints import load_checkpoint, save_checkpoint
 from tell.training.experiment import Experiment
+from tell.training.feed import Feed
 from tell.training.freezing import layer_mixes, store_mixed
 from tell.training.run_folder import RunFolder
 from tell.training.state import TrainingState
@@ -57,11 +58,11 @@ class Trainer:
         label: str = "",
     ) -> None:
         self._experiment, self._options, self._loader = experiment, experiment.trainer, experiment.data_loader
-        self._training, self._validation, self._sources = training, validation, sources
+        self._training, self._validation = Feed(training, sources, model), Feed(validation, sources, model)
+        self._sources = sources
         self._run, self._accelerator, self._label = run, accelerator, label
-        self._stepper = Stepper(experiment, model, sources, accelerator)
+        self._stepper = Stepper(experiment, model, accelerator)
         self._captioner = ModelCaptioner(model, sources, experiment.search)
-        self._lengths, self._validation_lengths = _measure(training, model), _measure(validation, model)
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self.budget = self._options.budget(self._epoch_size)
         self._epochs = math.ceil(self.budget / self._epoch_size)
@@ -115,9 +116,10 @@ class Trainer:
 
     def freeze_if_due(self) -> None:
         if self.must_freeze:
-            model, datasets = self._stepper.model, [self._validation, self._training]
+            model, datasets = self._stepper.model, [self._validation.dataset, self._training.dataset]
             logger.info("%sThe layer mix is frozen, so its output can be stored.", self._label)
             store_mixed(model, self._sources, self._experiment.store, datasets)
+            self._validation, self._training = (Feed(each, self._sources, model) for each in datasets)
             self._stepper.frozen = [mix.weights for mix in layer_mixes(model).values()]
 
     def _restore(self) -> None:
@@ -143,16 +145,16 @@ class Trainer:
         state = self.state
         start = state.epoch * self._epoch_size
         stop = min(start + self._epoch_size, self.budget)
-        batches = self._loader.batches(self._lengths, start, stop, self._experiment.random_seed)
-        for batch in batches[state.epoch_step :]:
+        batches = self._loader.batches(self._training.lengths, start, stop, self._experiment.random_seed)
+        for batch, following in pairwise([*batches[state.epoch_step :], []]):
             yield Place(state.epoch, False, state.epoch_step)
-            self._train_step(batch)
+            self._train_step(batch, following)
             if time.monotonic() - self._last_checkpoint >= 60 * self._options.checkpoint_minutes:
                 self.checkpoint()
 
-    def _train_step(self, batch: list[int]) -> None:
-        state, tokens = self.state, int(self._lengths[batch, 1].sum())
-        bits = self._stepper.train(self._training, batch, tokens, state.step, state.examples / self.budget)
+    def _train_step(self, batch: list[int], following: list[int]) -> None:
+        state, tokens = self.state, int(self._training.lengths[batch, 1].sum())
+        bits = self._stepper.train(self._training, batch, state.step, state.examples / self.budget, following)
         state.step += 1
         state.epoch_step += 1
         state.examples += len(batch)
@@ -173,11 +175,11 @@ class Trainer:
     def _validate(self) -> Generator[Place, None, dict[str, float]]:
         captioner = self._captioner if set(self._options.metric_signs) - {"loss"} else None
         validation = Validation(self._validation, self._stepper, captioner)
-        order = self._validation_lengths[:, 0].argsort(kind="stable").tolist()
+        order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
         for number, batch in enumerate(chunks(order, self._loader.batch_size)):
             yield Place(self.state.epoch, True, number * self._loader.batch_size)
             validation.add(batch)
-        scores = validation.scores(int(self._validation_lengths[:, 1].sum()))
+        scores = validation.scores()
         if not math.isfinite(scores["loss"]):
             raise self._diverged("on the validation split")
         return scores
@@ -201,7 +203,7 @@ class Trainer:
         figures += " (best so far)" * is_best
         logger.info("%sEpoch %d/%d: %s", self._label, state.epoch, self._epochs, figures)
         self._board.scalars({f"epoch/{name}": value for name, value in state.history[-1].items()}, state.step)
-        dataset = self._validation or self._training
+        dataset = (self._validation or self._training).dataset
         if indices := spread(len(dataset), self._options.sample_captions):
             samples = format_captions(
                 caption_dataset(self._captioner, dataset, self._loader.micro_batch_size, indices)
@@ -222,14 +224,3 @@ class Trainer:
             f"{self._label}The loss is not finite {when}. Lower trainer.optimizer.lr, or set "
             "trainer.precision to fp32."
         )
-
-
-def _measure(dataset: Dataset, model: Model) -> np.ndarray:
-    """(examples, 2): each passage's characters, and each caption's target tokens."""
-
-    def lengths(labelled: Labelled, _: object) -> tuple[int, int]:
-        return len(labelled.example.passage.text), len(model.caption_ids(labelled.reference)) - 1
-
-    decoder = model.decoder
-    settings = [type(model).__qualname__, model.max_caption_tokens, decoder.tokenizer, decoder.max_tokens]
-    return dataset.measure("Measuring lengths", settings, lengths, (np.int64, 2))

@@ -94,29 +94,17 @@ def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
                 log.open(run.folder.log)
                 run.save_inherited_weights()
         processes.wait_for_everyone()
+        run_of = {
+            run.trainer(training, validation, each): run for run, each in zip(runs, accelerators, strict=True)
+        }
         # Validation comes first: where not all fit, its examples are the ones read most often.
-        fill_store(
-            shared.store, worth_storing([run.lasting_sources() for run in runs]), [validation, training]
-        )
-        processes.wait_for_everyone()
-        for source in {source for run in runs for source in run.sources.values()}:
-            source.refresh()
-
-        run_of, metrics = {}, {}
-        for run, accelerator in zip(runs, accelerators, strict=True):
+        lasting = worth_storing([run.lasting_sources() for run in runs])
+        fill_store(shared.store, lasting, [validation, training])
+        for trainer, run in run_of.items():
             run.release()
-            _announce(run, training, validation, accelerator)
-            trainer = Trainer(
-                run.experiment,
-                run.model,
-                run.sources,
-                training,
-                validation,
-                run.folder,
-                accelerator,
-                run.label,
-            )
-            run_of[stack.enter_context(trainer)] = run
+            _announce(run, training, validation, processes)
+            stack.enter_context(trainer)
+        metrics = {}
 
         def finish(trainer: Trainer) -> None:
             run, more = (

@@ -150,3 +150,13 @@ def test_a_misspelt_network_gets_a_suggestion():
         build(Backbone, {"type": "timm", "name": "resnt18.a1_in1k"})
     with pytest.raises(TellError, match="Did you mean 'mtcnn'"):
         build(Detector, "mtcn")
+
+
+def test_roberta_in_bf16_comes_close_and_is_stored_apart(tmp_path):
+    exact, narrow = (
+        build(Encoder, {"type": "roberta", "name": ROBERTA, "precision": each}) for each in ("fp32", "bf16")
+    )
+    example = make_example(tmp_path / "a.png", text="The mayor opened the bridge.")
+    one, other = (extract(each, example)[0]["vectors"] for each in (exact, narrow))
+    assert 0 < (one - other).norm() / one.norm() < 0.02
+    assert exact.extractor.fingerprint() != narrow.extractor.fingerprint()

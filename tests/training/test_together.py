@@ -128,10 +128,10 @@ def test_a_frozen_mix_is_stored_and_stays_as_it_was(config, encoded, monkeypatch
 def test_a_signal_saves_every_run_after_the_step_under_way(rows, tell, monkeypatch, number, status):
     real, command = Stepper.train, ["train", "last.json", "mixed.json", "-s", "out", "-r"]
 
-    def signalled(self, dataset, batch, tokens, step, progress):
+    def signalled(self, feed, batch, step, *rest):
         if step == 2 and self.model.encoders["article"].mix is None:
             signal.raise_signal(number)
-        return real(self, dataset, batch, tokens, step, progress)
+        return real(self, feed, batch, step, *rest)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch:
