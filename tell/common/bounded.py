@@ -1,5 +1,6 @@
 """Reads files, lines and JSON, and stops at their limits."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -14,16 +15,18 @@ _CHUNK_BYTES = 2**20
 def read_bytes(path: Path, limit: Limit) -> bytes:
     """Raises OSError, as `Path.read_bytes` does."""
     with path.open("rb") as stream:
-        size = os.fstat(stream.fileno()).st_size
-        limit.check(size, path)
-        # A pipe gives no size, and asking it for the limit at once would reserve that much memory.
-        chunks = [stream.read(size)]
-        while chunk := stream.read(_CHUNK_BYTES):
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > limit.most:
-                raise limit.refusal(path)
-        return b"".join(chunks)
+        limit.check(os.fstat(stream.fileno()).st_size, path)
+        return read_stream(stream, limit, path)
+
+
+def read_stream(stream: IO[bytes], limit: Limit, subject: object) -> bytes:
+    """For a pipe too, which gives no size. Asking for the whole limit would reserve that much memory."""
+    content = io.BytesIO()
+    while chunk := stream.read(_CHUNK_BYTES):
+        content.write(chunk)
+        if content.tell() > limit.most:
+            raise limit.refusal(subject)
+    return content.getvalue()
 
 
 def read_lines(stream: IO[bytes], limit: Limit = LINE_BYTES) -> Iterator[bytes]:

@@ -31,19 +31,22 @@ class Limit:
 
 
 ARTICLE_CHARACTERS = Limit(5 * 10**6, "characters", "Split it into several articles")
+ARTICLE_PARAGRAPHS = Limit(100_000, "paragraphs", "Split it into several articles")
 ARTICLE_PHOTOS = Limit(5000, "photos", "Split it into several articles")
 ARTICLE_BYTES = Limit(50 * 10**6, "bytes", "Give a file with one article")
 
 IMAGE_BYTES = Limit(10**9, "bytes", "Save it as JPEG, or smaller")
-IMAGE_PIXELS = Limit(300 * 10**6, "pixels", "Save it smaller")
+IMAGE_PIXELS = Limit(250 * 10**6, "pixels", "Save it smaller")
+IMAGE_SIDE = Limit(100_000, "pixels on its longer side", "Save it smaller")
 
 LINE_BYTES = Limit(50 * 10**6, "bytes", "Put each record on a line of its own")
+VECTOR_LINE = Limit(10**6, "characters", "Give a text file with a word and its numbers on each line")
 JSON_NESTING = Limit(100, "levels of nesting", "Flatten it")
 DUMP_DOCUMENT_BYTES = Limit(17 * 2**20, "bytes", "MongoDB writes none so large, so get the dump again")
 
 CONFIG_BYTES = Limit(10**6, "bytes", "Check that this is the config", ConfigurationError)
 CONFIG_NESTING = Limit(100, "levels of nesting", "Flatten it", ConfigurationError)
-CONFIG_VALUES = Limit(100_000, "values", "Look for a list or an alias that multiplies", ConfigurationError)
-CONFIG_CHAIN = Limit(50, "files that extend or import one another", "Merge some", ConfigurationError)
-JSONNET_SECONDS = Limit(10, "seconds", "Look for a loop or a recursion without end", ConfigurationError)
-JSONNET_BYTES = Limit(500 * 10**6, "bytes of memory", "Look for a value that multiplies", ConfigurationError)
+CONFIG_EXPANDED = Limit(10**6, "characters", "Look for an alias or a list that grows", ConfigurationError)
+CONFIG_FILES = Limit(100, "files that it extends or imports", "Merge some of them", ConfigurationError)
+JSONNET_SECONDS = Limit(5, "CPU seconds", "Look for a recursion without end", ConfigurationError)
+JSONNET_BYTES = Limit(500 * 10**6, "bytes of memory", "Look for a value that grows", ConfigurationError)

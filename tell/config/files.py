@@ -2,14 +2,18 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tell.common.errors import ConfigurationError, TellError
+from tell.common.errors import ConfigurationError
 from tell.common.files import read_text, typed_path, well_formed
-from tell.config.languages import UnsetVariableError, parse_jsonnet, parse_yaml
+from tell.common.limits import CONFIG_BYTES, CONFIG_FILES
+from tell.config.jsonnet import parse_jsonnet
 from tell.config.overrides import apply_overrides
+from tell.config.slips import InvalidTextError, UnsetVariableError
+from tell.config.yaml_text import parse_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 SUFFIXES = (*YAML_SUFFIXES, ".jsonnet", ".json")
@@ -34,7 +38,8 @@ def read_config(path: Path, overrides: str, *, allow_unset: bool) -> tuple[dict[
     variables = _environment()
     while True:
         try:
-            return _load(find_config(path), variables, ()), _parse_overrides(overrides, variables)
+            reading = _Reading(variables)
+            return reading.config(find_config(path)), reading.overrides(overrides)
         except UnsetVariableError as error:
             if not allow_unset or error.name in variables:
                 raise
@@ -42,20 +47,7 @@ def read_config(path: Path, overrides: str, *, allow_unset: bool) -> tuple[dict[
 
 
 def override(config: dict[str, Any], overrides: str) -> dict[str, Any]:
-    return apply_overrides(config, _parse_overrides(overrides, _environment()))
-
-
-def _parse_overrides(overrides: str, variables: Mapping[str, str]) -> dict[str, Any]:
-    form = """--overrides must be an object, such as '{"trainer.num_epochs": 1}'."""
-    try:
-        changes = parse_jsonnet(overrides.strip() or "{}", "--overrides", variables)
-    except UnsetVariableError:
-        raise
-    except ConfigurationError as error:
-        raise ConfigurationError(f"{error}\n{form}") from error
-    if not isinstance(changes, dict):
-        raise ConfigurationError(form)
-    return changes
+    return apply_overrides(config, _Reading(_environment()).overrides(overrides))
 
 
 def merge(base: Any, change: Any) -> Any:
@@ -73,60 +65,88 @@ def _environment() -> dict[str, str]:
     return {well_formed(name): well_formed(value) for name, value in os.environ.items()}
 
 
-def _load(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) -> dict[str, Any]:
-    if path.resolve() in chain:
-        circle = " -> ".join(each.name for each in (*chain, path))
-        raise ConfigurationError(
-            f"{path}: configs extend each other in a circle ({circle}). Remove one link."
-        )
-    chain = (*chain, path.resolve())
-    config = _parse(path, variables, chain)
-    if not isinstance(config, dict):
-        raise ConfigurationError(f"{path}: a config must be a section of keys and values.")
-    parent = config.pop("extends", None)
-    if parent is None:
-        return config
-    if not isinstance(parent, str) or not typed_path(parent, path.parent).is_file():
-        raise ConfigurationError(f"{path}: extends: there is no file '{parent}'. Give a path from this file.")
-    return merge(_load(typed_path(parent, path.parent), variables, chain), config)
+class _Reading:
+    """Of one config, with all that it extends and imports. Each file is read once."""
 
+    def __init__(self, variables: dict[str, str]) -> None:
+        self._variables = variables
+        self._texts: dict[Path, str] = {}
+        self._values: dict[Path, Any] = {}
+        self._chain: list[Path] = []
 
-def _config_text(path: Path) -> str:
-    """No-break spaces come with text copied from a web page, and neither language takes them for spaces."""
-    return read_text(path).replace("\xa0", " ")
-
-
-def _parse(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) -> Any:
-    text = _config_text(path)
-    if not text.strip():
-        raise ConfigurationError(f"{path}: it is empty. A config must be a section of keys and values.")
-    if path.suffix.lower() in YAML_SUFFIXES:
-        return parse_yaml(text, str(path), variables)
-    failures: list[TellError] = []
-
-    def importer(folder: str, name: str) -> tuple[str, str]:
-        imported = typed_path(name, Path(folder))
+    def overrides(self, text: str) -> dict[str, Any]:
+        if text.strip() in ("", "{}"):
+            return {}
+        CONFIG_BYTES.check(len(text), "--overrides")
+        form = """--overrides must be an object, such as '{"trainer.num_epochs": 1}'."""
         try:
-            return str(imported), _as_jsonnet(imported, variables, chain)
-        except TellError as error:
-            failures.append(error)  # Jsonnet would bury it in an error of its own
-            raise
+            changes = parse_jsonnet(text, "--overrides", self._variables, self._import, is_file=False)
+        except InvalidTextError as error:
+            raise ConfigurationError(f"{error}\n{form}") from error
+        if not isinstance(changes, dict):
+            raise ConfigurationError(form)
+        return changes
 
-    try:
-        return parse_jsonnet(text, str(path.absolute()), variables, importer)
-    except ConfigurationError:
-        if failures:
-            raise failures[0] from None
-        raise
+    def config(self, path: Path) -> dict[str, Any]:
+        if path.resolve() in self._chain:
+            circle = " -> ".join(each.name for each in (*self._chain, path))
+            raise ConfigurationError(
+                f"{path}: configs extend each other in a circle ({circle}). Remove one link."
+            )
+        if not isinstance(value := self._value(path), dict):
+            raise ConfigurationError(f"{path}: a config must be a section of keys and values.")
+        config = dict(value)
+        if (parent := config.pop("extends", None)) is None:
+            return config
+        if not isinstance(parent, str) or not os.path.isfile(typed_path(parent, path.parent)):  # noqa: PTH113
+            raise ConfigurationError(
+                f"{path}: extends: there is no file '{parent!s:.300}'. Give a path from this file."
+            )
+        with self._inside(path):
+            return merge(self.config(typed_path(parent, path.parent)), config)
 
+    @contextmanager
+    def _inside(self, path: Path) -> Iterator[None]:
+        self._chain.append(path.resolve())
+        yield
+        self._chain.pop()
 
-def _as_jsonnet(path: Path, variables: Mapping[str, str], chain: tuple[Path, ...]) -> str:
-    """Jsonnet imports a YAML file, or a config that extends another, as its finished value."""
-    text = _config_text(path)
-    if path.suffix.lower() not in YAML_SUFFIXES:
-        if "extends" not in text or path.suffix.lower() not in SUFFIXES or path.resolve() in chain:
-            return text
-        value = _parse(path, variables, (*chain, path.resolve()))
-        if not (isinstance(value, dict) and "extends" in value):
-            return text
-    return json.dumps(_load(path, variables, chain), default=str)
+    def _text(self, path: Path) -> str:
+        if (key := path.resolve()) not in self._texts:
+            if len(self._texts) > CONFIG_FILES.most:
+                raise CONFIG_FILES.refusal(f"{path}: the config")
+            # No-break spaces come with text copied from a web page. Neither language takes them for spaces.
+            CONFIG_BYTES.check(path.stat().st_size, path)
+            self._texts[key] = read_text(path).replace("\xa0", " ")
+        return self._texts[key]
+
+    def _value(self, path: Path) -> Any:
+        if (key := path.resolve()) in self._values:
+            return self._values[key]
+        if not (text := self._text(path)).strip():
+            raise ConfigurationError(f"{path}: it is empty. A config must be a section of keys and values.")
+        with self._inside(path):
+            if path.suffix.lower() in YAML_SUFFIXES:
+                self._values[key] = parse_yaml(text, str(path), self._variables)
+            else:
+                self._values[key] = parse_jsonnet(text, str(path.absolute()), self._variables, self._import)
+        return self._values[key]
+
+    def _import(self, folder: str, name: str) -> tuple[str, str]:
+        """Jsonnet imports a YAML file, or a config that extends another, as its finished value."""
+        path = typed_path(name, Path(folder))
+        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+            raise ConfigurationError(
+                f"{path}: cannot be read, since there is no such file. Import a path from the importing file."
+            )
+        # By its real name, so that Jsonnet knows a file that it meets again.
+        return well_formed(str(path.parent.resolve() / path.name)), self._as_jsonnet(path)
+
+    def _as_jsonnet(self, path: Path) -> str:
+        text, suffix = self._text(path), path.suffix.lower()
+        if suffix not in YAML_SUFFIXES:
+            if "extends" not in text or suffix not in SUFFIXES or path.resolve() in self._chain:
+                return text
+            if not (isinstance(value := self._value(path), dict) and "extends" in value):
+                return text
+        return json.dumps(self.config(path), ensure_ascii=False)

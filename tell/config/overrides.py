@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tell.common.errors import ConfigurationError, suggest
+from tell.common.limits import CONFIG_NESTING
 
 
 def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,10 +34,12 @@ def merge_overrides(config: Any, changes: Any, path: str = "") -> Any:
     """As AllenNLP 0.9 had them, for the original's configs: sections merge, and missing ones are added."""
     if not isinstance(changes, dict):
         return changes
+    if path.count(".") >= CONFIG_NESTING.most:
+        raise CONFIG_NESTING.refusal(f"--overrides: {path:.40}")
     merged: Any = copy.copy(config) if isinstance(config, dict | list) else {}
     for dotted, value in changes.items():
         key, nested, rest = dotted.partition(".")
-        where = f"{path}.{key}".lstrip(".")
+        where = f"{path}.{key}" if path else key or "''"
         place = _place(merged, key, where)
         old = merged.get(place) if isinstance(merged, dict) else merged[place]
         merged[place] = merge_overrides(old, {rest: value} if nested else value, where)
@@ -50,7 +53,7 @@ def _place(node: Any, key: str, dotted: str) -> str | int:
         raise ConfigurationError(
             f"--overrides: {dotted}: what should hold '{key}' is not a section. Set it whole."
         )
-    if not key.isdecimal() or int(key) >= len(node):
+    if key not in map(str, range(len(node))):
         raise ConfigurationError(
             f"--overrides: {dotted}: '{key}' is no index of a list of {len(node)}. Count from 0."
         )
