@@ -1,7 +1,6 @@
 """Reads an article, or finds a photo, from what a person names: a file, a URL, or the text itself."""
 # ruff: noqa: PTH110, PTH111, PTH113 (pathlib raises for a name that is too long, as a text would be)
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -13,15 +12,18 @@ from typing import Self
 from PIL import Image
 
 from tell.api.requests import article_from_text
+from tell.common.bounded import parse_json, read_bytes
 from tell.common.errors import DataError
 from tell.common.files import decode
+from tell.common.limits import ARTICLE_BYTES, LimitError
 from tell.data import Article, Photo
-from tell.data.article import article_from_json
+from tell.data.article import article_from_json, check_article
 from tell.ingest.pages import read_page
 from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
 from tell.ingest.web.client import read_fetched
 from tell.ingest.web.errors import FetchError, RefusedAddressError
 from tell.ingest.web.fetcher import MAX_IMAGE_BYTES, MAX_PAGE_BYTES, Fetched, Fetcher
+from tell.text.plain import one_paragraph
 
 ArticleLike = Article | str | os.PathLike[str]
 ImageLike = Image.Image | bytes | str | os.PathLike[str]
@@ -53,7 +55,8 @@ class Inputs:
     whose address was given in person. With `download` false, nothing is fetched."""
 
     def __init__(self, download: bool = True, allow_hosts: Sequence[str] = ()) -> None:
-        self._download, self._allowed = download, allow_hosts
+        self._download = download
+        self._allowed = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
         self._bundled: dict[str, bytes] = {}
 
     def __enter__(self) -> Self:
@@ -77,7 +80,7 @@ class Inputs:
             article = self._read(locate(given), title)
         else:
             article = article_from_text(given, title)
-        return replace(article, title=title) if title else article
+        return check_article(replace(article, title=one_paragraph(title)) if title else article)
 
     def image(self, given: ImageLike) -> bytes | Path | Image.Image:
         if is_url(given):
@@ -120,7 +123,7 @@ class Inputs:
 
 def locate(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
     """In `folder`, or else in the current one."""
-    path = Path(os.path.expanduser(name))
+    path = Path(name if "\0" in os.fspath(name) else os.path.expanduser(name))
     return path if os.path.exists(path) and not os.path.exists(folder / path) else folder / path
 
 
@@ -155,7 +158,7 @@ def _is_same_file(one: Path, other: Path) -> bool:
 
 def _read_article(path: Path, title: str | None) -> Article:
     try:
-        content = path.read_bytes()
+        content = read_bytes(path, ARTICLE_BYTES)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise DataError(f"{path}: {reason}. Give an article's text file, or a saved page.") from error
@@ -180,9 +183,11 @@ def parse_article(content: bytes, path: Path, title: str | None) -> Article:
         raise DataError(f"{path} is empty. Give a file with the article's text.")
     if len(_BINARY.findall(text)) > len(text) * _STRAY_SHARE:
         raise DataError(f"{path} is not plain text. Save the article as a .txt or .html file.")
-    if path.suffix.lower() not in (".json", ".jsonl"):
-        return article_from_text(text, title)
     try:
-        return article_from_json(json.loads(text, strict=False), path.parent)
-    except (ValueError, RecursionError, DataError) as error:
+        if path.suffix.lower() not in (".json", ".jsonl"):
+            return article_from_text(text, title)
+        return article_from_json(parse_json(text), path.parent)
+    except LimitError as error:
+        raise LimitError(f"{path}: {error}") from None
+    except (ValueError, DataError) as error:
         raise DataError(f"{path}: this is not one article in a corpus's form ({error}).") from error

@@ -1,9 +1,9 @@
 """`tell predict`'s input and output: a JSON object a line in, and one out."""
 
-import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain, islice, tee
 from pathlib import Path
@@ -13,11 +13,12 @@ from tell.api.inputs import Inputs, is_url, locate, names_a_file
 from tell.api.loaded import LoadedModel, stream
 from tell.api.results import Result
 from tell.api.wishes import HINT_KEYS, Wish, failed_wish, hints_from_json, wish_for_photo, wishes_for_article
-from tell.common.errors import DataError, TellError, summary_of
-from tell.common.files import decode, typed_path
+from tell.common.bounded import read_lines
+from tell.common.errors import DataError, TellError
+from tell.common.files import typed_path
 from tell.data import Article
 from tell.data.article import article_from_json
-from tell.data.corpus import Corpus
+from tell.data.corpus import Corpus, is_blank, parse_line
 from tell.data.hints import Hints
 
 logger = logging.getLogger(__name__)
@@ -53,18 +54,10 @@ class QuestionReader:
     def __iter__(self) -> Iterator[Question]:
         for number, raw in self._lines():
             where = f"{self._source or 'standard input'}:{number}"
+            given_id = None
             try:
-                record = json.loads(decode(raw).strip(), strict=False)
-            except (ValueError, RecursionError) as error:
-                detail = (
-                    f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-                )
-                yield Question(
-                    where, [failed_wish(f"not valid JSON ({detail or summary_of(error)}). {_FORM}")]
-                )
-                continue
-            given_id = record.get("id") if isinstance(record, dict) and "body" not in record else None
-            try:
+                record = parse_line(raw, _FORM)
+                given_id = record.get("id") if isinstance(record, dict) and "body" not in record else None
                 yield Question(where, *self._wishes(record, number), given_id)
             except TellError as error:
                 yield Question(where, [failed_wish(error)], id=given_id)
@@ -72,11 +65,9 @@ class QuestionReader:
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         if self._corpus:
             yield from ((line.number, line.raw) for line in self._corpus.lines())
-        elif self._source:
-            with self._source.open("rb") as pipe:
-                yield from (each for each in enumerate(pipe, start=1) if each[1].strip())
-        else:
-            yield from (each for each in enumerate(sys.stdin.buffer, start=1) if each[1].strip())
+            return
+        with self._source.open("rb") if self._source else nullcontext(sys.stdin.buffer) as pipe:
+            yield from (each for each in enumerate(read_lines(pipe), start=1) if not is_blank(each[1]))
 
     def _wishes(self, record: Any, number: int) -> tuple[list[Wish], bool]:
         if not isinstance(record, dict) or all(record.get(key) is None for key in ("body", "article", "url")):

@@ -68,6 +68,8 @@ class LoadedModel:
         place: str | None = None,
         date: str | None = None,
         attention: bool = False,
+        download: bool = True,
+        allow_hosts: Sequence[str] = (),
     ) -> Result | list[Result]:
         """Captions one photo, and raises TellError if it cannot. With a list for either argument, it gives a
         list, in which a photo that failed has an `error`.
@@ -78,6 +80,8 @@ class LoadedModel:
             title: The headline, if it is not the text's first line.
             names: Who is in the photo. They, the `place` and the `date` come out in the caption.
             attention: Also says what each word was drawn from.
+            download: If false, nothing is fetched.
+            allow_hosts: Those outside the public internet that an article's photos may be fetched from.
         """
         lists = [each for each in (article, image) if isinstance(each, list | tuple)]
         if len({len(each) for each in lists}) > 1:
@@ -87,7 +91,7 @@ class LoadedModel:
             )
         count, hints = len(lists[0]) if lists else 1, Hints(names, place, date)
         images = image if isinstance(image, list | tuple) else [image] * count
-        with Inputs() as inputs:
+        with Inputs(download, allow_hosts) as inputs:
             if not isinstance(article, list | tuple):
                 article = [inputs.article(article, title)] * count  # read, or fetched, only once
             pairs = zip(article, images, strict=True)
@@ -101,6 +105,7 @@ class LoadedModel:
         self,
         article: ArticleLike,
         *,
+        title: str | None = None,
         names: str | Sequence[str] = (),
         place: str | None = None,
         date: str | None = None,
@@ -110,11 +115,11 @@ class LoadedModel:
     ) -> list[Result]:
         """Captions every photo of a page or an `Article`. One that cannot be had gets an `error`.
 
-        `allow_hosts` are those outside the public internet that photos may be fetched from.
+        The options are those of `caption`.
         """
         with Inputs(download, allow_hosts) as inputs:
-            wishes = wishes_for_article(inputs, inputs.article(article), Hints(names, place, date), attention)
-            return list(stream(self, wishes))
+            read, hints = inputs.article(article, title), Hints(names, place, date)
+            return list(stream(self, wishes_for_article(inputs, read, hints, attention)))
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         """A result for each request, in order. A bad one gets an `error`, and stops no other.

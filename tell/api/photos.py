@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from tell.common.errors import DataError, summary_of
 from tell.data.image_checks import ImageChecker
-from tell.data.images import ImageFile, load_image
+from tell.data.images import ImageFile, check_size, load_image
 
 _PNG_MODES = ("1", "L", "LA", "I;16", "I;16B", "P", "RGB", "RGBA")
 _TIFF_MODES = ("CMYK", "F", "I", "I;16L")
@@ -20,6 +20,7 @@ def as_file(image: bytes | Path | Image.Image, spare: Path, checker: ImageChecke
     if isinstance(image, Path):
         return checker.check(image)
     if isinstance(image, Image.Image):
+        check_size(image.size, "The photo")
         image = _encode(image)
     elif not isinstance(image, bytes):
         raise DataError(f"the photo must be bytes, a Path or a PIL image, and not {type(image).__name__}")

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 from tell.api.attention import quoted_attention, traced_attention
 from tell.api.names import NameFinder, span_of
 from tell.api.photos import as_file
-from tell.api.requests import Request
+from tell.api.requests import Request, photo_of
 from tell.api.results import Attention, Result
 from tell.captioner import Caption, Captioner
 from tell.common.errors import DataError
-from tell.data import Example, Photo, Window
+from tell.data import Example, Window
+from tell.data.article import check_article
 from tell.data.image_checks import ImageChecker
-from tell.data.images import ImageFile
+from tell.data.images import NO_IMAGE
 from tell.training.hardware import explain_out_of_memory
-
-_NO_IMAGE = ImageFile(Path(), b"")
 
 
 class _Job(NamedTuple):
@@ -54,7 +53,8 @@ class Pipeline:
         return [results[number] for number in range(len(requests))]
 
     def _prepare(self, request: Request, spare: Path, checker: ImageChecker) -> _Job:
-        position, photo = _photo_of(request)
+        check_article(request.article)
+        position, photo = photo_of(request)
         if position is None:
             raise DataError("the article has no photo at that position")
         if request.image is None and self.captioner.needs_pixels:
@@ -66,9 +66,9 @@ class Pipeline:
                     'what made them. Give them in the photo\'s "features" in a corpus, or name the encoder '
                     f"""that made them: -o '{{"model.encoders.{context}": {{"type": "...", ...}}}}'"""
                 )
-        image = _NO_IMAGE if request.image is None else as_file(request.image, spare, checker)
+        image = NO_IMAGE if request.image is None else as_file(request.image, spare, checker)
         body = list(request.article.body)
-        body[position] = replace(photo, path=None if image is _NO_IMAGE else image.path)
+        body[position] = replace(photo, path=None if image is NO_IMAGE else image.path)
         example = Example(replace(request.article, body=body), position, image, self._window, request.hints)
         return _Job(request, example)
 
@@ -106,12 +106,7 @@ def failure(request: Request, reason: object) -> Result:
 
 def identify(request: Request) -> dict[str, Any]:
     """The fields of a result that say which photo it is of. Its id is the one that `tell evaluate` gives."""
-    (position, photo), article = _photo_of(request), request.article
+    (position, photo), article = photo_of(request), request.article
     image = request.image if isinstance(request.image, Path) else photo.path or photo.url
     own_id = photo.id or (f"{article.id}_{position}" if article.id and position is not None else None)
     return {"image": image and str(image), "id": own_id, "article_id": article.id, "position": position}
-
-
-def _photo_of(request: Request) -> tuple[int | None, Photo]:
-    photos = (each for each in request.article.photos() if request.position in (None, each[0]))
-    return next(photos, (None, Photo()))

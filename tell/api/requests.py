@@ -5,7 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from tell.common.limits import ARTICLE_CHARACTERS
 from tell.data import Article, Paragraph, Photo
+from tell.data.article import check_article
 from tell.data.hints import Hints
 from tell.text.plain import is_like_a_title, marked_title, one_paragraph, paragraphs, without_marks
 
@@ -26,11 +28,22 @@ class Request:
     attention: bool = False
 
 
+def photo_of(request: Request) -> tuple[int | None, Photo]:
+    """Its position and its photo, or None and an empty one."""
+    body, position = request.article.body, request.position
+    if position is None:
+        return next(iter(request.article.photos()), (None, Photo()))
+    if position in range(len(body)) and isinstance(photo := body[position], Photo):
+        return position, photo
+    return None, Photo()
+
+
 def article_from_text(text: str, title: str | None = None) -> Article:
     """An article with one photo, which stands at the line `[photo]` if there is one, and else at the top.
 
-    Without a `title`, a first paragraph that looks like a headline becomes it.
+    Without a `title`, a first paragraph that looks like a headline becomes it. Raises DataError past a limit.
     """
+    ARTICLE_CHARACTERS.check(len(text) + len(title or ""), "the article")
     marked, rest = marked_title(text)
     blocks, title = paragraphs(rest), one_paragraph(title or marked or "")
     if len(blocks) > 1 and (blocks[0] == title if title else is_like_a_title(blocks[0])):
@@ -38,4 +51,4 @@ def article_from_text(text: str, title: str | None = None) -> Article:
     texts, places = without_marks(blocks)
     body: list[Paragraph | Photo] = [Paragraph(each) for each in texts]
     body.insert(places[0], Photo())
-    return Article(body, title or None)
+    return check_article(Article(body, title or None))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from tell.api.inputs import ArticleLike, ImageLike, Inputs, with_photo
-from tell.api.requests import Request
+from tell.api.requests import Request, photo_of
 from tell.common.errors import DataError, TellError, suggest
 from tell.data import Article, Photo
 from tell.data.corpus import Corpus
@@ -28,7 +28,7 @@ class Wish(NamedTuple):
 
     @property
     def photo(self) -> Photo:
-        return dict(self.request.article.photos()).get(self.request.position or 0, Photo())
+        return photo_of(self.request)[1]
 
     def fulfil(self, needs_pixels: bool) -> Request:
         """Raises TellError."""
@@ -87,7 +87,8 @@ def hints_from_json(record: Any, others: Hints) -> Hints:
 
 
 def _wish(inputs: Inputs, article: Article, position: int, hints: Hints, attention: bool) -> Wish:
-    photo, request = dict(article.photos())[position], Request(article, position, attention=attention)
+    request = Request(article, position, attention=attention)
+    _, photo = photo_of(request)
     try:
         request = replace(request, hints=hints_from_json(photo.extra.get("hints") or {}, hints))
     except DataError as error:

@@ -18,7 +18,10 @@ from tell.commands.captioning import (
     load_from,
     streaming,
 )
+from tell.common.bounded import read_stream
 from tell.common.errors import DataError, TellError
+from tell.common.limits import ARTICLE_BYTES
+from tell.common.logs import one_line
 
 if TYPE_CHECKING:
     from tell.api import Hints, LoadedModel, Result
@@ -51,13 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("text", "jsonl", "csv", "xmp"),
         help="xmp writes sidecars (default: by --output's ending, jsonl for a corpus, else text)",
     )
-    add(
-        "--output",
-        "--output-file",
-        type=Path,
-        metavar="PATH",
-        help="a .jsonl or .csv file, or a folder for xmp",
-    )
+    add("--output", type=Path, metavar="PATH", help="a .jsonl or .csv file, or a folder for xmp")
     add("-r", "--recover", action="store_true", help="go on with the --output or sidecars of a stopped run")
     add("--split", help="only this split of a corpus")
     add("--skip-captioned", action="store_true", help="leave out photos that have a caption already")
@@ -130,7 +127,8 @@ def _photos_apart(arguments: argparse.Namespace, inputs: "Inputs", hints: "Hints
 
     given = arguments.article
     if given == "-":
-        given = parse_article(sys.stdin.buffer.read(), Path("standard input"), arguments.title)
+        content = read_stream(sys.stdin.buffer, ARTICLE_BYTES, "standard input")
+        given = parse_article(content, Path("standard input"), arguments.title)
     elif not is_url(given):
         given = Path(given)
     article = inputs.article(given, arguments.title)
@@ -190,7 +188,7 @@ def _caption(
                 if saved:
                     saved.write(result)
             except DataError as error:
-                result = replace(result, error=f"{error}.")
+                result = replace(result, error=f"{str(error).rstrip('.')}.")
             if printer:
                 printer.write(result)
             tally.add([result])
@@ -199,7 +197,6 @@ def _caption(
 def _alone(result: "Result") -> str:
     """One photo's caption is all that is printed, for a script to take."""
     from tell.api.outputs import unsupported
-    from tell.common.logs import one_line
 
     if names := unsupported(result):
         logger.warning("Not in the article: %s.", ", ".join(names))

@@ -7,6 +7,7 @@ import sys
 
 from tell.commands.captioning import MODEL_HELP, add_model_options, load_from
 from tell.commands.options import Result, positive_int
+from tell.common.limits import IMAGE_PIXELS
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, default, meaning in (
         ("--max-requests", 32, "requests taken at once, past which the answer is 503"),
-        ("--max-megabytes", 50, "of a request, and of each downloaded photo"),
-        ("--max-megapixels", 64, "of each photo"),
+        ("--max-megabytes", 100, "of a request, and of each downloaded photo"),
+        ("--max-megapixels", IMAGE_PIXELS.most // 10**6, "of each photo, to allow fewer"),
     ):
         add(flag, type=positive_int, default=default, metavar="N", help=f"{meaning} (default: {default})")
     add_model_options(parser)
@@ -49,7 +50,8 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.serving.admission import Limits
     from tell.serving.listening import listen, url_of
 
-    limits = Limits(arguments.max_requests, arguments.max_megabytes * 10**6, arguments.max_megapixels * 10**6)
+    pixels = min(arguments.max_megapixels * 10**6, IMAGE_PIXELS.most)
+    limits = Limits(arguments.max_requests, arguments.max_megabytes * 10**6, pixels)
     with listen(arguments.host, arguments.port) as listener:
         address, port = listener.getsockname()[:2]
         given_token = os.environ.get(TOKEN_VARIABLE)

@@ -1,12 +1,14 @@
 """The one shape that every source of data becomes, and its form in JSON."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tell.common.errors import DataError, suggest
-from tell.common.files import well_formed
-from tell.data.stored_features import StoredFeature, feature_to_json, features_from_json
+from tell.common.files import composed, well_formed
+from tell.common.limits import ARTICLE_CHARACTERS, ARTICLE_PARAGRAPHS, ARTICLE_PHOTOS
+from tell.data.stored_features import StoredFeature, feature_to_json, features_from_json, named_file
 
 TITLE = -1
 """Stands for the title, where a position in the body is expected."""
@@ -20,6 +22,8 @@ _SPLIT_SPELLINGS = {
     "dev": "valid",
     "testing": "test",
 }
+_PROSE = ("title", "text", "caption", "credit")
+_OWN_FIELDS = ("text", "title", "path", "caption", "id", "url", "date", "credit", "split")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,11 @@ class Photo:
         }
         return replace(self, path=self.path and Path(self.path).absolute(), features=features)
 
+    @cached_property
+    def _uncaptioned(self) -> "Photo":
+        """Kept, since each of an article's photos asks it of all the others."""
+        return replace(self, caption=None, credit=None)
+
 
 @dataclass(frozen=True)
 class Article:
@@ -67,10 +76,26 @@ class Article:
     def without_captions(self) -> "Article":
         """Drops credits too, since they are usually cut from captions."""
         body = [
-            replace(item, caption=None, credit=None) if isinstance(item, Photo) else item
+            item._uncaptioned
+            if isinstance(item, Photo) and (item.credit or item.caption is not None)
+            else item
             for item in self.body
         ]
         return replace(self, body=body)
+
+    def texts(self) -> tuple[str | None, ...]:
+        """Of each item of the body. A photo has None."""
+        return tuple([item.text if isinstance(item, Paragraph) else None for item in self.body])
+
+
+def check_article(article: Article, subject: object = "the article") -> Article:
+    """Gives it back, or raises LimitError."""
+    photos = [item for item in article.body if isinstance(item, Photo)]
+    ARTICLE_PHOTOS.check(len(photos), subject)
+    ARTICLE_PARAGRAPHS.check(len(article.body) - len(photos), subject)
+    texts = (article.title, *article.texts(), *(photo.caption for photo in photos))
+    ARTICLE_CHARACTERS.check(sum(map(len, filter(None, texts))), subject)
+    return article
 
 
 def normal_split(name: str) -> str:
@@ -79,18 +104,18 @@ def normal_split(name: str) -> str:
 
 
 def article_from_json(record: Any, folder: Path) -> Article:
-    """Paths are taken from `folder`. Raises DataError for a record of the wrong shape."""
+    """Paths are taken from `folder`. Raises DataError for a record of the wrong shape or size."""
     if not isinstance(record, dict) or not isinstance(record.get("body"), list):
         raise DataError('an article must be an object whose "body" is a list of paragraphs and images')
     rest = dict(record)
     body = [_item_from_json(item, f"body.{i}", folder) for i, item in enumerate(rest.pop("body"))]
     fields = {key: _take_text(rest, key, key) for key in ("title", "id", "url", "date", "split")}
-    return Article(body, **fields, extra=rest)
+    return check_article(Article(body, **fields, extra=rest))
 
 
 def article_to_json(article: Article) -> dict[str, Any]:
     def record(item: Article | Paragraph | Photo) -> dict[str, Any]:
-        known = {key: value for key, value in vars(item).items() if key not in ("body", "extra", "features")}
+        known = {key: value for key, value in vars(item).items() if key in _OWN_FIELDS}
         fields = item.extra | {key: str(value) for key, value in known.items() if value is not None}
         if isinstance(item, Photo) and item.features:
             fields["features"] = {name: feature_to_json(each) for name, each in item.features.items()}
@@ -113,13 +138,15 @@ def _item_from_json(record: Any, where: str, folder: Path) -> Paragraph | Photo:
             raise DataError(f'{where} is a paragraph, and needs a "text"')
         return Paragraph(text, rest)
     if kind != "image":
-        raise DataError(f"{where}.type is {kind!r}. {suggest(str(kind), ('paragraph', 'image'))}".rstrip("."))
+        raise DataError(
+            f"{where}.type is {kind!r:.80}. {suggest(str(kind), ('paragraph', 'image'))}".rstrip(".")
+        )
     path = _take_text(rest, "path", f"{where}.path")
     fields = {
         key: _take_text(rest, key, f"{where}.{key}") for key in ("caption", "id", "url", "credit", "split")
     }
     features = features_from_json(rest.pop("features", None), f"{where}.features", folder)
-    return Photo(folder / path.replace("\\", "/") if path else None, **fields, extra=rest, features=features)
+    return Photo(named_file(path, folder) if path else None, **fields, extra=rest, features=features)
 
 
 def _take_text(record: dict[str, Any], key: str, where: str) -> str | None:
@@ -128,4 +155,4 @@ def _take_text(record: dict[str, Any], key: str, where: str) -> str | None:
         return str(value)
     if value is not None and not isinstance(value, str):
         raise DataError(f"{where} must be text in quotes")
-    return value and well_formed(value)
+    return value and (composed(value) if key in _PROSE else well_formed(value))

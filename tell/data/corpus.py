@@ -4,21 +4,27 @@ import contextlib
 import filecmp
 import hashlib
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tell.common.bounded import check_line, parse_json, read_lines
 from tell.common.errors import DataError
 from tell.common.files import atomic, cache_dir, decode, read_json_object, wide_encoding, write_json
 from tell.common.formats import check_stamp, stamp
+from tell.common.limits import LINE_BYTES
 from tell.data.article import Article, Photo, article_from_json, article_to_json
 
 ARTICLES = "articles.jsonl"
 MANIFEST = "corpus.json"
 
 _LARGE_BYTES = 20 * 10**6
+_CHUNK = 2**20
+_BLANK = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"7z\xbc\xaf", b"\x6d\xe2\x99\x81")  # gzip, zip, 7z, mongodump
 
 
@@ -26,6 +32,7 @@ class Line(NamedTuple):
     number: int
     offset: int
     raw: bytes
+    """Cut short if it is past the limit."""
 
 
 class Corpus:
@@ -43,12 +50,10 @@ class Corpus:
         """Whether passes over it take long enough to be worth remembering."""
 
     def lines(self, with_blank: bool = False) -> Iterator[Line]:
-        offset = 0
         with self._seekable.open("rb") as stream:
-            for number, raw in enumerate(stream, start=1):
-                if with_blank or raw.removeprefix(b"\xef\xbb\xbf").strip():
-                    yield Line(number, offset, raw)
-                offset += len(raw)
+            for number, raw in enumerate(read_lines(stream), start=1):
+                if with_blank or not is_blank(raw):
+                    yield Line(number, stream.tell() - len(raw), raw)
 
     def has_splits(self) -> bool:
         for line in self.lines():
@@ -61,20 +66,29 @@ class Corpus:
     def line_at(self, offset: int) -> bytes:
         with self._seekable.open("rb") as stream:
             stream.seek(offset)
-            return stream.readline()
+            return next(read_lines(stream), b"")
 
     def parse(self, raw: bytes, folder: Path | None = None) -> Article:
         """Raises DataError, to which the caller adds the line's place. `folder` replaces the corpus's own."""
-        try:
-            record = json.loads(decode(raw).strip(), strict=False)
-        except UnicodeDecodeError as error:
-            raise DataError(f"byte {error.start + 1} is not valid text. Save the file as UTF-8") from error
-        except (ValueError, RecursionError) as error:
-            detail = (
-                f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-            )
-            raise DataError(f"not valid JSON ({detail}). Each line must be one whole article") from error
+        record = parse_line(raw, "Each line must be one whole article")
         return article_from_json(record, folder or self.folder)
+
+
+def is_blank(raw: bytes) -> bool:
+    return len(raw) <= LINE_BYTES.most and bool(_BLANK.fullmatch(raw))
+
+
+def parse_line(raw: bytes, form: str) -> Any:
+    """One line of JSON Lines. Raises DataError, with `form` as the mend for what is not JSON."""
+    check_line(raw)
+    try:
+        return parse_json(decode(raw).strip(), "the line")
+    except UnicodeDecodeError as error:
+        raise DataError(f"byte {error.start + 1} is not valid text. Save the file as UTF-8") from error
+    except json.JSONDecodeError as error:
+        raise DataError(f"not valid JSON ({error.msg}: column {error.colno}). {form}") from error
+    except ValueError as error:
+        raise DataError(f"a number has thousands of digits. {form}") from error
 
 
 def cache_corpus(articles: Iterable[Article]) -> Corpus:
@@ -85,18 +99,18 @@ def cache_corpus(articles: Iterable[Article]) -> Corpus:
             body = [item.with_absolute_paths() if isinstance(item, Photo) else item for item in article.body]
             yield json.dumps(article_to_json(replace(article, body=body)), default=str).encode() + b"\n"
 
-    return Corpus(_cache_lines(lines()))
+    return Corpus(_cache(lines()))
 
 
-def _cache_lines(lines: Iterable[bytes]) -> Path:
+def _cache(pieces: Iterable[bytes]) -> Path:
     root, digest = cache_dir() / "corpora", hashlib.sha256()
     root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root) as folder:
         scratch = Path(folder) / ARTICLES
         with scratch.open("wb") as stream:
-            for line in lines:
-                digest.update(line)
-                stream.write(line)
+            for piece in pieces:
+                digest.update(piece)
+                stream.write(piece)
         file = root / digest.hexdigest()[:24] / ARTICLES
         write_json(file.with_name(MANIFEST), stamp("corpus"))
         # An unchanged file keeps its timestamps, and so what is remembered about it.
@@ -109,7 +123,7 @@ def _cache_lines(lines: Iterable[bytes]) -> Path:
 def _seekable_copy(file: Path) -> Path:
     """The file itself, unless its lines can't be found by looking for the byte 0x0A."""
     with file.open("rb") as stream:
-        start = stream.read(1 << 20)
+        start = stream.read(_CHUNK)
     if start.startswith(_PACKED):
         raise DataError(
             f"{file} is compressed, or is a database dump, so it is no corpus. Unpack a corpus first. The "
@@ -122,6 +136,7 @@ def _seekable_copy(file: Path) -> Path:
     # Latin-1 passes bytes through untouched, while text mode mends the line ends.
     with file.open(encoding=encoding or "latin-1") as text:
         try:
-            return _cache_lines(line.encode("utf-8" if encoding else "latin-1") for line in text)
+            chunks = iter(partial(text.read, _CHUNK), "")
+            return _cache(chunk.encode("utf-8" if encoding else "latin-1") for chunk in chunks)
         except UnicodeError as error:
             raise DataError(f"{file}: this is not valid {encoding} text. Save the file as UTF-8.") from error

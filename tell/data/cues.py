@@ -6,12 +6,14 @@ Other photos count only by where they stand.
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
-from tell.data.article import TITLE, Article, Paragraph
+from tell.data.article import TITLE, Article
 from tell.text.sentences import sentence_spans
 from tell.text.words import WORD, capitalised_runs, fold, small_words
 
@@ -21,6 +23,8 @@ _USUAL_WORDS = 16
 _NEAR_WORDS, _FAR_WORDS = 40, 200  # over which closeness falls to 1/e
 _LONGEST_HEADING = 12
 _MOST_NAMES = 4
+# So that photos times sentences cannot grow without bound. Only a book with many photos meets these.
+_WEIGHED_PER_ARTICLE, _LEAST_REACH = 50_000, 100
 _POINTING = re.compile(r"\b(?:photo(?:graph)?s?|pictured?|image|figure|shown|depict\w+|portrait)\b")
 _YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
 _LEANING = re.compile(r"(?:He|She|It|They|We|I|You|This|These|That|But|And|However|So)\b")
@@ -47,17 +51,16 @@ def weigh(cues: Mapping[str, float], weights: Mapping[str, float]) -> float:
 
 
 def sentences_with_cues(article: Article, position: int) -> list[tuple[Sentence, Cues]]:
-    """The title and every sentence, in page order, for the photo at `position`."""
-    texts = tuple(item.text if isinstance(item, Paragraph) else None for item in article.body)
+    """The title and every sentence within reach, in page order, for the photo at `position`."""
+    texts = article.texts()
     sentences = _read(article.title or "", texts)
-    if len(texts) - texts.count(None) == 1:  # text in one piece, as in GoodNews, says nothing of places
+    photos = [place for place, text in enumerate(texts) if text is None]
+    if len(texts) - len(photos) == 1:  # text in one piece, as in GoodNews, says nothing of places
         position = TITLE
-    before = [each for each in sentences if TITLE < each.position < position][::-1]
-    after = [each for each in sentences if each.position > position]
-    photos = [place for place, _ in article.photos()]
-    found = [
-        (each, {"title of a lead photo": float(not before)}) for each in sentences if each.position == TITLE
-    ]
+    first, middle = (bisect_right(sentences, each, key=attrgetter("position")) for each in (TITLE, position))
+    reach = max(_LEAST_REACH, _WEIGHED_PER_ARTICLE // max(1, len(photos)))
+    before, after = sentences[max(first, middle - reach) : middle][::-1], sentences[middle : middle + reach]
+    found = [(each, {"title of a lead photo": float(not before)}) for each in sentences[:first]]
     found += reversed(list(_place_cues(before, "before", position, photos)))
     found += _place_cues(after, "after" if before else "under a lead photo", position, photos)
 
@@ -93,14 +96,18 @@ def _place_cues(
                 f"far {side}": math.exp(-words / _FAR_WORDS),
                 f"paragraph {side}": float(first == last),
                 "closeness": math.exp(-words / (2 * _NEAR_WORDS)),
-                "past another photo": float(any(first < each < last for each in photos)),
-                "beside a gallery": float(first == last and any(low < each < high for each in photos)),
+                "past another photo": float(_any_between(photos, first, last)),
+                "beside a gallery": float(first == last and _any_between(photos, low, high)),
             },
         )
         words += sentence.length
 
 
-@lru_cache(maxsize=64)  # an article is asked for once for each of its photos
+def _any_between(ordered: list[int], low: int, high: int) -> bool:
+    return bisect_right(ordered, low) < bisect_left(ordered, high)
+
+
+@lru_cache(maxsize=8)  # an article is asked for once for each of its photos
 def _read(title: str, texts: tuple[str | None, ...]) -> list[Sentence]:
     places = [(TITLE, len(title) - len(title.lstrip()), title.strip())]
     for position, text in enumerate(texts):

@@ -1,10 +1,13 @@
 """Traces a name to its place in an article."""
 
+import io
 import re
+from array import array
 from bisect import bisect_left
+from functools import lru_cache
 from typing import NamedTuple
 
-from tell.data.article import TITLE, Article, Paragraph
+from tell.data.article import TITLE, Article
 from tell.text.words import WORD, fold
 
 _TERM = re.compile(rf"{WORD.pattern}|[,;:()]")  # other marks vary too much between spellings of a name
@@ -26,23 +29,8 @@ class Grounds:
     """
 
     def __init__(self, article: Article) -> None:
-        texts = [(TITLE, article.title or "")]
-        texts += [
-            (place, item.text) for place, item in enumerate(article.body) if isinstance(item, Paragraph)
-        ]
         self.year = (article.date or "")[:4]
-        self._places: list[Place] = []
-        self._starts: list[int] = []
-        pieces, length = [], 0
-        for position, text in texts:
-            for term in _TERM.finditer(text):
-                self._places.append(Place(position, *term.span()))
-                self._starts.append(length)
-                pieces.append(f" {_key(term[0])}")
-                length += len(pieces[-1])
-            pieces.append(" |")
-            length += len(pieces[-1])
-        self._text = "".join(pieces)
+        self._text, self._starts, self._places = _index(article.title or "", article.texts())
 
     def find(self, name: str) -> Place | None:
         """Where the name first stands. A "the" before it and a possessive after it are left aside."""
@@ -50,13 +38,27 @@ class Grounds:
         if not keys or (found := self._text.find(f" {' '.join(keys)} ")) < 0:
             return None
         first = bisect_left(self._starts, found)
-        return self._places[first]._replace(end=self._places[first + len(keys) - 1].end)
+        position, start = self._places[3 * first : 3 * first + 2]
+        return Place(position, start, self._places[3 * (first + len(keys)) - 1])
 
     def has(self, words: str, is_whole: bool) -> bool:
         """Whether the article has these words or, if the last is not whole, words that begin so."""
         terms = _TERM.findall(words)
         keys = [*map(_key, terms[:-1]), _key(terms[-1], is_whole)]
         return f" {' '.join(keys)}{' ' * is_whole}" in self._text
+
+
+@lru_cache(maxsize=16)  # an article is asked for once for each of its photos and captions
+def _index(title: str, texts: tuple[str | None, ...]) -> tuple[str, "array[int]", "array[int]"]:
+    """The terms' keys as one text, where each begins in it, and the three numbers of each one's Place."""
+    keys, starts, places = io.StringIO(), array("i"), array("i")
+    for position, text in ((TITLE, title), *enumerate(texts)):
+        for term in _TERM.finditer(text or ""):
+            starts.append(keys.tell())
+            places.extend((position, *term.span()))
+            keys.write(f" {_key(term[0])}")
+        keys.write(" |")
+    return keys.getvalue(), starts, places
 
 
 def _key(term: str, is_whole: bool = True) -> str:

@@ -11,9 +11,10 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageChops, ImageCms
 
 from tell.common.errors import DataError, summary_of
+from tell.common.limits import IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE, LimitError
 
 # Named, because Pillow would hand other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP", "JPEG2000", "PPM")
@@ -28,6 +29,9 @@ _TURNS = {
 }
 _UNSEEN_CHANGE = 8  # of 255. The sRGB profiles in use round their primaries differently
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm")
+
+# Pillow's own limit is below a phone's largest photos, and can only be set for the whole process.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, IMAGE_PIXELS.most)
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom."""
@@ -47,18 +51,31 @@ class ImageFile:
         return load_image(self.path, content)
 
 
+NO_IMAGE = ImageFile(Path(), b"")
+"""For a captioner that reads no pixels."""
+
+
+def check_size(size: tuple[int, int], subject: object) -> None:
+    IMAGE_PIXELS.check(size[0] * size[1], subject)
+    IMAGE_SIDE.check(max(size), subject)
+
+
 @contextmanager
 def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """As it is stored, and not yet decoded. What goes wrong inside the block becomes a DataError."""
     Image.init()
     source = path if content is None else io.BytesIO(content)
     try:
+        IMAGE_BYTES.check(path.stat().st_size if content is None else len(content), path)
         with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as stored:
+            check_size(stored.size, path)
             yield stored
+    except LimitError:
+        raise
     except Image.UnidentifiedImageError as error:
         raise DataError(f"{path} is not an image of a known format. Save it as JPEG or PNG") from error
     except Image.DecompressionBombError as error:
-        raise DataError(f"{path} has too many pixels ({summary_of(error)}). Save it smaller") from error
+        raise IMAGE_PIXELS.refusal(path) from error
     except Exception as error:  # Pillow's decoders raise many kinds of error
         raise DataError(f"{path} cannot be read ({summary_of(error)}). Replace the file") from error
 
@@ -67,7 +84,7 @@ def load_image(path: Path, content: bytes | None = None) -> Image.Image:
     """The first frame, upright, in 8-bit sRGB, over white. `content` is the file's, if already read."""
     with open_image(path, content) as stored:
         stored.load()
-        image, turn = _to_rgb(stored), _turn_upright(stored)
+        turn, image = _turn_upright(stored), _to_rgb(stored)
     # The stored orientation and profile no longer describe it, and saving it again would copy them.
     image.info = {}
     return image if turn is None else image.transpose(turn)
@@ -82,28 +99,31 @@ def _turn_upright(stored: Image.Image) -> Image.Transpose | None:
 
 
 def _to_rgb(stored: Image.Image) -> Image.Image:
-    """Always a new image."""
+    """With few copies, since one can take a gigabyte."""
     image = _to_eight_bits(stored) if stored.mode.startswith("I") or stored.mode == "F" else stored
     opacity = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     mode = {"CMYK": "CMYK", "L": "L", "LA": "L"}.get(image.mode, "RGB")
     profile = stored.info.get("icc_profile")
     if transform := isinstance(profile, bytes) and _transform_to_srgb(profile, mode):
         image = transform.apply(image.convert(mode))
-    else:
+    elif image.mode != "RGB" or image.readonly:  # what is read-only is mapped from its file
         image = image.convert("RGB")
     if opacity is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), opacity)
+        image.paste("white", mask=ImageChops.invert(opacity))
     return image
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Pillow would clip at 255. Deep files often use only their low bits, so this scales by those in use."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
+    values = np.array(image, dtype=np.float32)
+    np.nan_to_num(values, copy=False).clip(min=0, out=values)
+    is_clear = values == image.info["transparency"] if "transparency" in image.info else None
     brightest = float(values.max())
     white = 1 if image.mode == "F" and brightest <= 1 else max(255, 2 ** int(brightest).bit_length() - 1)
-    grey = (values * (255 / white)).round().clip(max=255).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
+    values *= 255 / white
+    grey = values.round(out=values).clip(max=255, out=values).astype(np.uint8)
+    if is_clear is not None:
+        grey[is_clear] = 255
     return Image.fromarray(grey)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from statistics import fmean
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from tell.config import Configurable
 from tell.config.scalars import NonNegativeFloat, PositiveInt
@@ -14,8 +14,10 @@ T = TypeVar("T")
 
 
 class PhotoMatch(Configurable):
-    """
+    """Compares the best few texts with the photo itself, and adds that to their rank.
+
     Args:
+        similarity: Says how well a text describes the photo.
         shortlist: How many texts, the best so far, are compared with the photo.
         weight: What one unit of similarity adds to a text's merit, which is a logarithm.
     """
@@ -47,4 +49,6 @@ def rank_sentences(
     """The best first, each with the logarithm of its unnormalised chance."""
     ranked = [(weigh(cues, weights), sentence) for sentence, cues in sentences_with_cues(article, position)]
     ranked.sort(key=lambda each: -each[0])
-    return match.rerank(ranked, dict(article.photos())[position], lambda each: each.text) if match else ranked
+    return (
+        match.rerank(ranked, cast(Photo, article.body[position]), lambda each: each.text) if match else ranked
+    )

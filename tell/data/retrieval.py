@@ -11,6 +11,7 @@ from tell.data.cues import Sentence
 from tell.data.relevance import PhotoMatch, rank_sentences
 from tell.data.windows import Excerpt, Passage, Window
 from tell.text import Tokenizer
+from tell.text.tokenizer import first_tokens
 
 _GAP, _BEFORE_NAMES, _BETWEEN_NAMES = " ... ", " | ", ", "
 _FULL_NAME_FACTOR = 2
@@ -30,6 +31,7 @@ class RetrievalWindow(Window):
     """The title and the likeliest sentences in page order, a marker for the photo, and then other names.
 
     Args:
+        tokenizer: Measures the text.
         max_tokens: The most in all, without start and end markers.
         name_tokens: How many of those are kept for the article's names that the sentences lack.
         marker: Stands where the photo does.
@@ -75,7 +77,7 @@ class RetrievalWindow(Window):
         room = self.max_tokens - self.name_tokens - self._count(f" {self.marker}")
         largest = max(0, room // 2)  # so that a text without full stops is cut, and not left out
         for merit, sentence in sorted(ranked, key=worth, reverse=True)[: _MOST_TRIED + room // 8]:
-            spans = self.tokenizer.split(_GAP + sentence.text).spans
+            spans = first_tokens(self.tokenizer, _GAP + sentence.text, largest + 1).spans
             text = sentence.text
             if len(spans) > largest:
                 text = text[: max(0, spans[largest][0] - len(_GAP))].rstrip()

@@ -15,7 +15,7 @@ class Skips:
     def add(self, reason: str, where: str, detail: str) -> None:
         self.counts[reason] += 1
         level = logging.WARNING if self.counts[reason] <= _SHOWN_PER_REASON else logging.DEBUG
-        logger.log(level, "%s: %s: %s.", where, reason, detail)
+        logger.log(level, "%s: %s: %s.", where, reason, detail.rstrip("."))
 
     def summary(self) -> str:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.counts.most_common())

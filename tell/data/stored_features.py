@@ -1,5 +1,6 @@
 """Features that come with a corpus: a `.npy` file for one photo, or some rows of a shared one."""
 
+import os
 import warnings
 import zlib
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tell.common.errors import DataError, summary_of
+from tell.common.files import typed_path
 
 _FORMS = 'the path of a .npy file, null for none found, or {"path": "...", "rows": [start, stop]}'
 
@@ -45,7 +47,7 @@ class StoredFeature:
 
 def open_array(path: Path) -> np.ndarray:
     """Maps the file, reading only its header. Pickled arrays are refused."""
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise DataError(f"{path} does not exist, or is not a file. Restore it, or correct its path.")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -65,6 +67,12 @@ def open_array(path: Path) -> np.ndarray:
             "one vector is (1, width)."
         )
     return array
+
+
+def named_file(name: str, folder: Path) -> Path:
+    """A path in a corpus. Its accents may be stored otherwise than the file's own, so those are looked up."""
+    slashed = name.replace("\\", "/")
+    return folder / slashed if slashed.isascii() else typed_path(slashed, folder)
 
 
 def features_from_json(record: Any, where: str, folder: Path) -> dict[str, StoredFeature | None]:
@@ -95,4 +103,4 @@ def _from_json(value: Any, where: str, folder: Path) -> StoredFeature | None:
     is_valid = isinstance(path, str) and (rows is None or is_range) and (crc32 is None or type(crc32) is int)
     if fields or not path or not is_valid:
         raise DataError(f"{where} must be {_FORMS}")
-    return StoredFeature(folder / path.replace("\\", "/"), rows and (rows[0], rows[1]), crc32)
+    return StoredFeature(named_file(path, folder), rows and (rows[0], rows[1]), crc32)

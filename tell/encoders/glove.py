@@ -16,6 +16,7 @@ from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork
 from tell.encoders.word_vectors import WordTable, from_spacy, from_text
+from tell.text.words import break_long_words
 
 
 class WordExtractor(Extractor, FrozenNetwork):
@@ -49,7 +50,7 @@ class WordExtractor(Extractor, FrozenNetwork):
         return [self._words(example.passage.text) for example in examples]
 
     def _words(self, text: str) -> Features:
-        words = _tokenizer()(text.lower()).to_array(["ORTH", "IDX", "LENGTH"])
+        words = _tokenizer()(break_long_words(text.lower())).to_array(["ORTH", "IDX", "LENGTH"])
         rows = self.table.find(words[:, 0])
         kept = np.flatnonzero(rows >= 0)[: self.max_tokens]
         starts, lengths = words[kept, 1:].astype(np.int64).T
@@ -65,10 +66,12 @@ class WordExtractor(Extractor, FrozenNetwork):
 
 @Encoder.register("glove")
 class GloveEncoder(Encoder):
-    """
+    """A fixed vector for each word that has one.
+
     Args:
         vectors: A GloVe or word2vec text file, which may be zipped or gzipped.
         spacy_model: In place of `vectors`, a spaCy model's name or folder.
+        width: Of the vectors.
         max_tokens: Keeps only the first so many words that have a vector.
     """
 

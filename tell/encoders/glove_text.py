@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +15,7 @@ import numpy as np
 
 from tell.common.errors import TellError, summary_of
 from tell.common.files import wide_encoding
+from tell.common.limits import VECTOR_LINE
 from tell.common.progress import Progress
 
 _MEGABYTE = 10**6
@@ -50,7 +52,7 @@ def _unpack(raw: IO[bytes], path: Path, width: int) -> Any:
     # glove.6B.zip holds a file for each of four widths.
     archive = zipfile.ZipFile(raw)
     names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-    widths = {name: _width_of(next(_lines(_text(archive.open(name))), (0, ""))[1]) for name in names}
+    widths = {name: _width_of(next(_lines(_text(archive.open(name)), path), (0, ""))[1]) for name in names}
     fitting = [name for name in names if widths[name] == width]
     if len(fitting) != 1:
         held = ", ".join(f"{name} ({each} wide)" for name, each in widths.items() if each) or "no vectors"
@@ -67,15 +69,17 @@ def _text(stream: Any) -> IO[str]:
     return io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
 
 
-def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text, start=1):
+def _lines(text: IO[str], path: Path) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(partial(text.readline, VECTOR_LINE.most + 1), ""), start=1):
+        if len(line) > VECTOR_LINE.most:
+            raise VECTOR_LINE.refusal(f"{path}:{number}: the line")
         # Only these are trimmed: other white space, such as U+0085, is a word in some files.
         if line := line.replace("\t", " ").rstrip(" \n"):
             yield number, line
 
 
 def _entries(text: IO[str], path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
-    lines = _lines(text)
+    lines = _lines(text, path)
     first = next(lines, (1, ""))
     found, header = _width_of(first[1]), _header(first[1])
     if not found:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tell.common.limits import ARTICLE_CHARACTERS
 from tell.common.progress import format_bytes
 from tell.serving.refusals import Refusal, response_for
 
@@ -19,7 +20,7 @@ class Limits:
     pixels: int
     """Of each photo."""
     photos: int = 24
-    characters: int = 200_000
+    characters: int = ARTICLE_CHARACTERS.most
     upload_seconds: float = 120
 
 

@@ -1,17 +1,17 @@
 """Reads a request's body, whether JSON or a form, into one shape."""
 
 import base64
-import json
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 
-from tell.common.errors import suggest, summary_of
+from tell.common.bounded import parse_json
+from tell.common.errors import DataError, suggest, summary_of
 from tell.common.files import decode
 from tell.serving.admission import Limits
-from tell.serving.refusals import Refusal
+from tell.serving.refusals import Refusal, refusal_of
 from tell.serving.schemas import CaptionRequest
 
 _NOT_A_PHOTO = (
@@ -33,7 +33,7 @@ async def read_body(request: Request, limits: Limits) -> tuple[CaptionRequest, l
             given, uploads = await _read_form(request, limits)
         elif kind == "application/json":
             # Not request.body(), which would keep a copy for as long as the request waits.
-            given, uploads = _parse_json(b"".join([chunk async for chunk in request.stream()])), []
+            given, uploads = _json_fields(b"".join([chunk async for chunk in request.stream()])), []
         else:
             raise Refusal(415, "Send the request with Content-Type application/json or multipart/form-data.")
     except ClientDisconnect:
@@ -48,10 +48,12 @@ async def read_body(request: Request, limits: Limits) -> tuple[CaptionRequest, l
     return fields.model_copy(update={"image": []}), uploads
 
 
-def _parse_json(body: bytes) -> dict[str, Any]:
+def _json_fields(body: bytes) -> dict[str, Any]:
     try:
-        value = json.loads(decode(body), strict=False)
-    except (ValueError, RecursionError) as error:
+        value = parse_json(decode(body), "The body")
+    except DataError as error:
+        raise refusal_of(error) from None
+    except ValueError as error:
         raise Refusal(400, f"The body is not valid JSON ({summary_of(error)}).") from None
     if not isinstance(value, dict):
         raise Refusal(422, 'The body must be a JSON object, such as {"url": "https://..."}.')

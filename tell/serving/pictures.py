@@ -5,11 +5,9 @@ import io
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from tell.common.errors import DataError
 from tell.data.images import load_image, open_image
-from tell.serving.refusals import Refusal
+from tell.serving.refusals import Refusal, refusal_of
 
 _PREVIEW_SIDE = 1400
 
@@ -20,8 +18,7 @@ def check_size(content: bytes, label: str, most_pixels: int) -> None:
         with open_image(Path(label), content) as stored:
             width, height = stored.size
     except DataError as error:
-        is_too_large = isinstance(error.__cause__, Image.DecompressionBombError)
-        raise Refusal(413 if is_too_large else 422, error) from None
+        raise refusal_of(error) from None
     if width * height > most_pixels:
         raise Refusal(
             413,
@@ -35,7 +32,7 @@ def make_preview(content: bytes, label: str) -> dict[str, Any]:
     try:
         image = load_image(Path(label), content)
     except DataError as error:
-        raise Refusal(422, error) from None
+        raise refusal_of(error) from None
     image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=88)

@@ -5,7 +5,6 @@ import logging
 import traceback
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from anyio import CapacityLimiter, to_thread
@@ -15,7 +14,7 @@ from tell.api import LoadedModel, Request, Result, article_from_text
 from tell.api.names import NameFinder
 from tell.common.errors import TellError, summary_of
 from tell.data import Example
-from tell.data.images import ImageFile
+from tell.data.images import NO_IMAGE
 from tell.data.windows import LeadWindow
 from tell.ingest.web.fetcher import Fetcher
 from tell.serving.admission import Limits
@@ -28,7 +27,6 @@ from tell.serving.stories import Story, Subject, download, read_story
 
 logger = logging.getLogger(__name__)
 
-_NO_IMAGE = ImageFile(Path(), b"")
 _DECODED_AT_ONCE = 2  # a decoded photo can take hundreds of megabytes
 
 
@@ -88,7 +86,7 @@ class Service:
 
     def _describe(self, request: Request, result: Result) -> dict[str, Any]:
         """An editor may take any of the alternatives, so their names are checked too."""
-        example = Example(request.article, result.position or 0, _NO_IMAGE, LeadWindow(), request.hints)
+        example = Example(request.article, result.position or 0, NO_IMAGE, LeadWindow(), request.hints)
         names = [list(map(asdict, self._names.names(each, example))) for each in result.alternatives]
         return result.to_json() | {"alternative_names": names}
 

@@ -8,6 +8,7 @@ from tell.api import Hints, Request, article_from_text
 from tell.api.inputs import with_photo
 from tell.common.errors import DataError
 from tell.data import Article, Paragraph
+from tell.data.article import check_article
 from tell.ingest.pages import read_page
 from tell.ingest.web.client import read_fetched
 from tell.ingest.web.fetcher import MAX_PAGE_BYTES, Fetcher, FetchError, RefusedAddressError, RobotsError
@@ -15,8 +16,9 @@ from tell.ingest.web.saved import starts_as_page
 from tell.serving.admission import Limits
 from tell.serving.bodies import Upload
 from tell.serving.pictures import check_size
-from tell.serving.refusals import Refusal
+from tell.serving.refusals import Refusal, refusal_of
 from tell.serving.schemas import CaptionRequest
+from tell.text.plain import one_paragraph
 
 _PASTE = "You can paste the article and add its photo instead."
 
@@ -96,18 +98,19 @@ def _article(fields: CaptionRequest, fetcher: Fetcher, limits: Limits) -> Articl
         raise Refusal(422, "Give either the article's text, as `article`, or its address, as `url`.")
     is_page = len(text) <= MAX_PAGE_BYTES and starts_as_page(text[:1024].encode(errors="replace"))
     _check_length(len(title) + (0 if is_page else len(text)), limits)
-    if text and not is_page:
-        return article_from_text(text, title)
     try:
+        if text and not is_page:
+            return article_from_text(text, title)
         article = (
             read_page(text, uncaptioned=True) if is_page else read_fetched(fetcher.get(url), uncaptioned=True)
         )
+        check_article(article)
     except FetchError as error:
         raise _refusal(error, _PASTE) from None
     except DataError as error:
-        raise Refusal(422, f"{str(error).rstrip('.')}. {_PASTE}") from None
-    _check_length(sum(len(item.text) for item in article.body if isinstance(item, Paragraph)), limits)
-    return replace(article, title=title or article.title)
+        raise refusal_of(error, _PASTE if is_page or url else "") from None
+    _check_length(sum(map(len, filter(None, article.texts()))), limits)
+    return replace(article, title=one_paragraph(title) or article.title)
 
 
 def _check_length(characters: int, limits: Limits) -> None:

@@ -28,16 +28,16 @@ def paragraphs(text: str) -> list[str]:
     wraps = sum(not _ENDS.search(line) and following[0].islower() for line, following in pairs)
     is_wrapped = wraps * _LINES_PER_WRAP >= max(1, len(pairs))
     width = max(map(len, lines), default=0)
-    blocks: list[str] = []
+    blocks: list[list[str]] = []
     for before, line in pairwise(["", *lines]):
         if not line:
             continue
         goes_on = line[0].islower() or len(before) + len(line.split()[0]) >= width * _FULL_LINE
         if is_wrapped and before and goes_on and not is_photo_mark(line):
-            blocks[-1] += f" {line}"
+            blocks[-1].append(line)
         else:
-            blocks.append(line)
-    return blocks
+            blocks.append([line])
+    return [" ".join(each) for each in blocks]
 
 
 def marked_title(text: str) -> tuple[str | None, str]:

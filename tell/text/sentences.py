@@ -3,6 +3,8 @@
 from functools import cache
 from typing import Any
 
+from tell.text.words import break_long_words, cut_at_spaces
+
 # Punkt's trained English model is a download. Its rules need only to be told what ends no sentence.
 _ABBREVIATIONS = """
     mr mrs ms dr prof rev jr sr st gov sen rep gen col lt maj sgt capt adm inc corp co ltd ave mt ft vs
@@ -10,13 +12,19 @@ _ABBREVIATIONS = """
     calif colo conn fla ga ill kan ky mich minn nev okla ore pa tenn va vt wash wis
 """
 
+_LONGEST_SENTENCE = 5000  # characters. A text without full stops must not become one caption.
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Where each sentence starts and ends, without the space around it."""
-    spans = punkt().span_tokenize(text.translate(_STRAIGHT_QUOTES))
-    return [(end - len(text[start:end].lstrip()), end) for start, end in spans if text[start:end].strip()]
+    spans = []
+    for sentence in punkt().span_tokenize(break_long_words(text).translate(_STRAIGHT_QUOTES)):
+        for start, end in cut_at_spaces(text, _LONGEST_SENTENCE, *sentence):
+            if words := text[start:end].strip():
+                start = text.index(words[0], start)
+                spans.append((start, start + len(words)))
+    return spans
 
 
 @cache

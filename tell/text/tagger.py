@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
+from tell.text.words import break_long_words, cut_at_spaces
 
 DEFAULT_SPACY_MODEL = "en_core_web_lg"
 # All of spaCy's entities but dates and numbers.
@@ -21,6 +23,8 @@ NAME_LABELS = {
     "LAW",
     "LANGUAGE",
 }
+_CHARACTERS_AT_ONCE = 100_000  # spaCy's memory grows with a text, and with a batch
+_TEXTS_AT_ONCE = 256
 
 
 class Entity(NamedTuple):
@@ -47,22 +51,56 @@ class Tagger:
         self.name = f"{meta['lang']}_{meta['name']}-{meta['version']}"
 
     def tag(self, texts: Iterable[str]) -> Iterator[Tags]:
-        for document in self._pipeline.pipe(texts):
-            yield Tags(_names(document), _entities(document))
+        for pieces in self._documents(texts):
+            found = [(_names(each), _entities(each)) for each in pieces]
+            yield Tags(_joined(names for names, _ in found), _joined(entities for _, entities in found))
 
     def words(self, texts: Iterable[str]) -> Iterator[tuple[list[Word], list[Entity]]]:
         """Each text's tokens, less punctuation and space, and the entities that `tag` gives."""
-        for document in self._pipeline.pipe(texts):
-            tokens = (token for token in document if not token.is_punct and not token.is_space)
-            yield [Word(token.pos_, token.ent_type_) for token in tokens], _entities(document)
+        for pieces in self._documents(texts):
+            found = [(_words(each), _entities(each)) for each in pieces]
+            yield _joined(words for words, _ in found), _joined(entities for _, entities in found)
 
     def names(self, texts: Iterable[str]) -> Iterator[list[str]]:
         """The names that `tag` gives, without the cost of parsing and of entities."""
-        return map(_names, self._pipeline.pipe(texts, disable=["parser", "ner"], batch_size=64))
+        return (_joined(map(_names, pieces)) for pieces in self._documents(texts, ("parser", "ner")))
+
+    def _documents(self, texts: Iterable[str], disable: tuple[str, ...] = ()) -> Iterator[Iterator[Any]]:
+        """For each text, spaCy's document of each of its pieces. Only a very long one has several."""
+        numbered = (
+            each
+            for batch in _batches(texts)
+            for each in self._pipeline.pipe(batch, as_tuples=True, disable=disable, batch_size=len(batch))
+        )
+        for _, pieces in groupby(numbered, key=lambda each: each[1]):
+            yield (document for document, _ in pieces)
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[tuple[str, int]]]:
+    """Pieces, each with its text's number."""
+    batch: list[tuple[str, int]] = []
+    size = 0
+    for number, text in enumerate(map(break_long_words, texts)):
+        for start, end in cut_at_spaces(text, _CHARACTERS_AT_ONCE):
+            if size + end - start > _CHARACTERS_AT_ONCE or len(batch) == _TEXTS_AT_ONCE:
+                yield batch
+                batch, size = [], 0
+            batch.append((text[start:end], number))
+            size += end - start
+    if batch:
+        yield batch
+
+
+def _joined(lists: Iterable[list[Any]]) -> list[Any]:
+    return [item for each in lists for item in each]
 
 
 def _names(document: Any) -> list[str]:
     return [token.text for token in document if token.pos_ == "PROPN"]
+
+
+def _words(document: Any) -> list[Word]:
+    return [Word(token.pos_, token.ent_type_) for token in document if not (token.is_punct or token.is_space)]
 
 
 def _entities(document: Any) -> list[Entity]:
@@ -85,5 +123,4 @@ def _load(model: str) -> Any:
         raise TellError(
             f"The spaCy model '{model}' finds no entities. Name one such as {DEFAULT_SPACY_MODEL}."
         )
-    pipeline.max_length = 10**8  # one huge paragraph must not stop a pass over a corpus
     return pipeline

@@ -8,6 +8,9 @@ from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained
 from tell.config import Registrable
 
+_CHARACTERS_A_TOKEN = 8  # twice the usual
+_TOKENS_TO_SPARE = 200
+
 
 class Tokens(NamedTuple):
     ids: list[int]
@@ -39,16 +42,27 @@ class Tokenizer(Registrable):
 
     def encode(self, text: str, max_tokens: int) -> Tokens:
         """The first pieces between a start and an end marker, `max_tokens` at most in all."""
-        ids, spans = self.split(text)
-        kept, vocabulary = max_tokens - 2, self.vocabulary
-        return Tokens([vocabulary.start_id, *ids[:kept], vocabulary.end_id], [(0, 0), *spans[:kept], (0, 0)])
+        ids, spans = first_tokens(self, text, max_tokens - 2)
+        return Tokens([self.vocabulary.start_id, *ids, self.vocabulary.end_id], [(0, 0), *spans, (0, 0)])
+
+
+def first_tokens(tokenizer: Tokenizer, text: str, count: int) -> Tokens:
+    """Splits only so much of a long text that the cut lies far beyond them."""
+    length = _CHARACTERS_A_TOKEN * (count + _TOKENS_TO_SPARE)
+    ids, spans = tokenizer.split(text[:length])
+    while length < len(text) and len(ids) < count + _TOKENS_TO_SPARE:
+        length *= 4
+        ids, spans = tokenizer.split(text[:length])
+    return Tokens(ids[:count], spans[:count])
 
 
 @Tokenizer.register("pretrained")
 class PretrainedTokenizer(Tokenizer):
     """A Hugging Face tokeniser, loaded at first use. All RoBERTa and BART models have the default's ids.
 
-    With `leading_space`, a text's first word gets the ids that it has in the middle of a sentence.
+    Args:
+        name: On the Hugging Face hub, or a folder.
+        leading_space: A text's first word gets the ids that it has in the middle of a sentence.
     """
 
     def __init__(self, name: str = "FacebookAI/roberta-base", leading_space: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cache
 
 _LETTER = r"[\w\u0300-\u036f]"  # with combining accents
@@ -9,11 +10,39 @@ WORD = re.compile(rf"{_LETTER}+")
 # Keeps O'Shea, Guo-Liang, U.S. and the initial in John F. Kennedy whole, and leaves out a possessive.
 NAME_WORD = re.compile(rf"(?:[A-Z]\.)+|{_LETTER}+(?:(?:-|['’](?!s\b)){_LETTER}+)*")
 _SMALL_WORD_WEIGHT = 0.2
+_LONGEST_WORD = 200
+_UNBROKEN = re.compile(rf"(?<!\S)\S{{{_LONGEST_WORD + 1},}}")
 
 
 def fold(word: str) -> str:
     """The same for every letter case, and for either way of writing an accent."""
-    return word.lower() if word.isascii() else unicodedata.normalize("NFKC", word).casefold()
+    if word.isascii() or len(word) > _LONGEST_WORD:
+        return word.lower()
+    return unicodedata.normalize("NFKC", word).casefold()
+
+
+def break_long_words(text: str) -> str:
+    """As long as `text`, with spaces for some characters. spaCy and Punkt are quadratic in a word."""
+
+    def broken(run: re.Match[str]) -> str:
+        characters = list(run[0])
+        for place in range(_LONGEST_WORD, len(characters) - 1, _LONGEST_WORD):
+            characters[place] = " "
+        return "".join(characters)
+
+    return _UNBROKEN.sub(broken, text)
+
+
+def cut_at_spaces(
+    text: str, longest: int, start: int = 0, end: int | None = None
+) -> Iterator[tuple[int, int]]:
+    """Spans that cover `text[start:end]`. Each ends after a space, if it has one."""
+    end = len(text) if end is None else end
+    while end - start > longest:
+        cut = text.rfind(" ", start, start + longest) + 1 or start + longest
+        yield start, cut
+        start = cut
+    yield start, end
 
 
 def weight(word: str) -> float:

@@ -1,7 +1,7 @@
-import io
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -54,7 +54,9 @@ def test_a_line_from_a_pipe_is_answered_before_the_next_is_read(tell, monkeypatc
             yield json.dumps({"article": text}).encode()
             answered.append(json.loads(capsys.readouterr().out)["caption"])
 
-    monkeypatch.setattr(sys, "stdin", type("Pipe", (io.StringIO,), {"buffer": lines()})())
+    written = lines()
+    pipe = SimpleNamespace(readline=lambda size: next(written, b""))
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=pipe))
     assert tell("predict", "extractive", "-").code == 0 and answered == [MAYOR, ENGINEER]
 
 

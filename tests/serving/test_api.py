@@ -83,7 +83,7 @@ def test_bad_requests_are_told_why(serve, echo):
         ({"json": good | {"article": "word " * 200}}, 413, "the limit is 500"),
         ({"json": [good]}, 422, "JSON object"),
         ({"content": b'{"article": ', "headers": as_json}, 400, "not valid JSON"),
-        ({"content": b"[" * 10**5, "headers": as_json}, 400, "not valid JSON"),
+        ({"content": b"[" * 10**5, "headers": as_json}, 413, "100 levels of nesting"),
         ({"content": rb'{"\ud83d": 1}', "headers": as_json}, 422, "no field"),
         ({"content": STORY}, 415, "application/json"),
         ({"content": b"--", "headers": {"Content-Type": "multipart/form-data"}}, 400, "boundary"),

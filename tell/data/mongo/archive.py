@@ -6,6 +6,7 @@ from one collection, in any order. A last, empty block closes each collection an
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,8 @@ class Archive:
                 f"{self.path} is not a mongodump archive. Give the file that `mongodump --archive` wrote, "
                 "or a dump's folder. Unpack a tar or zip file first."
             )
-        listed = [decode(raw, self.path) for raw in self._block(file)]
-        return {self._namespace(each) for each in listed[1:]}
+        listed = (decode(raw, self.path) for raw in self._block(file))
+        return {self._namespace(each) for each in islice(listed, 1, None)}
 
     def _block(self, file: DumpFile) -> Iterator[bytes]:
         while (raw := file.next()) != TERMINATOR:

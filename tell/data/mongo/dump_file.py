@@ -6,12 +6,12 @@ import zlib
 from pathlib import Path
 from typing import Self
 
+from tell.common.limits import DUMP_DOCUMENT_BYTES
 from tell.data.mongo.source import damaged, truncated
 
 TERMINATOR = b"\xff\xff\xff\xff"
 GZIP_MAGIC = b"\x1f\x8b\x08"
 
-_LARGEST_DOCUMENT = 17 * 2**20  # MongoDB's limit is 16 MiB and a little
 _SAMPLED_BYTES = 2**20
 
 
@@ -53,10 +53,13 @@ class DumpFile:
             return start
         if len(start) == 4:
             size = int.from_bytes(start, "little")
-            if not 5 <= size <= _LARGEST_DOCUMENT:
+            if size < 5:
                 raise damaged(
                     self.path, f"there is no document where one is due, near byte {self.bytes_read:,}"
                 )
+            if size > DUMP_DOCUMENT_BYTES.most:
+                subject = f"{self.path} is damaged: the document near byte {self.bytes_read:,}"
+                raise DUMP_DOCUMENT_BYTES.refusal(subject, size)
             if len(document := start + self.read(size - 4)) == size:
                 return document
         raise truncated(self.path, f"it ends inside a document, at byte {self.bytes_read:,}")

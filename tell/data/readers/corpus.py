@@ -9,7 +9,11 @@ from tell.data.readers.reader import DatasetReader
 
 @DatasetReader.register("corpus")
 class CorpusReader(DatasetReader):
-    """Reads a corpus where it lies. `path` is its folder, or its JSON Lines file."""
+    """Reads a corpus where it lies.
+
+    Args:
+        path: Its folder, or its JSON Lines file.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -23,4 +27,4 @@ class CorpusReader(DatasetReader):
             try:
                 yield corpus.parse(line.raw)
             except DataError as error:
-                raise DataError(f"{corpus.file}:{line.number}: {error}.") from error
+                raise DataError(f"{corpus.file}:{line.number}: {str(error).rstrip('.')}.") from error

@@ -28,8 +28,11 @@ _PASSWORD = re.compile(r":(?!//).*@|password=", re.IGNORECASE)
 class ReleaseReader(DatasetReader):
     """
     Args:
+        database: Its name in the dump or on the server.
+        image_dir: The folder of `.jpg` files.
         path: A mongodump archive or folder, gzipped or not. With it, no server is used.
         mongo_host: A host's name, or a mongodb:// URI.
+        mongo_port: For a host that gives none.
         corpus_dir: Where the converted corpus is kept. By default, in the cache.
     """
 
@@ -93,6 +96,8 @@ class ReleaseReader(DatasetReader):
 
 @DatasetReader.register("nytimes")
 class NYTimesReader(ReleaseReader):
+    """NYTimes800k, from the authors' dump or a MongoDB server."""
+
     layout = NYTimes()
 
     def __init__(
@@ -106,7 +111,11 @@ class NYTimesReader(ReleaseReader):
 
 @DatasetReader.register("goodnews")
 class GoodNewsReader(ReleaseReader):
-    """`eval_limit` keeps only the validation photos with the lowest ids."""
+    """GoodNews, from the authors' dump or a MongoDB server.
+
+    Args:
+        eval_limit: Validates on this many photos, those with the lowest ids. Null takes all.
+    """
 
     layout = GoodNews()
 

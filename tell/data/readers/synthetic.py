@@ -38,7 +38,14 @@ _PHOTOS_PER_ARTICLE = 2
 
 @DatasetReader.register("synthetic")
 class SyntheticReader(DatasetReader):
-    """`train`, `valid` and `test` are numbers of articles, each with two photos."""
+    """The demo's generated newsroom. Each article has two photos.
+
+    Args:
+        train: Articles to train on.
+        valid: Articles to validate on.
+        test: Articles to test on.
+        seed: Of the names and drawings.
+    """
 
     synthetic = True
 
