@@ -6,16 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
+from tell.common.processes import is_main_process  # noqa: F401
 
 
 class Result(NamedTuple):
     value: Any
     """What --json prints."""
     text: str
-
-
-def is_main_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
 
 
 def add_config_options(parser: argparse.ArgumentParser, short_flag: bool = True) -> None:
@@ -55,7 +52,7 @@ def device_name(arguments: argparse.Namespace) -> str:
 
 def check_writable(file: Path, mend: str) -> None:
     folder = next(parent for parent in file.absolute().parents if parent.exists())
-    if file.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+    if (file.exists() and not file.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise TellError(f"{file} cannot be written. {mend}")
 
 

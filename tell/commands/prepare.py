@@ -15,16 +15,12 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.progress import format_bytes, format_duration
     from tell.config import import_plugins
     from tell.finetuning import load_training_config
+    from tell.training.distributed import together
     from tell.training.preparing import prepare
 
-    import_plugins(arguments.include_package)
-    config, start = load_training_config(arguments.config, arguments.overrides)
-
-    try:
-        report = prepare(config, start)
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note("What was stored is kept. Run the command again to go on.")
-        raise
+    with together("What was stored is kept. Run the command again to go on."):
+        import_plugins(arguments.include_package)
+        report = prepare(*load_training_config(arguments.config, arguments.overrides))
     examples = ", ".join(f"{count:,} {split}" for split, count in report["examples"].items())
     return Result(
         report,

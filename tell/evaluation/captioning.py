@@ -22,13 +22,17 @@ def caption_dataset(
     generations = []
     with Progress("Captioning", len(indices)) as progress:
         for batch in chunks(indices, batch_size):
-            examples, references = zip(*(dataset[index] for index in batch), strict=True)
-            for example, reference, caption in zip(
-                examples, references, captioner.caption(examples), strict=True
-            ):
-                others = {"alternatives": list(caption.alternatives)} if caption.alternatives else {}
-                generations.append(Generation(reference, caption.text, describe_photo(example) | others))
+            generations += caption_batch(captioner, dataset, batch)
             progress.advance(len(batch))
+    return generations
+
+
+def caption_batch(captioner: Captioner, dataset: Dataset, indices: Sequence[int]) -> list[Generation]:
+    examples, references = zip(*(dataset[index] for index in indices), strict=True)
+    generations = []
+    for example, reference, caption in zip(examples, references, captioner.caption(examples), strict=True):
+        others = {"alternatives": list(caption.alternatives)} if caption.alternatives else {}
+        generations.append(Generation(reference, caption.text, describe_photo(example) | others))
     return generations
 
 

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tell.common.bounded import check_line, check_nesting, read_lines
 from tell.common.errors import DataError
 from tell.common.files import atomic, composed, read_text
 
@@ -28,11 +30,15 @@ class Generation:
     """The further keys of the line, such as `id` and the tags."""
 
 
+def generation_lines(generations: Sequence[Generation]) -> Iterator[bytes]:
+    for generation in generations:
+        record = {"caption": generation.reference, "generation": generation.text} | generation.details
+        yield json.dumps(record).encode() + b"\n"
+
+
 def write_generations(path: Path, generations: Sequence[Generation]) -> None:
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
-        for generation in generations:
-            record = {"caption": generation.reference, "generation": generation.text} | generation.details
-            stream.write(json.dumps(record) + "\n")
+    with atomic(path) as temporary, temporary.open("wb") as stream:
+        stream.writelines(generation_lines(generations))
 
 
 def read_generations(path: Path, use_processed: bool = False) -> list[Generation]:
@@ -48,6 +54,7 @@ def read_generations(path: Path, use_processed: bool = False) -> list[Generation
 
 def read_records(path: Path) -> Iterator[tuple[Any, str]]:
     """Each record, unchecked and whole, with its place in the file."""
+    _check_lines(path)
     text, decoder = read_text(path), json.JSONDecoder(strict=False)
     line, counted, end = 1, 0, 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
@@ -60,12 +67,20 @@ def read_records(path: Path) -> Iterator[tuple[Any, str]]:
             raise DataError(
                 f"{path}:{line}: the record that starts here is not valid JSON ({error}). {mend}"
             ) from error
+        check_nesting(value, f"{path}:{line}: the JSON")
         if isinstance(value, list):
             yield from (
                 (record, f"{path}:{line}: item {number}") for number, record in enumerate(value, start=1)
             )
         else:
             yield value, f"{path}:{line}"
+
+
+def _check_lines(path: Path) -> None:
+    if path.is_file():  # a pipe can be read only once
+        with suppress(OSError), path.open("rb") as stream:  # which read_text explains
+            for number, line in enumerate(read_lines(stream), start=1):
+                check_line(line, f"{path}:{number}: the line")
 
 
 def _generation(record: Any, where: str, use_processed: bool) -> Generation:

@@ -1,23 +1,28 @@
-"""Picks the device and the precision."""
+"""Picks this process's device and the precision."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Literal
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
+from accelerate.utils import parse_flag_from_env
 
 from tell.common.errors import ConfigurationError, TellError
+from tell.common.processes import local_rank, process_count
+from tell.training.distributed import PATIENCE
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 def pick_device(name: str = "auto") -> torch.device:
+    """Under a launcher, each process takes its own GPU, unless one is named by its number."""
     usable = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
-        return torch.device(next(kind for kind, present in usable.items() if present))
+        usable["mps"] &= process_count() == 1  # torch cannot sum gradients there
+        wants_cpu = parse_flag_from_env("ACCELERATE_USE_CPU")  # as `accelerate launch --cpu` sets it
+        name = "cpu" if wants_cpu else next(kind for kind, present in usable.items() if present)
     device = torch.device(name)
     if not usable[device.type] or (
         device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
@@ -25,6 +30,9 @@ def pick_device(name: str = "auto") -> torch.device:
         raise ConfigurationError(
             f"This machine has no device '{name}' that torch can use. Leave the choice to tell."
         )
+    if name == "cuda" and process_count() > 1:
+        device = torch.device("cuda", local_rank() % torch.cuda.device_count())
+        torch.cuda.set_device(device)  # for libraries that just say "cuda"
     return device
 
 
@@ -58,6 +66,6 @@ def make_accelerator(device_name: str, precision: Precision) -> Accelerator:
         mixed_precision="no" if precision == "fp32" else precision,
         kwargs_handlers=[
             DistributedDataParallelKwargs(broadcast_buffers=False),
-            InitProcessGroupKwargs(timeout=timedelta(days=2)),  # the others wait while one fills the store
+            InitProcessGroupKwargs(timeout=PATIENCE),
         ],
     )

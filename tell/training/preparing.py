@@ -4,35 +4,50 @@ import time
 from typing import Any
 
 from tell.common.memory import PeakMemory
+from tell.common.processes import process_count, process_rank
 from tell.config import build
 from tell.data.article import SPLITS
 from tell.data.dataset import Scan
 from tell.encoders.filling import fill_store
 from tell.encoders.precomputed import check_stored_features
 from tell.training.archive import SavedModel
+from tell.training.distributed import gather, wait_for_all
 from tell.training.experiment import Experiment
+from tell.training.feed import Feed
+from tell.training.freezing import layer_mixes
 from tell.training.hardware import pick_device
 from tell.training.start import build_model
 
 
 def prepare(config: dict[str, Any], start: SavedModel | None = None) -> dict[str, Any]:
-    """Fills the feature store for every split."""
+    """Checks what the store has, and fills it for every split."""
     started = time.monotonic()
     with PeakMemory() as memory:
         experiment = build(Experiment, config)
         device, model = pick_device(experiment.trainer.device), build_model(experiment, start)
         scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
-        datasets = [scan.dataset(split) for split in SPLITS]
-        if not any(datasets):
+        datasets = {split: scan.dataset(split) for split in SPLITS}
+        if not any(datasets.values()):
             scan.require("train")
-        check_stored_features(model, datasets)
-        left_out = fill_store(experiment.store, experiment.feature_sources(model, device), datasets)
+        check_stored_features(model, list(datasets.values()))
+        sources = experiment.feature_sources(model, device)
+        if experiment.trainer.freeze_mix_after is not None:  # training stores the mix, once it has learned it
+            sources = {name: each for name, each in sources.items() if name not in layer_mixes(model)}
+        for split in ("train", "valid"):
+            Feed(datasets[split], sources, model)  # what it indexes is remembered, so training starts at once
+        for source in sources.values():
+            if not source.extractor.is_idle:
+                source.shelf.verify(process_rank(), process_count())
+        wait_for_all()
+        # Where not all fit, validation's examples are the ones read most often.
+        left_out = fill_store(experiment.store, sources, [datasets[s] for s in ("valid", "train", "test")])
+    peak = max(gather(memory.bytes))
     return {
-        "examples": dict(zip(SPLITS, map(len, datasets), strict=True)),
+        "examples": {split: len(dataset) for split, dataset in datasets.items()},
         "skipped": dict(scan.skips.counts),
         "not_stored": left_out,
         "store": str(experiment.store.path),
         "store_bytes": experiment.store.used_bytes(),
         "seconds": round(time.monotonic() - started, 1),
-        "peak_memory_bytes": memory.bytes,
+        "peak_memory_bytes": peak,
     }

@@ -36,6 +36,11 @@ def one_shard(path):
     return shard
 
 
+def damage_last_vector(shard):
+    raw = shard.read_bytes()
+    shard.write_bytes(raw[:-40] + b"\1" + raw[-39:])  # the two keys come last
+
+
 def test_fields_of_any_type_come_back_as_they_were(tmp_path):
     kinds = torch.bool, torch.uint8, torch.int32, torch.int64, torch.float64
     row = features(2) | {str(kind): torch.arange(6).reshape(3, 2).T.to(kind) for kind in kinds}
@@ -71,7 +76,8 @@ def test_a_shard_that_is_lost_while_in_use_can_be_stored_again(tmp_path, harm):
 
 def test_verifying_finds_damage_that_no_example_has_met(tmp_path):
     shard = one_shard(tmp_path)
-    shard.write_bytes(shard.read_bytes()[:-1] + b"\1")
+    damage_last_vector(shard)
+    assert shelf(tmp_path).get(KEYS[0]) and shard.exists()
     for rank in range(3):
         shelf(tmp_path).verify(rank, 3)
     assert not shard.exists()
@@ -82,7 +88,7 @@ def test_a_damaged_shard_of_a_read_only_store_is_reported_once(tmp_path, monkeyp
         raise OSError(errno.EROFS, "Read-only file system")
 
     shard = one_shard(tmp_path)
-    shard.write_bytes(shard.read_bytes()[:-1] + b"\1")
+    damage_last_vector(shard)
     monkeypatch.setattr(Path, "unlink", refuse)
     opened = shelf(tmp_path)
     for _ in range(2):

@@ -61,7 +61,8 @@ def test_what_is_lost_in_a_run_is_stored_again(filled, harm, monkeypatch, caplog
     feed, sources, _ = filled
     expected, shelf = feed.batch(range(6)).extracted, sources["image"].shelf
     for shard in shelf.folder.glob("*.safetensors"):
-        shard.write_bytes(shard.read_bytes()[:-1] + b"\xff")
+        raw = shard.read_bytes()
+        shard.write_bytes(raw[:9000] + b"\xff\xff" + raw[9002:])
     if harm == "delete":
         shutil.rmtree(shelf.folder)
     assert_same(feed.batch(range(6)).extracted, expected)

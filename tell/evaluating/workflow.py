@@ -1,0 +1,193 @@
+"""Every process captions its share of a split. The main one then scores it beside `extractive`."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tell.captioner import Captioner
+from tell.common.errors import TellError
+from tell.common.processes import is_main_process
+from tell.config import build
+from tell.config.files import override
+from tell.data import DatasetReader
+from tell.data.article import normal_split
+from tell.data.dataset import ALL, Dataset, Scan
+from tell.data.readers.corpus import CorpusReader
+from tell.data.windows import LeadWindow
+from tell.evaluating.journal import Journal
+from tell.evaluating.names import seen_names
+from tell.evaluating.outputs import Outputs
+from tell.evaluating.systems import caption_with_model, caption_with_rule
+from tell.evaluation.captioning import describe_photo, format_captions, spread
+from tell.evaluation.entities import add_tags
+from tell.evaluation.extractive import ExtractiveCaptioner
+from tell.evaluation.generations import Generation
+from tell.evaluation.names import load_names
+from tell.evaluation.photos import group_rows
+from tell.evaluation.scoring import Scorer, report
+from tell.evaluation.shuffling import ShuffledPhotos
+from tell.evaluation.statistics import save_statistics
+from tell.evaluation.tables import format_scores
+from tell.evaluation.unsupported import add_sources
+from tell.loading import TrainedModel, load_model
+from tell.text.tagger import Tagger
+from tell.training.hardware import pick_device
+
+logger = logging.getLogger(__name__)
+
+_CAPTIONS_SHOWN = 4
+
+
+class Request(NamedTuple):
+    """The arguments of `tell evaluate`."""
+
+    model: str
+    data: Path | None
+    split: str | None
+    weights_file: Path | None
+    overrides: str
+    shuffle_images: bool
+    batch_size: int | None
+    device: str
+    output_dir: Path | None
+    output_file: Path | None
+    predictions_output_file: Path | None
+    eval_suffix: str
+    spacy_model: str
+    protocol: str | None
+    names: Path | None
+    by: Sequence[str]
+    intervals: bool
+
+
+class Evaluation:
+    """Making one loads the model and finds its corpus, and writes nothing."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._device = request, pick_device(request.device)
+        self._system, self._reader = _load(request)
+        self._model = self._system if isinstance(self._system, TrainedModel) else None
+        self._corpus = self._reader.corpus()
+        # Never by default for a model's own corpus, where photos without a split were trained on.
+        is_whole = (request.data or not self._model) and not self._corpus.has_splits()
+        self._split = normal_split(request.split or (ALL if is_whole else "test"))
+        self._journal: Journal | None = None
+        folder = request.output_dir or self._folder_in_run()
+        self.outputs = Outputs(
+            request.predictions_output_file or Path(folder or "", f"generations{request.eval_suffix}.jsonl"),
+            request.output_file or Path(folder or "", f"scores{request.eval_suffix}.json"),
+            keep_old=not folder and not (request.predictions_output_file and request.output_file),
+        )
+
+    def run(self) -> tuple[dict[str, Any], str] | None:
+        """The scores, and a text that shows them. Only the main process has these."""
+        request, model, split = self._request, self._model, self._split
+        scan = Scan(self._corpus, model.experiment.window if model else LeadWindow(), [split])
+        dataset = ShuffledPhotos(scan.require(split)) if request.shuffle_images else scan.require(split)
+        if not is_main_process():
+            self._caption(dataset)
+            return None
+        captions, reports = self._score(dataset)
+        (_, own), *baseline = reports.items()
+        scores = own | dict(baseline) | {"split": split, "skipped": dict(scan.skips.counts)}
+        self.outputs.write_scores(scores)
+        if self._journal:
+            self._journal.delete()
+        logger.info("Wrote %s and %s.\n", self.outputs.captions, self.outputs.scores)
+
+        samples = [captions[index] for index in spread(len(dataset), _CAPTIONS_SHOWN)]
+        heading = (
+            f"{len(dataset):,} photos of the split '{split}'{', synthetic data' * self._reader.synthetic}"
+        )
+        heading += ", each with another's image" * request.shuffle_images
+        return scores, f"{heading}\n\n{format_captions(samples)}\n\n{format_scores(reports)}"
+
+    def _caption(self, dataset: Dataset) -> dict[str, list[Generation]]:
+        """The system's captions, and then those of `extractive`, unless that is the system."""
+        system, batch_size = self._system, self._request.batch_size
+        if isinstance(system, TrainedModel):
+            generations, self._journal = caption_with_model(system, dataset, self._device, batch_size)
+            captions = {"model": generations}
+        else:
+            captions = {self._request.model: caption_with_rule(system, dataset, batch_size)}
+        if not isinstance(system, ExtractiveCaptioner):
+            captions["extractive"] = caption_with_rule(ExtractiveCaptioner(), dataset, batch_size)
+        return captions
+
+    def _score(self, dataset: Dataset) -> tuple[list[Generation], dict[str, dict[str, Any]]]:
+        """All that can fail comes before the captioning, which may take hours."""
+        request = self._request
+        lines = [describe_photo(example) for example, _ in dataset] if request.by else []
+        for key in request.by:
+            group_rows(lines, key)
+        with Scorer(request.protocol) as scorer:
+            scorer.meteor.start()
+            tagger = Tagger(request.spacy_model)
+            if request.names:
+                scorer.names = load_names(request.names, request.spacy_model)
+            else:
+                scorer.names = seen_names(self._model, self._corpus, request.spacy_model)
+            captions = self._caption(dataset)
+            self._annotate(list(captions.values()), dataset, tagger)
+            own = next(iter(captions))
+            if not isinstance(scorer.names, str):
+                scorer.names.mark(captions[own])
+            self.outputs.write_captions(captions[own])
+            statistics = {label: scorer.measure(each, label) for label, each in captions.items()}
+        reader = self._model.config["dataset_reader"]["type"] if self._model else "corpus"
+        save_statistics(self.outputs.captions, statistics[own], reader)
+        return captions[own], {
+            label: report(statistics[label], each, request.by, request.intervals)
+            for label, each in captions.items()
+        }
+
+    def _annotate(self, systems: Sequence[list[Generation]], dataset: Dataset, tagger: Tagger) -> None:
+        lines = [generation for each in systems for generation in each]
+        for line in lines if self._reader.synthetic else ():
+            line.details["synthetic"] = True
+        add_tags(lines, tagger)
+        for generations in systems:
+            add_sources(generations, (example.article for example, _ in dataset))
+
+    def _folder_in_run(self) -> Path | None:
+        """A run's own generations.jsonl is kept for its own weights and settings, on its own test split."""
+        request, model = self._request, self._model
+        if model is None or model.run is None:
+            return None
+        if request.eval_suffix:
+            return model.run.path
+        settings = "\n".join(model.changed_settings)
+        changes = [
+            request.data and request.data.resolve().stem,
+            request.weights_file and request.weights_file.stem,
+            settings and hashlib.sha256(os.fsencode(settings)).hexdigest()[:8],
+            request.shuffle_images and "shuffled",
+        ]
+        name = "-".join(filter(None, [*changes, self._split]))
+        return model.run.path if name == "test" else model.run.path / "evaluations" / name
+
+
+def _load(request: Request) -> tuple[TrainedModel | Captioner, DatasetReader]:
+    if request.model in Captioner.list_available():
+        captioner = build(Captioner, override({"type": request.model}, request.overrides))
+        return captioner, CorpusReader(_corpus_for_builtin(request))
+    model = load_model(Path(request.model), request.weights_file, request.overrides, request.data)
+    reader = model.experiment.dataset_reader
+    if isinstance(reader, CorpusReader) and not request.data and not reader.path.exists():
+        raise TellError(
+            f"{reader.path}: the model's corpus is not here. If it has moved, add "
+            """-o '{"dataset_reader.path": "NEW/PLACE"}'. To score another, give it as DATA."""
+        )
+    return model, reader
+
+
+def _corpus_for_builtin(request: Request) -> Path:
+    if request.weights_file:
+        raise TellError(f"{request.model} has no weights. Leave out -m.")
+    corpus = request.data or os.environ.get("TELL_CORPUS")
+    if not corpus:
+        raise TellError(f"{request.model} needs a corpus: tell evaluate {request.model} DATA")
+    return Path(corpus)
