@@ -13,6 +13,7 @@ import numpy as np
 from tell.common.locks import share_work
 from tell.common.progress import Progress
 from tell.data import memo
+from tell.data.batching import chunks
 from tell.data.example import Labelled
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _BLOCK_SIZE = 16384
 _SLOW_SECONDS = 2  # a small corpus's pass is remembered only if it takes longer
 _SPOT_CHECKS = 8
+_EXAMPLES_A_REPORT = 32
 
 
 class Measure(NamedTuple):
@@ -113,11 +115,11 @@ class Pass:
     def _compute(self, indices: range, tasks: Sequence[_Task]) -> None:
         started = time.monotonic()
         work: list[tuple[_Task, memo.Watch, list[bytes]]] = [(task, memo.Watch(), []) for task in tasks]
-        for index in indices:
-            labelled = self._dataset[index]
-            for task, watch, rows in work:
-                rows.append(task.measure.each(labelled, watch))
-            self._progress.advance(1)
+        for some in chunks(indices, _EXAMPLES_A_REPORT):
+            for labelled in map(self._dataset.__getitem__, some):
+                for task, watch, rows in work:
+                    rows.append(task.measure.each(labelled, watch))
+            self._progress.advance(len(some))
         is_costly = self._dataset.corpus.is_large or time.monotonic() - started > _SLOW_SECONDS
         for task, watch, rows in work:
             column = task.blocks[indices.start] = Column.of(rows)
