@@ -12,13 +12,14 @@ from torch import Tensor
 
 from tell.captioner import Captioner, ModelCaptioner
 from tell.common.errors import TellError, suggest
-from tell.common.files import read_json_object
 from tell.common.hub import hub_file
 from tell.config import build, resolve
 from tell.config.files import SUFFIXES, find_config, override
 from tell.config.registry import without_imports
+from tell.config.trust import refuse_untrusted
 from tell.data.corpus import ARTICLES
 from tell.data.release.layouts import LAYOUTS
+from tell.encoders.extractor import networks_in
 from tell.encoders.frozen import read_weights
 from tell.reference.checkpoints import give_resnet, is_original_checkpoint, trained_weights
 from tell.reference.configs import load_any_config
@@ -44,7 +45,7 @@ class TrainedModel:
     """Read in place of the config's own."""
 
     def __post_init__(self) -> None:
-        with without_imports():
+        with without_imports(self.saved.plugins):
             self.config = resolve(Experiment, _with_data(self.saved.config, self.data))
         self.changed_settings = self._compare_with_run()
         self.experiment = build(Experiment, self.config)
@@ -84,14 +85,23 @@ class TrainedModel:
         self.model.load_state_dict(weights)
 
     def captioner(self, device: torch.device) -> ModelCaptioner:
-        sources = self.experiment.feature_sources(self.model.to(device), device)
+        """The model cannot be trained or saved afterwards."""
+        experiment, int8 = self.experiment, self.experiment.inference_precision == "int8"
+        self.model.finalise(device, int8)
+        for network in networks_in([experiment.window, experiment.search]):
+            if network.device.type != "cpu":  # it chose a GPU before the user's device was known
+                network.move_to(device)
+        if int8:  # but not in the window, so that the model reads the same text
+            for network in networks_in([self.model.extractors, experiment.search]):
+                network.use_int8()
+        sources = experiment.feature_sources(self.model, device)
         current = pretrained_digests(self.model)
         for name, digest in self.saved.pretrained.items():
             if digest not in current.values():  # a local copy has another name
                 logger.warning(
                     "The model was trained with other pretrained weights (%s). Captions may suffer.", name
                 )
-        return ModelCaptioner(self.model, sources, self.experiment.search)
+        return ModelCaptioner(self.model, sources, experiment.search)
 
 
 def load_model(
@@ -107,14 +117,19 @@ def load_model(
             f"{weights} is no file of weights. Give one such as best.th or best.safetensors, or give a run "
             "folder or an archive as MODEL."
         )
+    if source == RunFolder(source.parent).config and RunFolder(source.parent).is_run():
+        source = source.parent  # a run's config may be someone else's too
     run = None
     if RunFolder(source).is_run():
         run = RunFolder(source)
-        saved = _from_run(run, override(read_json_object(run.config), overrides), weights)
+        saved = _from_run(run, override(run.read_config(), overrides), weights)
     elif (source.is_dir() and not (source / _ARCHIVE).is_file()) or source.suffix.lower() in SUFFIXES:
         path = _config_in(source)
         config = load_any_config(path, overrides, allow_unset=data is not None)
-        resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
+        if source.is_dir():  # which could pass for a run folder
+            refuse_untrusted(load_any_config(path, allow_unset=True) if overrides else config, path)
+        else:
+            resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
         weights = weights or _original_weights(path.parent)
         if weights:
             saved = SavedModel(config, read_weights(weights), {})
@@ -166,9 +181,8 @@ def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = Non
     if weights is None and not run.archive.exists():
         logger.warning("%s has not finished training. This is its best epoch so far.", run.path)
     frozen = read_weights(run.frozen_weights) if run.frozen_weights.is_file() else {}
-    return SavedModel(
-        config, read_weights(weights or run.best_weights), run.read_meta().get("pretrained", {}), frozen
-    )
+    trained = read_weights(weights or run.best_weights)
+    return SavedModel(config, trained, run.read_meta().get("pretrained", {}), frozen, run.plugins())
 
 
 def reads_release(reader: Any) -> bool:

@@ -14,13 +14,17 @@ from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
 from tell.decoders import Decoder
 from tell.encoders import Encoder, Extractor
+from tell.encoders.packing import Int8Weight, PackedWeight, can_pack
+from tell.encoders.seq2seq_half import Seq2SeqHalf
 from tell.generation import Hypothesis, Search
 
 
 class Model(nn.Module, Registrable):
-    """
+    """Encoders make contexts, and a decoder attends over them.
+
     Args:
         encoders: One for each context, by the context's name.
+        decoder: Predicts the caption's tokens.
         contexts: Those that the decoder attends over, in order. By default all, alphabetically.
             Other encoders are never built, so an ablation changes only this list.
         max_caption_tokens: The loss covers only a caption's first so many targets. Search is not limited.
@@ -50,6 +54,25 @@ class Model(nn.Module, Registrable):
         for part in (*self.encoders.values(), self.decoder):
             cast(Encoder | Decoder, part).load_pretrained()
 
+    def finalise(self, device: torch.device, int8: bool = False) -> None:
+        """Makes it quick to caption on the device. It cannot be trained, saved or moved afterwards."""
+        if int8 and not can_pack(device):
+            raise ConfigurationError(
+                f"inference_precision: int8 runs only on an x86 CPU with AVX2, which the device '{device}' "
+                "is not. Choose such a device, or set inference_precision to fp32."
+            )
+        for module in list(self.modules()):
+            if isinstance(module, Seq2SeqHalf):
+                module.merge_lora()
+            for name in list(getattr(module, "parametrizations", ())):
+                with torch.enable_grad():  # or torch would make a buffer of the weight
+                    parametrize.remove_parametrizations(module, name)
+        self.eval().to(device)
+        if int8:
+            Int8Weight.put_into(self)
+        elif can_pack(device):
+            PackedWeight.put_into(self.decoder)  # an encoder has many rows, and would gain little
+
     def encode(self, examples: Sequence[Example], extracted: Mapping[str, Context]) -> dict[str, Context]:
         return {name: encoder(examples, extracted.get(name)) for name, encoder in self.encoders.items()}
 
@@ -77,13 +100,6 @@ class Model(nn.Module, Registrable):
         with parametrize.cached():  # normalises weights once, and not at each token
             contexts = self.encode(examples, extracted)
             return search.search(self.decoder, contexts, examples), contexts
-
-    def generate(
-        self, examples: Sequence[Example], extracted: Mapping[str, Context], search: Search
-    ) -> list[list[str]]:
-        """For each example, its captions, the best first."""
-        found, _ = self.find_captions(examples, extracted, search)
-        return [[self.decoder.tokenizer.decode(hypothesis.ids) for hypothesis in row] for row in found]
 
     def trainable_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)

@@ -25,8 +25,10 @@ class _State(NamedTuple):
 
 @Decoder.register("seq2seq")
 class Seq2SeqDecoder(Decoder):
-    """
+    """A pretrained generator's decoder, which attends over the text and the other contexts side by side.
+
     Args:
+        tuning: Which of its weights are trained.
         name: A model like BART or T5 on the Hugging Face hub, or a folder.
         text: The context from this model's own encoder, which is read as it is. The others are projected.
         pool: For a context, by name, how many vectors its positions are averaged into.

@@ -5,13 +5,14 @@ import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any, ClassVar, TypeGuard
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from tell.common.errors import TellError
+from tell.encoders.packing import Int8Weight
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,10 @@ class FrozenNetwork:
     name: str
     own_weights: Path | Mapping[str, Tensor] | None = None
     """The user's weights, for `load` to use in place of a download. They travel in model archives."""
+    suits_int8: ClassVar[bool] = False
+    """Whether its time goes into large linear maps, and its output bears their rounding."""
+    rounding: str | None = None
+    """Set by `use_int8`. It is public, and so part of the key of all that is stored."""
     _network: nn.Module | None = None
     _digest: str | None = None
     _expected_digest: str | None = None
@@ -39,6 +44,8 @@ class FrozenNetwork:
             # Building a network draws random numbers, which must not shift a run's dropout.
             with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
                 self._network = self.load().eval().requires_grad_(False).to(self._device)
+            if self.rounding:
+                Int8Weight.put_into(self._network)
         return self._network
 
     @property
@@ -49,6 +56,12 @@ class FrozenNetwork:
         self._device = device
         if self._network is not None:
             self._network.to(device)
+
+    def use_int8(self) -> None:
+        """If that suits it. Call this before any feature is looked up."""
+        if self.suits_int8:
+            self.release()
+            self.rounding = Int8Weight.scheme()
 
     def release(self) -> None:
         """Frees the weights until they are next needed."""

@@ -26,6 +26,8 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
         device: `auto` takes a CUDA GPU if there is one.
     """
 
+    suits_int8 = True
+
     def __init__(
         self, name: str = "google/siglip-base-patch16-224", device: Literal["auto", "cpu"] = "auto"
     ) -> None:
@@ -47,7 +49,8 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
     def scores(self, photo: Photo, texts: Sequence[str]) -> list[float]:
         if photo.path is None or not texts:
             return [0.0] * len(texts)
-        path, label, network = photo.path, self.weights_digest(), self.network
+        path, network = photo.path, self.network
+        label = " ".join(filter(None, (self.weights_digest(), self.rounding)))
 
         def embed_photo(_: list[int]) -> np.ndarray:
             return self._embed("get_image_features", images=[self._seen_part(load_image(path))])

@@ -16,8 +16,10 @@ from tell.text.tokenizer import PretrainedTokenizer
 
 @Encoder.register("seq2seq")
 class Seq2SeqEncoder(Encoder):
-    """
+    """A pretrained generator's own encoder, for each token. It is trained, so nothing is stored.
+
     Args:
+        tuning: Which of its weights are trained.
         name: A model like BART or T5 on the Hugging Face hub, or a folder.
         max_tokens: How much of the window is read, with the start and end markers.
     """

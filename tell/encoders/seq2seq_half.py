@@ -23,7 +23,13 @@ _INNER_DROPOUTS = ("attention_dropout", "activation_dropout")
 
 @dataclass
 class Lora(Configurable):
-    """`modules` names the linear layers to adapt, such as `q_proj`. By default all of them are."""
+    """Low-rank matrices that are trained beside frozen linear layers.
+
+    Args:
+        rank: Of the matrices.
+        alpha: Their output is scaled by this over `rank`.
+        modules: The linear layers to adapt, such as `q_proj`. By default, all.
+    """
 
     rank: PositiveInt = 16
     alpha: PositiveFloat = 32.0
@@ -32,7 +38,8 @@ class Lora(Configurable):
 
 @dataclass
 class Tuning(Configurable):
-    """
+    """Which weights of one half of a pretrained generator are trained.
+
     Args:
         freeze_embeddings: Of tokens and of positions, and with them the output layer.
         freeze_layers: How many layers, from the bottom, stay as they are. They get no LoRA either.
@@ -94,6 +101,15 @@ class Seq2SeqHalf(nn.Module):
             if self._is_frozen_layer(f".{name}."):
                 module.training = False
         return self
+
+    def merge_lora(self) -> None:
+        """Adds each adapter to the weight that it adapts, and drops it."""
+        self.load()
+        for name, layer in list(self.network.named_modules()):
+            if hasattr(layer, "base_layer"):
+                layer.merge()
+                self.network.set_submodule(name, layer.base_layer)
+                self._changed.add(f"{name}.weight")
 
     def all_weights(self, prefix: str) -> dict[str, Tensor]:
         """Changed or not, by the names that they are saved under."""

@@ -16,6 +16,7 @@ class BeamSearch(StepwiseSearch):
     """Keeps the likeliest drafts. One that ends keeps its place in the beam, so a beam of one is greedy.
 
     Args:
+        beam_size: How many drafts are kept.
         n_best: How many captions to give.
     """
 

@@ -12,7 +12,11 @@ _ASIDE = re.compile(r"\([^()]*\)")
 
 
 class NameCheck(Configurable):
-    """Finds names as the score of unsupported names does. `spacy_model` is loaded at first use."""
+    """Fails a caption that has a name twice, or one that the article lacks, as the score finds names.
+
+    Args:
+        spacy_model: The tagger, which is loaded at first use.
+    """
 
     def __init__(self, spacy_model: str = DEFAULT_SPACY_MODEL) -> None:
         self.spacy_model = spacy_model

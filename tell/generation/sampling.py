@@ -18,9 +18,11 @@ class SamplingSearch(StepwiseSearch):
     A draft that the rules leave no token for is dropped, so there may be fewer than `samples`.
 
     Args:
+        samples: How many captions to draw for a photo.
         temperature: Below 1, likely tokens get likelier.
         top_k: Only so many of the likeliest tokens can be drawn.
         top_p: Of those, only as many as it takes to reach this probability.
+        seed: Of the draws.
     """
 
     def __init__(

@@ -34,6 +34,7 @@ class Option(NamedTuple):
 class StepwiseSearch(Search):
     """
     Args:
+        max_tokens: The longest caption.
         min_tokens: The end marker cannot come before this many others.
         length_penalty: Captions are ranked by log-probability over their length to this power.
         no_repeat_ngram: No run of this many tokens comes twice. 0 allows any.

@@ -4,7 +4,8 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from tell.config import ConfigurationError, build
+from tell.common import ConfigurationError
+from tell.config import build
 from tell.data import Context
 from tell.decoders.projection import ContextProjection
 from tell.generation import Search
@@ -40,8 +41,11 @@ def test_a_real_model_scores_and_writes_as_in_transformers(name):
     settings = {"num_beams": 1, "no_repeat_ngram_size": 0, "forced_eos_token_id": None}
     opening = 2 if name == BART else 1
     expected = theirs.generate(**inputs, max_new_tokens=5 + opening, **settings)[:, opening:]
-    written = ours.generate(EXAMPLES, {}, build(Search, {"type": "beam", "beam_size": 1, "max_tokens": 6}))
-    assert [best for (best,) in written] == [ours.decoder.tokenizer.decode(row.tolist()) for row in expected]
+    found, _ = ours.find_captions(
+        EXAMPLES, {}, build(Search, {"type": "beam", "beam_size": 1, "max_tokens": 6})
+    )
+    decode = ours.decoder.tokenizer.decode
+    assert [decode(best.ids) for (best,) in found] == [decode(row.tolist()) for row in expected]
 
     ids = torch.tensor([ours.caption_ids("Ann Lee in Leeds.")] * 3)
     labels = ids[:, 2 - opening :].contiguous()

@@ -7,7 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.config import ConfigurationError, build
+from tell.common import ConfigurationError
+from tell.config import build
 from tell.data import Context
 from tell.decoders import Decoder, Prediction
 from tell.generation import Search

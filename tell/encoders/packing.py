@@ -1,0 +1,107 @@
+"""Weights that are laid out once for the CPU's kernels, in fp32 or in int8, to caption sooner.
+
+A search multiplies a few rows at a time by large matrices. Laying a matrix out anew for each product then
+takes longer than the arithmetic. The kernels are oneDNN's, as torch.compile calls them.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, reduce
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_SMALLEST = 512 * 512  # a smaller matrix stays in the CPU's cache, and gains nothing
+_BLOCK = 32  # channels that int8 turns together
+
+
+def can_pack(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+
+
+class PackedWeight(nn.Parameter):
+    """An ordinary weight to every function but `linear`, so that no layer needs to know of it.
+
+    The packed copy is made at first use, which an embedding table may never come to.
+    """
+
+    @classmethod
+    def put_into(cls, network: nn.Module) -> None:
+        """In place of each large matrix, which must not change afterwards. Tied weights stay tied."""
+        for weight in network.requires_grad_(False).parameters():
+            if weight.dim() == 2 and weight.numel() >= _SMALLEST:
+                weight.__class__ = cls
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        with torch._C.DisableTorchFunctionSubclass():
+            return (_linear if func is functional.linear else func)(*args, **(kwargs or {}))
+
+    @cached_property
+    def packed(self) -> Any:
+        return torch.ops.mkldnn._reorder_linear_weight(self)
+
+    def multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        """(rows, inputs) to (rows, outputs)."""
+        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, bias, "none", [], "")
+
+
+class Int8Weight(PackedWeight):
+    """Close, and not exact. Each output and each token has its own scale, so nothing is calibrated.
+
+    A transformer has a few channels that dwarf the rest, and would take up a token's whole scale. So both
+    sides are first turned by one orthogonal matrix, which spreads those channels out and keeps the product.
+    """
+
+    @staticmethod
+    def largest_code() -> int:
+        """Without VNNI, a CPU adds pairs of products in 16 bits, which full weights would overflow."""
+        return 127 if torch.cpu._is_vnni_supported() else 63
+
+    @classmethod
+    def scheme(cls) -> str:
+        """For the keys of stored features. Raise its number when a change to the code changes the output."""
+        return f"int8 1, to {cls.largest_code()}"
+
+    @cached_property
+    def packed(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The codes, and each output's scale and zero point."""
+        codes, scales = _round(self, self.largest_code())
+        zeros = torch.zeros(len(codes), dtype=torch.long)
+        return torch.ops.onednn.qlinear_prepack(codes.to(torch.int8), None), scales.flatten(), zeros
+
+    def multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        codes, scales = _round(rows, 127)
+        unsigned = codes.add_(128).to(torch.uint8)
+        output = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, *self.packed, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return output.mul_(scales) if bias is None else torch.addcmul(bias, output, scales, out=output)
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not isinstance(weight, PackedWeight) or not input.numel():
+        return functional.linear(input, weight, bias)
+    if torch.is_autocast_enabled("cpu"):
+        with torch.autocast("cpu", enabled=False):
+            return _linear(input.float(), weight, bias)
+    return weight.multiply(input.reshape(-1, input.size(-1)), bias).view(*input.shape[:-1], -1)
+
+
+def _round(rows: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
+    """(rows, width), turned, to whole numbers of the same shape, and their scales (rows, 1)."""
+    block = math.gcd(_BLOCK, rows.size(1))
+    turned = (rows.reshape(-1, block) @ _hadamard(block)).view(rows.shape)
+    largest = torch.maximum(turned.amax(dim=1, keepdim=True), -turned.amin(dim=1, keepdim=True))
+    scales = largest.clamp_(min=1e-30) / largest_code
+    return turned.div_(scales).round_(), scales
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]])
+    return reduce(torch.kron, [pair] * (size.bit_length() - 1), torch.ones(1, 1)) / size**0.5
