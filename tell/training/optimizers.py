@@ -5,13 +5,23 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.optim.adamw import adamw
 
 from tell.config import Registrable
 from tell.config.scalars import Fraction, NonNegativeFloat, PositiveFloat
 
+_LATE_STEP = 1e12  # by which Adam's bias correction is exactly 1
+
 
 class Optimizer(torch.optim.Optimizer, Registrable):
-    """As in AllenNLP, a constructor takes `model_parameters`: the trainable ones, with their names."""
+    """As in AllenNLP, a constructor takes `model_parameters`: the trainable ones, with their names.
+
+    Args:
+        lr: The peak learning rate, which the schedule multiplies.
+        betas: How slowly the running means of the gradient and of its square forget.
+        eps: Added to the root of the second mean.
+        weight_decay: Applied to the weights directly, times the learning rate.
+    """
 
     default_implementation = "bert_adam"
     supplied_arguments = ("model_parameters",)
@@ -19,7 +29,11 @@ class Optimizer(torch.optim.Optimizer, Registrable):
 
 @Optimizer.register("bert_adam")
 class BertAdam(Optimizer):
-    """Unlike AdamW, it corrects no bias, and clips each tensor's gradient to `max_grad_norm` on its own."""
+    """Unlike AdamW, it corrects no bias, and clips each tensor's gradient to `max_grad_norm` on its own.
+
+    Args:
+        max_grad_norm: Null clips nothing.
+    """
 
     def __init__(
         self,
@@ -42,25 +56,42 @@ class BertAdam(Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            first_beta, second_beta = group["betas"]
-            for parameter in group["params"]:
-                if (gradient := parameter.grad) is None:
-                    continue
-                if group["max_grad_norm"] is not None:
-                    gradient.mul_((group["max_grad_norm"] / (gradient.norm() + 1e-6)).clamp(max=1))
-                state = self.state[parameter]
-                if not state:
-                    state.update(mean=torch.zeros_like(parameter), square=torch.zeros_like(parameter))
-                state["mean"].lerp_(gradient, 1 - first_beta)
-                state["square"].mul_(second_beta).addcmul_(gradient, gradient, value=1 - second_beta)
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.addcdiv_(
-                    state["mean"], state["square"].sqrt().add_(group["eps"]), value=-group["lr"]
-                )
+            if parameters := [each for each in group["params"] if each.grad is not None]:
+                # A CPU takes one at a time, while its gradient is in the cache. A GPU wants few kernels.
+                for together in [[each] for each in parameters] if parameters[0].is_cpu else [parameters]:
+                    self._update(together, group)
+
+    def _update(self, parameters: list[nn.Parameter], group: dict[str, Any]) -> None:
+        """By AdamW's fused kernel, which passes over the weights once."""
+        gradients: list[Any] = [each.grad for each in parameters]
+        if group["max_grad_norm"] is not None:
+            norms = torch.stack(torch._foreach_norm(gradients))
+            torch._foreach_mul_(gradients, (group["max_grad_norm"] / (norms + 1e-6)).clamp(max=1).unbind())
+        for each in parameters:
+            if not self.state[each]:
+                self.state[each].update(mean=torch.zeros_like(each), square=torch.zeros_like(each))
+        adamw(
+            list(parameters),
+            gradients,
+            exp_avgs=[self.state[each]["mean"] for each in parameters],
+            exp_avg_sqs=[self.state[each]["square"] for each in parameters],
+            max_exp_avg_sqs=[],
+            state_steps=list(torch.full((len(parameters),), _LATE_STEP, device=parameters[0].device)),
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=group["eps"],
+        )
 
 
 @Optimizer.register("adamw")
 class AdamW(Optimizer, torch.optim.AdamW):
+    """torch's AdamW."""
+
     def __init__(
         self,
         model_parameters: Iterable[tuple[str, nn.Parameter]],
