@@ -1,15 +1,30 @@
-"""Peak memory without mapped files, which the system can drop at any time."""
+"""This process's memory: how much it takes, and how it is reused."""
 
+import ctypes
+import platform
 import threading
 from typing import Self
 
 import psutil
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+
+
+def reuse_freed_memory() -> None:
+    """From now on, the process keeps what it frees, as torch does on a GPU.
+
+    glibc gives each large block back to the system. A training step on a CPU would then get the pages of
+    its gradients and activations anew, one fault at a time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 class PeakMemory:
-    """Samples this process while the block runs. Off Linux, mapped files count too."""
+    """Samples it while the block runs. On Linux, mapped files don't count, since they can be dropped."""
 
     def __init__(self) -> None:
         self.bytes = 0
