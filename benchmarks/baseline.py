@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.measuring import without_onednn
 from tell.data import Context
 from tell.decoders.lstm import LstmDecoder
 from tell.model import Model
@@ -45,6 +46,7 @@ class PlainModel:
             contexts[name] = Context(vectors, mask)
         return contexts
 
+    @without_onednn()
     def loss(self, ids: Tensor, features: Mapping[str, Features]) -> Tensor:
         """In bits for each token of `ids` (batch, length) but the first."""
         hidden = self._read(ids[:, :-1], 0, self.encode(features), {})
@@ -59,6 +61,7 @@ class PlainModel:
         total += functional.cross_entropy(self._head(hidden), head_targets, reduction="sum")
         return total / len(targets) / math.log(2)
 
+    @without_onednn()
     @torch.no_grad()
     def generate(self, contexts: Mapping[str, Context], tokens: int) -> tuple[Tensor, Tensor]:
         """The likeliest ids and their log-probabilities, both (batch, tokens). No row stops early."""

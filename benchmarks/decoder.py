@@ -34,9 +34,9 @@ def measure() -> dict[str, Any]:
     costs = {
         "generate": generation_cost(workload),
         "generate_every_band": generation_cost(workload, every_band=True, repeats=1),
-        "train": training_cost(workload),
         "baseline_generate": baseline_generation,
         "baseline_train": baseline_training_cost(workload),
+        "train": training_cost(workload),  # last, since a trainer changes how the process allocates
     }
     return {f"{name}_gflop_equivalent": each.gflop_equivalent for name, each in costs.items()} | {
         "matmul_gflop_per_second": costs["generate"].matmul_gflop_per_second,

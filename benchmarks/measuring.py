@@ -10,7 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,9 +86,19 @@ def counted_gflop(work: Work, examples: int = 1) -> float:
             lambda query, key, value, *_, **__: sdpa_flop_count(query, key, value)
         )
     }
-    with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
+    with without_onednn(), FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
         work()
     return counter.get_total_flops() / 1e9 / examples
+
+
+@contextmanager
+def without_onednn() -> Iterator[None]:
+    """The decoders' linear maps are then torch's plain ones."""
+    enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = enabled
 
 
 def machine() -> dict[str, Any]:

@@ -19,7 +19,7 @@ from tell.data import Context
 from tell.encoders import Encoder
 from tell.encoders.glove import GloveEncoder
 from tell.generation import Hypothesis
-from tell.text.tokenizer import Tokenizer, Tokens, Vocabulary
+from tell.text.tokenizer import Tokenizer, Vocabulary
 from tell.training.experiment import Experiment
 from tell.training.feed import Batch
 from tell.training.hardware import make_accelerator
@@ -31,16 +31,12 @@ BANDS = [0] * 18 + [1] * 4 + [2] * 3
 _DECISIVE_LOGIT = 30.0
 
 
-class Numbers(Tokenizer):
-    """A text is its ids, written out. The markers are RoBERTa's."""
+class Markers(Tokenizer):
+    """RoBERTa's, without its files. There is no text to split."""
 
     @property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(size=50265, start_id=0, pad_id=1, end_id=2)
-
-    def split(self, text: str) -> Tokens:
-        ids = [int(each) for each in text.split()]
-        return Tokens(ids, [(0, 0)] * len(ids))
 
 
 class Workload:
@@ -59,7 +55,7 @@ class Workload:
         self.experiment = build(Experiment, load_config(config, overrides))
         self.model = self.experiment.build_model().to(DEVICE)
         self.decoder: Any = self.model.decoder
-        self.decoder.tokenizer = Numbers()
+        self.decoder.tokenizer = Markers()
         self.plain = PlainModel(self.model)
         self._shapes = {}
         for name, encoder in list(self.model.encoders.items()):

@@ -1,4 +1,4 @@
-"""Adaptive input and adaptive softmax over one set of tables (paper, section 3.2).
+"""Adaptive input and adaptive softmax over one set of tables (paper, equation 5).
 
 Cutoffs split the vocabulary into bands. The head predicts the first band's tokens and each other
 band as a whole, so a rare band's large table is multiplied only for targets that lie in it.
@@ -6,12 +6,19 @@ band as a whole, so a rare band's large table is multiplied only for targets tha
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from tell.decoders.layers import xavier_linear
+from tell.decoders.layers import linear, xavier_linear
+
+
+class Members(NamedTuple):
+    """Those of some ids that lie in one band."""
+
+    places: Tensor  # among the ids, flattened
+    ids: Tensor  # from the band's start
 
 
 class AdaptiveVocabulary(nn.Module):
@@ -27,13 +34,18 @@ class AdaptiveVocabulary(nn.Module):
         self.tail_projections = nn.ModuleList(xavier_linear(width, each, bias=False) for each in widths[1:])
         self.tail_selector = xavier_linear(width, len(cutoffs), bias=False)
 
+    def split(self, ids: Tensor) -> list[Members]:
+        """For each band. The sizes depend on the ids, so this waits for a GPU."""
+        ids = ids.flatten()
+        places = [((ids >= start) & (ids < stop)).nonzero()[:, 0] for start, stop in self.bands]
+        return [Members(each, ids[each] - start) for each, (start, _) in zip(places, self.bands, strict=True)]
+
     def embed(self, ids: Tensor) -> Tensor:
         """(...) to (..., width)."""
-        embedded = torch.zeros(*ids.shape, self.width, device=ids.device)
-        for band, (start, stop) in enumerate(self.bands):
-            inside = (ids >= start) & (ids < stop)
-            embedded[inside] = self.input_projections[band](self.tables[band](ids[inside] - start)).float()
-        return embedded * self.width**0.5
+        embedded = torch.zeros(ids.numel(), self.width, device=ids.device)
+        for band, members in enumerate(self.split(ids)):
+            embedded[members.places] = self.input_projections[band](self.tables[band](members.ids)).float()
+        return embedded.unflatten(0, ids.shape) * self.width**0.5
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """(..., width) to (..., vocabulary)."""
@@ -44,14 +56,36 @@ class AdaptiveVocabulary(nn.Module):
         ]
         return torch.cat([head[..., :first_tail], *tails], dim=-1)
 
-    def log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        """The same, for one target at each position: (..., width) and (...) to (...)."""
-        head_targets, tails = targets.clone(), torch.zeros(targets.shape, device=targets.device)
-        for band, (start, stop) in enumerate(self.bands[1:], start=1):
-            inside = (targets >= start) & (targets < stop)
-            head_targets[inside] = self.bands[0][1] + band - 1
-            tails[inside] = _pick(self._tail(hidden[inside], band), targets[inside] - start)
-        return _pick(self._head(hidden), head_targets) + tails
+    def log_probs_of(self, hidden: Tensor, targets: Sequence[Members]) -> Tensor:
+        """The same, for one target at each position: (..., width), and the targets' `split`, to (...)."""
+        flat = hidden.flatten(end_dim=-2)
+        in_head = targets[0].ids.new_zeros(len(flat)).index_put_([targets[0].places], targets[0].ids)
+        in_tail = torch.zeros(len(flat), device=flat.device)
+        for band, (places, ids) in enumerate(targets[1:], start=1):
+            in_head[places] = self.bands[0][1] + band - 1
+            in_tail[places] = _pick(self._tail(flat[places], band), ids)
+        return (_pick(self._head(flat), in_head) + in_tail).view(hidden.shape[:-1])
+
+    def likeliest(self, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The top of `log_probs`: (rows, width) to log-probabilities and ids, both (rows, count).
+
+        No token is likelier than its band, so a CPU skips the tails that cannot hold one of the best.
+        A GPU would have to be waited for to know which those are, so it skips none.
+        """
+        first_tail = self.bands[0][1]
+        if not hidden.is_cpu or count > first_tail:
+            best, ids = self.log_probs(hidden).topk(min(count, self.bands[-1][1]))
+            return best, ids
+        head = self._head(hidden)
+        best, ids = head[:, :first_tail].topk(count)
+        for band, (start, _) in enumerate(self.bands[1:], start=1):
+            share = head[:, first_tail + band - 1]
+            rows = (share > best[:, -1]).nonzero()[:, 0]
+            rivals = torch.cat([best[rows], share[rows, None] + self._tail(hidden[rows], band)], dim=1)
+            best[rows], places = rivals.topk(count)
+            earlier = ids[rows].gather(1, places.clamp(max=count - 1))
+            ids[rows] = torch.where(places < count, earlier, places - count + start)
+        return best, ids
 
     def _head(self, hidden: Tensor) -> Tensor:
         logits = torch.cat([self._logits(hidden, 0), self.tail_selector(hidden)], dim=-1)
@@ -63,7 +97,7 @@ class AdaptiveVocabulary(nn.Module):
         )
 
     def _logits(self, hidden: Tensor, band: int) -> Tensor:
-        return functional.linear(hidden, self.tables[band].get_parameter("weight"))
+        return linear(hidden, self.tables[band].get_parameter("weight"))
 
 
 def _table(size: int, width: int) -> nn.Embedding:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
+from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive import AdaptiveVocabulary
 from tell.decoders.decoder import Decoder, Prediction
@@ -17,16 +18,25 @@ Seen = dict[str, list[Tensor]]
 
 
 class AdaptiveDecoder(Decoder):
-    """Teacher forcing and search both go through a subclass's `read`, so they cannot disagree."""
+    """Teacher forcing and search both go through a subclass's `read`, so they cannot disagree.
+
+    Args:
+        tokenizer: Of captions.
+        width: Of the token embeddings.
+        dropout: Wherever the original has it.
+        vocab_size: At least the tokeniser's.
+        cutoffs: The token ids at which the vocabulary's rarer bands begin.
+        band_factor: Each band's table is this many times narrower than the one before.
+    """
 
     def __init__(
         self,
         tokenizer: Tokenizer,
-        width: int,
-        dropout: float,
-        vocab_size: int,
-        cutoffs: Sequence[int],
-        band_factor: float,
+        width: PositiveInt = 1024,
+        dropout: Fraction = 0.1,
+        vocab_size: PositiveInt = 50265,
+        cutoffs: Sequence[PositiveInt] = (5000, 20000),
+        band_factor: PositiveFloat = 1.0,
     ) -> None:
         super().__init__()
         if width % 2:
@@ -41,12 +51,19 @@ class AdaptiveDecoder(Decoder):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        targets = self.vocabulary.split(ids[:, 1:])  # first, so that a GPU is not waited for in mid-pass
         hidden, _ = self.read(ids[:, :-1], self.start(contexts))
-        return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
+        return Prediction(self.vocabulary.log_probs_of(hidden, targets), hidden)
 
     def step(self, ids: Tensor, state: Any) -> tuple[Prediction, Any]:
         hidden, state = self.read(ids[:, None], state)
         return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state
+
+    def likeliest(self, ids: Tensor, state: Any, count: int) -> tuple[Tensor, Tensor, Any]:
+        if type(self).step is not AdaptiveDecoder.step:  # a subclass's own must not be passed by
+            return super().likeliest(ids, state, count)
+        hidden, state = self.read(ids[:, None], state)
+        return *self.vocabulary.likeliest(hidden[:, 0], count), state
 
     def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
         seen: Seen = {name: [] for name in contexts}

@@ -1,4 +1,4 @@
-"""Dynamic convolution (paper, section 3.2): each token predicts a kernel over the tokens up to itself."""
+"""Dynamic convolution (paper, equations 6 to 10): a token predicts a kernel over the tokens up to itself."""
 
 import torch
 from torch import Tensor, nn
@@ -20,21 +20,21 @@ class DynamicConvolution(nn.Module):
         """
         Args:
             x: (batch, length, width).
-            history: (batch, kernel size - 1, width), from the call before. None at a caption's start.
+            history: (batch, heads, kernel size - 1, width / heads), from the call before. None at the start.
 
         Returns:
             The output, shaped as `x`, and the history for the next call.
         """
-        gated = functional.glu(self.gate(self.dropout(x)))
-        batch, length, width = gated.shape
+        gated = functional.glu(self.gate(self.dropout(x)))  # equation 6
+        by_head = gated.unflatten(-1, (self.heads, -1)).transpose(1, 2)
         if history is None:
-            history = gated.new_zeros(batch, self.kernel_size - 1, width)
-        inputs = torch.cat([history, gated], dim=1)
+            history = by_head.new_zeros(len(x), self.heads, self.kernel_size - 1, by_head.size(-1))
+        inputs = torch.cat([history, by_head], dim=2)
 
-        kernels = self.dropout(self.kernel(gated).unflatten(-1, (self.heads, -1)).softmax(dim=-1))
-        by_head = inputs.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-        mixed = _band(kernels.transpose(1, 2)) @ by_head  # (batch, heads, length, width / heads)
-        return self.output(mixed.transpose(1, 2).flatten(2)), inputs[:, length:]
+        kernels = self.kernel(gated).unflatten(-1, (self.heads, -1)).softmax(dim=-1)  # equation 8
+        mixed = _band(self.dropout(kernels).transpose(1, 2)) @ inputs  # equation 7
+        joined = mixed.transpose(1, 2).flatten(2)  # equation 9
+        return self.output(joined), inputs[:, :, x.size(1) :]
 
 
 def _band(kernels: Tensor) -> Tensor:

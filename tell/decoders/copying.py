@@ -12,6 +12,7 @@ from tell.config import Lazy
 from tell.config.scalars import PositiveInt
 from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.rows import Rows
 from tell.text import Tokenizer
 
 _IMPOSSIBLE = -1e4  # finite, so that a token that is not in the article has a gradient of zero and not NaN
@@ -30,8 +31,9 @@ class _Source(NamedTuple):
 class _State(NamedTuple):
     inner: Any
     source: _Source
-    examples: Tensor
-    """(rows,), which example each row is of."""
+    rows: Rows
+    source_ids: Tensor
+    """(rows, positions)"""
     matched: Tensor
     """(rows, positions), how many of the caption's last tokens stand just before each position."""
 
@@ -106,31 +108,33 @@ class CopyingDecoder(Decoder):
         matches = [torch.zeros_like(source.ids)]
         for column in ids[:, :-1].T:
             matches.append(self._extend(matches[-1], column, source.ids))
-        gate, pointer = self._point(hidden, source, torch.stack(matches[1:], dim=1))
+        gate, pointer = self._point(hidden, source, Rows.of(contexts), torch.stack(matches[1:], dim=1))
         copied = pointer.masked_fill(source.ids[:, None] != ids[:, 1:, None], _IMPOSSIBLE)
         return gate + written, copied, hidden
 
     def start(self, contexts: Mapping[str, Context]) -> _State:
         source = self._source(contexts)
-        examples = torch.arange(len(source.ids), device=source.ids.device)
-        return _State(self.decoder.start(contexts), source, examples, torch.zeros_like(source.ids))
+        return _State(
+            self.decoder.start(contexts), source, Rows.of(contexts), source.ids, torch.zeros_like(source.ids)
+        )
 
     def step(self, ids: Tensor, state: _State) -> tuple[Prediction, _State]:
         (written, hidden), inner = self.decoder.step(ids, state.inner)
-        source = _Source(*(each[state.examples] for each in state.source))
-        matched = self._extend(state.matched, ids, source.ids)
-        gate, pointer = self._point(hidden[:, None], source, matched[:, None])
+        source_ids, matched = state.source_ids, self._extend(state.matched, ids, state.source_ids)
+        gate, pointer = self._point(hidden[:, None], state.source, state.rows, matched[:, None])
         # Only the article's tokens have two terms, so the rest stay as logarithms.
         mixed = gate + written
         copied = (
-            torch.zeros_like(mixed).scatter_add_(1, source.ids, pointer[:, 0].exp()).gather(1, source.ids)
+            torch.zeros_like(mixed).scatter_add_(1, source_ids, pointer[:, 0].exp()).gather(1, source_ids)
         )
-        mixed.scatter_(1, source.ids, torch.logaddexp(mixed.gather(1, source.ids), copied.log()))
+        mixed.scatter_(1, source_ids, torch.logaddexp(mixed.gather(1, source_ids), copied.log()))
         return Prediction(mixed, hidden), state._replace(inner=inner, matched=matched)
 
     def reorder(self, state: _State, rows: Tensor) -> _State:
         inner = self.decoder.reorder(state.inner, rows)
-        return _State(inner, state.source, state.examples[rows], state.matched[rows])
+        reordered, kept = state.rows.reorder(rows)
+        source = state.source if kept is None else _Source(*(each[kept] for each in state.source))
+        return _State(inner, source, reordered, state.source_ids[rows], state.matched[rows])
 
     def _source(self, contexts: Mapping[str, Context]) -> _Source:
         context = contexts[self.source]
@@ -146,11 +150,12 @@ class CopyingDecoder(Decoder):
         longer = (matched + 1).clamp(max=self.LONGEST_MATCH) * (source_ids == ids[:, None])
         return nn.functional.pad(longer[:, :-1], (1, 0))
 
-    def _point(self, hidden: Tensor, source: _Source, matched: Tensor) -> tuple[Tensor, Tensor]:
+    def _point(self, hidden: Tensor, source: _Source, rows: Rows, matched: Tensor) -> tuple[Tensor, Tensor]:
         """Log-probabilities of writing (rows, length), and of copying (rows, length, positions)."""
         controls = self.controls(nn.functional.layer_norm(hidden, (self.width,))).float()
         gate, bonuses = controls[..., 0], nn.functional.pad(controls[..., 1:].cumsum(dim=-1), (1, 0))
-        scores = (self.query(hidden) @ source.keys.mT).float() / math.sqrt(source.keys.size(-1))
-        scores = (scores + bonuses.gather(-1, matched)).masked_fill(~source.mask[:, None], _IMPOSSIBLE)
+        scores = (rows.group(self.query(hidden)) @ source.keys.mT).float() / math.sqrt(source.keys.size(-1))
+        scores = rows.ungroup(scores.masked_fill(~source.mask[:, None], _IMPOSSIBLE))
+        scores = scores + bonuses.gather(-1, matched)
         logsigmoid = nn.functional.logsigmoid
         return logsigmoid(gate), logsigmoid(-gate)[..., None] + scores.log_softmax(dim=-1)

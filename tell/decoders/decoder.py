@@ -47,6 +47,17 @@ class Decoder(nn.Module, Registrable):
         """Reads `ids` (rows,). Returns `log_probs` (rows, vocabulary) for the next token, and a new state."""
         raise NotImplementedError
 
+    def likeliest(self, ids: Tensor, state: Any, count: int) -> tuple[Tensor, Tensor, Any]:
+        """`step`, for a search that needs only the best. A decoder may have a shorter way to them.
+
+        Returns:
+            The log-probabilities and the ids of the `count` likeliest next tokens, both (rows, count) with
+            the best first, and a new state. A smaller vocabulary gives fewer.
+        """
+        (log_probs, _), state = self.step(ids, state)
+        best = log_probs.topk(min(count, log_probs.size(1)))
+        return best.values, best.indices, state
+
     def reorder(self, state: Any, rows: Tensor) -> Any:
         """The state of the given rows, which may repeat or be left out. The old state is used up."""
         raise NotImplementedError

@@ -1,32 +1,38 @@
-"""The paper's decoder (section 3.2): blocks of dynamic convolution and parallel attention."""
+"""The paper's decoder (equations 2 to 4): blocks of dynamic convolution and parallel attention."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
-from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
+from tell.config.scalars import PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
-from tell.decoders.attention import ContextAttention, Memory
+from tell.decoders.attention import ContextAttention, Memory, Source
 from tell.decoders.convolution import DynamicConvolution
 from tell.decoders.decoder import Decoder
 from tell.decoders.layers import normed_linear
-from tell.text import Tokenizer
+from tell.decoders.rows import Rows
+
+_USUAL_TOKENS = 25  # in a caption. A search cannot say how many it will take.
 
 
 class BlockState(NamedTuple):
     memories: dict[str, Memory]
     history: Tensor | None = None
 
-    def select(self, rows: Tensor) -> "BlockState":
-        memories = {name: Memory(*(part[rows] for part in memory)) for name, memory in self.memories.items()}
+    def select(self, rows: Tensor, examples: Tensor | None) -> "BlockState":
+        memories = self.memories
+        if examples is not None:
+            memories = {name: memory.select(examples) for name, memory in memories.items()}
         return BlockState(memories, None if self.history is None else self.history[rows])
 
 
 class State(NamedTuple):
+    sources: dict[str, Source]
+    rows: Rows
     blocks: list[BlockState]
     position: int = 0
 
@@ -57,51 +63,49 @@ class Block(nn.Module):
         self.output_norm = nn.LayerNorm(width)
         self.dropout = nn.Dropout(dropout)
 
-    def start(self, contexts: Mapping[str, Context]) -> BlockState:
-        attentions = cast(Mapping[str, ContextAttention], self.attentions)
-        return BlockState(
-            {name: attention.remember(contexts[name]) for name, attention in attentions.items()}
-        )
-
-    def forward(self, x: Tensor, state: BlockState, seen: Seen | None = None) -> tuple[Tensor, BlockState]:
-        """`x` and the result are (batch, length, width)."""
+    def forward(
+        self, x: Tensor, sources: Mapping[str, Source], rows: Rows, state: BlockState, seen: Seen | None
+    ) -> tuple[Tensor, BlockState]:
+        """`x` and the result are (rows, length, width)."""
         convolved, history = self.convolution(x, state.history)
-        z = self.convolution_norm(x + self.dropout(convolved))
-        for name, weights in (seen or {}).items():
-            weights.append(cast(ContextAttention, self.attentions[name]).weights(z, state.memories[name]))
-        readings = [
-            self.attention_norms[name](z + self.dropout(attention(z, state.memories[name])))
-            for name, attention in self.attentions.items()
-        ]
-        fused = self.fuse(torch.cat(readings, dim=-1))
-        output = self.output_norm(fused + self.dropout(self.contract(self.expand(fused).relu())))
-        return output, state._replace(history=history)
+        z = self.convolution_norm(x + self.dropout(convolved))  # equation 10
+        queries = rows.most * (x.size(1) if x.size(1) > 1 else _USUAL_TOKENS)
+        memories, readings = {}, []
+        for name, attention in cast(Mapping[str, ContextAttention], self.attentions).items():
+            source = sources[name]
+            memory = memories[name] = attention.remember(source, queries, state.memories.get(name))
+            readings.append(  # equation 17
+                self.attention_norms[name](z + self.dropout(attention(z, source, memory, rows)))
+            )
+            if seen is not None:
+                seen[name].append(attention.weights(z, source, memory, rows))
+        fused = self.fuse(torch.cat(readings, dim=-1))  # equations 18 and 19
+        expanded = self.expand(fused).relu()  # equation 20
+        output = self.output_norm(fused + self.dropout(self.contract(expanded)))  # equation 21
+        return output, BlockState(memories, history)
 
 
 @Decoder.register("dynamic_conv")
 class DynamicConvDecoder(AdaptiveDecoder):
-    """The defaults are the paper's.
+    """The paper's decoder: dynamic convolutions and attention over each context. The defaults are its sizes.
 
     Args:
+        width: Of the token embeddings, and of each block.
+        heads: Of convolution and of attention.
+        ffn_width: Of a block's feed-forward layer.
         kernel_sizes: One for each block.
-        cutoffs: The token ids at which the vocabulary's rarer bands begin.
-        band_factor: Each band's table is this many times narrower than the one before.
     """
 
     def __init__(
         self,
         context_widths: Mapping[str, int],
-        tokenizer: Tokenizer,
-        width: PositiveInt = 1024,
         heads: PositiveInt = 16,
         ffn_width: PositiveInt = 4096,
         kernel_sizes: Sequence[PositiveInt] = (3, 7, 15, 31),
-        dropout: Fraction = 0.1,
-        vocab_size: PositiveInt = 50265,
-        cutoffs: Sequence[PositiveInt] = (5000, 20000),
-        band_factor: PositiveFloat = 1.0,
+        **shared: Any,
     ) -> None:
-        super().__init__(tokenizer, width, dropout, vocab_size, cutoffs, band_factor)
+        super().__init__(**shared)
+        width, dropout = self.width, self.dropout.p
         if width % heads:
             raise ConfigurationError(f"width ({width}) must be a multiple of heads ({heads}).")
         if not kernel_sizes:
@@ -111,10 +115,14 @@ class DynamicConvDecoder(AdaptiveDecoder):
         )
 
     def start(self, contexts: Mapping[str, Context]) -> State:
-        return State([cast(Block, block).start(contexts) for block in self.blocks])
+        sources = {name: Source.of(context) for name, context in contexts.items()}
+        return State(sources, Rows.of(contexts), [BlockState({}) for _ in self.blocks])
 
     def reorder(self, state: State, rows: Tensor) -> State:
-        return state._replace(blocks=[block.select(rows) for block in state.blocks])
+        (reordered, kept), sources = state.rows.reorder(rows), state.sources
+        if kept is not None:
+            sources = {name: source.select(kept) for name, source in sources.items()}
+        return State(sources, reordered, [block.select(rows, kept) for block in state.blocks], state.position)
 
     def gather(self, weights: list[Tensor]) -> Tensor:
         return torch.stack(weights).mean(dim=0)  # over blocks
@@ -123,6 +131,6 @@ class DynamicConvDecoder(AdaptiveDecoder):
         x = self.embed(ids, state.position)
         states = []
         for block, block_state in zip(self.blocks, state.blocks, strict=True):
-            x, block_state = block(x, block_state, seen)
+            x, block_state = block(x, state.sources, state.rows, block_state, seen)
             states.append(block_state)
-        return x, State(states, state.position + ids.size(1))
+        return x, state._replace(blocks=states, position=state.position + ids.size(1))

@@ -1,12 +1,39 @@
 """Linear maps, initialised as in the original."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
+
+_HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+_LARGE_WEIGHT = 2**19  # values. For fewer, handing the input over costs what oneDNN gains.
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """torch's, but through oneDNN on an x86 CPU. With few rows, that is up to twice as fast as MKL."""
+    suits_onednn = (
+        _HAS_BOTH_LIBRARIES
+        and torch.backends.mkldnn.enabled
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and weight.numel() >= _LARGE_WEIGHT
+        and x.numel() > x.size(-1)  # one row only streams the weight
+    )
+    if not suits_onednn:
+        return functional.linear(x, weight, bias)
+    rows = x.flatten(end_dim=-2).to_mkldnn()
+    return functional.linear(rows, weight, bias).to_dense().unflatten(0, x.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
 def normed_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Module:
     """Weight-normalised: each row is a learned length times a learned direction."""
-    layer = nn.Linear(inputs, outputs, bias=bias)
+    layer = Linear(inputs, outputs, bias=bias)
     nn.init.normal_(layer.weight, std=inputs**-0.5)
     if bias:
         nn.init.zeros_(layer.bias)
@@ -14,8 +41,14 @@ def normed_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Module:
 
 
 def xavier_linear(inputs: int, outputs: int, bias: bool = True, gain: float = 1.0) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias=bias)
+    layer = Linear(inputs, outputs, bias=bias)
     nn.init.xavier_uniform_(layer.weight, gain)
     if bias:
         nn.init.zeros_(layer.bias)
     return layer
+
+
+def autocast(tensor: Tensor) -> Tensor:
+    """Casts once. Left to itself, autocast would copy at every use, and keep each for the backward pass."""
+    device = tensor.device.type
+    return tensor.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tensor

@@ -10,7 +10,11 @@ from tell.generation.search import Hypothesis, Search
 
 @Search.register("greedy")
 class GreedySearch(Search):
-    """Takes the likeliest token, until the end marker or `max_tokens`. Finished rows leave the batch."""
+    """Takes the likeliest token, until the end marker or `max_tokens`. Finished rows leave the batch.
+
+    Args:
+        max_tokens: The longest caption.
+    """
 
     def __init__(self, max_tokens: PositiveInt = 100) -> None:
         self.max_tokens = max_tokens
@@ -24,8 +28,8 @@ class GreedySearch(Search):
         unfinished, state = hypotheses, decoder.start(contexts)
         ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
         for _ in range(min(self.max_tokens, decoder.max_tokens - 1)):
-            prediction, state = decoder.step(ids, state)
-            log_probs, ids = prediction.log_probs.max(dim=-1)
+            log_probs, ids, state = decoder.likeliest(ids, state, 1)
+            log_probs, ids = log_probs[:, 0], ids[:, 0]
             for hypothesis, token, log_prob in zip(unfinished, ids.tolist(), log_probs.tolist(), strict=True):
                 hypothesis.ids.append(token)
                 hypothesis.log_probs.append(log_prob)

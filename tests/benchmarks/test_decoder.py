@@ -14,7 +14,7 @@ from tell.training.optimizers import BertAdam
 from tests.support import ROOT
 
 CUTOFFS = [40, 70]
-SMALL = {"width": 64, "vocab_size": 100, "cutoffs": CUTOFFS}
+SMALL = {"width": 128, "vocab_size": 100, "cutoffs": CUTOFFS}
 CONVOLUTION, LSTM = {"heads": 1, "ffn_width": 8, "kernel_sizes": [3, 7]}, {"hidden_width": 24, "layers": 2}
 POSITIONS = {"article": 200, "image": 5, "faces": 0, "objects": 3}
 

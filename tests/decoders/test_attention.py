@@ -7,8 +7,9 @@ from transformers import AutoModelForSeq2SeqLM
 from tell.config import build
 from tell.data import Context
 from tell.decoders import Decoder
-from tell.decoders.attention import ContextAttention
+from tell.decoders.attention import ContextAttention, Source
 from tell.decoders.lstm import DotAttention
+from tell.decoders.rows import Rows
 from tell.model import Model
 from tests.support import generator_model, text_example
 
@@ -56,17 +57,20 @@ def test_weights_skip_padding_and_depend_on_no_later_token_and_no_other_row(gene
     assert torch.equal(decoder(IDS, contexts).log_probs, before)
 
 
-def test_the_papers_attention_is_the_mean_of_its_values_by_the_weights():
-    attention, x = ContextAttention(16, 16, heads=1, dropout=0), torch.randn(2, 3, 16)
+@pytest.mark.parametrize("folded", [False, True])
+def test_the_papers_attention_is_the_mean_of_its_values_by_the_weights(monkeypatch, folded):
+    attention, x, contexts = ContextAttention(16, 16, 1, dropout=0), torch.randn(2, 3, 16), make_contexts()
+    monkeypatch.setattr(attention, "folding_pays", lambda *_: folded)
     attention.slot_value.zero_()
-    memory = attention.remember(make_contexts()["article"])
-    expected = attention.output(attention.weights(x, memory) @ memory.values[:, 0, :-2])
-    torch.testing.assert_close(attention(x, memory), expected)
+    source = Source.of(contexts["article"])
+    inputs = (x, source, attention.remember(source, queries=3), Rows.of(contexts))
+    expected = attention.output(attention.weights(*inputs) @ attention.value(source.vectors))
+    torch.testing.assert_close(attention(*inputs), expected)
 
 
 def test_the_lstms_attention_is_too():
     attention, context, hidden, seen = DotAttention(8, 16), make_contexts()["article"], torch.randn(2, 8), []
-    read = attention.over(context, seen)(hidden)
+    read = attention.over(context, Rows.of({"article": context}), 1, seen)(hidden)
     expected = attention.output(torch.cat([(seen[0] @ context.vectors)[:, 0], hidden], dim=-1)).tanh()
     torch.testing.assert_close(read, expected)
 
