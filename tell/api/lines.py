@@ -1,5 +1,6 @@
 """`tell predict`'s input and output: a JSON object a line in, and one out."""
 
+import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator
@@ -57,7 +58,7 @@ class QuestionReader:
             given_id = None
             try:
                 record = parse_line(raw, _FORM)
-                given_id = record.get("id") if isinstance(record, dict) and "body" not in record else None
+                given_id = _id_to_echo(record)
                 yield Question(where, *self._wishes(record, number), given_id)
             except TellError as error:
                 yield Question(where, [failed_wish(error)], id=given_id)
@@ -99,6 +100,12 @@ class QuestionReader:
         elif isinstance(given, str) and not is_url(given) and names_a_file(given, self._folder):
             given = locate(given, self._folder)
         return self._inputs.article(given, record.get("title")), hints
+
+
+def _id_to_echo(record: Any) -> Any:
+    """A corpus's line has an article's id instead. NaN, as pandas writes for none, is not JSON."""
+    given = record.get("id") if isinstance(record, dict) and "body" not in record else None
+    return json.loads(json.dumps(given), parse_constant=lambda name: None)
 
 
 def answers(

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from tell.api.results import Name, Span
 from tell.common.errors import TellError
 from tell.data import Article, Example, Paragraph
-from tell.data.article import TITLE
 from tell.data.grounding import Grounds
 from tell.data.hints import HINTS
+from tell.data.windows import text_at
 from tell.text.sentences import sentence_spans
 from tell.text.tagger import NAME_LABELS, Tagger
 from tell.text.words import capitalised_runs
@@ -17,17 +17,9 @@ from tell.text.words import capitalised_runs
 logger = logging.getLogger(__name__)
 
 
-def text_at(example: Example, position: int) -> str:
-    if position == HINTS:
-        return example.hints.line
-    if position == TITLE:
-        return example.article.title or ""
-    item = example.article.body[position]
-    return item.text if isinstance(item, Paragraph) else ""
-
-
 def span_of(example: Example, position: int, start: int, end: int) -> Span:
-    return Span(position, start, end, text_at(example, position)[start:end])
+    text = example.hints.line if position == HINTS else text_at(example.article, position)
+    return Span(position, start, end, text[start:end])
 
 
 class NameFinder:

@@ -116,8 +116,7 @@ class _Reading:
             if len(self._texts) > CONFIG_FILES.most:
                 raise CONFIG_FILES.refusal(f"{path}: the config")
             # No-break spaces come with text copied from a web page. Neither language takes them for spaces.
-            CONFIG_BYTES.check(path.stat().st_size, path)
-            self._texts[key] = read_text(path).replace("\xa0", " ")
+            self._texts[key] = read_text(path, CONFIG_BYTES).replace("\xa0", " ")
         return self._texts[key]
 
     def _value(self, path: Path) -> Any:

@@ -30,9 +30,7 @@ def parse_jsonnet(
     task = {"source": well_formed(source), "text": well_formed(text), "is_file": is_file}
     outcome = _evaluate(task | {"variables": dict(variables)}, importer)
     if "error" not in outcome:
-        if len(outcome["rendered"]) > CONFIG_EXPANDED.most:
-            raise CONFIG_EXPANDED.refusal(f"{source}: its value")
-        return parse_json(outcome["rendered"], source, CONFIG_NESTING)
+        return _value(outcome["rendered"], source)
     problem = outcome["error"].strip()
     if unset := _UNSET.search(problem):
         raise UnsetVariableError(source, unset[1])
@@ -42,6 +40,15 @@ def parse_jsonnet(
             + "\n".join(problem.splitlines()[1:4])
         )
     raise InvalidTextError(source, "Jsonnet", problem)
+
+
+def _value(rendered: str, source: str) -> Any:
+    if len(rendered) > CONFIG_EXPANDED.most:
+        raise CONFIG_EXPANDED.refusal(f"{source}: its value")
+    try:
+        return parse_json(rendered, source, CONFIG_NESTING)
+    except ValueError as error:  # Jsonnet writes 1e999 as `inf`
+        raise InvalidTextError(source, "Jsonnet", "a number is too large to be held.") from error
 
 
 def _evaluate(task: dict[str, Any], importer: Importer) -> dict[str, str]:

@@ -40,11 +40,11 @@ class Corpus:
 
     def __init__(self, path: Path) -> None:
         self.file = path / ARTICLES if path.is_dir() else path
-        if not self.file.is_file():
-            raise DataError(f"{path}: there is no corpus here. Give a folder that has an {ARTICLES}.")
         self.folder = self.file.parent
         if (manifest := self.folder / MANIFEST).is_file():
             check_stamp("corpus", read_json_object(manifest), manifest)
+        if not self.file.is_file():
+            raise DataError(f"{path}: there is no corpus here. Give a folder that has an {ARTICLES}.")
         self._seekable = _seekable_copy(self.file)
         self.is_large = self.file.stat().st_size >= _LARGE_BYTES
         """Whether passes over it take long enough to be worth remembering."""

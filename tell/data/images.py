@@ -28,7 +28,10 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _UNSEEN_CHANGE = 8  # of 255. The sRGB profiles in use round their primaries differently
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm")
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
+    *(".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm"),
+)
 
 # Pillow's own limit is below a phone's largest photos, and can only be set for the whole process.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, IMAGE_PIXELS.most)

@@ -2,10 +2,10 @@
 
 import gzip
 import io
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
@@ -20,26 +20,25 @@ from tell.common.progress import Progress
 
 _MEGABYTE = 10**6
 _LINES_BETWEEN_REPORTS = 10_000
-_DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile, UnicodeError, RuntimeError)
+# Each way of packing has errors of its own, and a zip's damaged index fails as a seek or as a number.
+_DAMAGE = (EOFError, OSError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def read_vectors(path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
     """Each word with its vector, in the file's order."""
-    try:
-        with ExitStack() as stack:
-            raw = stack.enter_context(path.open("rb"))
-            progress = stack.enter_context(
-                Progress("Reading word vectors", path.stat().st_size // _MEGABYTE + 1, "MB")
-            )
-            reported = 0
+    megabytes, reported = path.stat().st_size // _MEGABYTE + 1, 0
+    with path.open("rb") as raw, Progress("Reading word vectors", megabytes, "MB") as progress:
+        try:
             for count, entry in enumerate(_entries(_text(_unpack(raw, path, width)), path, width), start=1):
                 yield entry
                 if count % _LINES_BETWEEN_REPORTS == 0:
                     done = raw.tell() // _MEGABYTE
                     progress.advance(done - reported)
                     reported = done
-    except _DAMAGE as error:
-        raise TellError(f"{path}: this is damaged or cut off ({summary_of(error)}). Get it again.") from error
+        except _DAMAGE as error:
+            raise TellError(
+                f"{path}: this is damaged or cut off ({summary_of(error)}). Get it again."
+            ) from error
 
 
 def _unpack(raw: IO[bytes], path: Path, width: int) -> Any:

@@ -13,7 +13,7 @@ from tell.encoders.glove import GloveEncoder
 from tell.encoders.image import PatchExtractor
 from tell.model import Model
 from tell.reference.variants import CONTEXTS, Network
-from tell.reference.weights import translate_weights
+from tell.reference.weights import LAYER_MIX, translate_weights
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,10 @@ def is_original_checkpoint(weights: Mapping[str, Tensor]) -> bool:
 
 def trained_weights(checkpoint: Mapping[str, Tensor], model: Model, source: Path) -> dict[str, Tensor]:
     """The checkpoint's trained weights, under our names. Those of another variant are refused."""
+    try:
+        weights = translate_weights(checkpoint)
+    except TellError as error:
+        raise TellError(f"{source}: {error}") from error
     held = _network_in(checkpoint)
     wanted = _network_of(model, held)
     if held != wanted:
@@ -36,11 +40,7 @@ def trained_weights(checkpoint: Mapping[str, Tensor], model: Model, source: Path
             "Give the config that trained them."
         )
     # Variant 1 stores a layer mix that it never uses.
-    used = {name: tensor for name, tensor in checkpoint.items() if name != _MIX or held.layer_mix}
-    try:
-        return translate_weights(used)
-    except TellError as error:
-        raise TellError(f"{source}: {error}") from error
+    return {name: tensor for name, tensor in weights.items() if name != LAYER_MIX or held.layer_mix}
 
 
 def give_resnet(checkpoint: Mapping[str, Tensor], model: Model, source: Path) -> None:

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from tell.common.errors import TellError
+
+LAYER_MIX = "encoders.article.mix.weights"
 
 # The frozen encoders, duplicates of tied tables, and buffers that hold nothing.
 _DROPPED = re.compile(r"^(resnet|roberta)\.|\.head\.word_proj\.|\.tail\.\d+\.2\.|\.version$|\._float_tensor$")
 
 # Applied in order, each to the result of those before.
 _RENAMES = (
-    (r"^bert_weight$", "encoders.article.mix.weights"),
+    (r"^bert_weight$", LAYER_MIX),
     (r"embedder\.token_embedder_adaptive\.embeddings\.(\d+)\.0\.", r"vocabulary.tables.\1."),
     (r"embedder\.token_embedder_adaptive\.embeddings\.(\d+)\.1\.", r"vocabulary.input_projections.\1."),
     (r"embedder\.token_embedder_position\.weights", "positions.table"),
@@ -63,9 +66,16 @@ def translate_weights(original: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if name == key:
             raise TellError(f"'{key}' is no weight of the original's models. Check the file.")
         attention, packed, kind = name.partition(".in_proj_")
+        if not _is_sound(tensor) or (packed and len(tensor) % 3):
+            raise TellError(f"'{key}' has an impossible shape, type or value. Get the file again.")
         if packed:
             for part, third in zip(("query", "key", "value"), tensor.chunk(3), strict=True):
                 weights[f"{attention}.{part}.{kind}"] = third
         else:
             weights[name] = tensor.flatten() if ".slot_" in name else tensor
     return weights
+
+
+def _is_sound(tensor: Tensor) -> bool:
+    is_plain = tensor.layout == torch.strided and not tensor.is_meta and tensor.is_floating_point()
+    return is_plain and tensor.dim() > 0 and tensor.numel() > 0 and bool(tensor.float().isfinite().all())

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import reprlib
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -63,8 +64,9 @@ def read_source(
             document = decode(raw, source.name)
             try:
                 _stage(source, layout, collection, document, staging)
-            except MalformedError as error:
-                malformed = "malformed document", f"{collection} '{document.get('_id')}'", str(error)
+            except (MalformedError, RecursionError) as error:
+                detail = str(error) if isinstance(error, MalformedError) else "it is nested too deeply"
+                malformed = "malformed document", f"{collection} {_name_of(document)}", detail
                 staging.leave_out(*malformed)
                 if report:
                     skips.add(*malformed)
@@ -130,6 +132,11 @@ def _stage(source: Source, layout: Layout, collection: str, document: Json, stag
             if other.telltale in document:
                 raise _wrong_data_set(source, other, layout)
     layout.stage(collection, document, staging)
+
+
+def _name_of(document: Json) -> str:
+    key = document.get("_id")
+    return reprlib.repr(key) if isinstance(key, dict | list) else f"'{key}'"
 
 
 def _wrong_data_set(source: Source, found: Layout, wanted: Layout) -> DataError:
