@@ -4,11 +4,11 @@ READY := .venv/.ready
 # A process for each core is quicker than threads, on models this small.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup mongodb demo lint test test-full
+.PHONY: setup mongodb demo lint test test-full renew bench soak dist-check
 
 setup: $(READY)
 
-$(READY): requirements.txt pyproject.toml
+$(READY): requirements.txt pyproject.toml setup.py
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tell needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --requirement requirements.txt
@@ -25,6 +25,7 @@ demo: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 test: lint mongodb
@@ -32,3 +33,15 @@ test: lint mongodb
 
 test-full: lint mongodb
 	$(PYTEST)
+
+renew: setup
+	$(BIN)/python -m tests.release
+
+bench: setup
+	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/python -m benchmarks
+
+soak: setup
+	$(BIN)/python scripts/soak.py
+
+dist-check:
+	$(PYTHON) scripts/dist_check.py

@@ -1,5 +1,8 @@
-"""For tools that still call setup.py. The metadata is in pyproject.toml."""
+"""Ships expt/ inside the package, which pyproject.toml cannot say. All else is there."""
 
-from setuptools import setup
+from setuptools import find_namespace_packages, setup
 
-setup()
+setup(
+    packages=[*find_namespace_packages(include=["tell", "tell.*"], exclude=["*.__pycache__"]), "tell.expt"],
+    package_dir={"tell": "tell", "tell.expt": "expt"},
+)

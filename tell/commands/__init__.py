@@ -1,6 +1,7 @@
 """The `tell` program. Subcommands import the library only when they run, so that --help is instant."""
 
 import argparse
+import errno
 import importlib
 import json
 import logging
@@ -11,9 +12,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from tell import __version__
-from tell.commands.options import is_main_process
 from tell.common.errors import TellError
+from tell.common.extras import explain_import
 from tell.common.logs import log_to_stderr, printable
+from tell.common.processes import is_main_process
 from tell.common.stopping import exit_status, interrupt_on_sigterm
 
 _COMMANDS = "ingest stats train prepare evaluate score table report caption predict serve convert"
@@ -52,11 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with redirect_stdout(sys.stderr), interrupt_on_sigterm():
             result = arguments.run(arguments)
         if result and is_main_process():  # a command that streams has printed its own
-            text = json.dumps(result.value, indent=2) if arguments.json else result.text
-            encoding = sys.stdout.encoding or "utf-8"
-            print(text.encode(encoding, "replace").decode(encoding))
+            _print_result(json.dumps(result.value, indent=2) if arguments.json else result.text)
         return 0
-    except (TellError, OSError) as error:
+    except (TellError, OSError, ModuleNotFoundError) as error:
         if arguments.verbose:
             traceback.print_exc()
         print(f"error: {printable(_describe(error))}", file=sys.stderr)
@@ -66,8 +66,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         return exit_status(interrupt)
 
 
+def _print_result(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+    except OSError as error:
+        # Else the flush at exit would fail again, with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        error.filename = "standard output"
+        raise
+
+
 def _describe(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return str(explain_import(error))
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"{place}{error.strerror}. What was there is whole. Free some disk, then run the command again "
+            "(train: with -r)."
+        )
     return f"{place}{error.strerror}. Check the path, its permissions and the free disk space."

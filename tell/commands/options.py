@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
-from tell.common.processes import is_main_process  # noqa: F401
 
 
 class Result(NamedTuple):
