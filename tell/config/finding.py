@@ -1,6 +1,6 @@
 """Finds the config that a user names: a file of their own, or else an experiment that comes with tell."""
 # Path's own tests raise for a name that is too long.
-# ruff: noqa: PTH112, PTH113
+# ruff: noqa: PTH112
 
 import difflib
 import os
