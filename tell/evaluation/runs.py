@@ -10,6 +10,7 @@ from typing import Any
 
 from tell.common.errors import TellError
 from tell.common.files import read_json_object
+from tell.common.formats import META, is_stamped
 from tell.evaluation.generations import Generation, read_generations
 from tell.evaluation.names import NameCounters
 from tell.evaluation.paper import DATASETS, EXPERIMENTS
@@ -74,7 +75,10 @@ def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
         else:
             logger.warning("%s is left out: a generations file ends in .jsonl or .json.", path)
         return
-    own = [file for file in (path / _GENERATIONS, path / "serialization" / _GENERATIONS) if file.is_file()]
+    folders = (path, path / "serialization")
+    for folder in folders:
+        is_stamped("run", folder / META)  # refuses a newer one
+    own = [folder / _GENERATIONS for folder in folders if (folder / _GENERATIONS).is_file()]
     seeds = [child for child in sorted(path.iterdir()) if child.is_dir() and _SEED.match(child.name)]
     if not own and not seeds:
         logger.warning("%s is left out: it has no %s. Run `tell evaluate` on it.", path, _GENERATIONS)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import DataError, TellError
-from tell.common.files import composed, read_json_object
+from tell.common.files import composed
 from tell.common.progress import Progress
 from tell.config import build
 from tell.config.registry import without_imports
+from tell.config.trust import read_run_config
 from tell.data import DatasetReader
 from tell.data.corpus import ARTICLES, Corpus, Line
 from tell.evaluation.generations import Generation
@@ -73,7 +74,7 @@ def _folder_of_images(system: System) -> dict[str, str] | None:
 
 def _reader_of(system: System) -> Any:
     with contextlib.suppress(TellError):
-        return read_json_object(system.folder / "config.json").get("dataset_reader")
+        return read_run_config(system.folder).get("dataset_reader")
     return None
 
 

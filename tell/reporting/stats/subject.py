@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import DataError, TellError
+from tell.common.formats import META, is_stamped
 from tell.config import build
-from tell.config.files import SUFFIXES, override
+from tell.config.files import SUFFIXES, find_config, override
 from tell.config.registry import without_imports
+from tell.config.trust import read_run_config, refuse_untrusted
 from tell.data import DatasetReader
-from tell.data.corpus import ARTICLES, Corpus
+from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.mongo.dump import Dump
 from tell.data.readers.release import ReleaseReader
 from tell.data.release.layouts import LAYOUTS
@@ -26,14 +28,14 @@ class Subject(NamedTuple):
     config: dict[str, Any]
     is_synthetic: bool
     is_saved: bool
-    """Whether the config is a run's, which may come from elsewhere and so imports nothing."""
+    """Whether the config is a run's or a folder's, which may be someone else's and so imports nothing."""
 
 
 def open_subject(path: Path, overrides: str = "") -> Subject:
     config = _config_for(path, overrides)
     if "dataset_reader" not in config:
         raise TellError(f"{path}: this config has no dataset_reader. {_MEND}")
-    is_saved = ((path if path.is_dir() else path.parent) / "meta.json").is_file()
+    is_saved = path.is_dir() or path.with_name(META).is_file()
     with without_imports() if is_saved else contextlib.nullcontext():
         reader = build(DatasetReader, config["dataset_reader"], "dataset_reader")
     if isinstance(reader, ReleaseReader):
@@ -44,10 +46,15 @@ def open_subject(path: Path, overrides: str = "") -> Subject:
 def _config_for(path: Path, overrides: str) -> dict[str, Any]:
     if not path.exists():
         raise TellError(f"{path}: there is no such file or folder. {_MEND}")
-    if _is_corpus(path):
+    if is_stamped("corpus", path / MANIFEST) or _is_corpus(path):
         return override({"dataset_reader": {"type": "corpus", "path": str(path)}}, overrides)
+    folder = path if path.is_dir() else path.parent
+    if path in (folder, folder / "config.json") and is_stamped("run", folder / META):
+        return override(read_run_config(folder), overrides)
     files = [path / f"config{suffix}" for suffix in SUFFIXES] if path.is_dir() else [path]
     if any(file.is_file() and file.suffix.lower() in SUFFIXES for file in files):
+        if path.is_dir():
+            refuse_untrusted(load_any_config(path, allow_unset=True), find_config(path))
         return load_any_config(path, overrides)
     return override({"dataset_reader": _dump_reader(path)}, overrides)
 
