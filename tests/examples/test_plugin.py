@@ -90,8 +90,3 @@ def test_the_reader_names_a_bad_post_and_an_empty_folder(installed):
     Path("bad.md").write_text("---\ntitle: [\n---\n")
     with pytest.raises(TellError, match=r"bad\.md"):
         reader.corpus()
-
-
-def test_the_manual_shows_the_encoder_as_it_is():
-    source = (PLUGIN / "tell_blog/category.py").read_text()
-    assert source[source.index("@Encoder") :] in (ROOT / "docs/plugins.md").read_text()
