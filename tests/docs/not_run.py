@@ -1,0 +1,39 @@
+"""What the docs show and no test of them runs, each with its reason. Its `tell` commands are still parsed."""
+
+import re
+
+_INSTALLS = "It needs the internet, and changes the environment. `make dist-check` tries the real installs"
+_CLUSTER = "It needs GPUs or a cluster. tests/distributed runs the launchers on two CPU processes"
+
+PROGRAMS = {
+    "make": "It installs into .venv, and is what starts these tests",
+    "pip": _INSTALLS,
+    "torchrun": _CLUSTER,
+    "accelerate": _CLUSTER,
+    "sbatch": _CLUSTER,
+    "openssl": "It only makes up a token, for a server that is not started",
+}
+"""Whatever their arguments."""
+
+COMMANDS = {
+    r"^tell ingest .*nyt:": "It needs the Times's API and a key. tests/ingest/web runs it on a mock",
+    r"^tell serve .*--host 0\.0\.0\.0": "It would open a port to the network",
+    r"^python -m benchmarks": "It measures speed, which takes minutes and an idle machine",
+    r'^tell caption .*"facenet"': "It downloads FaceNet's weights from the internet",
+    r'^tell evaluate .*"/models/': "It needs the paper's real weight files, which are gigabytes",
+}
+"""Patterns, for a command's words with spaces between."""
+
+BLOCKS = {
+    r"^-o ": "It is a flag alone",
+}
+"""Patterns, for the text of a block that is not even read."""
+
+
+def is_run(words: list[str]) -> bool:
+    line = " ".join(words)
+    return words[0] not in PROGRAMS and not any(re.search(each, line, re.DOTALL) for each in COMMANDS)
+
+
+def is_read(text: str) -> bool:
+    return not any(re.search(each, text) for each in BLOCKS)
