@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tell.commands.options import Result, add_config_options, check_writable, count_or_all
 from tell.common.errors import TellError
+from tell.common.extras import MissingExtraError, require
 
 logger = logging.getLogger(__name__)
 
@@ -67,16 +68,20 @@ def run(arguments: argparse.Namespace) -> Result:
 
 
 def _plot_folder(arguments: argparse.Namespace) -> Path | None:
-    """In a read-only folder, the tables are still worth having."""
+    """In a read-only folder, or without matplotlib, the tables are still worth having."""
     if arguments.plots == "none":
         return None
     folder = arguments.output_dir or _PLOTS
     try:
+        require("plots")
         check_writable(folder / f"plot.{arguments.plots}", "")
+    except MissingExtraError as error:
+        problem = f"Plots cannot be drawn. {error}"
     except TellError:
-        message = f"Plots cannot be written in {folder}. Give a writable folder with --output-dir."
-        if arguments.output_dir:
-            raise TellError(message) from None
-        logger.warning("%s", message)
-        return None
-    return folder
+        problem = f"Plots cannot be written in {folder}. Give a writable folder with --output-dir."
+    else:
+        return folder
+    if arguments.output_dir:
+        raise TellError(problem)
+    logger.warning("%s", problem)
+    return None

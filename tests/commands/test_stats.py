@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tell.common import extras
 from tell.reporting.stats.census import month_of
 from tell.training.preparing import prepare
 from tests.original_data import write_release
@@ -244,6 +245,19 @@ def test_the_feature_store_spares_detection(tell, tmp_path):
         detected["distributions"]["faces"]["origins"]["detected"] == stored["origins"]["feature_store"] == 2
     )
     assert detected["distributions"]["faces"]["counts"] == stored["counts"] and detected["synthetic"]
+
+
+def test_a_shipped_experiment_stands_for_its_data(tell):
+    assert stats(tell, "sample", "-o", '{"dataset_reader.train": 2}')["splits"]["train"]["articles"] == 2
+
+
+def test_without_matplotlib_the_tables_still_come_unless_plots_were_asked_for(tell, monkeypatch):
+    monkeypatch.setattr(extras, "missing_modules", lambda extra: ["matplotlib"])
+    corpus_of(record())
+    outcome = tell("stats", "corpus", *CHEAP, "--plots", "png", "--json")
+    assert outcome.json["plots"] == [] and "pip install" in outcome.err
+    outcome = tell("stats", "corpus", "--output-dir", "plots")
+    assert outcome.code == 1 and "extra [plots]" in outcome.err
 
 
 def test_a_run_stands_for_its_data(tell, finished_run):

@@ -16,7 +16,8 @@ from tell.api import Captioner
 from tell.commands import build_parser
 from tell.common import TellError
 from tell.config import load_config, resolve
-from tell.config.files import find_config, merge, override
+from tell.config.files import merge, override
+from tell.config.finding import find_config
 from tell.config.plugins import import_plugins
 from tell.training.experiment import Experiment
 from tests.docs import not_run

@@ -9,11 +9,13 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import pymongo
 import pytest
 
 from tell.commands import build_parser
+from tell.config import finding
 from tell.encoders import downloads
 from tell.serving.running import Server
 from tests.docs.pages import PAGES, SHELLS, blocks
@@ -143,5 +145,6 @@ def test_a_page_runs(page, tell, stand_ins, site, monkeypatch):
     monkeypatch.setattr(pymongo, "MongoClient", lambda *_, **__: pytest.fail("No page may need a MongoDB."))
     monkeypatch.setattr(downloads, "_download", lambda url, _: pytest.fail(f"No page may need {url}."))
     stand_ins.check_out(page)
+    monkeypatch.setattr(finding, "EXPERIMENTS", Path("expt").resolve())
     with ExitStack() as stack:
         Runner(tell, stand_ins, site, monkeypatch, stack).read(page)

@@ -7,6 +7,7 @@ from typing import Any
 from unittest.mock import Mock
 
 from tell.commands import build_parser
+from tell.config.finding import experiments
 from tell.ingest import Source
 from tell.serving.access import Access
 from tell.serving.app import create_app
@@ -72,11 +73,6 @@ def environment() -> dict[str, list[str]]:
     }
 
 
-def experiments() -> dict[str, list[str]]:
-    files = [file for file in ROOT.glob("expt/**/*") if file.suffix in (".yaml", ".jsonnet")]
-    return {"files": sorted(file.relative_to(ROOT).as_posix() for file in files)}
-
-
 def routes() -> dict[str, Any]:
     app = create_app(Mock(), Access()).app
     description = app.openapi()
@@ -121,6 +117,6 @@ SURFACES = {
     "commands": commands,
     "config": config,
     "environment": environment,
-    "experiments": experiments,
+    "experiments": lambda: {"names": list(experiments())},
     "routes": routes,
 }

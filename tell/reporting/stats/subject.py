@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from tell.common.errors import DataError, TellError
 from tell.common.formats import META, is_stamped
 from tell.config import build
-from tell.config.files import SUFFIXES, find_config, override
+from tell.config.files import override
+from tell.config.finding import SUFFIXES, find_config, match_config
 from tell.config.registry import without_imports
 from tell.config.trust import read_run_config, refuse_untrusted
 from tell.data import DatasetReader
@@ -32,6 +33,7 @@ class Subject(NamedTuple):
 
 
 def open_subject(path: Path, overrides: str = "") -> Subject:
+    path = path if path.exists() else match_config(path) or path
     config = _config_for(path, overrides)
     if "dataset_reader" not in config:
         raise TellError(f"{path}: this config has no dataset_reader. {_MEND}")
