@@ -14,7 +14,8 @@ from tell.captioner import Captioner, ModelCaptioner
 from tell.common.errors import TellError, suggest
 from tell.common.hub import hub_file
 from tell.config import build, resolve
-from tell.config.files import SUFFIXES, find_config, override
+from tell.config.files import override
+from tell.config.finding import SUFFIXES, default_run_folder, experiments, find_config, match_config, or_name
 from tell.config.registry import without_imports
 from tell.config.trust import refuse_untrusted
 from tell.data.corpus import ARTICLES
@@ -107,9 +108,13 @@ class TrainedModel:
 def load_model(
     source: Path, weights: Path | None = None, overrides: str = "", data: Path | None = None
 ) -> TrainedModel:
-    """`source` may also be a name on the Hugging Face hub. `weights` and `data` replace the model's own."""
+    """`source` may also name a shipped experiment, or a model on the Hugging Face hub.
+
+    `weights` and `data` replace the model's own.
+    """
+    given = source
     if not source.exists():
-        source = _from_hub(source)
+        source = match_config(source) or _from_hub(source)
     if source.is_file() and source.suffix.lower() in (".th", ".pt", ".pth", ".safetensors"):
         raise TellError(f"{source} holds only weights. Give the config that trained them, with -m {source}.")
     if weights and (weights.is_dir() or weights.name.endswith(".tar.gz")):
@@ -134,7 +139,7 @@ def load_model(
         if weights:
             saved = SavedModel(config, read_weights(weights), {})
         else:
-            run = RunFolder(path.parent if RunFolder(path.parent).is_run() else path.parent / "serialization")
+            run = RunFolder(path.parent if RunFolder(path.parent).is_run() else default_run_folder(given))
             saved = _from_run(run, config)
     else:
         saved = read_archive(source / _ARCHIVE if source.is_dir() else source)
@@ -148,6 +153,8 @@ def _from_hub(source: Path) -> Path:
     """A name whose owner is a folder here is a mistyped path, and is not sent anywhere."""
     missing = f"{source}: there is no such run folder, model archive or config"
     name = _HUB_NAME.fullmatch(source.as_posix())
+    if source.parts[:1] in {Path(each).parts[:1] for each in experiments()}:
+        raise TellError(f"{missing}. Give a path, {or_name(source)}")
     is_folder = name and (source.parts[0] in _USUAL_FOLDERS or Path(source.parts[0]).exists())
     looks_local = is_folder or source.suffix.lower() in (*SUFFIXES, ".gz", ".th")
     if not name or (looks_local and not name["scheme"]):
