@@ -11,6 +11,7 @@ from tell.config.scalars import Fraction, PositiveInt
 from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.projection import ContextProjection
+from tell.decoders.rows import Rows
 from tell.encoders.seq2seq_half import Seq2SeqHalf, Tuning
 from tell.encoders.shared_attention import SharedRows
 from tell.text.tokenizer import PretrainedTokenizer
@@ -19,7 +20,9 @@ from tell.text.tokenizer import PretrainedTokenizer
 class _State(NamedTuple):
     memory: Tensor
     """(examples, positions, width)"""
-    rows: SharedRows
+    mask: Tensor
+    """(examples, 1, 1, positions)"""
+    rows: Rows
     cache: Any
 
 
@@ -82,8 +85,7 @@ class Seq2SeqDecoder(Decoder):
 
     def start(self, contexts: Mapping[str, Context]) -> _State:
         memory, mask = self._join(contexts)
-        examples = torch.arange(len(mask), device=mask.device)
-        return _State(memory, SharedRows.of(mask[:, None, None], examples), None)
+        return _State(memory, mask[:, None, None], Rows.of(contexts), None)
 
     def step(self, ids: Tensor, state: _State) -> tuple[Prediction, _State]:
         from transformers import DynamicCache, EncoderDecoderCache
@@ -91,28 +93,29 @@ class Seq2SeqDecoder(Decoder):
         inputs, cache = ids[:, None], state.cache
         if cache is None:
             inputs, cache = self._with_opening(inputs), EncoderDecoderCache(DynamicCache(), DynamicCache())
+        shared = SharedRows(state.mask, state.rows)
         logits, hidden = self._read(
-            inputs,
-            state.memory,
-            attention_mask=state.rows.mask,
-            shared_rows=state.rows,
-            cache=cache,
-            use_cache=True,
+            inputs, state.memory, attention_mask=state.mask, shared_rows=shared, cache=cache, use_cache=True
         )
-        return Prediction(logits[:, -1].float().log_softmax(dim=-1), hidden[:, -1]), state._replace(
-            cache=cache
-        )
+        prediction = Prediction(logits[:, -1].float().log_softmax(dim=-1), hidden[:, -1])
+        return prediction, state._replace(cache=cache)
 
     def reorder(self, state: _State, rows: Tensor) -> _State:
-        if state.cache is not None:
-            state.cache.self_attention_cache.reorder_cache(rows)
-        return state._replace(rows=SharedRows.of(state.rows.mask, state.rows.examples[rows]))
+        memory, mask, _, cache = state
+        reordered, kept = state.rows.reorder(rows)
+        if cache is not None:
+            cache.self_attention_cache.reorder_cache(rows)
+        if kept is not None:
+            memory, mask = memory[kept], mask[kept]
+            if cache is not None:
+                cache.cross_attention_cache.reorder_cache(kept)
+        return _State(memory, mask, reordered, cache)
 
     def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
         """The mean of all layers and heads. It is one softmax, so the contexts' weights sum to 1 together."""
-        memory, rows, _ = self.start(contexts)
+        memory, mask, rows, _ = self.start(contexts)
         seen: list[Tensor] = []
-        options = {"attention_mask": rows.mask, "shared_rows": rows._replace(seen=seen), "use_cache": False}
+        options = {"attention_mask": mask, "shared_rows": SharedRows(mask, rows, seen), "use_cache": False}
         self._read(self._with_opening(ids[:, :-1]), memory, **options)
         joined = torch.stack(seen).mean(dim=0)[:, 1 - ids.size(1) :]
         sizes = [each.mask.size(1) for each in self._project(contexts)]
@@ -129,9 +132,8 @@ class Seq2SeqDecoder(Decoder):
 
     def _join(self, contexts: Mapping[str, Context]) -> tuple[Tensor, Tensor]:
         parts = self._project(contexts)
-        return torch.cat([each.vectors for each in parts], dim=1), torch.cat(
-            [each.mask for each in parts], dim=1
-        )
+        memory = torch.cat([each.vectors for each in parts], dim=1)
+        return memory, torch.cat([each.mask for each in parts], dim=1)
 
     def _with_opening(self, ids: Tensor) -> Tensor:
         """BART was trained with one more token before the start marker."""

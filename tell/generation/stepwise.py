@@ -71,11 +71,9 @@ class StepwiseSearch(Search):
         ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
         state, limit = decoder.start(contexts), min(self.max_tokens, decoder.max_tokens - 1)
         for step in range(limit):
-            prediction, state = decoder.step(ids, state)
-            top = prediction.log_probs.topk(min(self.options_per_draft, prediction.log_probs.size(1)))
+            best, tokens, state = decoder.likeliest(ids, state, self.options_per_draft)
             likeliest = [
-                list(zip(*row, strict=True))
-                for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
+                list(zip(*row, strict=True)) for row in zip(tokens.tolist(), best.tolist(), strict=True)
             ]
             rows: dict[tuple[int, int], int] = {}  # drafts with the same tokens share a row
             for own, done, allows in zip(drafts, finished, rules, strict=True):
