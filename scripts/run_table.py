@@ -14,12 +14,13 @@ from pathlib import Path
 
 from tell.common.errors import TellError, suggest
 from tell.config import import_plugins, resolve
+from tell.config.finding import find_table
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("table", type=Path, metavar="TABLE", help="a folder with a folder for each row, such as expt/nytimes")
+    add("table", type=Path, metavar="TABLE", help="a folder of rows, or a shipped table such as nytimes")
     add("out", type=Path, metavar="OUT", help="where the runs go")
     add("--seeds", type=numbers, default=[0], metavar='"0 1 2"', help="each row runs with each (default: 0)")
     add("--rows", type=str.split, metavar='"ROW ROW"', help="run only these rows, by folder name")
@@ -55,8 +56,6 @@ def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
     from tell.training.experiment import Experiment
     from tell.training.run_folder import RunFolder
 
-    if not rows:
-        raise TellError(f"{arguments.table} has no <row>/config.yaml. Give a folder such as expt/nytimes.")
     for row in [*(arguments.rows or []), *(run.parent.name for run in arguments.out.glob("*/seed-*"))]:
         if row not in rows:
             raise TellError(
@@ -83,6 +82,7 @@ def is_scored(run: Path) -> bool:
 
 
 def run_table(arguments: argparse.Namespace) -> None:
+    arguments.table = find_table(arguments.table)
     rows = sorted({config.parent.name for config in arguments.table.glob("*/config.*")})
     check(arguments, rows)
     out = arguments.out.absolute()

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="CONFIG",
-        help="a YAML or Jsonnet file, or a shipped experiment's name",
+        help="a YAML or Jsonnet file, or a shipped experiment such as corpus/best",
     )
     parser.add_argument(
         "-s",
@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--expt-dir",
         type=Path,
         metavar="DIR",
-        help="the run folder (default: serialization/ beside CONFIG); several go to DIR/{row}",
+        help="the run folder (default: serialization/ beside CONFIG, or runs/NAME for a shipped one). "
+        "Several runs go inside it, unless {row} in it stands for each one's name",
     )
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("-r", "--recover", action="store_true", help="go on from the run's last checkpoint")
@@ -39,9 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.config.files import find_config
+    from tell.config.finding import default_run_folder, find_config
     from tell.config.plugins import import_plugins
     from tell.finetuning import load_training_config
+    from tell.training.distributed import together
     from tell.training.hardware import explain_out_of_memory
     from tell.training.run import Job
     from tell.training.workflow import dry_run, train_all
@@ -49,22 +51,22 @@ def run(arguments: argparse.Namespace) -> Result:
     paths = [find_config(each) for each in arguments.configs]
     import_plugins(arguments.include_package)
     jobs, several = [], len(paths) > 1
-    for path, row in zip(paths, _rows(paths), strict=True):
+    for typed, path, row in zip(arguments.configs, paths, _rows(paths), strict=True):
         overrides = _with_row(arguments.overrides, row)
         config, start = load_training_config(path, overrides, allow_unset=arguments.dry_run)
-        folder = _folder(arguments.serialization_dir, path, row, several)
+        given = arguments.serialization_dir
+        folder = _folder(given, row, several) if given else default_run_folder(typed)
         jobs.append(Job(config, folder, paths, start, row if several else ""))
 
     if arguments.dry_run:
         results = [_describe_sizes(dry_run(job.config)) for job in jobs]
     else:
         fewer = ", or train fewer at once" * several
-        try:
-            with explain_out_of_memory(f"Lower data_loader.micro_batch_size{fewer}, and go on with -r."):
-                metrics = train_all(jobs, recover=arguments.recover, force=arguments.force)
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note("To go on, run the command again with -r, and without -f.")
-            raise
+        with (
+            together("To go on, run the command again with -r, and without -f.", connect=False),
+            explain_out_of_memory(f"Lower data_loader.micro_batch_size{fewer}, and go on with -r."),
+        ):
+            metrics = train_all(jobs, recover=arguments.recover, force=arguments.force)
         results = [_describe_run(each, job.folder) for each, job in zip(metrics, jobs, strict=True)]
     if not several:
         return results[0]
@@ -87,9 +89,7 @@ def _with_row(overrides: str, row: str) -> str:
     return f"local row = {json.dumps(row)}; {overrides}" if re.search(r"\brow\b", overrides) else overrides
 
 
-def _folder(given: Path | None, config: Path, row: str, several: bool) -> Path:
-    if given is None:
-        return config.parent / "serialization"
+def _folder(given: Path, row: str, several: bool) -> Path:
     if _ROW in str(given):
         return Path(str(given).replace(_ROW, row))
     return given / row if several else given

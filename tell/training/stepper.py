@@ -10,6 +10,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from tell.common.memory import reuse_freed_memory
 from tell.model import Model
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
@@ -28,6 +29,8 @@ class Stepper:
             experiment.trainer,
             experiment.random_seed,
         )
+        if accelerator.device.type == "cpu":
+            reuse_freed_memory()
         model.to(accelerator.device)
         trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
         optimizer = self._options.optimizer.construct(model_parameters=trainable)

@@ -44,7 +44,7 @@ class Place(NamedTuple):
 
 
 class Trainer:
-    """Entering it restores the run's last checkpoint, if there is one. `label` begins its log lines."""
+    """Call `restore`, enter it, then take its `turns`. `label` begins its log lines."""
 
     def __init__(
         self,
@@ -72,7 +72,6 @@ class Trainer:
         self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
 
     def __enter__(self) -> Self:
-        self._restore()
         self._last_checkpoint = time.monotonic()
         self._started = self._last_checkpoint - self.state.seconds
         folder = self._run.tensorboard if self._accelerator.is_main_process else None
@@ -122,7 +121,8 @@ class Trainer:
             self._validation, self._training = (Feed(each, self._sources, model) for each in datasets)
             self._stepper.frozen = [mix.weights for mix in layer_mixes(model).values()]
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
+        """From the run's last checkpoint, if it has one."""
         checkpoint = load_checkpoint(self._run.checkpoints)
         if checkpoint is None:
             return
@@ -133,6 +133,8 @@ class Trainer:
             )
         self._stepper.load_state_dict(checkpoint)
         self.state = TrainingState(**checkpoint["state"])
+        if self._accelerator.is_main_process:
+            self._run.rewind(self.state.step)
         logger.info(
             "%sGoing on from step %d, with %d of %d examples done.",
             self._label,

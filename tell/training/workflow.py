@@ -97,6 +97,8 @@ def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
         run_of = {
             run.trainer(training, validation, each): run for run, each in zip(runs, accelerators, strict=True)
         }
+        for trainer in run_of:
+            trainer.restore()
         # Validation comes first: where not all fit, its examples are the ones read most often.
         lasting = worth_storing([run.lasting_sources() for run in runs])
         fill_store(shared.store, lasting, [validation, training])

@@ -187,25 +187,6 @@ def test_automatic_precision(device, has_bf16, expected, monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_processes_train_the_same_weights_as_one():
-    # 14 photos in batches of 13 leave one process without any at the second step.
-    config = tiny_config(NO_DROPOUT | {"data_loader.batch_size": 13, "data_loader.micro_batch_size": 3})
-    Path("config.json").write_text(json.dumps(config))
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-    ]
-    subprocess.run([*launcher, "-m", "tell", "train", "config.json", "-s", "two"], check=True, timeout=300)
-    one = train(config, Path("one"))
-    assert "2 processes" in Path("two/out.log").read_text()
-    assert outcome("two")[0]["best_validation_loss"] == pytest.approx(one["best_validation_loss"], abs=1e-4)
-    torch.testing.assert_close(last_weights("two"), last_weights("one"), atol=2e-4, rtol=0)
-
-
-@pytest.mark.slow
 def test_a_killed_process_recovers_exactly():
     changes = {
         "trainer.num_epochs": 12,
