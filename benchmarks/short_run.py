@@ -39,7 +39,6 @@ _TOKENS = _WIDTH = 32
 _WORDS = "city court river school market bridge storm mayor team film bank farm road church port".split()  # noqa: SIM905
 
 
-@Backbone.register("benchmark_stand_in")
 class _StandIn(Backbone):
     """One patch, as large beside the tiny RoBERTa's layers as ResNet-152's 49 are beside the real ones."""
 
@@ -57,6 +56,8 @@ def kind_of(features: Features) -> str:
 def count_calls(configs: Sequence[Path], changes: dict[str, Any] | None = None) -> Counter[str]:
     """Trains them together. `train` and `validate` are the examples that each run visits."""
     calls: Counter[str] = Counter()
+    if "stand_in" not in Backbone.list_available():
+        Backbone.register("stand_in")(_StandIn)
     with TemporaryDirectory() as temporary, ExitStack() as stack:
 
         def count(owner: type, method: str, stages: Callable[[Any], Iterable[str]]) -> None:
@@ -104,7 +105,7 @@ def _shrunk(path: Path, folder: Path, changes: dict[str, Any]) -> dict[str, Any]
         # The release brings its faces and objects, so no network runs for them.
         "model.contexts": [name for name in model["contexts"] if name in ("image", "article")],
         "model.encoders.article": article,
-        "model.encoders.image": {"type": "patches", "backbone": "benchmark_stand_in", "resize": 8},
+        "model.encoders.image": {"type": "patches", "backbone": "stand_in", "resize": 8},
         "model.decoder": decoder,
         "data_loader.examples_per_epoch": _EPOCH,
         "trainer.patience": None,
