@@ -15,35 +15,27 @@ from tell.api.requests import article_from_text
 from tell.common.bounded import parse_json, read_bytes
 from tell.common.errors import DataError
 from tell.common.files import decode
-from tell.common.limits import ARTICLE_BYTES, LimitError
+from tell.common.limits import ARTICLE_BYTES, DOWNLOAD_BYTES, PAGE_BYTES, LimitError
 from tell.data import Article, Photo
 from tell.data.article import article_from_json, check_article
-from tell.ingest.pages import read_page
+from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
 from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
 from tell.ingest.web.client import read_fetched
 from tell.ingest.web.errors import FetchError, RefusedAddressError
-from tell.ingest.web.fetcher import MAX_IMAGE_BYTES, MAX_PAGE_BYTES, Fetched, Fetcher
+from tell.ingest.web.fetcher import Fetched, Fetcher
+from tell.ingest.web.urls import is_url
 from tell.text.plain import one_paragraph
 
 ArticleLike = Article | str | os.PathLike[str]
 ImageLike = Image.Image | bytes | str | os.PathLike[str]
 
-_URL = re.compile(r"https?://\S+", re.IGNORECASE)
 _FILE_NAME = re.compile(
     r".{0,255}\.(?:txt|md|markdown|x?html?|jsonl?|docx?|pdf|rtf|jpe?g|png)", re.IGNORECASE
-)
-_PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
-_PAGE_START = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|article|\?xml|!--)", re.IGNORECASE
 )
 _BINARY = re.compile(r"[\x00-\x08]")
 _STRAY_SHARE = 0.01
 _DOCUMENTS = (b"%PDF", b"PK\x03\x04", b"{\\rtf", b"\xd0\xcf\x11\xe0")
 _SECONDS_BETWEEN_FETCHES = 0.2  # a page's photos, which a browser would fetch at once
-
-
-def is_url(text: object) -> bool:
-    return isinstance(text, str) and bool(_URL.fullmatch(text.strip()))
 
 
 def is_image_name(path: Path) -> bool:
@@ -73,8 +65,8 @@ class Inputs:
         elif not isinstance(given, str | os.PathLike):
             raise DataError(f"the article must be text, a path, a URL or an Article, not {given!r:.40}.")
         elif is_url(given):
-            article = read_fetched(self._fetch(str(given), MAX_PAGE_BYTES, is_typed=True), uncaptioned=True)
-        elif isinstance(given, str) and _PAGE_START.match(given[:1024].encode(errors="replace")):
+            article = read_fetched(self._fetch(str(given), PAGE_BYTES.most, is_typed=True), uncaptioned=True)
+        elif isinstance(given, str) and starts_as_page(given):
             article = read_page(given, uncaptioned=True)
         elif not isinstance(given, str) or names_a_file(given):
             article = self._read(locate(given), title)
@@ -84,7 +76,7 @@ class Inputs:
 
     def image(self, given: ImageLike) -> bytes | Path | Image.Image:
         if is_url(given):
-            return self._fetch(str(given), MAX_IMAGE_BYTES, is_typed=True).content
+            return self._fetch(str(given), DOWNLOAD_BYTES.most, is_typed=True).content
         return locate(given) if isinstance(given, str | os.PathLike) else given
 
     def own_image(self, photo: Photo) -> bytes | Path:
@@ -95,7 +87,7 @@ class Inputs:
             return self._bundled[photo.url]
         if not is_url(photo.url):
             raise DataError("the photo has no file here, and no address to fetch it from. Give its file")
-        return self._fetch(str(photo.url), MAX_IMAGE_BYTES, is_typed=False).content
+        return self._fetch(str(photo.url), DOWNLOAD_BYTES.most, is_typed=False).content
 
     def _read(self, path: Path, title: str | None) -> Article:
         if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
@@ -173,7 +165,7 @@ def parse_article(content: bytes, path: Path, title: str | None) -> Article:
         )
     if content.startswith(_DOCUMENTS):
         raise DataError(f"{path} is not plain text. Save the article as a .txt or .html file.")
-    if path.suffix.lower() in _PAGE_SUFFIXES or _PAGE_START.match(content):
+    if path.suffix.lower() in PAGE_SUFFIXES or starts_as_page(content):
         return read_page(content, path=path, uncaptioned=True)
     try:
         text = decode(content)

@@ -10,7 +10,7 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tell.api.inputs import Inputs, is_url, locate, names_a_file
+from tell.api.inputs import Inputs, locate, names_a_file
 from tell.api.loaded import LoadedModel, stream
 from tell.api.results import Result
 from tell.api.wishes import HINT_KEYS, Wish, failed_wish, hints_from_json, wish_for_photo, wishes_for_article
@@ -21,6 +21,7 @@ from tell.data import Article
 from tell.data.article import article_from_json
 from tell.data.corpus import Corpus, is_blank, parse_line
 from tell.data.hints import Hints
+from tell.ingest.web.urls import is_url
 
 logger = logging.getLogger(__name__)
 

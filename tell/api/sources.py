@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from tell.api.inputs import Inputs, is_image_name, is_url
+from tell.api.inputs import Inputs, is_image_name
 from tell.api.requests import Request
 from tell.api.wishes import Wish, failed_wish, wishes_by_line, wishes_for_article
 from tell.common.errors import DataError, TellError
@@ -19,6 +19,7 @@ from tell.ingest.choosing import kinds
 from tell.ingest.options import Options
 from tell.ingest.photos.source import UNUSED_STORY, PhotoSource
 from tell.ingest.source import Found, Job, Rejection
+from tell.ingest.web.urls import is_url
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,11 @@ import logging
 import os
 import pkgutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from tell import ingest
 from tell.common.errors import DataError
+from tell.ingest import mixed
 from tell.ingest.source import Job, Rejection, Source, name_of
 
 logger = logging.getLogger(__name__)
@@ -46,6 +48,7 @@ def choose_sources(
     taken: set[str] = set()
     folders = [each for each in chosen if os.path.isdir(each)]
     spare = folders + [each for each in chosen if os.path.isfile(each)]
+    given = {Path(each).resolve() for each in spare}
     for location in sorted(chosen, key=rank):
         if (name := chosen[location]) and location not in taken:
             source = sources[location] = asked[name](location, job)
@@ -54,6 +57,10 @@ def choose_sources(
             taken.update(each for each in others if each not in sources and source.takes(each))
             level = logging.DEBUG if len(sources) > _MANY else logging.INFO
             logger.log(level, "%s: reading it as %s.", source.name, source.description or name)
+
+    for folder in () if forced else folders:
+        if folder in sources and (name := chosen[folder]) in mixed.KINDS:
+            mixed.mention_other_kinds(Path(folder), name, job.options, given)
 
     readable = "; ".join(kind.description or name for name, kind in known.items())
     detail = f"it is none of these: {readable}. Check the path, or name its kind with --type"
@@ -73,7 +80,4 @@ def _kind_of(location: str, asked: dict[str, type[Source]], job: Job, forced: st
     name = next((name for name, kind in asked.items() if kind.recognises(location, job.options)), None)
     if name is None and not os.path.exists(location):
         raise DataError(f"{name_of(location)} does not exist. Check the path.")
-    is_mixed = name == "table" and not forced and os.path.isdir(location)
-    if is_mixed and asked["pages"].recognises(location, job.options):
-        logger.warning("%s: only its tables are read. For its pages, run again with --type pages.", location)
     return name or forced

@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tell.common.errors import DataError
+from tell.common.limits import LimitError
 from tell.data.article import Paragraph, Photo
 from tell.data.image_checks import ImageChecker, MissingImageError, Version
 from tell.ingest.files import Copy, Files, digest_in_name, short
 from tell.ingest.index import Index
 from tell.ingest.looks import LookCache
+from tell.ingest.pages.addresses import web_address
+from tell.ingest.sizes import check_size
 from tell.ingest.source import Found, Rejection
+from tell.ingest.web.urls import shown
 
 _ARTICLES_AHEAD = 32
 _MOST_THREADS = 4  # each holds a decoded photo
@@ -43,6 +47,11 @@ class Copier:
         self._pool.shutdown(cancel_futures=True)
 
     def put(self, item: Found | Rejection) -> None:
+        if isinstance(item, Found):
+            try:
+                check_size(item.article)
+            except LimitError as error:
+                item = Rejection.of(error, item.where)
         photos = item.article.photos() if isinstance(item, Found) else []
         tasks = {position: self._start(Path(photo.path)) for position, photo in photos if photo.path}
         self._queue.append((item, tasks))
@@ -85,9 +94,8 @@ class Copier:
         for position, item in enumerate(found.article.body):
             if isinstance(item, Photo):
                 where = places[len(body)] = found.photo_places.get(position, found.where)
-                photo, problem = self._photo(item, tasks.get(position), digests)
-                if problem:
-                    rejections.append(Rejection(where, *problem))
+                photo, rejection = self._photo(item, tasks.get(position), digests, where)
+                rejections += [rejection] if rejection else []
                 if photo is None:
                     continue
                 item = photo
@@ -97,23 +105,34 @@ class Copier:
         return Copied(Found(replace(found.article, body=body), found.where, places), digests, rejections)
 
     def _photo(
-        self, photo: Photo, task: _Task | None, digests: dict[Path, str]
-    ) -> tuple[Photo | None, tuple[str, str] | None]:
-        """What is kept of the photo, and the reason and detail of what is not."""
+        self, photo: Photo, task: _Task | None, digests: dict[Path, str], where: str
+    ) -> tuple[Photo | None, Rejection | None]:
+        """What is kept of the photo, and why the rest is not."""
         try:
             features = {name: each and self._files.add_feature(each) for name, each in photo.features.items()}
         except DataError as error:
-            return None, ("unreadable features", str(error))
+            return None, Rejection.of(error, where, "unreadable features")
         if task is None or photo.path is None:
-            return replace(photo, features=features), None
+            return replace(photo, features=features), _out_of_reach(photo, where)
         try:
             path, digests[path] = self._await(task)
         except DataError as error:
             is_missing = isinstance(error, MissingImageError)
             rest = replace(photo, path=None, features=features) if photo.url or features else None
-            if is_missing and photo.url:
+            if is_missing and web_address(photo.url):
                 return rest, None
-            return rest, ("missing image" if is_missing else "unreadable image", str(error))
+            return rest, Rejection.of(error, where, "missing image" if is_missing else "unreadable image")
         given = Path(photo.path)
         name = {} if digest_in_name(Path(*given.parts[-3:])) else {"original_file": given.name}
         return replace(photo, path=path, features=features, extra=name | photo.extra), None
+
+
+def _out_of_reach(photo: Photo, where: str) -> Rejection | None:
+    """For a photo without a file, whose address no later run could fetch either."""
+    if not photo.url or photo.features or web_address(photo.url):
+        return None
+    detail = (
+        f"'{shown(photo.url)}' is no file here, and no whole web address. Its caption is kept. "
+        "Save the page again with its files, or give its URL"
+    )
+    return Rejection(where, "missing image", detail)

@@ -1,12 +1,12 @@
 """Another corpus as a source, which merges it into the output."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from tell.common.bounded import parse_json
 from tell.common.errors import DataError, TellError
 from tell.data.corpus import ARTICLES, Corpus
 from tell.ingest.lines import text_lines
@@ -31,7 +31,7 @@ class CorpusSource(Source):
         file = path / ARTICLES if os.path.isdir(path) else path  # noqa: PTH112 (a long URL would raise)
         if file.suffix.lower() in (".jsonl", ".ndjson") and file.is_file():
             with contextlib.suppress(TellError):
-                return any(_has_body(line) for line in islice(text_lines(file), _LINES_TRIED))
+                return any(_has_body(line.text) for line in islice(text_lines(file), _LINES_TRIED))
         return False
 
     def read(self) -> Iterator[Item]:
@@ -41,13 +41,13 @@ class CorpusSource(Source):
             try:
                 yield Found(self._corpus.parse(line.raw), where)
             except DataError as error:
-                yield Rejection(where, "malformed line", str(error))
+                yield Rejection.of(error, where, "malformed line")
 
 
 def _has_body(line: str) -> bool:
     """A table's `body` is text, or a list of texts."""
     try:
-        body = json.loads(line, strict=False)["body"]
-    except (ValueError, RecursionError, KeyError, TypeError):
+        body = parse_json(line)["body"]
+    except (ValueError, DataError, KeyError, TypeError):
         return False
     return isinstance(body, list) and any(isinstance(item, dict) for item in body)

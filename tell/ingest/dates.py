@@ -22,7 +22,7 @@ _COUNTS = (
     (re.compile(r"\d{12,13}"), datetime(1970, 1, 1), timedelta(milliseconds=1)),
 )
 _YEARS = range(1600, 2200)
-_LONGEST = 80
+_LONGEST = 100
 
 
 class AmbiguousDateError(DataError):
@@ -48,12 +48,13 @@ def parse_date(value: object, order: str | None = None) -> str:
 
 def readings(value: object, order: str | None = None) -> dict[str | None, str]:
     """What `value` can mean, by the order of its parts. The key is None where the spelling shows that."""
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).lstrip("'")
+    text = " ".join(str(value).split())
+    if len(text) > _LONGEST:
+        return {}
+    text = " ".join(unicodedata.normalize("NFKC", text).split()).lstrip("'")
     text = _WEEKDAY.sub("", text.replace("–", "-"))
     found: dict[str | None, str | None]
-    if len(text) > _LONGEST:
-        found = {}
-    elif match := _YEAR_LAST.fullmatch(text):
+    if match := _YEAR_LAST.fullmatch(text):
         found = {each: _in_order(match.groups(), each) for each in ([order] if order else ["dmy", "mdy"])}
     elif match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
         found = {None: _iso(*(int(part) for part in match.groups() if part))}

@@ -12,9 +12,12 @@ from tell.data.article import Photo
 from tell.ingest.files import Copy, Files, digest_in_name
 from tell.ingest.index import Entry, Index, is_pending
 from tell.ingest.journal import Journal
-from tell.ingest.source import Downloader, Job, Rejection
+from tell.ingest.source import Job, Rejection
+from tell.ingest.web.client import download, run_fetcher
+from tell.ingest.web.fetcher import Fetcher
 
 _ARTICLES_AT_ONCE = 128
+_THREADS = 4
 
 
 class Downloads:
@@ -30,36 +33,35 @@ class Downloads:
         total = self._index.value("SELECT count(*) FROM photos WHERE is_pending")
         if not total:
             return
-        downloader = Downloader.by_name(Downloader.default_implementation or "")(job)
-        pool, pending = ThreadPoolExecutor(downloader.workers), self._index.pending()
+        fetcher, pool, pending = job.shared(run_fetcher), ThreadPoolExecutor(_THREADS), self._index.pending()
         try:
             with Progress("Downloading", total, "photos") as progress:
                 while entries := list(islice(pending, _ARTICLES_AT_ONCE)):
-                    outcomes = self._fetch(entries, downloader, pool, progress)
+                    outcomes = self._fetch(entries, fetcher, pool, progress)
                     for entry in entries:
                         yield from self._fill_in(entry, outcomes)
         finally:
             pool.shutdown(cancel_futures=True)
 
     def _fetch(
-        self, entries: list[Entry], downloader: Downloader, pool: ThreadPoolExecutor, progress: Progress
+        self, entries: list[Entry], fetcher: Fetcher, pool: ThreadPoolExecutor, progress: Progress
     ) -> dict[str, tuple[Path, str] | TellError]:
-        def fetch(url: str, page: str | None) -> Copy:
-            content = downloader.download(url, page)
+        def fetch(url: str) -> Copy:
+            content = download(url, fetcher)
             try:
                 return self._files.add_image(Path("The download"), content)
             except DataError as error:
                 raise DataError(f"{url}: {str(error).partition('. ')[0]}. Check the address") from error
 
-        wanted = [(url, entry.article.url) for entry in entries for url in _pending(entry).values()]
+        wanted = [url for entry in entries for url in _pending(entry).values()]
         outcomes: dict[str, tuple[Path, str] | TellError] = {}
         futures = {}
-        for url, page in dict(wanted).items():
+        for url in dict.fromkeys(wanted):
             if (path := self._journal.download(url)) and self._files.find(path):
                 digest = digest_in_name(path) or ""
                 outcomes[url] = self._index.path_of(digest) or path, digest
             else:
-                futures[pool.submit(fetch, url, page)] = url
+                futures[pool.submit(fetch, url)] = url
         progress.advance(len(wanted) - len(futures))
         for future in as_completed(futures):
             url = futures[future]
@@ -79,7 +81,7 @@ class Downloads:
         for position, url in _pending(entry).items():
             outcome, photo = outcomes[url], body[position]
             if isinstance(outcome, TellError):
-                yield Rejection(url, "download failed", str(outcome).removeprefix(f"{url}: "))
+                yield Rejection.of(outcome, url, "download failed")
             elif isinstance(photo, Photo):
                 path, digests[path] = outcome
                 body[position] = replace(photo, path=path)

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tell.common.bounded import read_bytes
 from tell.common.errors import DataError
 from tell.common.files import atomic
+from tell.common.limits import IMAGE_BYTES
 from tell.data.images import load_image, open_image
 from tell.data.stored_features import StoredFeature, open_array
 from tell.ingest.looks import look_of
@@ -52,7 +54,7 @@ class Files:
     def add_image(self, source: Path, content: bytes | None = None) -> Copy:
         """Raises DataError unless the whole image decodes. With `content`, `source` is only for messages."""
         try:
-            content = source.read_bytes() if content is None else content
+            content = read_bytes(source, IMAGE_BYTES) if content is None else content
         except OSError as error:
             raise DataError(f"{source} cannot be read ({error.strerror}). Check the file") from error
         with open_image(source, content) as stored:

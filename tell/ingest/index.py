@@ -12,6 +12,7 @@ from tell.data.corpus import Corpus, Line
 from tell.ingest.dates import readings
 from tell.ingest.files import digest_in_name
 from tell.ingest.merging import Digests, id_of, text_digest, words_digest
+from tell.ingest.pages.addresses import web_address
 
 _SCHEMA = """
 CREATE TABLE articles (
@@ -55,7 +56,7 @@ class Entry(NamedTuple):
 def is_pending(photo: Photo, digests: Digests) -> bool:
     """Whether it awaits a download. A path that a user wrote is never replaced by one."""
     is_lacking = photo.path is None or (photo.path not in digests and bool(digest_in_name(photo.path)))
-    return bool(photo.url) and is_lacking and photo.split != UNUSED
+    return is_lacking and bool(web_address(photo.url)) and photo.split != UNUSED
 
 
 class Index:

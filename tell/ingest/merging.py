@@ -1,9 +1,12 @@
 """When two articles are one, and how the stored one gains the other's photos."""
 
 import hashlib
+import heapq
 import re
+from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,24 +80,46 @@ def _pair(stored: Article, offered: Article, digests: Digests) -> dict[int, tupl
     free = dict(stored.photos())
     # One file may stand twice with two captions, so those that agree in both are paired first.
     for needs_file, needs_caption in ((True, True), (True, False), (False, True)):
+        waiting = defaultdict[object, OrderedDict[int, Photo]](OrderedDict)
+        for place, kept in free.items():
+            for key in _keys(kept, digests, needs_file, needs_caption):
+                waiting[key][place] = kept
         for position, photo in offered.photos():
             if position in pairs:
                 continue
-            for place, kept in free.items():
-                same = _same_file(kept, photo, digests)
-                fits = same if needs_file else same is None
-                if fits and (not needs_caption or kept.caption == photo.caption):
+            keys = _keys(photo, digests, needs_file, needs_caption, is_offered=True)
+            for place, kept in heapq.merge(*(waiting[key].items() for key in keys), key=lambda x: x[0]):
+                if not needs_file or _same_file(kept, photo, digests):
                     pairs[position] = place, free.pop(place)
+                    for key in _keys(kept, digests, needs_file, needs_caption):
+                        del waiting[key][place]
                     break
     return pairs
 
 
-def _same_file(one: Photo, other: Photo, digests: Digests) -> bool | None:
-    """None if there is no telling."""
-    keys = ((_file(one, digests), _file(other, digests)), (one.url, other.url), (one.id, other.id))
-    known = [ours == theirs for ours, theirs in keys if ours and theirs]
+def _keys(
+    photo: Photo, digests: Digests, needs_file: bool, needs_caption: bool, is_offered: bool = False
+) -> list[object]:
+    """A stored photo and an offered one can be paired only if they share one of these."""
+    names, caption = _names(photo, digests), photo.caption if needs_caption else None
+    if needs_file:
+        return [(kind, name, caption) for kind, name in enumerate(names) if name]
+    # A caption decides only between photos that have no kind of name in common.
+    has = tuple(map(bool, names))
+    kinds = product(*((False,) if each else (False, True) for each in has)) if is_offered else [has]
+    return [(each, caption) for each in kinds]
+
+
+def _names(photo: Photo, digests: Digests) -> tuple[str | None, ...]:
+    return _file(photo, digests), photo.url, photo.id
+
+
+def _same_file(one: Photo, other: Photo, digests: Digests) -> bool:
+    """For two that have some kind of name in common."""
+    names = zip(_names(one, digests), _names(other, digests), strict=True)
+    known = [ours == theirs for ours, theirs in names if ours and theirs]
     # A file that was retouched or fetched in another size is the same photo. An id alone may be reused.
-    return (any(known[:2]) if one.caption == other.caption else known[0]) if known else None
+    return any(known[:2]) if one.caption == other.caption else known[0]
 
 
 def _filled(kept: Photo, offered: Photo, digests: Digests) -> Photo:

@@ -13,11 +13,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self, TypeVar
 
+from tell.common.errors import TellError
+from tell.common.limits import LimitError
 from tell.config import Registrable
 from tell.data.article import Article
 from tell.ingest.options import Options
 
 T = TypeVar("T")
+
+OVER_A_LIMIT = "over a limit"
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class Rejection:
     """What is wrong, and the mend."""
     key: str | None = None
     """What `Job.has` was asked about it. If given, a run that goes on after a kill doesn't try it again."""
+
+    @classmethod
+    def of(cls, error: TellError, where: str, reason: str = OVER_A_LIMIT, key: str | None = None) -> Self:
+        """With the error as its detail. Whatever is past a limit is counted under one reason."""
+        detail = str(error).removeprefix(f"{where}: ").rstrip(".")
+        return cls(where, OVER_A_LIMIT if isinstance(error, LimitError) else reason, detail, key)
 
 
 Item = Article | Found | Rejection
@@ -139,24 +149,5 @@ class Source(Registrable):
         An article's `id` should be the same on every run. Without one, it is made from the `url`, the date
         and the text. `date` is ISO 8601. A photo whose `path` cannot be read is rejected, unless it has a
         `url` or `features`. One with no `path` is kept as it is.
-        """
-        raise NotImplementedError
-
-
-class Downloader(Registrable):
-    """Gets the photos that have a `url` and no file. The writer makes the one named `web`."""
-
-    default_implementation = "web"
-
-    workers: int = 1
-    """How many threads may call `download` at once."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-
-    def download(self, url: str, page: str | None) -> bytes:
-        """`page` is the article's URL. A TellError leaves the photo for a later run.
-
-        The writer checks that the bytes are an image.
         """
         raise NotImplementedError

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tell.common.errors import DataError
+from tell.common.limits import LimitError
 from tell.common.progress import SECONDS_BETWEEN_LINES, Progress
 from tell.data.article import Article, article_from_json, article_to_json, normal_split
 from tell.data.corpus import Corpus
@@ -18,6 +19,7 @@ from tell.ingest.index import Entry, Index
 from tell.ingest.journal import Journal
 from tell.ingest.merging import Digests, id_of, merge, text_digest
 from tell.ingest.rejections import Rejections
+from tell.ingest.sizes import check_size
 from tell.ingest.source import Found, Item, Rejection, Source
 
 logger = logging.getLogger(__name__)
@@ -114,6 +116,11 @@ class Writer:
             yield Rejection(found.where, "changed article", f"'{key}' is stored with another text. {_KEPT}")
         digests = {**entry.digests, **digests}
         merged, recaptioned = merge(entry.article, article, digests)
+        try:
+            check_size(merged)
+        except LimitError as error:
+            yield Rejection.of(LimitError(f"added to '{key}', {error}"), found.where)
+            return
         for position in recaptioned:
             detail = f"'{key}' has this photo with another caption. {_KEPT}"
             yield Rejection(found.photo_places[position], "changed caption", detail)

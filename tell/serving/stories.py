@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from tell.api import Hints, Request, article_from_text
 from tell.api.inputs import with_photo
 from tell.common.errors import DataError
+from tell.common.limits import PAGE_BYTES
 from tell.data import Article, Paragraph
 from tell.data.article import check_article
-from tell.ingest.pages import read_page
+from tell.ingest.pages import read_page, starts_as_page
 from tell.ingest.web.client import read_fetched
-from tell.ingest.web.fetcher import MAX_PAGE_BYTES, Fetcher, FetchError, RefusedAddressError, RobotsError
-from tell.ingest.web.saved import starts_as_page
+from tell.ingest.web.fetcher import Fetcher, FetchError, RefusedAddressError, RobotsError
 from tell.serving.admission import Limits
 from tell.serving.bodies import Upload
 from tell.serving.pictures import check_size
@@ -96,7 +96,7 @@ def _article(fields: CaptionRequest, fetcher: Fetcher, limits: Limits) -> Articl
     text, url, title = ((each or "").strip() for each in (fields.article, fields.url, fields.title))
     if bool(text) == bool(url):
         raise Refusal(422, "Give either the article's text, as `article`, or its address, as `url`.")
-    is_page = len(text) <= MAX_PAGE_BYTES and starts_as_page(text[:1024].encode(errors="replace"))
+    is_page = len(text) <= PAGE_BYTES.most and starts_as_page(text)
     _check_length(len(title) + (0 if is_page else len(text)), limits)
     try:
         if text and not is_page:

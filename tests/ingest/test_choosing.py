@@ -4,6 +4,7 @@ from pathlib import Path
 from PIL import ExifTags, Image
 
 from tell.ingest.choosing import kinds
+from tests.ingest.photos.desk import save, xmp
 from tests.ingest.support import articles, photo, story, write_table
 from tests.support import ROOT, record, write_corpus
 from tests.web import news_page
@@ -34,6 +35,19 @@ def test_the_docs_name_every_built_in_kind():
     table = (ROOT / "docs/ingest.md").read_text().partition("| Flag |")[0]
     built_in = {name for name, kind in kinds().items() if kind.__module__.startswith("tell.")}
     assert built_in <= set(re.findall(r"`(\w+)`", table))
+
+
+def test_a_folder_of_photos_names_the_pages_and_tables_that_it_leaves_out(tell):
+    for name in "ab":
+        save(f"desk/{name}.jpg", xmp(f"Photo {name}."))
+    Path("desk/index.html").write_text("<html><p>Our photos</p></html>")
+    Path("desk/old").mkdir()
+    write_table([story(1, image="../../photos/1.png")], "desk/old/table.csv")
+    write_table([{"name": "Ann", "phone": 1}], "desk/old/staff.csv")
+    err = tell("ingest", "desk", "-o", "corpus").err
+    assert "1 of its web pages, such as index.html" in err
+    assert f"1 of its tables, such as {Path('old/table.csv')}" in err
+    assert "leaves out" not in tell("ingest", "desk", "desk/index.html", "desk/old", "-o", "corpus").err
 
 
 def test_a_folder_of_tables_and_pages_says_how_to_get_the_pages_too(tell):

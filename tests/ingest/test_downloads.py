@@ -75,6 +75,13 @@ def test_an_interrupted_run_fetches_nothing_twice(ingest, site, table, monkeypat
     assert contents("corpus") == contents("whole")
 
 
+def test_a_relative_address_is_listed_and_never_awaited(ingest):
+    write_corpus(Path("old"), [{"body": [{"type": "image", "url": "/media/a.png", "caption": "Kept."}]}])
+    assert ingest("old").json["to_download"] == 0
+    assert [reason for _, reason in rejections()] == ["missing image"]
+    assert photos_of(articles()[0]) == [{"type": "image", "url": "/media/a.png", "caption": "Kept."}]
+
+
 def test_only_our_own_copies_are_fetched_again(ingest, site, table):
     own = {"body": [{"type": "image", "path": "on/a/disk/that/is/away.png", "url": site.url("/away.png")}]}
     write_corpus(Path("corpus"), [own])

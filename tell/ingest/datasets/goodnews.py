@@ -1,7 +1,6 @@
 """The raw GoodNews files: articles with their captions, and the photos' splits and URLs."""
 
 import contextlib
-import html
 import os
 import re
 import sqlite3
@@ -10,20 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from tell.common.errors import DataError
+from tell.common.limits import FIELD_CHARACTERS, LimitError
 from tell.data.article import SPLITS, Article, Paragraph, Photo, normal_split
 from tell.ingest.datasets.json_files import JsonFile, find_json
 from tell.ingest.datasets.release_images import ReleaseSource
 from tell.ingest.dates import parse_date
 from tell.ingest.options import Options
-from tell.ingest.source import Found, Item, Job, Rejection, Source
-from tell.text.plain import one_paragraph, paragraphs
+from tell.ingest.source import OVER_A_LIMIT, Found, Item, Job, Rejection, Source
+from tell.ingest.texts import article_paragraphs, unescaped
+from tell.text.plain import one_paragraph
 
 # By the names of the GoodNews authors, and of the paper's.
 _ARTICLES = ("captioning_dataset.json", "article_caption.json")
 _SIDE_FILES = {"img_splits.json": "split", "img_urls_all.json": "url", "image_urls.json": "url"}
 
-_TAG = re.compile(r"<!--.*?-->|</?[a-zA-Z][^<>]*>", re.DOTALL)
-_BRACKETED = re.compile(r"\[[^\]]*\]")
+_TAG = re.compile(r"<!--.*?(?:-->|\Z)|</?[a-zA-Z][^<>]*>", re.DOTALL)
+_BRACKETED = re.compile(r"\[[^\]]*\]|(\[[^\]]*)")  # one that is never closed stays
 _DATE_IN_URL = re.compile(r"/(\d{4}/\d\d/\d\d)/")
 _FILE_STEM = re.compile(r"[\w.-]+")
 
@@ -65,10 +66,17 @@ class GoodNewsSource(ReleaseSource):
         self, key: str, record: Any, splits: dict[str, str], urls: dict[str, str], folder: Path
     ) -> Iterator[Item]:
         where = f"{self._file.path} '{key}'"
+        if isinstance(record, LimitError):
+            yield Rejection.of(record, where)
+            return
         if not _is_article(record):
             yield Rejection(where, "malformed article", 'it needs an "article", and "images" by index')
             return
-        texts = paragraphs(record["article"]) if isinstance(record["article"], str) else []
+        try:
+            texts = article_paragraphs(record["article"]) if isinstance(record["article"], str) else []
+        except LimitError as error:
+            yield Rejection.of(error, where)
+            return
         if not texts:
             yield Rejection(where, "missing article", "its text is empty")
             return
@@ -99,6 +107,8 @@ class GoodNewsSource(ReleaseSource):
             return "malformed article", "its id and index cannot be the name of a file"
         if photo.caption is None and not self.job.options.uncaptioned:
             return "no caption", "its article has none with this index. Keep it with --uncaptioned"
+        if len(photo.caption or "") > FIELD_CHARACTERS.most:
+            return OVER_A_LIMIT, str(FIELD_CHARACTERS.refusal("its caption"))
         if "split" in self._side_files and photo.split not in SPLITS:
             return "photo in no split", f"{self._side_files['split']} does not put it in train, val or test"
         return None
@@ -133,6 +143,8 @@ class _SideFiles:
             elif isinstance(value, str) and "_" in key:
                 article, _, index = key.removesuffix(".jpg").rpartition("_")
                 yield kind, article, index, value
+            elif isinstance(value, LimitError):
+                raise LimitError(f"{path} '{key}': {value}")
             elif value is not None:
                 raise DataError(
                     f"{path}: '{key}' is not a photo's {kind} by its id. Download the file again."
@@ -141,7 +153,7 @@ class _SideFiles:
 
 def clean_caption(text: str) -> str:
     """As the paper's authors do: without HTML, and without anything in square brackets."""
-    return _BRACKETED.sub("", html.unescape(_TAG.sub("", text))).strip()
+    return _BRACKETED.sub(r"\1", unescaped(_TAG.sub("", text))).strip()
 
 
 def _articles_file(location: Path) -> Path | None:

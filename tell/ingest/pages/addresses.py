@@ -6,17 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-# Browsers put a page's files in "NAME_files", in the user's language.
-_SAVED_FOLDER = re.compile(
-    r"(\./)?[^/:]+[_.-](files|fichiers|Dateien|archivos|arquivos|ficheiros|bestanden|file|pliki|filer)/[^/]+$"
+LONGEST_ADDRESS = 4000
+PARTS_FOLDER = (
+    r"[_.-](?i:files|archivos|arquivos|bestanden|bylos|datoteke|dateien|dosyalar|elemei|failid|fails|fajlovi"
+    r"|ficheiros|fichiers|file|filer|fitxategiak|fitxers|pliki|soubory|tiedostot)"
 )
+"""What browsers add to a page's name for the folder of its parts, in their users' languages."""
+
+_SAVED_FOLDER = re.compile(rf"(\./)?[^/:]+{PARTS_FOLDER}/[^/]+$")
 _RENDITION = re.compile(r"(\.(jpe?g|png|gif|webp|avif))+$|[-_]\d{2,4}x\d{2,4}|@\dx|-scaled")
 
 
 def web_address(reference: str | None, base: str | None = None) -> str | None:
     """The absolute http or https address, if the reference makes one."""
     with suppress(ValueError):
-        if reference:
+        if reference and len(reference) < LONGEST_ADDRESS:
             address = urljoin(base or "https:", reference.strip())
             parts = urlsplit(address)
             return address if parts.scheme in ("http", "https") and parts.hostname else None

@@ -1,15 +1,14 @@
 """Reads a photo's caption and credit from the elements that hold them."""
 
-import html
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from tell.common.limits import FIELD_CHARACTERS
 from tell.ingest.pages.credits import bare_credit, is_credit, is_names, split_credit
 from tell.ingest.pages.names import Role
-from tell.ingest.pages.tree import Node, letters, text_of, tidy
-
-LONGEST_CAPTION = 2000
+from tell.ingest.pages.tree import Node, text_of, tidy
+from tell.ingest.texts import letters, unescaped
 
 _CONTROL = re.compile(
     r"\W*((show|hide|toggle|close|open|view|expand|read|see|full|more) (the |full |all )?"
@@ -66,8 +65,9 @@ def attribute_wording(nodes: Iterable[Node]) -> Wording:
 
 
 def plain(markup: str) -> str:
-    """The text of a value that may hold HTML."""
-    return tidy(html.unescape(re.sub(r"</?[a-z][^<>]*>", " ", markup[:LONGEST_CAPTION])))
+    """The text of a value that may hold HTML. Empty if it is too long to be a caption or a title."""
+    is_long = len(markup) > FIELD_CHARACTERS.most
+    return "" if is_long else tidy(unescaped(re.sub(r"</?[a-z][^<>]*>", " ", markup)))
 
 
 def _pieces(top: Node, credits: list[str], unseen: Role) -> list[str]:
@@ -151,7 +151,7 @@ def _split(pieces: list[str]) -> tuple[str, str | None]:
     shown = [piece for piece in pieces if piece.strip()]
     if len(shown) > 1 and "/" in shown[0] and is_credit(first := tidy(shown[0])):
         rest = tidy("".join(pieces[pieces.index(shown[0]) + 1 :]))
-        if rest[0].isupper() and not is_names(rest):
+        if rest[:1].isupper() and not is_names(rest):
             return split_credit(rest)[0], first
     for place in range(max(len(pieces) - 6, 1), len(pieces)):
         head, tail = tidy("".join(pieces[:place])), tidy("".join(pieces[place:]))

@@ -6,8 +6,11 @@ from contextlib import suppress
 
 from tell.common.errors import DataError
 from tell.common.files import decode, well_formed, wide_encoding
+from tell.common.limits import PAGE_BYTES
 
-MAX_BYTES = 30_000_000
+PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
+START_BYTES = 4096
+"""How much of a file `starts_as_page` looks at."""
 
 _DECLARED = re.compile(rb"<(?:meta|\?xml)\s[^<>]{0,200}?(?:charset|encoding)\s*=[\s\"']{0,9}([\w-]+)", re.I)
 # Python also has codecs such as zlib and punycode, which a page must not be able to choose.
@@ -29,11 +32,20 @@ _OTHER_FORMATS = {
     "binary data": r"[^<]*[\x00-\x08]",
 }
 _TAG = re.compile(r"<(!doctype html|html|head|body|article|main|div|p|h1|table|figure)[\s>]", re.I)
+_START = re.compile(
+    r"\ufeff?(?>\s+|<\?xml[^>]*>|<!--.*?-->)*+<(!doctype\s+html|html|head|body|article)\b", re.I | re.S
+)
+
+
+def starts_as_page(content: bytes | str) -> bool:
+    """Whether it is an HTML document, and not a text that happens to begin with a tag."""
+    start = content[:START_BYTES]
+    text = start if isinstance(start, str) else start.decode(wide_encoding(start) or "utf-8", "replace")
+    return bool(_START.match(text))
 
 
 def page_text(content: bytes | str, charset: str | None = None) -> str:
-    if len(content) > MAX_BYTES:
-        raise DataError(f"the page is larger than {MAX_BYTES // 10**6} MB. Save the article alone")
+    PAGE_BYTES.check(len(content), "the page")
     text = well_formed(content if isinstance(content, str) else _decoded(content, charset))
     text = text.lstrip("\ufeff").strip()
     if not text:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, islice, pairwise
 
-from tell.ingest.pages.captions import LONGEST_CAPTION, Wording, attribute_wording, read_wording
+from tell.ingest.pages.captions import Wording, attribute_wording, read_wording
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.pictures import Picture, merged
 from tell.ingest.pages.tree import HEADINGS, TEXT, Node, any_within, between
@@ -12,6 +12,8 @@ from tell.ingest.pages.tree import HEADINGS, TEXT, Node, any_within, between
 _LABELS = 120
 """Characters of buttons, counters and credits that may stand between a picture and its caption."""
 _MOST_COPIES = 6
+_LONGEST_CAPTION = 2000
+"""An element with more text is a wrapper, whatever it is called."""
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ def _captions(root: Node, images: list[Node]) -> Iterator[Node]:
     """The outermost ones. WordPress also calls the box around a picture and its caption "wp-caption"."""
     end = 0
     for node in root.walk(lambda node: not node.size):
-        if node.start >= end and node.has(Role.CAPTION) and node.size <= LONGEST_CAPTION:
+        if node.start >= end and node.has(Role.CAPTION) and node.size <= _LONGEST_CAPTION:
             is_box = _lists_captions(node) or (node.tag != "figcaption" and any_within(images, node))
             if not is_box and node.tag not in ("html", "body", "article", "main", "h1"):
                 end = node.end

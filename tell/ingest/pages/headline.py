@@ -4,7 +4,8 @@ import re
 
 from tell.ingest.pages.metadata import Metadata
 from tell.ingest.pages.names import Role
-from tell.ingest.pages.tree import HEADINGS, Node, letters, text_of
+from tell.ingest.pages.tree import HEADINGS, Node, text_of
+from tell.ingest.texts import letters
 
 _LONGEST = 400
 _SITE_SEPARATOR = re.compile(r" (?:[|»•·–—-]|::) ")
@@ -23,7 +24,7 @@ def find_headline(root: Node, metadata: Metadata) -> Node | None:
         words = _words(text)
         if not words or letters(text) == site or _links_home(node):
             continue
-        likeness = max((len(words & title) / len(words | title) for title in titles), default=0)
+        likeness = max((_likeness(words, title) for title in titles), default=0)
         if node.tag == "h1":
             score = 1 + likeness + min(len(text), 30) / 60
         else:
@@ -44,6 +45,11 @@ def title_of(headline: Node | None, metadata: Metadata) -> str | None:
     if len(parts) == 2 and whole == "".join(parts) and len(parts[0]) > 2 and parts[1][:1].isupper():
         return parts[1] if letters(parts[1]) in map(letters, declared) else " ".join(parts)
     return whole
+
+
+def _likeness(one: set[str], other: set[str]) -> float:
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared)
 
 
 def _placement(node: Node) -> float:

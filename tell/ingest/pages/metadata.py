@@ -1,13 +1,14 @@
 """What a page declares about itself, in meta tags and JSON-LD."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tell.common.bounded import parse_json
 from tell.common.files import well_formed
+from tell.common.limits import ARTICLE_PHOTOS, LimitError
 from tell.ingest.pages.addresses import web_address
 from tell.ingest.pages.captions import plain
 from tell.ingest.pages.tree import Node
@@ -56,8 +57,8 @@ def read_metadata(nodes: list[Node], html: str, url: str | None) -> Metadata:
         elif node.tag == "title" and node.children and node.parent and not node.parent.silent:
             tags.setdefault("<title>", node.children[0].text)
         elif node.tag == "script" and node.children and "ld+json" in node.get("type").lower():
-            with suppress(ValueError, RecursionError):
-                records.extend(_records(json.loads(node.children[0].text, strict=False)))
+            with suppress(ValueError, LimitError):
+                records.extend(_records(parse_json(node.children[0].text)))
     story = next((each for each in records if _ARTICLE_TYPE.search(str(each.get("@type")))), {})
     titles = [text_in(story.get("headline")), *map(tags.get, ("og:title", "twitter:title", "<title>"))]
     saved_from = _SAVED_FROM.search(html[:2000])
@@ -66,7 +67,7 @@ def read_metadata(nodes: list[Node], html: str, url: str | None) -> Metadata:
     base = web_address(tags.get("<base>"), location or canonical) or location or canonical
     images = list(_images(story, records))
     images += [DeclaredImage(tags[name]) for name in ("og:image", "twitter:image") if name in tags]
-    titles_given = [plain(title) for title in titles if title and plain(title)]
+    titles_given = [text for title in titles if (text := plain(title or ""))]
     return Metadata(tags, story, titles_given, canonical or url, base, _language(tags, story), images)
 
 
@@ -104,7 +105,9 @@ def _language(tags: dict[str, str], story: dict[str, Any]) -> str | None:
 
 def _images(story: dict[str, Any], records: list[dict[str, Any]]) -> Iterator[DeclaredImage]:
     by_id = {text_in(record["@id"]): record for record in records if text_in(record.get("@id"))}
-    for image in [*_listed(story.get("image")), *_listed(story.get("associatedMedia"))]:
+    images = [*_listed(story.get("image")), *_listed(story.get("associatedMedia"))]
+    ARTICLE_PHOTOS.check(len(images), "the page's JSON-LD")
+    for image in images:
         if isinstance(image, str):
             yield DeclaredImage(text_in(image))
         elif isinstance(image, dict) and "Video" not in str(image.get("@type")):

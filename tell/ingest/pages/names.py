@@ -71,7 +71,7 @@ _TAGS = {
     **dict.fromkeys(("aside", "address", "dialog", "form", "label"), Role.FURNITURE),
     **dict.fromkeys(("video", "iframe"), Role.PLAYER),
 }
-_NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-component", "data-qa", "slot")
+NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-component", "data-qa", "slot")
 # "has-video" and "layout-with-sidebar" tell of a neighbour, and "tag-video" of the story's subject.
 _STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
 _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
@@ -83,7 +83,7 @@ def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
     role = _TAGS.get(tag, Role.NONE)
     if not attributes and "-" not in tag:
         return role
-    names = [name for key in _NAMING_ATTRIBUTES for name in attributes.get(key, "").split()]
+    names = [name for key in NAMING_ATTRIBUTES for name in attributes.get(key, "").split()]
     if sum(len(name) <= 2 for name in names) > 2:  # generated in order: "ab", "ac", "ad"
         names = [name for name in names if len(name) > 2]
     for name in [*names, tag] if "-" in tag else names:

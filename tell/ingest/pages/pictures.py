@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
-from tell.ingest.pages.addresses import picture_name
+from tell.ingest.pages.addresses import LONGEST_ADDRESS, picture_name
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import Node
 
@@ -14,6 +15,7 @@ ENOUGH_WIDTH = 2048
 """A wider rendition costs more to fetch, and no encoder sees the difference."""
 ICON_WIDTH = 100
 _USUAL_WIDTH = 700
+_MOST_RENDITIONS = 100
 
 _IMAGE_TAGS = ("img", "amp-img", "picture")
 _LAZY = re.compile(r"data-([\w-]*src[\w-]*|original|lazy|lazyload|url|image|img|bg|echo|full)|lazy-?src")
@@ -24,6 +26,7 @@ _STAND_IN = re.compile(
     r"(^|[-_.])(placeholder|spacer|spinner|loader|lazy-?load|1x1)([-_.\d]|$)|\.svg$|gr[ae]y[-_]line"
     r"|^(blank|pixel|transparent|trans|clear|empty|loading|lazy|grey|gray|fallback|missing-image)[-_\dx]*$"
 )
+_NO_ADDRESS = re.compile(r"data:|blob:|about:|javascript:|#|.*\{", re.I)
 _PREVIEW = re.compile("placeholder|blur|lqip", re.I)
 _BACKGROUND = re.compile(r"background(?:-image)?\s*:[^;(]{0,80}url\(\s*['\"]?([^'\")]+)", re.I)
 # An address may hold commas, so a candidate ends at white space, as in the HTML standard.
@@ -82,7 +85,7 @@ def merged(pictures: list[Picture]) -> list[Picture]:
     """Joins neighbours that are one picture, such as a blurred preview, the image and a noscript copy."""
     distinct: list[Picture] = []
     for picture in pictures:
-        if distinct and len(distinct[-1].renditions) < 100 and _is_copy(picture, distinct[-1]):
+        if distinct and len(distinct[-1].renditions) < _MOST_RENDITIONS and _is_copy(picture, distinct[-1]):
             last = distinct.pop()
             renditions = picture.renditions + (last.renditions if last.name == picture.name else [])
             picture = Picture(last.node, renditions, picture.width)
@@ -140,17 +143,13 @@ def _renditions(node: Node) -> list[Rendition]:
         return real
     # Loaders name their attributes freely, and some fill them with JSON.
     stored = (value for name, value in node.attributes.items() if name.startswith("data-"))
-    found = (_ANY_IMAGE.search(value[:4000].replace("\\/", "/")) for value in stored)
+    found = (_ANY_IMAGE.search(value[:LONGEST_ADDRESS].replace("\\/", "/")) for value in stored)
     return list(filter(_is_real, (_rendition(each[0]) for each in found if each)))
 
 
 def _lazy(node: Node) -> Iterator[Rendition]:
     for name, value in node.attributes.items():
-        if (
-            _LAZY.fullmatch(name[:50])
-            and re.search(r"[/.]", value)
-            and not value.lstrip().startswith(("{", "["))
-        ):
+        if _LAZY.fullmatch(name[:50]) and re.search(r"[/.]", value) and not value.startswith(("{", "[")):
             if "srcset" in name:
                 yield from _srcset(value)
             elif not re.search("fallback|error", name):
@@ -160,7 +159,8 @@ def _lazy(node: Node) -> Iterator[Rendition]:
 
 def _srcset(value: str) -> Iterator[Rendition]:
     if "data:" not in value[:20]:
-        for reference, number, unit in _CANDIDATE.findall(value[:20_000].strip(", \t\r\n")):
+        for candidate in islice(_CANDIDATE.finditer(" ".join(value.split()).strip(", ")), _MOST_RENDITIONS):
+            reference, number, unit = candidate.groups()
             found = _rendition(reference, float(number) if unit == "x" else 1)
             yield found._replace(width=float(number)) if unit == "w" else found
 
@@ -173,7 +173,7 @@ def _rendition(reference: str, scale: float = 1) -> Rendition:
 
 def _is_real(rendition: Rendition) -> bool:
     reference = rendition.reference
-    if not 0 < len(reference) < 4000 or re.match(r"data:|blob:|about:|javascript:|#|.*\{", reference, re.I):
+    if not 0 < len(reference) < LONGEST_ADDRESS or _NO_ADDRESS.match(reference):
         return False
     return not _STAND_IN.search(picture_name(reference))
 

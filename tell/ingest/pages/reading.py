@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tell.common.errors import DataError
-from tell.data.article import Article, Paragraph, Photo
+from tell.data.article import Article, Paragraph, Photo, check_article
 from tell.ingest.pages.addresses import Locator, is_distinctive, picture_name, web_address
 from tell.ingest.pages.blocks import Block, find_blocks
 from tell.ingest.pages.captions import read_wording
@@ -21,7 +21,8 @@ from tell.ingest.pages.paragraphs import choose_paragraphs
 from tell.ingest.pages.photos import choose_photos
 from tell.ingest.pages.pictures import find_pictures
 from tell.ingest.pages.refusals import refusal
-from tell.ingest.pages.tree import Node, letters, parse
+from tell.ingest.pages.tree import Node, parse
+from tell.ingest.texts import letters
 
 Placed = tuple[int, Photo]
 """A photo, after its place among the page's nodes."""
@@ -41,10 +42,10 @@ def read_page(
     is saved: a photo whose file is in that folder gets a `path`. `uncaptioned` keeps photos without captions.
     """
     try:
-        return _read(page_text(content, charset), url, path, uncaptioned)
+        return check_article(_read(page_text(content, charset), url, path, uncaptioned))
     except DataError as error:
-        where = path or url
-        raise DataError(f"{where}: {error}." if where else f"{error}.") from error
+        where, problem = path or url, str(error).rstrip(".")
+        raise type(error)(f"{where}: {problem}." if where else f"{problem}.") from error
 
 
 def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> Article:

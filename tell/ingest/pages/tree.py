@@ -1,7 +1,6 @@
 """A page as a list of nodes in reading order, where size and containment cost nothing to ask."""
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +8,11 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from tell.common.errors import DataError
-from tell.ingest.pages.names import Role, role_of
+from tell.common.files import composed
+from tell.common.limits import PAGE_NESTING, PAGE_PARTS
+from tell.ingest.pages.addresses import LONGEST_ADDRESS
+from tell.ingest.pages.names import NAMING_ATTRIBUTES, Role, role_of
 
-MAX_DEPTH = 400
-MAX_NODES = 150_000
 TEXT = "#text"
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 
@@ -27,6 +27,8 @@ _NOT_READ = re.compile(
 _EARLY_END = re.compile(r"</(body|html)\s*>", re.I)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
 _NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
+# These are asked about once for each thing inside their element, and no real one is longer than an address.
+_ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -53,7 +55,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
     def get(self, name: str) -> str:
-        return self.attributes.get(name, "").strip()
+        return self.attributes.get(name, "")
 
     def holds(self, other: "Node") -> bool:
         return self.start <= other.start < self.end
@@ -92,12 +94,7 @@ def any_within(nodes: Sequence[Node], outer: Node) -> bool:
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
-
-
-def letters(text: str) -> str:
-    """For comparing texts whatever their case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return composed(" ".join(_INVISIBLE.sub("", text).split()))
 
 
 def text_of(top: Node) -> str:
@@ -111,7 +108,7 @@ def parse(html: str) -> list[Node]:
     try:
         return etree.fromstring(_EARLY_END.sub("", html).replace("\x00", "").encode(), parser)
     except etree.LxmlError as error:
-        raise DataError(f"the page's HTML cannot be parsed ({error}). Save it again") from error
+        raise DataError(f"the HTML cannot be parsed ({error}). Save it again") from error
 
 
 class _Builder:
@@ -125,9 +122,13 @@ class _Builder:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self._flush()
-        if len(self.open) > MAX_DEPTH:
-            raise DataError(f"the page's elements nest more than {MAX_DEPTH} deep. Save the article alone")
-        node = self._add(tag, dict(attributes))
+        if len(self.open) > PAGE_NESTING.most:
+            raise PAGE_NESTING.refusal("the HTML")
+        values = {
+            name: value.strip()[: LONGEST_ADDRESS if name in _ASKED_OFTEN else None]
+            for name, value in attributes.items()
+        }
+        node = self._add(tag, values)
         node.role = role_of(tag, node.attributes)
         node.is_block = bool(_BLOCK.fullmatch(tag))
         node.silent |= bool(_NOT_READ.fullmatch(tag)) or node.has(Role.SPOKEN)
@@ -153,8 +154,8 @@ class _Builder:
 
     def _add(self, tag: str, attributes: Mapping[str, str]) -> Node:
         parent, place = self.open[-1], len(self.nodes)
-        if place > MAX_NODES:
-            raise DataError(f"the page has more than {MAX_NODES:,} parts. Save the article alone")
+        if place > PAGE_PARTS.most:
+            raise PAGE_PARTS.refusal("the HTML")
         node = Node(tag, attributes, parent, place, place + 1, before=self.shown)
         node.silent, node.link = parent.silent, parent.link
         parent.children.append(node)

@@ -8,7 +8,8 @@ from tell.ingest.pages.credits import is_credit, is_names, split_credit
 from tell.ingest.pages.figures import Figure
 from tell.ingest.pages.layout import Layout, kind
 from tell.ingest.pages.names import Role
-from tell.ingest.pages.tree import Node, between, letters
+from tell.ingest.pages.tree import Node, between
+from tell.ingest.texts import letters
 
 _LONGEST = 600
 

@@ -1,16 +1,18 @@
 """The article of some photos: their story, or else their metadata, and never a caption."""
 
 from calendar import weekday
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from itertools import filterfalse
 from pathlib import Path
 
 from dateutil.parser import parserinfo
 
 from tell.common.files import composed
 from tell.data.article import Article, Paragraph, Photo
-from tell.ingest.photos.captions import echoes, is_copy
+from tell.ingest.photos.captions import Captions
 from tell.ingest.photos.metadata import Metadata
-from tell.text.plain import is_like_a_title, marked_title, paragraphs, without_marks
+from tell.ingest.texts import article_paragraphs
+from tell.text.plain import is_like_a_title, marked_title, without_marks
 
 _LONGEST_NAME = 4  # in words
 _ENGLISH = parserinfo()  # the calendar module's names follow the locale
@@ -20,18 +22,19 @@ def story_article(
     name: str, story: str, photos: Mapping[Path, Metadata], split: str | None
 ) -> Article | None:
     """None if the story has nothing but the captions."""
-    captions = {caption for each in photos.values() for caption in each.all_captions}
+    captions = Captions(caption for each in photos.values() for caption in each.all_captions)
     title, text = marked_title(story)
-    text = "\n".join(line for line in text.split("\n") if not (line.strip() and is_copy(line, captions)))
-    texts = [each for each in paragraphs(text) if not is_copy(each, captions)]
-    if not texts or is_copy(text, captions):
+    text = "\n".join(line for line in text.split("\n") if not (line.strip() and captions.are_copied_by(line)))
+    texts = [each for each in article_paragraphs(text) if not captions.are_copied_by(each)]
+    if not texts or captions.are_copied_by(text):
         return None
-    if not title or is_copy(title, captions):
+    if not title or captions.are_copied_by(title):
         headlines = {headline for each in photos.values() if (headline := _headline(each))}
         title = headlines.pop() if len(headlines) == 1 else None
-        if title and echoes(title, captions):
+        if title and captions.are_echoed_in(title):
             title = None
-        if len(texts) > 1 and (is_copy(texts[0], [title]) if title else is_like_a_title(texts[0])):
+        is_title = Captions([title]).are_copied_by if title else is_like_a_title
+        if len(texts) > 1 and is_title(texts[0]):
             title = texts.pop(0)
     date = min((each.date for each in photos.values() if each.date), default=None)
     texts, (place, *_) = without_marks(texts)
@@ -41,7 +44,7 @@ def story_article(
 
 
 def metadata_article(path: Path, metadata: Metadata, split: str | None) -> Article:
-    captions = metadata.all_captions
+    captions = Captions(metadata.all_captions)
     title = _headline(metadata)
     # A caption is meant to repeat names and places, so only a sentence among them is taken for a copy.
     people, place = (
@@ -58,8 +61,8 @@ def metadata_article(path: Path, metadata: Metadata, split: str | None) -> Artic
     return Article(body, title, composed(name), date=metadata.date, split=split)
 
 
-def _is_sentence_of(value: str, captions: Sequence[str]) -> bool:
-    return len(value.split()) > _LONGEST_NAME and echoes(value, captions)
+def _is_sentence_of(value: str, captions: Captions) -> bool:
+    return len(value.split()) > _LONGEST_NAME and captions.are_echoed_in(value)
 
 
 def _photo(path: Path, metadata: Metadata) -> Photo:
@@ -67,7 +70,7 @@ def _photo(path: Path, metadata: Metadata) -> Photo:
 
 
 def _headline(metadata: Metadata) -> str | None:
-    return next((each for each in metadata.headlines if not echoes(each, metadata.all_captions)), None)
+    return next(filterfalse(Captions(metadata.all_captions).are_echoed_in, metadata.headlines), None)
 
 
 def _in_words(date: str | None) -> str:

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from tell.ingest.pages.credits import bare_credit, split_credit
-from tell.text.words import fold
+from tell.ingest.texts import letters
 
 _BOILERPLATE_FORMS = (
     # Cameras and phones
     r"(?:[\w&.-]+ ){0,2}digital (?:still )?(?:camera|image|photo)(?: \w*\d\w*)?",
     r"(?:sony )?dsc|samsung(?: csc| camera pictures)?|exif_jpeg_\w+|hisilicon balong|oplus_\d+|<[^>]*>",
-    r"(?-i:(?:cof|dav|mde|edf|[rs]?h?dr|r[bp]t|bt[ry]|fbt|ptr|oz\w{3}|nor|smart)(?:[_,]\w+)*)",
+    r"(?-i:(?:cof|dav|mde|edf|[rs]?h?dr|r[bp]t|bt[ry]|fbt|ptr|oz\w{3}|nor|smart)(?:[_,][\w,]*)?)",
     # Their settings
     r"\w+=\S*(?: \w+=\S*)*|(?:\w+ ?[=:] ?-?[\d.]+[;,] ?){2}.*|\{.*\}",
     # Programs
@@ -33,18 +33,17 @@ _LONGEST_BOILERPLATE = 2000
 # What agencies add for picture editors, and no page shows.
 _INSTRUCTION = re.compile(r"(?:photo )?credit should read|mandatory credit:", re.IGNORECASE)
 _SECOND_CREDIT = re.compile(r" \((?:Photo by|Credit:).*")
-_NOTES = re.compile(r"(\bREUTERS/[^()]+?) (?:\([A-Z]{2}|- R[A-Z\d]{7}).*| \*{3}.*")
-_LAST_PART = re.compile(r"(?<=\S) (?:\(([^()]+)\)|(?<=\. )([^.]+/[^.]+))$")
+_NOTES = re.compile(r"(\bREUTERS/[^()]{1,200}?) (?:\([A-Z]{2}|- R[A-Z\d]{7}).*| \*{3}.*")
+_LAST_PART = re.compile(r"(?<=\S) (?:\(([^()]+)\)|(?<=\. )([^.][^./]*/[^.]+))$")
 
 _COPIED_RUN, _COPIED_START, _COPIED_WHOLE = 40, 25, 20  # in letters
 _ECHOED_SHARE, _COPIED_SHARE = 0.7, 0.8
-_REMEMBERED = 4096  # each line of a story is compared with each caption of its photos
 
 
 def is_boilerplate(text: str, photo: Path, camera: Sequence[str]) -> bool:
     """Whether a camera or a program wrote it. `camera` is the make, the model and the like."""
-    rest = _letters(text)
-    for name in map(_letters, camera):
+    rest = letters(text)
+    for name in map(letters, camera):
         rest = rest.replace(name, "")
     is_file_name = text == photo.stem and " " not in text and not text.isalpha()
     return (
@@ -62,45 +61,46 @@ def split_caption(text: str, makers: Sequence[str] = ()) -> tuple[str, str | Non
     return caption, credit and bare_credit(_SECOND_CREDIT.sub("", credit))
 
 
-def echoes(text: str, captions: Iterable[str]) -> bool:
-    """Whether a field has a caption in it: whole, cut short to fit, or lightly edited."""
-    letters = _letters(text)
-    for caption in map(_letters, captions):
-        runs = (caption[start : start + _COPIED_RUN] for start in range(len(caption) - _COPIED_RUN + 1))
-        if (
-            any(run in letters for run in runs)
-            or (len(letters) >= _COPIED_START and caption.startswith(letters))
-            or (len(caption) >= _COPIED_WHOLE and caption in letters)
-            or _are_alike(letters, caption, _ECHOED_SHARE)
-        ):
-            return True
-    return False
+class Captions:
+    """Finds copies of them in other texts."""
+
+    def __init__(self, captions: Iterable[str]) -> None:
+        self._captions = [_Letters(each) for each in set(map(letters, captions))]
+
+    def are_echoed_in(self, field: str) -> bool:
+        """Whether it has one in it: whole, cut short to fit, or lightly edited."""
+        text = _Letters(letters(field))
+        runs = _runs(text, _COPIED_RUN) if len(text) >= _COPIED_RUN else set()
+        return any(
+            (runs and not runs.isdisjoint(_runs(caption, _COPIED_RUN)))
+            or (len(text) >= _COPIED_START and caption.startswith(text))
+            or (len(caption) >= _COPIED_WHOLE and caption in text)
+            or text.is_like(caption, _ECHOED_SHARE)
+            for caption in self._captions
+        )
+
+    def are_copied_by(self, paragraph: str) -> bool:
+        """Whether it is one and little else. A story may well share a sentence with a caption."""
+        text = _Letters(letters(paragraph).removeprefix("caption"))
+        return any(text.is_like(caption, _COPIED_SHARE) for caption in self._captions)
 
 
-def is_copy(text: str, captions: Iterable[str]) -> bool:
-    """Whether it is a caption and little else. A story may well share a sentence with one."""
-    letters = _letters(text).removeprefix("caption")
-    return any(_are_alike(letters, caption, _COPIED_SHARE) for caption in map(_letters, captions))
+class _Letters(str):
+    @cached_property
+    def triples(self) -> set[str]:
+        return _runs(self, 3)
+
+    def is_like(self, other: "_Letters", share: float) -> bool:
+        """By the share of their runs of three letters that both have."""
+        if 2 * min(len(self), len(other)) < share * (len(self) + len(other)):
+            return False
+        return 2 * len(self.triples & other.triples) >= share * (len(self.triples) + len(other.triples))
 
 
-def _are_alike(one: str, other: str, share: float) -> bool:
-    """By the share of their runs of three letters that both have."""
-    if 2 * min(len(one), len(other)) < share * (len(one) + len(other)):
-        return False
-    ours, theirs = _triples(one), _triples(other)
-    return 2 * len(ours & theirs) >= share * (len(ours) + len(theirs))
-
-
-@lru_cache(maxsize=_REMEMBERED)
-def _triples(letters: str) -> frozenset[str]:
-    return frozenset(letters[start : start + 3] for start in range(max(1, len(letters) - 2)))
+def _runs(text: str, length: int) -> set[str]:
+    return {text[start : start + length] for start in range(max(1, len(text) - length + 1))}
 
 
 def _names_a_maker(text: str, makers: Sequence[str]) -> bool:
     """Whether it is a maker's name, alone or in a row such as `Ann Lee/The Post`."""
-    return any(_letters(part) in map(_letters, makers) for part in text.split("/") if _letters(part))
-
-
-@lru_cache(maxsize=_REMEMBERED)
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, fold(text)))
+    return not set(map(letters, makers)).isdisjoint(filter(None, map(letters, text.split("/"))))

@@ -7,6 +7,7 @@ import hashlib
 import struct
 from collections.abc import Iterator, Mapping
 
+from tell.common.limits import METADATA_BYTES
 from tell.ingest.photos.fields import Field, Fields, field_text
 
 IPTC_RESOURCE = 0x0404
@@ -33,7 +34,8 @@ _ISO_8859 = {b"B": 2, b"C": 3, b"D": 4, b"L": 5, b"G": 6, b"F": 7, b"H": 8, b"M"
 
 
 def read_iptc(block: bytes) -> Fields:
-    """Raises ValueError for text in an unknown charset."""
+    """Raises ValueError for text in an unknown charset, and LimitError."""
+    METADATA_BYTES.check(len(block), "its IPTC")
     datasets = list(_datasets(block))
     encoding = _encoding(dict(datasets).get(_CHARSET, b""))
     return {

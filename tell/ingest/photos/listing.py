@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tell.common.files import composed
+from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.folder import is_corpus_folder
+from tell.ingest.texts import caseless
 
 logger = logging.getLogger(__name__)
 
-_PHOTO = re.compile(r"\.(?:jpe?g|jpe|jfif|mpo|png|webp|avif|gif|tiff?|bmp|jp2)", re.IGNORECASE)
 _STORY_SUFFIXES = (".txt", ".md", ".text")
 SIDECAR_SUFFIX = ".xmp"
 
@@ -36,11 +36,13 @@ class Listing:
                 files += inner_files
                 self.subfolders = [each for each in self.subfolders if each != inner] + deeper
         self.photos = list(filter(is_photo, files))
-        stems = {_key(each.stem) for each in self.photos}
-        self.unread = [f for f in files if _UNREAD.fullmatch(f.suffix) and _key(f.stem) not in stems]
+        stems = {caseless(each.stem) for each in self.photos}
+        self.unread = [f for f in files if _UNREAD.fullmatch(f.suffix) and caseless(f.stem) not in stems]
         """Photos in formats that we cannot decode, and that have no copy in one that we can."""
-        self._sidecars = {_key(each.stem): each for each in files if each.suffix.lower() == SIDECAR_SUFFIX}
-        self._texts = {_key(each.stem): each for each in files if each.suffix.lower() in _STORY_SUFFIXES}
+        self._sidecars = {
+            caseless(each.stem): each for each in files if each.suffix.lower() == SIDECAR_SUFFIX
+        }
+        self._texts = {caseless(each.stem): each for each in files if each.suffix.lower() in _STORY_SUFFIXES}
         own = {self._own_story(photo) for photo in self.photos}
         spare = [each for each in filter(_is_story, files) if each not in own]
         self._shared = self._story_of_folder(spare, is_alone=own == {None})
@@ -48,21 +50,21 @@ class Listing:
         """Text files that are no photo's story."""
 
     def sidecar(self, photo: Path) -> Path | None:
-        return self._sidecars.get(_key(photo.name)) or self._sidecars.get(_key(photo.stem))
+        return self._sidecars.get(caseless(photo.name)) or self._sidecars.get(caseless(photo.stem))
 
     def story(self, photo: Path) -> Path | None:
         return self._own_story(photo) or self._shared
 
     def _own_story(self, photo: Path) -> Path | None:
         """`bridge.txt` serves `bridge.jpg`, and also `bridge-2.jpg` and `bridge2.jpg`."""
-        stem = _key(photo.stem)
+        stem = caseless(photo.stem)
         ends = [match.start() for match in re.finditer(r"[\s_.(-]|(?<=\D)\d", stem)]
-        names = (_key(photo.name), stem, *(stem[:end] for end in reversed(ends)))
+        names = (caseless(photo.name), stem, *(stem[:end] for end in reversed(ends)))
         return next((self._texts[name] for name in names if name in self._texts), None)
 
     def _story_of_folder(self, spare: list[Path], is_alone: bool) -> Path | None:
         """Where photos have stories of their own, a spare one has more likely lost its photo."""
-        for name in (*_STORY_NAMES, _key(self.folder.resolve().name)):
+        for name in (*_STORY_NAMES, caseless(self.folder.resolve().name)):
             if self._texts.get(name) in spare:
                 return self._texts[name]
         is_sure = len(spare) == 1 and is_alone and len(self.photos) <= _MOST_PHOTOS_OF_A_GUESSED_STORY
@@ -70,11 +72,11 @@ class Listing:
 
 
 def is_photo(path: Path) -> bool:
-    return bool(_PHOTO.fullmatch(path.suffix))
+    return path.suffix.lower() in PHOTO_SUFFIXES
 
 
 def story_name(story: Path) -> str:
-    return story.absolute().parent.name if _key(story.stem) in _STORY_NAMES else story.stem
+    return story.absolute().parent.name if caseless(story.stem) in _STORY_NAMES else story.stem
 
 
 def listings(root: Path) -> Iterator[Listing]:
@@ -106,8 +108,4 @@ def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _is_story(path: Path) -> bool:
-    return path.suffix.lower() in _STORY_SUFFIXES and not _NO_STORY.match(_key(path.stem))
-
-
-def _key(name: str) -> str:
-    return composed(name).casefold()
+    return path.suffix.lower() in _STORY_SUFFIXES and not _NO_STORY.match(caseless(path.stem))

@@ -4,15 +4,18 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
+from tell.common.bounded import read_bytes
 from tell.common.errors import DataError, summary_of
+from tell.common.limits import FIELD_CHARACTERS, METADATA_BYTES, LimitError
 from tell.data.images import open_image
 from tell.ingest.dates import parse_date
-from tell.ingest.photos.captions import is_boilerplate, is_copy, split_caption
+from tell.ingest.photos.captions import Captions, is_boilerplate, split_caption
 from tell.ingest.photos.exif import read_exif
 from tell.ingest.photos.fields import Field, Fields, field_text
 from tell.ingest.photos.iptc import IPTC_RESOURCE, is_newer_than_xmp, photoshop_resources, read_iptc
@@ -48,7 +51,7 @@ def read_metadata(path: Path, sidecar: Path | None = None, date_order: str | Non
     with open_image(path) as image:
         standards = _embedded(image, problems)
     if sidecar:
-        standards.insert(0, _read_sidecar(sidecar))
+        standards.insert(0, _within_limits(sidecar.name, _read_sidecar(sidecar), problems))
 
     def each_standard(field: Field) -> Iterator[list[str]]:
         return ([*filter(None, map(one_paragraph, each.get(field, [])))] for each in standards)
@@ -60,15 +63,14 @@ def read_metadata(path: Path, sidecar: Path | None = None, date_order: str | Non
         return [value for field in fields for values in each_standard(field) for value in values]
 
     def written(*fields: Field) -> list[str]:
-        return [each for each in every(*fields) if not is_boilerplate(each, path, every("camera"))]
+        return [each for each in dict.fromkeys(every(*fields)) if not is_boilerplate(each, path, camera)]
 
+    camera, makers = every("camera"), every("creator", "credit")
     wholes = written("caption")
-    captions = [split_caption(each, every("creator", "credit")) for each in wholes]
+    captions = [split_caption(each, makers) for each in wholes]
     caption, credit = next((each for each in captions if each[0]), (None, None))
     all_captions = tuple(dict.fromkeys(filter(None, [*wholes, *(text for text, _ in captions)])))
-    keywords = [
-        each for each in best("keywords") if _is_like_a_name(each) and not is_copy(each, all_captions)
-    ]
+    keywords = filterfalse(Captions(all_captions).are_copied_by, filter(_is_like_a_name, best("keywords")))
     dates = (_date(each, date_order, problems) for each in every("date", "camera_date"))
     return Metadata(
         caption,
@@ -84,11 +86,25 @@ def read_metadata(path: Path, sidecar: Path | None = None, date_order: str | Non
 
 def _read_sidecar(path: Path) -> Fields:
     try:
-        return read_xmp(path.read_bytes())
+        return read_xmp(read_bytes(path, METADATA_BYTES), path)
     except (OSError, ValueError, SyntaxError) as error:
         raise SidecarError(
             f"{path} is not valid XMP ({summary_of(error)}). Export it again, or remove it"
         ) from error
+
+
+def _within_limits(standard: str, fields: Fields, problems: list[str]) -> Fields:
+    """A field that is too long is left out, and not cut. Cameras pad theirs with spaces."""
+    kept: Fields = {}
+    for field, values in fields.items():
+        size = sum(len(value.strip()) for value in values)
+        if size > FIELD_CHARACTERS.most:
+            problems.append(
+                summary_of(FIELD_CHARACTERS.refusal(f"the {field} field in its {standard}", size))
+            )
+        else:
+            kept[field] = [value for value in values if value.strip()]
+    return kept
 
 
 def _embedded(image: Image.Image, problems: list[str]) -> list[Fields]:
@@ -96,7 +112,10 @@ def _embedded(image: Image.Image, problems: list[str]) -> list[Fields]:
 
     def attempt(name: str, read: Callable[[], Fields]) -> Fields:
         try:
-            return read()
+            return _within_limits(name, read(), problems)
+        except LimitError as error:
+            problems.append(summary_of(error))
+            return {}
         except Exception as error:  # Pillow's EXIF reader raises many kinds
             problems.append(f"its {name} cannot be read ({summary_of(error)})")
             return {}
@@ -106,7 +125,7 @@ def _embedded(image: Image.Image, problems: list[str]) -> list[Fields]:
         info = image.text | image.info  # asking for the text reads what follows the pixels
     packet = info.get("xmp") or _raw_profile(info, "xmp")
     resources = _resources(image, info)
-    xmp = attempt("XMP", lambda: read_xmp(_as_bytes(packet))) if packet else {}
+    xmp = attempt("XMP", lambda: read_xmp(_as_bytes(packet), "its XMP")) if packet else {}
     iptc = attempt("IPTC", lambda: read_iptc(resources.get(IPTC_RESOURCE, b"")))
     exif = attempt("EXIF", lambda: read_exif(image.getexif()))
     png = attempt("PNG text", lambda: _png_text(info))

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tell.common.errors import DataError, TellError
-from tell.common.files import read_text
+from tell.common.limits import ARTICLE_PHOTOS
 from tell.data.article import SPLITS, normal_split
 from tell.data.skips import Skips
+from tell.ingest.lines import read_story
 from tell.ingest.options import Options
 from tell.ingest.photos.articles import metadata_article, story_article
 from tell.ingest.photos.listing import SIDECAR_SUFFIX, Listing, is_photo, listings, story_name
@@ -91,7 +92,7 @@ class PhotoSource(Source):
             metadata = read_metadata(path, sidecar, self.job.options.date_order)
         except DataError as error:
             reason = "unreadable sidecar" if isinstance(error, SidecarError) else "unreadable image"
-            return Rejection(str(path), reason, str(error))
+            return Rejection.of(error, str(path), reason)
         if metadata.caption is None and not self.job.options.uncaptioned:
             causes = (
                 ", and ".join(metadata.problems) or "its IPTC, XMP and EXIF have none that a person wrote"
@@ -105,9 +106,10 @@ class PhotoSource(Source):
         self, story: Path | None, photos: dict[Path, Metadata], split: str | None
     ) -> Iterator[Item]:
         try:
-            article = story and story_article(story_name(story), read_text(story), photos, split)
+            ARTICLE_PHOTOS.check(len(photos), story)
+            article = story and story_article(story_name(story), read_story(story), photos, split)
         except TellError as error:
-            yield from (Rejection(str(path), "unreadable story", str(error).rstrip(".")) for path in photos)
+            yield from (Rejection.of(error, str(path), "unreadable story") for path in photos)
             return
         if article:
             yield Found(article, str(story), {place: str(each.path) for place, each in article.photos()})
@@ -134,7 +136,7 @@ def _by_story(listing: Listing, photos: list[Path]) -> list[tuple[Path | None, l
 
 def _content(story: Path) -> Path | bytes:
     try:
-        return hashlib.sha256(read_text(story).strip().encode()).digest()
+        return hashlib.sha256(read_story(story).strip().encode()).digest()
     except TellError:  # its photos are rejected when their turn comes
         return story
 

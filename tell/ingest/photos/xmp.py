@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import ElementTree
 
 from tell.common.files import decode
+from tell.common.limits import METADATA_BYTES, METADATA_NESTING
 from tell.ingest.photos.fields import Field, Fields
 
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
@@ -52,19 +53,29 @@ _PLACES: dict[Field, tuple[str, str]] = {
 _PROPERTIES |= {field: [plain, (_SHOWN, part), (_CREATED, part)] for field, (plain, part) in _PLACES.items()}
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:0*[0-8]|x0*[0-8bcef]);")
-_DECLARATION = re.compile(r"<\?xml\s.*?\?>", re.DOTALL)
+_DECLARATION = re.compile(r"<\?xml\s[^<>]*>")
 
 
-def read_xmp(packet: bytes) -> Fields:
-    """Raises ValueError or SyntaxError for a damaged one."""
+def read_xmp(packet: bytes, subject: object) -> Fields:
+    """Raises ValueError or SyntaxError for a damaged one, and a LimitError that begins with `subject`."""
+    METADATA_BYTES.check(len(packet), subject)
     text = _DECLARATION.sub("", _CONTROL.sub(" ", decode(packet)), count=1)
     root = ElementTree.fromstring(text[: text.rfind(">") + 1].lstrip("\ufeff"))
+    _check_nesting(root, subject)
     # Descriptions deeper down are of other pictures, such as those that this one was made from.
     descriptions = [each for rdf in root.iter(f"{_RDF}RDF") for each in rdf]
     return {
         field: [value for name in names for each in descriptions for value in _values(each, name)]
         for field, names in _PROPERTIES.items()
     }
+
+
+def _check_nesting(root: Element, subject: object) -> None:
+    level = [root]
+    for _ in range(METADATA_NESTING.most):
+        level = [child for element in level for child in element]
+    if level:
+        raise METADATA_NESTING.refusal(subject)
 
 
 def _values(owner: Element, name: str | tuple[str, str]) -> Iterator[str]:

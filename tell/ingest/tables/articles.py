@@ -6,13 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from tell.common.errors import DataError, TellError, suggest
-from tell.common.files import composed, read_text
+from tell.common.files import composed
+from tell.common.limits import ARTICLE_PHOTOS, LimitError
 from tell.data.article import SPLITS, UNUSED, Article, Paragraph, Photo, normal_split
 from tell.ingest.dates import DateColumn
+from tell.ingest.lines import read_story
+from tell.ingest.pages.blocks import find_blocks
+from tell.ingest.pages.tree import parse
 from tell.ingest.source import Found, Rejection
 from tell.ingest.tables.columns import ROW_ID
 from tell.ingest.tables.finding import AmbiguousFileError
-from tell.ingest.tables.grid import Row
+from tell.ingest.tables.grid import MALFORMED, Row
+from tell.ingest.texts import article_paragraphs
 from tell.text import plain
 
 URL = re.compile(r"(https?:)?//[^\s/]+/.*", re.I)
@@ -24,8 +29,10 @@ _NO_ARTICLE = "the article is empty. Repeat its text, or its id, URL or title, i
 Find = Callable[[str], Path | None]
 
 
-class RowError(Exception):
-    """Its arguments are a rejection's reason and detail."""
+class RowError(DataError):
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
 
 
 def names_text_file(cell: str) -> bool:
@@ -33,7 +40,7 @@ def names_text_file(cell: str) -> bool:
 
 
 def article_text(cell: str, find: Find) -> str:
-    """The cell, or the text file that it names. Raises RowError."""
+    """The cell, or the text file that it names. Raises RowError, or LimitError."""
     if URL.fullmatch(cell) and len(cell.split()) == 1:
         raise RowError("no article", f"'{cell}' is a URL, and not a text. Give URLs in a list of their own")
     if not names_text_file(cell):
@@ -43,7 +50,9 @@ def article_text(cell: str, find: Find) -> str:
         if file and file.suffix.lower() not in (".txt", ".text", ".md"):
             raise DataError(f"{file} is not plain text. Save it as a .txt file")
         if file:
-            return composed(read_text(file)).strip()
+            return composed(read_story(file)).strip()
+    except LimitError:
+        raise
     except TellError as error:
         raise RowError("unreadable article", str(error)) from error
     if len(cell.split()) > _MOST_WORDS_IN_A_NAME:
@@ -56,11 +65,16 @@ class Assembler:
         self._find, self._dates = find, dates
         self._keeps_uncaptioned, self._ids_are_of_rows = keeps_uncaptioned, ids_are_of_rows
 
-    def items(self, rows: list[Row]) -> Iterator[Found | Rejection]:
+    def items(self, text: str, rows: list[Row]) -> Iterator[Found | Rejection]:
         def first(role: str) -> str | None:
             return next((row.fields[role] for row in rows if role in row.fields), None)
 
-        paragraphs, marks = plain.without_marks(_paragraphs(first("article") or ""))
+        try:
+            ARTICLE_PHOTOS.check(len(rows), "the article of this row")
+            paragraphs, marks = plain.without_marks(_paragraphs(text))
+        except DataError as error:
+            yield Rejection.of(error, rows[0].where, "unreadable article")
+            return
         kept: list[tuple[Row, Photo]] = []
         seen: dict[tuple[object, ...], str] = {}
         for row in rows:
@@ -72,7 +86,7 @@ class Assembler:
                     raise RowError("repeated row", f"{other} has the same article, image and caption")
                 kept.append((row, photo))
             except RowError as error:
-                yield Rejection(row.where, *error.args)
+                yield Rejection.of(error, row.where, error.reason)
         if not kept:
             return
 
@@ -89,7 +103,7 @@ class Assembler:
         extra = {key: value for key, value in extra.items() if _agree(kept, key, value)}
 
         items: list[tuple[float, str, Paragraph | Photo]] = [
-            (number + 0.5, "", Paragraph(text)) for number, text in _without_captions(paragraphs, rows)
+            (number + 0.5, "", Paragraph(each)) for number, each in _without_captions(paragraphs, rows)
         ]
         places = {row.where: marks[min(number, len(marks) - 1)] for number, row in enumerate(rows)}
         for row, photo in kept:
@@ -112,7 +126,7 @@ class Assembler:
         if split not in (None, UNUSED, *SPLITS):
             raise RowError("unknown split", f"the split is '{get('split')}'. {suggest(str(split), SPLITS)}")
         if not re.fullmatch(r"\d{1,9}", get("position", "0")):
-            raise RowError("malformed row", f"'{get('position')}' is not a number of paragraphs")
+            raise RowError(MALFORMED, f"'{get('position')}' is not a number of paragraphs")
 
         url = next((re.sub("^//", "https://", name) for name in names if URL.fullmatch(name)), None)
         name = next((name for name in names if not URL.fullmatch(name)), None)
@@ -144,17 +158,9 @@ def _one_line(text: str | None) -> str | None:
 
 def _paragraphs(text: str) -> list[str]:
     """Of plain text, or of the HTML that a publishing system exports."""
-    is_markup = text.startswith("<") and "</p>" in text.lower()
-    return plain.paragraphs(_without_markup(text) if is_markup else text)
-
-
-def _without_markup(markup: str) -> str:
-    from lxml import html
-
-    root = html.document_fromstring(f"<div>{plain.one_paragraph(markup)}</div>")
-    # A caption in the article would give the answer away.
-    for element in list(root.iter("script", "style", "figure", "figcaption")):
-        element.drop_tree()
-    for element in root.iter("p", "div", "li", "br", "blockquote", "h1", "h2", "h3", "h4", "h5", "h6", "tr"):
-        element.tail = ("\n" if element.tag == "br" else "\n\n") + (element.tail or "")
-    return root.text_content()
+    if text.startswith("<") and "</p>" in text.lower():
+        nodes = parse(text)
+        # A caption in the article would give the answer away.
+        figures = {node for node in nodes if node.tag in ("figure", "figcaption")}
+        return [block.text for block in find_blocks(nodes, figures)]
+    return article_paragraphs(text)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from tell.common.errors import DataError, suggest
-from tell.common.files import composed
+from tell.ingest.texts import letters
 
 ROW_ID = "row_id"
 """A column called only `id`, which may number the articles or the rows."""
@@ -63,11 +63,6 @@ class HeaderError(DataError):
         self.found = found
 
 
-def plain(name: str) -> str:
-    """Without case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, composed(name).casefold()))
-
-
 class Columns:
     """The usual names, and those given by --columns."""
 
@@ -83,7 +78,7 @@ class Columns:
     def match(self, header: Sequence[str]) -> dict[str, int]:
         """Each role's place in `header`. Raises HeaderError."""
         candidates = self._candidates(header)
-        has_bare_url = "url" in candidates and plain(header[candidates["url"][0]]) in ("url", "link")
+        has_bare_url = "url" in candidates and letters(header[candidates["url"][0]]) in ("url", "link")
         if has_bare_url and not candidates.keys() & {"image", "image_url"} and "url" not in self._given:
             candidates["image_url"] = candidates.pop("url")
         listed = ", ".join(f"'{name[:40]}'" for name in header[:30] if name)
@@ -114,17 +109,17 @@ class Columns:
         return len(self._candidates(header))
 
     def _candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
-        names = [plain(name) if len(name) < 200 else "" for name in header]
+        names = [letters(name) if len(name) < 200 else "" for name in header]
         found = {}
         for role, name in self._given.items():
             exact = [place for place, each in enumerate(header) if each == name]
             if name and (
-                places := exact or [i for i, each in enumerate(names) if each and each == plain(name)]
+                places := exact or [i for i, each in enumerate(names) if each and each == letters(name)]
             ):
                 found[role] = places
         used = {place for places in found.values() for place in places}
         # `Date (UTC)` is a date column, unless there is one called just that.
-        noted = [name and plain(_NOTE.sub("", whole)) for name, whole in zip(names, header, strict=True)]
+        noted = [name and letters(_NOTE.sub("", whole)) for name, whole in zip(names, header, strict=True)]
         for role, groups in _USUAL.items():
             if role in self._given or (role == ROW_ID and "id" in {*found, *self._given}):
                 continue

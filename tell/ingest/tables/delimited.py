@@ -5,64 +5,84 @@ import csv
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from tell.ingest.lines import NOT_TEXT, DamagedLine, text_lines
+from tell.common.errors import DataError, TellError
+from tell.common.limits import LINE_BYTES, LimitError
+from tell.ingest.lines import TextLine, text_lines
 from tell.ingest.source import Rejection
-from tell.ingest.tables.grid import HEADER_ROWS, Cells
+from tell.ingest.tables.grid import HEADER_ROWS, MALFORMED, Cells
 
 _DELIMITERS = ",;\t|"
-_LONGEST_CELL = 2**26  # bounds what a quotation mark that is never closed can swallow
 _LONGEST_HEADER = 5000
+_ROW_BYTES = replace(LINE_BYTES, mend="Look for a quotation mark that is never closed")
+_UNPAIRED = 'its quotation marks don\'t pair. Put the cell in quotes, and write "" for each one inside'
 
 
 def delimited_rows(file: Path, score: Callable[[Sequence[str]], int]) -> Iterator[Cells | Rejection]:
     """`score` says how much like the header a row is, which shows the delimiter."""
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES.most))
     delimiter, width = _find_delimiter(file, score)
-    lines, again = enumerate(text_lines(file), start=1), deque[tuple[int, str]]()
-    taken: list[tuple[int, str]] = []
-
-    def feed() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, None):
-            taken.append(line)
-            yield line[1].replace("\0", "").rstrip("\x1a")
-
-    def reader() -> Iterator[list[str]]:
-        return csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
-
-    records = reader()
+    lines = _Lines(file)
     while True:
-        taken.clear()
+        cells: list[str] | None = None
+        problem: TellError = DataError(_UNPAIRED)
         try:
-            cells: list[str] | None = next(records)
+            cells = next(_reader(lines.record(), delimiter))
         except StopIteration:
             return
-        except csv.Error:
-            # Only this line is given up, so that one stray mark doesn't take the rows after it.
-            again.extendleft(reversed(taken[1:]))
-            del taken[1:]
-            cells, records = _loosely(taken[0][1], delimiter, width), reader()
-        where = f"{file}:{taken[0][0]}"
-        if any(isinstance(line, DamagedLine) for _, line in taken):
-            yield Rejection(where, "malformed row", NOT_TEXT)
-        elif cells is None:
-            detail = (
-                'its quotation marks don\'t pair. Put the cell in quotes, and write "" for each one inside'
-            )
-            yield Rejection(where, "malformed row", detail)
+        except (csv.Error, LimitError) as error:
+            lines.give_back()
+            cells = _loosely(lines.taken[0].text, delimiter, width)
+            problem = error if isinstance(error, LimitError) else problem
+        where = f"{file}:{lines.taken[0].number}"
+        damage = next((line.problem for line in lines.taken if line.problem), None)
+        if damage or cells is None:
+            yield Rejection.of(damage or problem, where, MALFORMED)
         else:
             yield Cells(where, cells)
 
 
+class _Lines:
+    """Hands a record's lines to the csv module, and takes them back if they turn out to be no record."""
+
+    def __init__(self, file: Path) -> None:
+        self._new, self._again = text_lines(file), deque[TextLine]()
+        self.taken: list[TextLine] = []
+        self._failed_at = 0
+
+    def record(self) -> Iterator[str]:
+        self.taken, size = [], 0
+        while line := self._again.popleft() if self._again else next(self._new, None):
+            self.taken.append(line)
+            size += len(line.text)
+            if size > LINE_BYTES.most or isinstance(line.problem, LimitError):
+                raise _ROW_BYTES.refusal("the row")
+            yield line.text.replace("\0", "").rstrip("\x1a")
+            # It is inside quotes, as the record was that failed further on, and would fail there too.
+            if line.number < self._failed_at:
+                raise csv.Error
+
+    def give_back(self) -> None:
+        """Only the first line is given up, so that one stray mark doesn't take the rows after it."""
+        self._failed_at = max(self._failed_at, self.taken[-1].number)
+        self._again.extendleft(reversed(self.taken[1:]))
+        del self.taken[1:]
+
+
+def _reader(lines: Iterator[str], delimiter: str, strict: bool = True) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
 def _find_delimiter(file: Path, score: Callable[[Sequence[str]], int]) -> tuple[str, int]:
     """With the number of cells in the header."""
-    start = [line[:_LONGEST_HEADER] for line in islice(text_lines(file), HEADER_ROWS)]
+    start = [line.text[:_LONGEST_HEADER] for line in islice(text_lines(file), HEADER_ROWS)]
     best, found = (0, 0), (_DELIMITERS[0], 0)
     for delimiter in _DELIMITERS:
         for number in range(len(start)):
-            row = next(csv.reader(start[number : number + 3], delimiter=delimiter, skipinitialspace=True))
+            row = next(_reader(iter(start[number : number + 3]), delimiter, strict=False))
             # Where no name is known, the first row's width decides, so that the message can list its names.
             rank = (score(row) if len(row) > 1 else 0, len(row) if number == 0 else 0)
             if rank > best:
@@ -76,7 +96,7 @@ def _loosely(line: str, delimiter: str, width: int) -> list[str] | None:
     unpadded = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', line)
     for attempt in (unpadded, line.replace('\\"', '""')):
         with contextlib.suppress(csv.Error):
-            cells = next(csv.reader([attempt], delimiter=delimiter, skipinitialspace=True, strict=True))
+            cells = next(_reader(iter([attempt]), delimiter))
             if len(cells) == width:
                 return cells
     cells = line.split(delimiter)

@@ -3,19 +3,28 @@
 import filecmp
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 from tell.common.errors import DataError
-from tell.common.files import composed
 from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.folder import is_corpus_folder
 from tell.ingest.index import scratch_database
+from tell.ingest.texts import caseless
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
 _LEVELS_BESIDE = 4  # a table may lie in a home folder, all of which is not worth a search
+_PARTS_INDEXED = 32
+_CELLS_REMEMBERED = 1024
+_SCHEMA = """
+CREATE TABLE files (whole, inner, path);  -- the first two are `_backwards`, of its full path and of `path`
+CREATE INDEX by_whole ON files (whole);
+CREATE INDEX by_inner ON files (inner);
+"""
 
 
 class AmbiguousFileError(DataError):
@@ -27,7 +36,7 @@ class Folder:
 
     def __init__(self, path: Path, is_given: bool) -> None:
         self.path, self._is_given = path, is_given
-        self._names = scratch_database("", "CREATE TABLE files (name, path); CREATE INDEX i ON files (name);")
+        self._names = scratch_database("", _SCHEMA)
         self._is_listed = False
 
     def close(self) -> None:
@@ -43,17 +52,17 @@ class Folder:
         Raises AmbiguousFileError if two different files fit equally well.
         """
         slashed = _slashed(cell)
-        parts = [_key(part) for part in slashed.split("/") if part not in ("", ".", "..")]
+        parts = [caseless(part) for part in slashed.split("/") if part not in ("", ".", "..")]
         if not parts:
             return None
         if not self._is_listed:
-            self._names.executemany("INSERT INTO files VALUES (?, ?)", self._list())
+            self._names.executemany("INSERT INTO files VALUES (?, ?, ?)", self._list())
             self._is_listed = True
         is_absolute = bool(_ABSOLUTE.match(slashed))
         fits: dict[int, list[Path]] = {}
-        for (raw,) in self._names.execute("SELECT path FROM files WHERE name = ?", (parts[-1],)):
+        for raw in self._candidates(parts[-_PARTS_INDEXED:], is_absolute):
             inside = Path(os.fsdecode(raw))
-            folders = [_key(part) for part in (self.path.absolute() / inside).parts[:-1]]
+            folders = [caseless(part) for part in (self.path.absolute() / inside).parts[:-1]]
             pairs = zip(parts[-2::-1], reversed(folders), strict=False)
             shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
             # 2019/a.jpg is never 2020/a.jpg, but the folders above the one that holds the files may be gone.
@@ -62,7 +71,8 @@ class Folder:
                 fits.setdefault(shared, []).append(self.path / inside)
         return _only(cell, fits[max(fits)]) if fits else None
 
-    def _list(self) -> Iterator[tuple[str, bytes]]:
+    def files(self) -> Iterator[Path]:
+        """From this folder."""
         waiting = [Path()]
         while waiting:
             inside = waiting.pop()
@@ -77,10 +87,27 @@ class Folder:
                         continue
                     if entry.is_dir():
                         waiting += [path] * self._enters(path, entry.is_symlink())
-                        continue
-                    yield _key(entry.name), bytes(path)
-                    if path.suffix.lower() in PHOTO_SUFFIXES:
-                        yield _key(path.stem), bytes(path)
+                    else:
+                        yield path
+
+    def _list(self) -> Iterator[tuple[str, str, bytes]]:
+        above = _backwards(self.path.absolute().parts)
+        for path in self.files():
+            for name in {path.name, path.stem if path.suffix.lower() in PHOTO_SUFFIXES else path.name}:
+                inner = _backwards([*path.parts[:-1], name])
+                yield inner + above, inner, bytes(path)
+
+    def _candidates(self, parts: list[str], is_absolute: bool) -> set[bytes]:
+        """Not every file of that name, since each story's folder may have a `1.jpg`."""
+        run, found = self._names.execute, set()
+        endings = [_backwards(parts[start:]) for start in range(len(parts))]
+        for ending in endings[:-1] if is_absolute and len(endings) > 1 else endings[:1]:
+            # "0" is the character after "/".
+            query = run("SELECT path FROM files WHERE whole >= ? AND whole < ?", (ending, ending[:-1] + "0"))
+            if found := {path for (path,) in query}:
+                break
+        moved = (run("SELECT path FROM files WHERE inner = ?", (ending,)) for ending in endings)
+        return found | {path for rows in moved for (path,) in rows}
 
     def _enters(self, inside: Path, is_link: bool) -> bool:
         folder = self.path / inside
@@ -101,21 +128,53 @@ class Finder:
         named, ours, theirs = (
             [Folder(path, is_given=True) for path in paths if path] for paths in ([images], given, shared)
         )
+        self._find = lru_cache(maxsize=_CELLS_REMEMBERED)(self._outcome)
+        self._found = scratch_database("", "CREATE TABLE found (file PRIMARY KEY) WITHOUT ROWID;")
         self._folders = [*own, *named, *ours, *theirs]
         exactly, search = Folder.exactly, Folder.search
         self._steps = [(exactly, named), (exactly, own), (search, named), (exactly, ours), (search, ours)]
         self._steps += [(search, own), (exactly, theirs), (search, theirs)]
 
     def close(self) -> None:
+        self._found.close()
         for folder in self._folders:
             folder.close()
 
     def find(self, cell: str) -> Path | None:
         """Raises AmbiguousFileError."""
-        for look, folders in self._steps:
-            if found := [path for folder in folders if (path := look(folder, cell))]:
-                return _only(cell, found)
+        outcome = self._find(cell)
+        if isinstance(outcome, str):
+            raise AmbiguousFileError(outcome)
+        return outcome
+
+    def photos_not_found(self, path: Path) -> Iterator[Path]:
+        """Those in a folder that `find` never gave, each from that folder."""
+        with closing(Folder(path, is_given=True)) as folder:
+            for file in folder.files():
+                query = "SELECT 1 FROM found WHERE file = ?", (_identity(path / file),)
+                if file.suffix.lower() in PHOTO_SUFFIXES and not self._found.execute(*query).fetchone():
+                    yield file
+
+    def _outcome(self, cell: str) -> Path | str | None:
+        """A string says why it is ambiguous."""
+        try:
+            for look, folders in self._steps:
+                if found := [path for folder in folders if (path := look(folder, cell))]:
+                    file = _only(cell, found)
+                    self._found.execute("INSERT OR IGNORE INTO found VALUES (?)", (_identity(file),))
+                    return file
+        except AmbiguousFileError as error:
+            return str(error)
         return None
+
+
+def _identity(file: Path) -> str:
+    """The same however its path is spelled."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ""
+    return f"{status.st_dev} {status.st_ino}"
 
 
 def are_same(one: Path, other: Path) -> bool:
@@ -136,9 +195,10 @@ def _only(cell: str, files: list[Path]) -> Path:
 def _slashed(cell: str) -> str:
     cell = cell.strip('"')  # Windows copies a path with quotes round it
     if cell.lower().startswith("file://"):
-        cell = unquote(cell[len("file://") :])
+        cell = unquote(cell[len("file://") :]).replace("\0", "")
     return cell.replace("\\", "/")
 
 
-def _key(name: str) -> str:
-    return composed(name).casefold()
+def _backwards(parts: Sequence[str]) -> str:
+    """So that an index finds paths by their endings."""
+    return "".join(f"{caseless(part)}/" for part in reversed(parts))

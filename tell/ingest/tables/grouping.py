@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from tell.ingest.tables.grid import Row
 
 _SCHEMA = """
 CREATE TABLE keys (n INTEGER PRIMARY KEY, id, is_row_id, url, title, text, others, first);
-CREATE TABLE rows (n INTEGER PRIMARY KEY, row);
+CREATE TABLE rows (n INTEGER PRIMARY KEY, row, text);
+CREATE TABLE texts (key PRIMARY KEY, text);  -- once, however many rows repeat it
 """
+_TEXTS_REMEMBERED = 4
 
 
 class Groups:
@@ -24,6 +27,7 @@ class Groups:
 
     def __init__(self, file: Path) -> None:
         self._database = scratch_database(file, _SCHEMA)
+        self._keep = lru_cache(maxsize=_TEXTS_REMEMBERED)(self._keep_text)
         self.ids_are_of_rows = False
 
     def close(self) -> None:
@@ -31,11 +35,11 @@ class Groups:
 
     def add(self, row: Row) -> None:
         get = row.fields.get
-        text = digest(" ".join(row.fields["article"].split())) if get("article") else None
+        key, text = self._keep(row.fields.pop("article", ""))
         keys = (get("id") or get(ROW_ID), ROW_ID in row.fields, get("url"), get("title"), text)
         others = digest(get("date"), get("split"))
         self._database.execute("INSERT INTO keys VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)", (*keys, others))
-        self._database.execute("INSERT INTO rows VALUES (NULL, ?)", (json.dumps(row, default=str),))
+        self._database.execute("INSERT INTO rows VALUES (NULL, ?, ?)", (json.dumps(row, default=str), key))
 
     def finish(self) -> int:
         """Returns the number of articles."""
@@ -62,11 +66,22 @@ class Groups:
         query = "SELECT id FROM keys WHERE id NOTNULL GROUP BY id HAVING count(DISTINCT text) > 1 LIMIT 3"
         return [each for (each,) in self._database.execute(query)]
 
-    def __iter__(self) -> Iterator[list[Row]]:
-        """In the order of their first rows."""
-        rows = self._database.execute("SELECT first, row FROM keys JOIN rows USING (n) ORDER BY first, n")
+    def __iter__(self) -> Iterator[tuple[str, list[Row]]]:
+        """Each article's text and rows, in the order of their first rows."""
+        run = self._database.execute
+        rows = run("SELECT first, row, rows.text FROM keys JOIN rows USING (n) ORDER BY first, n")
         for _, group in groupby(rows, key=lambda each: each[0]):
-            yield [Row(*json.loads(row)) for _, row in group]
+            found = list(group)
+            key = next((key for *_, key in found if key), None)
+            text = run("SELECT text FROM texts WHERE key = ?", (key,)).fetchone()[0] if key else ""
+            yield text, [Row(*json.loads(row)) for _, row, _ in found]
+
+    def _keep_text(self, text: str) -> tuple[str | None, str | None]:
+        """Its key, and a digest that is the same whatever its spacing."""
+        if not text:
+            return None, None
+        self._database.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (key := digest(text), text))
+        return key, digest(" ".join(text.split()))
 
     def _group_by(self, columns: str, where: str) -> None:
         firsts = f"SELECT n, min(n) OVER (PARTITION BY {columns}) AS first FROM keys WHERE {where}"

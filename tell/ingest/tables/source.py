@@ -4,23 +4,27 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
-from tell.common.errors import DataError
+from tell.common.errors import DataError, TellError
+from tell.common.limits import TABLE_JSON_BYTES, LimitError
 from tell.data.images import PHOTO_SUFFIXES
-from tell.ingest.dates import DateColumn
+from tell.ingest.dates import AmbiguousDateError, DateColumn
 from tell.ingest.options import Options
-from tell.ingest.source import Item, Job, Rejection, Source
+from tell.ingest.source import OVER_A_LIMIT, Item, Job, Rejection, Source
 from tell.ingest.tables.articles import URL, Assembler, Find, RowError, article_text, names_text_file
 from tell.ingest.tables.columns import Columns
 from tell.ingest.tables.finding import AmbiguousFileError, Finder, Folder, are_same
 from tell.ingest.tables.grid import Row
 from tell.ingest.tables.grouping import Groups
 from tell.ingest.tables.table import LOOSE_SUFFIXES, SUFFIXES, check_header, has_header, read_rows
+from tell.ingest.web.client import run_fetcher
 
 logger = logging.getLogger(__name__)
 
-_LARGEST_LOOSE_JSON = 2**28  # it is read whole
+_NOT_UNDERSTOOD = "table not understood"
+_TEXTS_REMEMBERED = 4
 
 
 @Source.register("table")
@@ -30,26 +34,28 @@ class TableSource(Source):
 
     def __init__(self, location: str, job: Job) -> None:
         super().__init__(location, job)
-        path, self._columns = Path(location), _columns(job.options)
+        path, self._columns = Path(location), columns_of(job.options)
         self._tables, self._others = _tables_in(path, self._columns) if path.is_dir() else ([path], [])
         if not self._tables:
             raise DataError(f"{path} has no table with columns for an article, an image and a caption.")
         for table in self._tables:
             check_header(table, self._columns)
-        self._beside = self._tables[0].parent
+        self._beside, self._is_folder = self._tables[0].parent, path.is_dir()
         self._given: list[Path] = []
         self._shared: list[Path] = []
         self._is_taken: dict[Path, bool] = {}
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
-        path, columns = Path(location), _columns(options)
+        path, columns = Path(location), columns_of(options)
         if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a long URL)
             return bool(_tables_in(path, columns)[0])
         if not os.path.isfile(path):  # noqa: PTH113
             return False
-        is_loose = path.suffix.lower() in LOOSE_SUFFIXES and path.stat().st_size < _LARGEST_LOOSE_JSON
-        return path.suffix.lower() in SUFFIXES or (is_loose and has_header(path, columns))
+        suffix = path.suffix.lower()
+        # Reading it then says that it is too large.
+        is_large_json = suffix == ".json" and path.stat().st_size > TABLE_JSON_BYTES.most
+        return suffix in SUFFIXES or is_large_json or (suffix in LOOSE_SUFFIXES and has_header(path, columns))
 
     def takes(self, other: str) -> bool:
         """A folder with a file that some row names, or the photos in one, as from `photos/*`.
@@ -74,25 +80,40 @@ class TableSource(Source):
             try:
                 check_header(other, self._columns)
             except DataError as error:
-                yield Rejection(str(other), "table not understood", str(error))
+                yield Rejection.of(error, str(other), _NOT_UNDERSTOOD)
         with closing(Finder(self._beside, self.job.options.images, self._given, self._shared)) as finder:
             for table in self._tables:
-                yield from self._read(table, finder.find)
+                try:
+                    yield from self._read(table, finder.find)
+                except TellError as error:
+                    if not self._is_folder or isinstance(error, AmbiguousDateError):
+                        raise
+                    yield Rejection.of(error, str(table), _NOT_UNDERSTOOD)
+            for folder in [self._beside] * self._is_folder + self._given:
+                self._mention_photos_left_out(folder, finder)
+
+    def _mention_photos_left_out(self, folder: Path, finder: Finder) -> None:
+        photos = finder.photos_not_found(folder)
+        if first := next(photos, None):
+            logger.warning(
+                "%s: no usable row of %s names %s of its photos, such as %s. If those have captions of their "
+                "own, run again with --type photos.",
+                *(folder, self.name, f"{1 + sum(1 for _ in photos):,}", first),
+            )
 
     def _read(self, table: Path, find: Find) -> Iterator[Item]:
         dates = DateColumn(self.job.options.date_order)
+        text_of = lru_cache(maxsize=_TEXTS_REMEMBERED)(partial(article_text, find=find))
         with closing(Groups(self.job.scratch / "rows.sqlite")) as groups:
             for row in read_rows(table, self._columns):
                 if isinstance(row, Rejection):
                     yield row
                     continue
                 try:
-                    row.fields["article"] = article_text(row.fields.get("article", ""), find)
-                except RowError as error:
-                    yield Rejection(row.where, *error.args)
+                    row.fields["article"] = text_of(row.fields.get("article", ""))
+                except (RowError, LimitError) as error:
+                    yield Rejection.of(error, row.where, getattr(error, "reason", OVER_A_LIMIT))
                     continue
-                if not row.fields["article"]:
-                    del row.fields["article"]
                 if "date" in row.fields:
                     dates.see(row.fields["date"], row.where)
                 self._trust(row)
@@ -105,15 +126,13 @@ class TableSource(Source):
                     *(table, ", ".join(f"'{each}'" for each in shared)),
                 )
             assembler = Assembler(find, dates, self.job.options.uncaptioned, groups.ids_are_of_rows)
-            for rows in groups:
-                yield from assembler.items(rows)
+            for text, rows in groups:
+                yield from assembler.items(text, rows)
 
     def _trust(self, row: Row) -> None:
         """The user gave these addresses, so they may be on the newsroom's own network."""
         for cell in (row.fields.get("image"), row.fields.get("image_url")):
             if cell and URL.fullmatch(cell) and self.job.options.download:
-                from tell.ingest.web.client import run_fetcher
-
                 self.job.shared(run_fetcher).trust(cell)
 
     def _has_other_tables(self, folder: Path) -> bool:
@@ -134,15 +153,16 @@ class TableSource(Source):
 
     def _file_cells(self) -> Iterator[str]:
         for table in self._tables:
-            for row in read_rows(table, self._columns):
-                if isinstance(row, Row):
-                    if names_text_file(row.fields.get("article", "")):
-                        yield row.fields["article"]
-                    if not URL.fullmatch(image := row.fields.get("image", "")):
-                        yield image
+            with suppress(TellError):  # `read` says what is wrong with it
+                for row in read_rows(table, self._columns):
+                    if isinstance(row, Row):
+                        if names_text_file(row.fields.get("article", "")):
+                            yield row.fields["article"]
+                        if not URL.fullmatch(image := row.fields.get("image", "")):
+                            yield image
 
 
-def _columns(options: Options) -> Columns:
+def columns_of(options: Options) -> Columns:
     return Columns(options.columns, needs_captions=not options.uncaptioned)
 
 

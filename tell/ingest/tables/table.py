@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tell.common.errors import DataError
-from tell.ingest.lines import text_lines
+from tell.ingest.lines import first_text
 from tell.ingest.source import Rejection
 from tell.ingest.tables.columns import Columns, HeaderError
 from tell.ingest.tables.delimited import delimited_rows
-from tell.ingest.tables.grid import HEADER_ROWS, Cells, Row, find_header
+from tell.ingest.tables.grid import HEADER_ROWS, Cells, Row, find_header, narrowed
 from tell.ingest.tables.records import json_rows
 from tell.ingest.tables.workbooks import sheets
 
@@ -63,10 +63,9 @@ def _grids(
             f"{file} is a kind of workbook that cannot be read, or has a password. Save it as .xlsx or CSV."
         )
     if start == _ZIP:
-        yield from sheets(file)
+        yield from ((name, map(narrowed, rows)) for name, rows in sheets(file))
         return
-    first = next((line.strip() for line in text_lines(file) if line.strip()), "")
-    if first.startswith("{") or file.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+    if first_text(file).startswith("{") or file.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         yield str(file), json_rows(file, limit)
     else:
-        yield str(file), delimited_rows(file, columns.score)
+        yield str(file), map(narrowed, delimited_rows(file, columns.score))

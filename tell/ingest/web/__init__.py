@@ -1,3 +1,3 @@
 """Fetching pages and photos, and the sources that need it. Importing this registers them."""
 
-from tell.ingest.web import client, links, nyt, saved  # noqa: F401
+from tell.ingest.web import links, nyt, saved  # noqa: F401

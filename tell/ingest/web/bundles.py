@@ -3,9 +3,13 @@
 import email
 import plistlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from tell.common.bounded import read_bytes
 from tell.common.errors import DataError
+from tell.common.limits import BUNDLE_BYTES
+
+T = TypeVar("T")
 
 BUNDLE_SUFFIXES = (".mhtml", ".mht", ".webarchive")
 
@@ -19,7 +23,7 @@ class Bundle(NamedTuple):
 
 
 def read_bundle(path: Path) -> Bundle:
-    raw = path.read_bytes()
+    raw = read_bytes(path, BUNDLE_BYTES)
     try:
         return _web_archive(raw) if path.suffix.lower() == ".webarchive" else _mhtml(raw)
     except Exception as error:  # both parsers raise many kinds of error
@@ -42,8 +46,15 @@ def _web_archive(raw: bytes) -> Bundle:
     archive = plistlib.loads(raw)
     page = archive["WebMainResource"]
     files = {
-        str(each["WebResourceURL"]): b"" + each["WebResourceData"]
+        _checked(each["WebResourceURL"], str): _checked(each["WebResourceData"], bytes)
         for each in [page, *archive.get("WebSubresources", [])]
     }
-    url = str(page["WebResourceURL"])
-    return Bundle(url, files[url], page.get("WebResourceTextEncodingName", "").lower(), files)
+    url = page["WebResourceURL"]
+    return Bundle(url, files[url], _checked(page.get("WebResourceTextEncodingName", ""), str).lower(), files)
+
+
+def _checked(value: Any, kind: type[T]) -> T:
+    """A list can hold another many times over, so turning just any value into text might never end."""
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}")
+    return value

@@ -3,20 +3,21 @@
 from dataclasses import replace
 
 from tell.common.errors import DataError
+from tell.common.limits import DOWNLOAD_BYTES
 from tell.data.article import Article
 from tell.ingest.options import Options
 from tell.ingest.pages import read_page
-from tell.ingest.source import Downloader, Found, Job, Rejection
+from tell.ingest.pages.addresses import web_address
+from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.web.errors import FetchError, RefusedAddressError, RobotsError, UnreachableError
-from tell.ingest.web.fetcher import MAX_IMAGE_BYTES, Fetched, Fetcher
-from tell.ingest.web.urls import is_url, shown
+from tell.ingest.web.fetcher import Fetched, Fetcher
+from tell.ingest.web.urls import shown
 
 NOT_UNDERSTOOD = "page not understood"
 NOT_FETCHED = "page not fetched"
 FORBIDDEN = "forbidden by robots.txt"
 
 _PAGE_TYPES = ("", "text/html", "application/xhtml+xml", "text/plain", "application/octet-stream")
-_HOW_TO_ALLOW = "If you trust it, add --allow-host with its name."
 
 
 def run_fetcher(options: Options) -> Fetcher:
@@ -33,42 +34,28 @@ def read_fetched(page: Fetched, uncaptioned: bool = False) -> Article:
     return read_page(page.content, page.url, uncaptioned=uncaptioned, charset=page.charset)
 
 
-def without_place(error: Exception, where: str) -> str:
-    """A rejection says where by itself."""
-    return str(error).removeprefix(f"{where}: ")
-
-
 def fetch_article(job: Job, url: str, article_id: str, where: str) -> Found | Rejection:
     try:
         article = read_fetched(job.shared(run_fetcher).get(url), job.options.uncaptioned)
     except DataError as error:
-        return Rejection(where, NOT_UNDERSTOOD, without_place(error, where), article_id)
+        return Rejection.of(error, where, NOT_UNDERSTOOD, article_id)
     except RefusedAddressError as error:
-        return Rejection(where, "private address", f"{without_place(error, where)} {_HOW_TO_ALLOW}")
+        return Rejection.of(_with_mend(error), where, "private address")
     except RobotsError as error:
-        return Rejection(where, FORBIDDEN, without_place(error, where), article_id)
+        return Rejection.of(error, where, FORBIDDEN, article_id)
     except FetchError as error:
         may_pass = error.temporary or isinstance(error, UnreachableError)
-        return Rejection(where, NOT_FETCHED, without_place(error, where), None if may_pass else article_id)
+        return Rejection.of(error, where, NOT_FETCHED, None if may_pass else article_id)
     return Found(replace(article, id=article_id, url=article.url or url), where)
 
 
-@Downloader.register("web")
-class WebDownloader(Downloader):
-    workers = 4
+def download(url: str, fetcher: Fetcher) -> bytes:
+    """A photo's bytes. Its page earns it no trust, since a page can name any address as its own."""
+    try:
+        return fetcher.get(web_address(url) or url, DOWNLOAD_BYTES.most).content
+    except RefusedAddressError as error:
+        raise _with_mend(error) from None
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._fetcher = job.shared(run_fetcher)
 
-    def download(self, url: str, page: str | None) -> bytes:
-        if not is_url(url):
-            raise FetchError(
-                f"{shown(url)}: this is not a web address, and no file was there. Save the page again with "
-                "its files, or give its URL."
-            )
-        # `page` earns no trust, since a page can name any address as its own.
-        try:
-            return self._fetcher.get(url, MAX_IMAGE_BYTES).content
-        except RefusedAddressError as error:
-            raise RefusedAddressError(f"{error} {_HOW_TO_ALLOW}") from None
+def _with_mend(error: RefusedAddressError) -> RefusedAddressError:
+    return RefusedAddressError(f"{error} If you trust it, add --allow-host with its name.")

@@ -11,6 +11,7 @@ import httpx2
 from protego import Protego
 
 from tell import __version__
+from tell.common.limits import DOWNLOAD_BYTES, PAGE_BYTES
 from tell.common.progress import format_bytes
 from tell.ingest.web.addresses import Guard, Resolver, system_resolver
 from tell.ingest.web.errors import FetchError, RefusedAddressError, RobotsError, UnreachableError
@@ -24,8 +25,6 @@ logger = logging.getLogger(__name__)
 
 AGENT = "tell"
 """The name that a robots.txt knows us by."""
-MAX_PAGE_BYTES = 20 * 10**6
-MAX_IMAGE_BYTES = 50 * 10**6
 
 _HEADERS = {
     "User-Agent": f"{AGENT}/{__version__} (news image captioning; automated)",
@@ -115,7 +114,7 @@ class Fetcher:
     def get(
         self,
         url: str,
-        max_bytes: int = MAX_PAGE_BYTES,
+        max_bytes: int = PAGE_BYTES.most,
         *,
         robots: bool | None = None,
         delay: float = 0,
@@ -215,7 +214,8 @@ class Fetcher:
 
 
 def _read(response: httpx2.Response, visit: _Visit) -> Fetched:
-    too_large = FetchError(f"it is larger than the limit of {format_bytes(visit.max_bytes)}")
+    mend = DOWNLOAD_BYTES.mend
+    too_large = FetchError(f"it is larger than the limit of {format_bytes(visit.max_bytes)}. {mend}")
     length = response.headers.get("content-length", "")
     if length.isdecimal() and int(length) > visit.max_bytes and not visit.truncate:
         raise too_large

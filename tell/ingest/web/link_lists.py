@@ -1,16 +1,19 @@
 """Finding the addresses in a list, as people write, paste and export one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from tell.common.errors import TellError
+from tell.ingest.lines import TextLine
 
 _START = r"https?://"
 # A comma can be a part of an address, so it parts two only before a scheme.
-_URL = re.compile(rf"{_START}(?:(?![,;|]{_START}|\]\()[^\s<>\"“”])+", re.IGNORECASE)
-_WITHOUT_SCHEME = re.compile(r"www\.[\w.-]+(/\S*)?|([\w-]+\.)+[a-z]{2,}/\S*", re.IGNORECASE)
+_URL = re.compile(rf"{_START}(?:(?![,;|]{_START}|\]\()[^\s<>\"“”])++", re.IGNORECASE)
+_WITHOUT_SCHEME = re.compile(r"www\.[\w.-]+(/\S*)?|([\w-]+\.)++[a-z]{2,}/\S*", re.IGNORECASE)
 _MARKER = re.compile(r"^([-*•]|\d+[.)])\s+")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
-_PADDING = " \t\xa0,;|\"'<>"
+_PADDING = " \t\n\xa0,;|\"'<>"
 _OPENERS = {")": "(", "]": "["}
 _LONGEST_LABEL = 200
 _MOST_HEADINGS = 3
@@ -21,14 +24,15 @@ class Line(NamedTuple):
     urls: list[str]
     rest: str
     """Its other text, such as a title."""
+    problem: TellError | None = None
 
 
-def list_lines(text: str) -> Iterator[Line]:
+def list_lines(lines: Iterable[TextLine]) -> Iterator[Line]:
     """Leaves out empty lines and comments."""
-    lines = _INVISIBLE.sub("", text).split("\n")
-    is_shortcut = any(line.strip() == "[InternetShortcut]" for line in lines[:20])
-    for number, line in enumerate(lines, start=1):
-        line = _MARKER.sub("", line.strip(_PADDING)).strip(_PADDING)
+    is_shortcut = False
+    for number, text, problem in lines:
+        line = _MARKER.sub("", _INVISIBLE.sub("", text).strip(_PADDING)).strip(_PADDING)
+        is_shortcut |= line == "[InternetShortcut]"
         if is_shortcut:
             line = line[4:] if line.upper().startswith("URL=") else ""
         if not line or line.startswith("#"):
@@ -36,7 +40,7 @@ def list_lines(text: str) -> Iterator[Line]:
         if _WITHOUT_SCHEME.fullmatch(line):
             line = f"https://{line}"
         urls = [_trimmed(found) for found in _URL.findall(line)]
-        yield Line(number, list(dict.fromkeys(urls)), _URL.sub("", line).strip(_PADDING))
+        yield Line(number, list(dict.fromkeys(urls)), _URL.sub("", line).strip(_PADDING), problem)
 
 
 def is_list(lines: list[Line]) -> bool:
@@ -57,9 +61,9 @@ def is_single_column(lines: list[Line]) -> bool:
 
 def _trimmed(url: str) -> str:
     """Drops the punctuation around an address, but keeps the brackets of `/wiki/Mercury_(planet)`."""
-    while True:
-        url = url.rstrip(".,;|'’")
-        opener = _OPENERS.get(url[-1])
-        if not opener or url.count(opener) >= url.count(url[-1]):
-            return url
-        url = url[:-1]
+    unopened = {closer: url.count(closer) - url.count(opener) for closer, opener in _OPENERS.items()}
+    end = len(url)
+    while (last := url[end - 1]) in ".,;|'’" or unopened.get(last, 0) > 0:
+        unopened[last] = unopened.get(last, 0) - 1
+        end -= 1
+    return url[:end]

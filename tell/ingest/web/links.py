@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tell.common.errors import DataError
-from tell.common.files import read_text, wide_encoding
+from tell.common.files import wide_encoding
+from tell.ingest.lines import TextLine, text_lines
 from tell.ingest.options import Options
 from tell.ingest.source import Item, Job, Rejection, Source
 from tell.ingest.web.client import fetch_article, run_fetcher
@@ -47,7 +48,7 @@ class UrlSource(Source):
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
-        return is_url(location)
+        return is_url(location.strip().replace(" ", "%20"))
 
     def read(self) -> Iterator[Item]:
         if not _is_stored(self.job, self.location):
@@ -61,12 +62,11 @@ class UrlListSource(Source):
 
     def __init__(self, location: str, job: Job) -> None:
         super().__init__(location, job)
-        self._text = read_text(Path(location))
         self.total = 0
         fetcher = job.shared(run_fetcher)
         for line in self._lines():
             self.total += len(line.urls) or 1
-            for url in line.urls:
+            for url in () if line.problem else line.urls:
                 fetcher.trust(url)
 
     @classmethod
@@ -77,6 +77,9 @@ class UrlListSource(Source):
         seen = set()
         for line in self._lines():
             where = f"{self.location}:{line.number}"
+            if line.problem:
+                yield Rejection.of(line.problem, where, _NOT_AN_ADDRESS)
+                continue
             if not line.urls:
                 detail = f"'{shown(line.rest)}' has no address that starts with http:// or https://."
                 yield Rejection(where, _NOT_AN_ADDRESS, f"{detail} Mend it, or start the line with #.")
@@ -92,9 +95,8 @@ class UrlListSource(Source):
 
     def _lines(self) -> Iterator[Line]:
         """What stands above the first address is a heading, unless it looks like a mistyped one."""
-        return itertools.dropwhile(
-            lambda line: not line.urls and ":/" not in line.rest, list_lines(self._text)
-        )
+        lines = list_lines(text_lines(Path(self.location)))
+        return itertools.dropwhile(lambda line: not (line.urls or line.problem or ":/" in line.rest), lines)
 
 
 @Source.register("url_column")
@@ -120,6 +122,7 @@ def _first_lines(file: Path) -> list[Line]:
         return []
     with file.open("rb") as stream:
         start = stream.read(_BYTES_LOOKED_AT)
-    # Only a look: the start can end within a character, and `read_text` reports real damage by its line.
+    # Only a look: the start can end within a character, and `text_lines` reports real damage by its line.
     text = start.decode(wide_encoding(start) or "utf-8", "replace").replace("\r", "\n")
-    return list(list_lines(text if len(start) < _BYTES_LOOKED_AT else text.rpartition("\n")[0]))
+    lines = text.split("\n")[: None if len(start) < _BYTES_LOOKED_AT else -1]
+    return list(list_lines(itertools.starmap(TextLine, enumerate(lines, start=1))))

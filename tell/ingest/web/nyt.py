@@ -51,7 +51,7 @@ class NYTSource(Source):
                 elif (failures := failures + 1) == _MOST_FAILURES_IN_A_ROW:
                     raise TellError(
                         f"Stopped, since {failures} pages in a row could not be fetched. The last was "
-                        f"{where}: {item.detail} The same command goes on from here."
+                        f"{where}: {item.detail}. The same command goes on from here."
                     )
 
     def _entries(self) -> Iterator[tuple[str, dict[str, str]]]:

@@ -9,29 +9,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from tell.common.bounded import read_bytes
 from tell.common.errors import DataError
 from tell.common.files import atomic
+from tell.common.limits import PAGE_BYTES
 from tell.data.article import Article, Photo
 from tell.data.images import PHOTO_SUFFIXES
+from tell.ingest.folder import is_corpus_folder
 from tell.ingest.options import Options
-from tell.ingest.pages import read_page
+from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
+from tell.ingest.pages.addresses import PARTS_FOLDER
+from tell.ingest.pages.decoding import START_BYTES
 from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
-from tell.ingest.web.client import NOT_UNDERSTOOD, without_place
+from tell.ingest.web.client import NOT_UNDERSTOOD
 from tell.ingest.web.urls import is_url
 
 logger = logging.getLogger(__name__)
 
-_PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml", *BUNDLE_SUFFIXES)
-_HTML_START = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*){0,4}<(!doctype\s+)?html\b", re.I | re.S
-)
-# What browsers add to a page's name for the folder of its parts, in their users' languages.
-_PARTS = re.compile(
-    r"(.+)[_.-](files|archivos|arquivos|bestanden|bylos|datoteke|dateien|dosyalar|elemei|failid|fails|fajlovi|"
-    r"ficheiros|fichiers|file|filer|fitxategiak|fitxers|pliki|soubory|tiedostot)",
-    re.IGNORECASE,
-)
+SAVED_SUFFIXES = (*PAGE_SUFFIXES, *BUNDLE_SUFFIXES)
+
+_PARTS = re.compile(rf"(.+){PARTS_FOLDER}")
 _FILES_LOOKED_AT = 2000
 _PAGES_TRIED = 3
 
@@ -52,7 +50,7 @@ class SavedPagesSource(Source):
             return False
         if not path.is_dir():
             return _is_page(path)
-        pages, photos = _sorted_out(itertools.islice(_walk(path), _FILES_LOOKED_AT))
+        pages, photos = _sorted_out(itertools.islice(walk(path), _FILES_LOOKED_AT))
         # A photo archive can have a stray index.html, and a mirrored site has more photos than pages.
         return bool(pages) and (len(pages) >= len(photos) or any(map(_has_photos, pages[:_PAGES_TRIED])))
 
@@ -62,13 +60,13 @@ class SavedPagesSource(Source):
         return folder.parent == page.parent and _is_parts(folder.name, {page.stem}) and folder.is_dir()
 
     def read(self) -> Iterator[Item]:
-        pages, photos = _sorted_out(_walk(self._path)) if self._path.is_dir() else ([self._path], [])
+        pages, photos = _sorted_out(walk(self._path)) if self._path.is_dir() else ([self._path], [])
         self.total, unused = len(pages), {photo.resolve() for photo in photos}
         for page in pages:
             try:
                 article = self._read(page)
             except DataError as error:
-                yield Rejection(str(page), NOT_UNDERSTOOD, without_place(error, str(page)))
+                yield Rejection.of(error, str(page), NOT_UNDERSTOOD)
             except OSError as error:
                 yield Rejection(str(page), "unreadable page", f"{error.strerror}. Check the file.")
             else:
@@ -84,9 +82,9 @@ class SavedPagesSource(Source):
     def _read(self, page: Path) -> Article:
         uncaptioned = self.job.options.uncaptioned
         if page.suffix.lower() not in BUNDLE_SUFFIXES:
-            return read_page(page.read_bytes(), path=page, uncaptioned=uncaptioned)
+            return read_page(read_bytes(page, PAGE_BYTES), path=page, uncaptioned=uncaptioned)
         bundle = read_bundle(page)
-        url = bundle.url if bundle.url and is_url(bundle.url) else None
+        url = bundle.url if is_url(bundle.url) else None
         article = read_page(bundle.content, url, page, uncaptioned, charset=bundle.charset)
         body = [
             self._unpack(item, bundle.files) if isinstance(item, Photo) else item for item in article.body
@@ -103,16 +101,12 @@ class SavedPagesSource(Source):
         return replace(photo, path=path)
 
 
-def starts_as_page(content: bytes) -> bool:
-    """Whether it is a whole HTML document, and not a text that happens to begin with a tag."""
-    return bool(_HTML_START.match(content[:1024]))
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    """In a fixed order, without hidden files and pages' folders of parts."""
+def walk(folder: Path) -> Iterator[Path]:
+    """In a fixed order, without hidden files, pages' folders of parts, and corpora."""
     for root, folders, files in os.walk(folder):
-        stems = {Path(name).stem for name in files if name.lower().endswith(_PAGE_SUFFIXES)}
-        folders[:] = sorted(name for name in folders if not _is_hidden(name) and not _is_parts(name, stems))
+        stems = {Path(name).stem for name in files if name.lower().endswith(SAVED_SUFFIXES)}
+        shown = (name for name in folders if not _is_hidden(name) and not _is_parts(name, stems))
+        folders[:] = sorted(name for name in shown if _may_enter(Path(root, name)))
         yield from (Path(root, name) for name in sorted(files) if not _is_hidden(name))
 
 
@@ -127,6 +121,10 @@ def _sorted_out(files: Iterator[Path]) -> tuple[list[Path], list[Path]]:
     return pages, photos
 
 
+def _may_enter(folder: Path) -> bool:
+    return os.access(folder, os.X_OK) and not is_corpus_folder(folder)
+
+
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
@@ -137,13 +135,13 @@ def _is_parts(folder_name: str, page_stems: set[str]) -> bool:
 
 
 def _is_page(file: Path) -> bool:
-    if file.suffix.lower() in _PAGE_SUFFIXES:
+    if file.suffix.lower() in SAVED_SUFFIXES:
         return file.is_file() or not file.exists()  # a broken link is reported, but a pipe would block
     try:
         if not file.is_file():
             return False
         with file.open("rb") as stream:  # downloaders keep a URL's own ending, or none
-            return starts_as_page(stream.read(1024))
+            return starts_as_page(stream.read(START_BYTES))
     except OSError:
         return False
 

@@ -7,12 +7,14 @@ import httpx2
 from tell.common.logs import one_line
 from tell.ingest.web.errors import FetchError
 
+_URL = re.compile(r"https?://\S+", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=//)[^/?#]*@")
 _LONGEST_SHOWN = 300
 
 
-def is_url(text: str) -> bool:
-    return text.lstrip().lower().startswith(("http://", "https://"))
+def is_url(text: object) -> bool:
+    """Whether it is one address, and not a path, or a text that begins with an address."""
+    return isinstance(text, str) and bool(_URL.fullmatch(text.strip()))
 
 
 def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:

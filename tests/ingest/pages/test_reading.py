@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.common.errors import DataError
+from tell.common.limits import PAGE_NESTING
 from tell.data.article import Paragraph
-from tell.ingest.pages import decoding, read_page, tree
+from tell.ingest.pages import read_page
 from tests.ingest.pages.story import TEXT, WORDS, figure, outline, page, story
 
 URL = "https://example.com/news/flood.html"
@@ -228,7 +229,7 @@ REFUSED = {
         "list of stories",
     ),
     "blog": (listing(f'<article><h2><a href="/#">$tease</a></h2>{TEXT * 3}</article>'), "list of stories"),
-    "deep": ("<div>" * 100_000 + "<p>Some text.</p>", "nest more than"),
+    "deep": ("<div>" * 100_000 + "<p>Some text.</p>", "limit of 400 levels"),
 }
 
 
@@ -243,17 +244,8 @@ def test_a_whole_article_is_read_whatever_its_banner_says():
     assert outline(read_page(html)) == " ".join(["p1 p2 p3 p4"] * 3)
 
 
-def test_huge_pages_are_refused(monkeypatch):
-    monkeypatch.setattr(tree, "MAX_NODES", 20)
-    with pytest.raises(DataError, match="more than 20 parts"):
-        read_page(story())
-    monkeypatch.setattr(decoding, "MAX_BYTES", 100)
-    with pytest.raises(DataError, match="larger than"):
-        read_page(story())
-
-
 def test_the_deepest_page_allowed_is_read():
-    depth = tree.MAX_DEPTH - 10
+    depth = PAGE_NESTING.most - 10
     assert outline(read_page(story("<div>" * depth + figure() + "</div>" * depth))) == "img1+cap1 p1 p2 p3 p4"
 
 

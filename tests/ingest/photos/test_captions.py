@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.ingest.photos.captions import echoes, is_boilerplate, split_caption
+from tell.ingest.photos.captions import Captions, is_boilerplate, split_caption
+
+
+def echoes(field, captions):
+    return Captions(captions).are_echoed_in(field)
+
 
 SENTENCE = "Mayor Ann Lee opens the new bridge over the Aire in Leeds, England, on June 1, 2019."
 

@@ -1,5 +1,6 @@
 """How rows become articles, and how their files are found."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -105,6 +106,14 @@ def test_a_folder_of_photos_given_with_the_table(ingest, given):
     shutil.move("photos", "moved")
     ingest(rows, *given, table="sheets/table.csv")
     assert (captions(), rejections()) == ([["Photo 1.", "Photo 2."]], [])
+
+
+@pytest.mark.parametrize("sources", [["table.csv", "photos"], ["."]])
+def test_photos_that_no_row_names_are_mentioned(tell, sources):
+    write_table([row(1, image="1.PNG"), row(2)])
+    assert "no usable row" not in tell("ingest", *sources, "-o", "corpus").err
+    photo("photos/more/3.png", 3)
+    assert re.search(r"names 1 of its photos, such as .*3\.png", tell("ingest", *sources, "-o", "corpus").err)
 
 
 def test_a_folder_that_holds_tables_and_photos(tell):

@@ -72,11 +72,18 @@ def test_images_that_no_page_uses_are_mentioned(ingest):
     assert "leaves out 1 of its images, such as loose.png" in ingest("saved").err
 
 
-def test_a_photo_that_was_not_saved_is_kept_and_explained(ingest):
+def test_a_photo_that_was_not_saved_awaits_its_file_and_no_download(ingest):
     write("one.html", news_page(photos=["one_files/quay.png"]))
-    outcome = ingest("one.html")
-    assert outcome.json["to_download"] == 1
+    summary = ingest("one.html").json
+    assert (summary["images"], summary["to_download"], rejections()) == (
+        1,
+        0,
+        [("one.html", "missing image")],
+    )
     assert "Save the page again" in Path("corpus/rejected.jsonl").read_text()
+    write("one_files/quay.png", png())
+    ingest("one.html")
+    assert (stored_photos(), rejections()) == ([png()], [])
 
 
 def mhtml(url, page, photo_url):
