@@ -19,7 +19,8 @@ mongodb: setup
 	bash scripts/install_mongodb.sh .venv/mongodb
 
 demo: setup
-	$(BIN)/tell demo
+	$(BIN)/tell train expt/sample/config.yaml -s runs/demo --force
+	$(BIN)/tell evaluate runs/demo
 
 lint: setup
 	$(BIN)/ruff check .
