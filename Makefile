@@ -19,8 +19,7 @@ mongodb: setup
 	bash scripts/install_mongodb.sh .venv/mongodb
 
 demo: setup
-	$(BIN)/tell train expt/sample/config.yaml -s runs/demo --force
-	$(BIN)/tell evaluate runs/demo
+	$(BIN)/tell demo
 
 lint: setup
 	$(BIN)/ruff check .

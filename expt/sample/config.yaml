@@ -1,4 +1,4 @@
-# What `make demo` trains: the paper's architecture, tiny, on a synthetic newsroom.
+# What `tell demo` trains: the paper's architecture, tiny, on a synthetic newsroom.
 # A right caption needs a name that is only in the text, and a thing that is only in the photo.
 dataset_reader: {type: synthetic, train: 200, valid: 15, test: 30}
 window: {type: location, max_tokens: 12}

@@ -12,13 +12,17 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from tell import __version__
+from tell.commands.completion import answer_shell
 from tell.common.errors import TellError
 from tell.common.extras import explain_import
 from tell.common.logs import log_to_stderr, printable
 from tell.common.processes import is_main_process
 from tell.common.stopping import exit_status, interrupt_on_sigterm
 
-_COMMANDS = "ingest stats train prepare evaluate score table report caption predict serve convert"
+_COMMANDS = (
+    "demo ingest stats train prepare evaluate score table report caption predict serve convert "
+    "doctor completion"
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -44,7 +48,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    answer_shell(parser)
+    arguments = parser.parse_args(argv)
     level = logging.DEBUG if arguments.verbose else logging.WARNING if arguments.quiet else logging.INFO
     log_to_stderr(level if is_main_process() else logging.ERROR)
     if arguments.file_friendly_logging:

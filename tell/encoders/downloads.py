@@ -25,11 +25,8 @@ def find_weights(own: Path | Mapping[str, Tensor] | None, url: str) -> Path | Ma
         raise TellError(f"{own}: there is no such file of weights. Correct the path, or get it from {url}")
     if own:
         return own
-    hub, name = Path(torch.hub.get_dir()), url.rpartition("/")[2]
-    kept, kept_by_facenet_pytorch = hub / "checkpoints" / name, hub.parent / "checkpoints" / name
-    for path in (kept, kept_by_facenet_pytorch):
-        if path.is_file():
-            return path
+    if (kept := download_place(url)).is_file():
+        return kept
     logger.info("Downloading %s to %s", url, kept)
     try:
         _download(url, kept)
@@ -40,6 +37,13 @@ def find_weights(own: Path | Mapping[str, Tensor] | None, url: str) -> Path | Ma
             f"elsewhere. Then save it as {kept}, or give its path as `weights` in the config{key}."
         ) from error
     return kept
+
+
+def download_place(url: str) -> Path:
+    """Where the file is, or else where it would go."""
+    hub, name = Path(torch.hub.get_dir()), url.rpartition("/")[2]
+    kept, kept_by_facenet_pytorch = hub / "checkpoints" / name, hub.parent / "checkpoints" / name
+    return next(filter(Path.is_file, (kept, kept_by_facenet_pytorch)), kept)
 
 
 def _download(url: str, path: Path) -> None:

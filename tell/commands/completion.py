@@ -1,0 +1,43 @@
+"""Print the script that completes commands, flags and experiments' names in a shell."""
+
+import argparse
+import os
+from typing import Any
+
+from tell.commands.options import Result
+
+_PROGRAMS = ["tell", "allennlp"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "fish"), help="the shell to write it for")
+    parser.epilog = (
+        'In ~/.bashrc: eval "$(tell completion bash)". In ~/.zshrc, after compinit: '
+        'eval "$(tell completion zsh)". In config.fish: tell completion fish | source.'
+    )
+
+
+def run(arguments: argparse.Namespace) -> Result:
+    from argcomplete.shell_integration import shellcode
+
+    script = shellcode(_PROGRAMS, shell=arguments.shell)
+    return Result({"shell": arguments.shell, "script": script}, script)
+
+
+def answer_shell(parser: argparse.ArgumentParser) -> None:
+    """If that script has started this process, gives it the choices, and exits."""
+    if "_ARGCOMPLETE" in os.environ:
+        import argcomplete
+
+        argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_files_and_names)
+
+
+def _files_and_names(prefix: str, action: argparse.Action, **others: Any) -> list[str]:
+    from argcomplete.completers import FilesCompleter
+
+    choices = FilesCompleter()(prefix, action=action, **others)
+    if action.metavar == "CONFIG":
+        from tell.config.finding import experiments
+
+        choices += experiments()
+    return choices

@@ -1,0 +1,110 @@
+"""Train and score a small model on a synthetic newsroom, on any machine, in a few minutes."""
+
+import argparse
+import itertools
+import logging
+import shlex
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tell.commands import evaluate, train
+from tell.commands.options import Result, add_config_options
+from tell.common.errors import TellError
+
+logger = logging.getLogger(__name__)
+
+_FOLDER = Path("runs/demo")
+_FURTHER_FILES = (
+    "metrics_epoch_*.json",
+    "generations.jsonl",
+    "generations.statistics.npz",
+    "scores.json",
+    ".*.tmp",
+)
+_NEXT = (
+    ("tell report {run} -o report.html", "this run's captions beside their photos"),
+    ("tell caption --image photo.jpg --article story.txt", "a photo of your own, with no training"),
+    ("tell ingest stories.csv photos/ -o corpus", "a corpus of your archive"),
+    ("TELL_CORPUS=corpus tell train corpus/best", "the best recipe, on that corpus"),
+    ("tell doctor", "what this machine has and lacks"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-s",
+        "--serialization-dir",
+        type=Path,
+        metavar="DIR",
+        help=f"the run folder, where only an earlier demo is replaced (default: {_FOLDER})",
+    )
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> Result:
+    from tell.config import import_plugins, load_config, resolve
+    from tell.config.finding import experiments
+    from tell.diagnosis.machine import spacy_model
+    from tell.training.experiment import Experiment
+
+    import_plugins(arguments.include_package)
+    sample, tagger = experiments()["sample"], spacy_model()
+    config = resolve(Experiment, load_config(sample, arguments.overrides))
+    folder = _choose_folder(arguments.serialization_dir, config)
+    try:
+        trained = _call(train, "-f", f"-s={folder}", f"--overrides={arguments.overrides}", str(sample))
+        scored = _call(evaluate, *([] if tagger.is_ok else ["--spacy-model=none"]), "--", str(folder))
+    except KeyboardInterrupt as interrupt:
+        interrupt.__notes__ = ["Run `tell demo` to start again."]  # it has no -r
+        raise
+
+    left_out = {} if tagger.is_ok else {"Scores of names": f"{tagger.found}. {tagger.mend}"}
+    if reason := scored.value.get("unavailable", {}).get("METEOR"):
+        left_out["METEOR"] = reason
+    value = {"run": str(folder), "training": trained.value, "scores": scored.value, "left_out": left_out}
+    return Result(value, f"{scored.text}\n\n{_ending(folder, left_out)}")
+
+
+def _call(command: ModuleType, *words: str) -> Result:
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    return command.run(parser.parse_args(words))
+
+
+def _choose_folder(given: Path | None, config: dict[str, Any]) -> Path:
+    if given:
+        if reason := _why_kept(given, config):
+            raise TellError(f"{given} {reason}, so it is left alone. Give a new folder with -s.")
+        return given
+    folder, numbers = _FOLDER, itertools.count(2)
+    while reason := _why_kept(folder, config):
+        logger.warning("%s %s, so it is left alone.", folder, reason)
+        folder = Path(f"{_FOLDER}-{next(numbers)}")
+    return folder
+
+
+def _why_kept(folder: Path, config: dict[str, Any]) -> str | None:
+    """None if the folder is new, or holds nothing but what this demo writes."""
+    from tell.training.run_folder import RunFolder
+
+    if folder.is_file():
+        return "is a file"
+    run, items = RunFolder(folder), sorted(folder.iterdir()) if folder.is_dir() else []
+    for item in items:
+        if item not in vars(run).values() and not any(map(item.match, _FURTHER_FILES)):
+            return f"holds {item.name}, which the demo did not write"
+    if any(not item.name.startswith(".") for item in items) and (not run.is_run() or run.differences(config)):
+        return "holds another run"
+    return None
+
+
+def _ending(folder: Path, left_out: dict[str, str]) -> str:
+    run = shlex.quote(str(folder))
+    lines = [f"The run is in {folder}. Its data is synthetic, so its model cannot caption real photos."]
+    if left_out:
+        lines += ["", "Left out:", *(f"  {part}: {reason}" for part, reason in left_out.items())]
+        lines += [f"  With that mended, `tell evaluate {run}` gives every score."]
+    steps = [(command.format(run=run), gives) for command, gives in _NEXT]
+    width = max(len(command) for command, _ in steps)
+    return "\n".join([*lines, "", "Next:", *(f"  {command:{width}}  # {gives}" for command, gives in steps)])
