@@ -37,7 +37,7 @@ def _load_saved(run: RunFolder, overrides: str) -> tuple[dict[str, Any], SavedMo
     config = override(run.read_config(), overrides)
     with without_imports(run.plugins()):
         resolve(Experiment, config)
-    return config, None if config.get("start_from") is None else _load_start(config["start_from"])
+        return config, None if config.get("start_from") is None else _load_start(config["start_from"])
 
 
 def _load_start(source: Any) -> SavedModel:

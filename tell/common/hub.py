@@ -69,8 +69,20 @@ def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
 
 def pretrained_network(auto_class: str, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """Loads a model in fp32, and refuses to fill gaps in its weights with random ones."""
+    _refuse_kernels(name, from_pretrained("AutoConfig", name))
     network, report = from_pretrained(auto_class, name, dtype="float32", output_loading_info=True, **options)
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     if missing:
         raise TellError(f"'{name}' has no weights for {missing[0]}. Name a model trained for this task.")
     return network
+
+
+def _refuse_kernels(name: str, config: Any) -> None:
+    """transformers would download and run these, whatever `trust_remote_code` says."""
+    for key in ("_attn_implementation", "_experts_implementation"):
+        if "/" in str(kernel := getattr(config, key, None)):
+            raise TellError(
+                f"'{name}' asks for code from the hub ({kernel}). Remove that from its config.json."
+            )
+    for part in filter(None, (getattr(config, key, None) for key in config.sub_configs)):
+        _refuse_kernels(name, part)
