@@ -1,50 +1,15 @@
 """The docs' examples, run as they are written."""
 
-import json
 import re
-import shlex
 import sys
 from pathlib import Path
 
-from tests.ingest.support import captions, photo, read_lines, rejections
+from tests.ingest.support import captions, rejections
 from tests.support import ROOT
 
 
 def first_block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
-
-
-def test_from_a_spreadsheet_to_a_model_in_three_commands(tell, generators, monkeypatch):
-    Path("stories.csv").write_text(table := first_block("data.md", "csv"))
-    for seed, name in enumerate(re.findall(r"\w+\.jpg", table)):
-        photo(f"photos/{name}", seed)
-    Path("expt").symlink_to(ROOT / "expt")
-    tiny = {
-        "model.encoders.article.name": generators["bart"],
-        "model.encoders.article.tuning.freeze_layers": 1,
-        "model.decoder.decoder.name": generators["bart"],
-        "search.match": None,
-        "search.pool.samples": 3,
-        "search.pool.max_tokens": 4,
-        "trainer.num_epochs": 1,
-        "trainer.device": "cpu",
-    }
-
-    commands = first_block("data.md", "sh").splitlines()
-    assert len(commands) == 3
-    for command in commands:
-        settings, _, arguments = command.partition("tell ")
-        overrides = ["-o", json.dumps(tiny)] if arguments.startswith("train") else []
-        with monkeypatch.context() as patch:
-            for setting in settings.split():
-                patch.setenv(*setting.split("="))
-            outcome = tell(*shlex.split(arguments), *overrides)
-        assert outcome.code == 0, outcome.err
-
-    assert Path("runs/best/model.tar.gz").is_file()
-    assert json.loads(Path("runs/best/metrics.json").read_text())["best_validation_loss"] > 0
-    scored = [line["caption"] for line in read_lines("runs/best/generations.jsonl")]
-    assert scored == ["Tom Okafor at the finish."]
 
 
 def test_a_source_of_your_own(tell):

@@ -22,8 +22,8 @@ def test_every_part_and_key_is_described():
 def test_no_kind_of_part_is_left_out():
     shown = kinds()
     ours = {kind for kind in _registry if kind.__module__.startswith("tell.") and parts_of(kind)}
-    # Sources have a table of their own, and only `tell ingest` itself chooses a downloader.
-    assert {kind.__name__ for kind in ours.difference(shown)} <= {"Source", "Downloader"}
+    # Sources have a table of their own.
+    assert {kind.__name__ for kind in ours.difference(shown)} <= {"Source"}
 
 
 def test_the_defaults_are_those_that_a_config_gets():
