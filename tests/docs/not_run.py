@@ -24,16 +24,7 @@ COMMANDS = {
 }
 """Patterns, for a command's words with spaces between."""
 
-BLOCKS = {
-    r"^-o ": "It is a flag alone",
-}
-"""Patterns, for the text of a block that is not even read."""
-
 
 def is_run(words: list[str]) -> bool:
     line = " ".join(words)
     return words[0] not in PROGRAMS and not any(re.search(each, line, re.DOTALL) for each in COMMANDS)
-
-
-def is_read(text: str) -> bool:
-    return not any(re.search(each, text) for each in BLOCKS)

@@ -1,9 +1,8 @@
 """Goes through a page's blocks in order, as a reader would, and checks all that needs no data or model."""
 
-import argparse
 import ast
 import json
-import re
+import runpy
 import sys
 import textwrap
 from contextlib import ExitStack, chdir, contextmanager
@@ -17,18 +16,21 @@ from tell.commands import build_parser
 from tell.common import TellError
 from tell.config import load_config, resolve
 from tell.config.files import merge, override
-from tell.config.finding import find_config
+from tell.config.finding import find_config, find_table
 from tell.config.plugins import import_plugins
+from tell.reference.configs import load_any_config
 from tell.training.experiment import Experiment
 from tests.docs import not_run
 from tests.docs.pages import SHELLS, Block, blocks
 from tests.docs.shell import Call, Shell
+from tests.original_files import write_config
 from tests.release.python_names import internal_imports
 from tests.support import ROOT
 
 FILE_TOOLS = ("cat", "head", "ls", "mkdir", "tail", "tar")
 _PROGRAMS = ("tell", "allennlp", "python", "python3", "curl", *FILE_TOOLS, *not_run.PROGRAMS)
 _ONLY_SHOWN = ("text", "markdown", "csv", "toml", "mermaid", "bibtex")
+_TABLE_SCRIPT = "scripts/run_table.py"
 _TYPICAL = ("expt/nytimes/9_transformer_objects", "expt/corpus/best.jsonnet")
 
 
@@ -59,7 +61,7 @@ class Reader:
     def _block(self, block: Block, shell: Shell) -> None:
         if block.file_name:
             Path(block.file_name).write_text(block.text, "utf-8")
-        if block.language in _ONLY_SHOWN or not not_run.is_read(block.text):
+        if block.language in _ONLY_SHOWN:
             return
         if block.language in SHELLS:
             self.shell(shell, block.script)
@@ -86,6 +88,8 @@ class Reader:
         with _as_in(call):
             if (arguments := tell_arguments(call.words)) is not None:
                 _check(arguments)
+            elif call.words[1:2] == [_TABLE_SCRIPT]:
+                _check_table(call.words[2:])
             return self.command(call) if not_run.is_run(call.words) else ""
 
 
@@ -115,22 +119,26 @@ def _check(words: list[str]) -> None:
     import_plugins(getattr(arguments, "include_package", []))
     overrides = getattr(arguments, "overrides", "")
     if words[0] in ("train", "prepare"):
-        for config in _configs(arguments):
+        for config in getattr(arguments, "configs", None) or [arguments.config]:
             _check_config(config, overrides)
     elif overrides:  # on a saved model, which may be of any kind
         checks = [lambda each=each: resolve(Experiment, override(each, overrides)) for each in _typical()]
         _any_resolves([*checks, lambda: resolve(Captioner, override({"type": "extractive"}, overrides))])
 
 
-def _configs(arguments: argparse.Namespace) -> list[Path]:
-    return getattr(arguments, "configs", None) or [arguments.config]
+def _check_table(words: list[str]) -> None:
+    arguments = runpy.run_path(str(ROOT / _TABLE_SCRIPT))["parse"](words)
+    for config in find_table(arguments.table).glob("*/config.*"):
+        _check_config(config.parent, arguments.overrides)
 
 
 def _check_config(path: Path, overrides: str) -> None:
-    row = f"local row = {json.dumps(path.name)}; " if re.search(r"\brow\b", overrides) else ""
-    config = load_config(find_config(path), row + overrides, allow_unset=True)
-    inherited = _typical()[0] if config.get("start_from") else {}
-    resolve(Experiment, merge({key: inherited[key] for key in inherited.keys() & {"model"}}, config))
+    if path.parts[0] == "original" and not path.exists():
+        write_config(path)
+    overrides = f"local row = {json.dumps(path.name)}; {overrides or '{}'}"
+    config = load_any_config(find_config(path), overrides, allow_unset=True)
+    inherited = {"model": _typical()[0]["model"]} if config.get("start_from") else {}
+    resolve(Experiment, merge(inherited, config))
 
 
 @cache

@@ -31,6 +31,7 @@ def test_a_page_reads(page):
         ("sh", """O='{"trainer.epochs": 1}'\ntell train expt/sample -o "$O" """, "unknown key"),
         ("sh", "tell train expt/absent.yaml", "absent"),
         ("sh", """tell evaluate runs/best -o '{"search": "bean"}'""", "fit no config"),
+        ("sh", "python scripts/run_table.py nytimes out -o '{epochs: 1}'", "unknown key"),
         ("sh", "unlisted --flag", "not found"),
         ("yaml", "window: {type: lead, max_tokens: 3}", "fit no config"),
         ("python", "from tell.model import Model", "only the names"),
@@ -49,6 +50,5 @@ def test_nothing_is_excused_that_the_docs_lack():
     # A command may follow its variables.
     commands = [re.sub(r"^(\w+=(\$\(.*?\)|\S*) )+", "", line) for each in lines for line in each]
     unused = [each for each in not_run.COMMANDS if not any(re.search(each, line) for line in commands)]
-    unused += [each for each in not_run.BLOCKS if not any(re.search(each, block.text) for block in found)]
     unused += [each for each in not_run.PROGRAMS if not any(each in block.text for block in found)]
     assert not unused
