@@ -101,6 +101,7 @@ encoder:
     name: [text, default "FacebookAI/roberta-large"]
     max_tokens: [integer (3 or more), default 512]
     layer_mix: [boolean, default true]
+    precision: [fp32, bf16, default "fp32"]
   seq2seq:
     tuning: [tuning]
     name: [text, default "facebook/bart-base"]
@@ -150,11 +151,11 @@ lora:
 decoder:
   type: [default dynamic_conv]
   dynamic_conv:
-    tokenizer: [tokenizer]
-    width: [integer (1 or more), default 1024]
     heads: [integer (1 or more), default 16]
     ffn_width: [integer (1 or more), default 4096]
     kernel_sizes: [list of integer (1 or more), 'default [3, 7, 15, 31]']
+    tokenizer: [tokenizer]
+    width: [integer (1 or more), default 1024]
     dropout: [number (at least 0 and below 1), default 0.1]
     vocab_size: [integer (1 or more), default 50265]
     cutoffs: [list of integer (1 or more), 'default [5000, 20000]']
@@ -164,10 +165,10 @@ decoder:
     source: [text, default "article"]
     pointer_width: [integer (1 or more), default 128]
   lstm:
-    tokenizer: [tokenizer]
-    width: [integer (1 or more), default 1024]
     hidden_width: [integer (1 or more), default 1536]
     layers: [integer (1 or more), default 4]
+    tokenizer: [tokenizer]
+    width: [integer (1 or more), default 1024]
     dropout: [number (at least 0 and below 1), default 0.1]
     vocab_size: [integer (1 or more), default 50265]
     cutoffs: [list of integer (1 or more), 'default [5000, 20000]']

@@ -25,8 +25,11 @@ tell.api.LoadedModel:
     place: [default None, by name]
     date: [default None, by name]
     attention: [default False, by name]
+    download: [default True, by name]
+    allow_hosts: [default (), by name]
   caption_article():
     article: [required, position 1, by name]
+    title: [default None, by name]
     names: [default (), by name]
     place: [default None, by name]
     date: [default None, by name]
