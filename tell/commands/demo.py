@@ -86,13 +86,15 @@ def _choose_folder(given: Path | None, config: dict[str, Any]) -> Path:
 
 def _why_kept(folder: Path, config: dict[str, Any]) -> str | None:
     """None if the folder is new, or holds nothing but what this demo writes."""
+    from tell.training import checkpoints
     from tell.training.run_folder import RunFolder
 
     if folder.is_file():
         return "is a file"
     run, items = RunFolder(folder), sorted(folder.iterdir()) if folder.is_dir() else []
+    known = {*vars(run).values(), *checkpoints.folders(run.checkpoints)}
     for item in items:
-        if item not in vars(run).values() and not any(map(item.match, _FURTHER_FILES)):
+        if item not in known and not any(map(item.match, _FURTHER_FILES)):
             return f"holds {item.name}, which the demo did not write"
     if any(not item.name.startswith(".") for item in items) and (not run.is_run() or run.differences(config)):
         return "holds another run"
