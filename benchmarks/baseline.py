@@ -2,7 +2,7 @@
 
 It projects every context at each token, rebuilds normalised weights at each call, takes the softmax over
 the whole vocabulary to generate, stacks the article's layers to mix them, and updates tensor by tensor.
-It calls our linear maps and norms, for their weights, and nothing else of ours.
+It calls our linear maps, norms and dropout, and nothing else of ours.
 """
 
 import math
@@ -150,7 +150,7 @@ class PlainModel:
         return state["feedback"]
 
     def _drop(self, x: Tensor) -> Tensor:
-        return functional.dropout(x, self.decoder.dropout.p, self.decoder.training)
+        return self.decoder.dropout(x)
 
 
 class PlainBertAdam:

@@ -52,9 +52,12 @@ def generation_cost(workload: Workload, every_band: bool = False, repeats: int =
         return cost(lambda: workload.generate(contexts), GENERATION_BATCH, repeats, warm_ups=0)
 
 
-def training_cost(workload: Workload, repeats: int = 3) -> Cost:
-    """Forward, backward, the check of the gradients' norm, and the update."""
-    return cost(workload.steps(TRAINING_BATCH)[0], TRAINING_BATCH, repeats)
+def training_cost(workload: Workload, repeats: int = 3, warm_ups: int = 2) -> Cost:
+    """Forward, backward, the check of the gradients' norm, and the update.
+
+    The first step makes the optimiser's state, and the heap is still growing in the second.
+    """
+    return cost(workload.steps(TRAINING_BATCH)[0], TRAINING_BATCH, repeats, warm_ups)
 
 
 def validation_cost(workload: Workload, repeats: int = 1) -> Cost:
@@ -104,7 +107,9 @@ def compare_generation(workload: Workload) -> tuple[Cost, dict[str, float]]:
 
 def compare_training(workload: Workload, batch: int = 2) -> dict[str, float]:
     """Without dropout: the gap in the loss, and the largest relative gap in any tensor's gradient."""
-    model, ids = workload.model.eval(), workload.captions(batch)
+    model, ids = workload.model.train(), workload.captions(batch)
+    for dropout in (each for each in model.modules() if isinstance(each, torch.nn.Dropout)):
+        dropout.eval()  # the rest stays on the path that training takes
     parameters = list(model.parameters())
     ours = model([None] * batch, workload.extracted(batch), ids.tolist()) / ids[:, 1:].numel()
     theirs = workload.plain.loss(ids, workload.features(batch))

@@ -8,7 +8,7 @@ the few queries and readings, and the context is never projected. That only regr
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -102,7 +102,7 @@ class ContextAttention(nn.Module):
             read = self.dropout(_weigh(queries, keys, source.mask)) @ values  # equation 15
         else:
             read = functional.scaled_dot_product_attention(
-                queries, keys, values, source.mask, self.dropout.p if self.training else 0.0, scale=1.0
+                queries, keys, values, source.mask, self.dropout.p * self.dropout.training, scale=1.0
             )
         if memory.folded:
             read = torch.einsum("ehqc,hdc->ehqd", read[:, 0].unflatten(1, (self.heads, -1)), memory.value)
@@ -128,7 +128,22 @@ class ContextAttention(nn.Module):
 
 def _weigh(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
     """Equation 14."""
-    return (queries @ keys.mT + torch.where(mask, 0.0, -torch.inf)).softmax(dim=-1)
+    scores = _Scores.apply(autocast(queries), autocast(keys))
+    return (scores + torch.where(mask, 0.0, -torch.inf)).softmax(dim=-1)
+
+
+class _Scores(torch.autograd.Function):
+    """`queries @ keys.mT`. Autograd lays the keys' gradient out transposed, which is slow to make and add."""
+
+    @staticmethod
+    def forward(context: Any, queries: Tensor, keys: Tensor) -> Tensor:
+        context.save_for_backward(queries, keys)
+        return queries @ keys.mT
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:  # type: ignore[override]
+        queries, keys = context.saved_tensors
+        return gradient @ keys, gradient.mT @ queries if context.needs_input_grad[1] else None
 
 
 def _with_slots(projected: Tensor, learned: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from benchmarks import decoder, measuring
 from benchmarks.baseline import PlainBertAdam
 from benchmarks.workload import BANDS, Workload
+from tell.decoders.attention import Source
 from tell.training.optimizers import BertAdam
 from tests.support import ROOT
 
@@ -38,6 +39,12 @@ def test_the_baseline_gives_our_tokens_loss_and_gradients(row):
             parameter += 0.01 * torch.randn_like(parameter)
     differences = decoder.compare_generation(workload)[1] | decoder.compare_training(workload)
     assert max(differences.values()) < 1e-4, differences
+
+
+def test_those_sizes_fold_the_article_as_the_full_ones_do():
+    workload = make_workload()
+    contexts = workload.extracted(1, mixed=True)
+    assert workload.decoder.blocks[0].attentions["article"].folding_pays(Source.of(contexts["article"]), 25)
 
 
 def test_the_comparison_notices_a_difference():
