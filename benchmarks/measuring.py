@@ -23,6 +23,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _ON_GPU = DEVICE.type == "cuda"
 _MATMUL_SIZE = 2048
 _MATMULS_A_TIMING = 50 if _ON_GPU else 1  # a GPU takes under a millisecond for one
+_LONG_SECONDS = 3
 
 Work = Callable[[], object]
 
@@ -68,14 +69,22 @@ def matmul_rate() -> float:
 
 
 def cost(work: Work, examples: int = 1, repeats: int = 3, warm_ups: int = 1) -> Cost:
-    """For each of the `examples` that one call covers. The matmul rate is taken before and after."""
-    before = matmul_rate()
+    """For each of the `examples` that one call covers.
+
+    A shared machine's speed drifts, so the matmul rate is taken before, after, and between long calls.
+    """
     if _ON_GPU:
         torch.cuda.reset_peak_memory_stats()
     with PeakMemory() as memory:
-        each = seconds(work, repeats, warm_ups) / examples
+        for _ in range(warm_ups):
+            work()
+        rates, times = [matmul_rate()], []
+        for repeat in range(1, repeats + 1):
+            times.append(seconds(work, 1, warm_ups=0))
+            if times[-1] > _LONG_SECONDS or repeat == repeats:
+                rates.append(matmul_rate())
     peak = torch.cuda.max_memory_allocated() if _ON_GPU else memory.bytes
-    rate = (before + matmul_rate()) / 2
+    each, rate = statistics.median(times) / examples, statistics.median(rates)
     return Cost(each, each * rate, rate, peak / 1e9)
 
 
