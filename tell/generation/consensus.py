@@ -3,7 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
 
@@ -67,9 +68,8 @@ class ConsensusSearch(Search):
                 text: each for text, each in drawn.items() if each.ids[-1] == end_id and _WHOLE.search(text)
             }
             candidates = whole or drawn
-            results.append(
-                [candidates[text] for text in self.rank(list(candidates), texts, example)[: self.n_best]]
-            )
+            ranked = self._passing_first(self.rank(list(candidates), texts, example), example)
+            results.append([candidates[text] for text in islice(ranked, self.n_best)])
         return results
 
     def rank(self, candidates: Sequence[str], votes: Sequence[str], example: Example) -> list[str]:
@@ -89,10 +89,17 @@ class ConsensusSearch(Search):
         merits.sort(key=lambda each: -each[0])
         if self.match:
             merits = self.match.rerank(merits, example.photo, str)
-        if check := self.check:
-            grounds = Grounds(example.article)
-            merits.sort(key=lambda each: not check.passes(each[1], grounds))
         return [text for _, text in merits]
+
+    def _passing_first(self, ranked: Sequence[str], example: Example) -> Iterator[str]:
+        """Tagging is slow, so a caption is checked only once its turn comes."""
+        grounds, failed = Grounds(example.article), []
+        for text in ranked:
+            if self.check is None or self.check.passes(text, grounds):
+                yield text
+            else:
+                failed.append(text)
+        yield from failed
 
     def _merit(self, own: _Profile, others: Sequence[_Profile], sentences: Sequence[_Profile]) -> float:
         agreement = sum(
