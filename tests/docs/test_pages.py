@@ -88,6 +88,16 @@ def test_the_readme_leads_to_every_page():
     assert not [page.name for page in PAGES[1:] if page not in linked]
 
 
+def test_the_layout_has_every_layer_in_its_order():
+    layers = re.search(r"(?s)\nlayers =\n(.*?)\n\S", (ROOT / ".importlinter").read_text("utf-8"))[1]
+    depths = {
+        name: depth for depth, line in enumerate(layers.splitlines()) for name in re.findall(r"\w+", line)
+    }
+    table = (ROOT / "docs/architecture.md").read_text("utf-8").partition("| In `tell/` |")[2]
+    shown = re.findall(r"`(\w+)(?:/|\.py)`", "".join(re.findall(r"(?m)^\|[^|]*", table)))
+    assert {*shown, "__main__"} == set(depths) and shown == sorted(shown, key=depths.get)
+
+
 def test_every_equation_of_the_paper_has_its_row():
     table = (
         (ROOT / "docs/architecture.md").read_text("utf-8").partition("### Equations")[2].partition("###")[0]

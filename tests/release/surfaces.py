@@ -30,9 +30,9 @@ def _arguments(parser: argparse.ArgumentParser) -> dict[str, list[str]]:
     positional = [each for each in parser._actions if not each.option_strings]
     described = {f"argument {place}": _traits(each) for place, each in enumerate(positional, start=1)}
     for each in parser._actions:
-        longest = max(each.option_strings, key=len, default="")
+        main = min(each.option_strings, key=lambda flag: not flag.startswith("--"), default="")
         for flag in each.option_strings:
-            described[flag] = _traits(each) if flag == longest else [f"as {longest}"]
+            described[flag] = _traits(each) if flag == main else [f"as {main}"]
     return described
 
 
