@@ -37,7 +37,8 @@ def config():
         "model.decoder.vocab_size": 256,
         "model.decoder.cutoffs": [64, 128],
         "model.decoder.dropout": 0,
-        "data_loader": {"batch_size": 13, "micro_batch_size": 3},
+        "data_loader.batch_size": 13,
+        "data_loader.micro_batch_size": 3,
         "trainer.checkpoint_minutes": 0,
         "store": {"path": "store"},
     }
