@@ -45,7 +45,7 @@ class PackedWeight(nn.Parameter):
     def packed(self) -> Any:
         return torch.ops.mkldnn._reorder_linear_weight(self)
 
-    def multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+    def map_rows(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         """(rows, inputs) to (rows, outputs)."""
         return torch.ops.mkldnn._linear_pointwise(rows, self.packed, bias, "none", [], "")
 
@@ -74,7 +74,7 @@ class Int8Weight(PackedWeight):
         zeros = torch.zeros(len(codes), dtype=torch.long)
         return torch.ops.onednn.qlinear_prepack(codes.to(torch.int8), None), scales.flatten(), zeros
 
-    def multiply(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+    def map_rows(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         codes, scales = _round(rows, 127)
         unsigned = codes.add_(128).to(torch.uint8)
         output = torch.ops.onednn.qlinear_pointwise(
@@ -90,7 +90,7 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if torch.is_autocast_enabled("cpu"):
         with torch.autocast("cpu", enabled=False):
             return _linear(input.float(), weight, bias)
-    return weight.multiply(input.reshape(-1, input.size(-1)), bias).view(*input.shape[:-1], -1)
+    return weight.map_rows(input.reshape(-1, input.size(-1)), bias).view(*input.shape[:-1], -1)
 
 
 def _round(rows: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
