@@ -29,7 +29,8 @@ def answer_shell(parser: argparse.ArgumentParser) -> None:
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete
 
-        argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_files_and_names)
+        completer: Any = _files_and_names  # argcomplete takes any callable, though its types ask for a class
+        argcomplete.autocomplete(parser, always_complete_options=False, default_completer=completer)
 
 
 def _files_and_names(prefix: str, action: argparse.Action, **others: Any) -> list[str]:
