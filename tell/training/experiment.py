@@ -102,7 +102,7 @@ class Experiment(Configurable):
 
     def build_model(self) -> Model:
         """With seeded random weights. The pretrained ones load later, when they are first needed."""
-        torch.manual_seed(self.random_seed)
+        torch.default_generator.manual_seed(self.random_seed)  # not a GPU's, which may be a caller's
         return self.model.construct()
 
     def feature_sources(self, model: Model, device: torch.device) -> dict[str, FeatureSource]:

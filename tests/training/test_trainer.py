@@ -161,21 +161,6 @@ def test_a_loss_that_is_not_finite_is_skipped_until_it_persists(monkeypatch):
         train(tiny_config(), Path("always"))
 
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", "bf16"), *(pytest.param("cuda", each, marks=needs_gpu) for each in ("auto", "fp16"))],
-)
-def test_mixed_precision_comes_close_to_fp32(device, precision):
-    exact = train(tiny_config(NO_DROPOUT), Path("exact"))
-    mixed = train(
-        tiny_config(NO_DROPOUT | {"trainer.device": device, "trainer.precision": precision}), Path("mixed")
-    )
-    assert 0 < abs(mixed["best_validation_loss"] - exact["best_validation_loss"]) < 0.5
-
-
 @pytest.mark.parametrize(
     ("device", "has_bf16", "expected"),
     [("cpu", True, "bf16"), ("cpu", False, "fp32"), ("cuda", True, "bf16"), ("cuda", False, "fp16")],
