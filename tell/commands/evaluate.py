@@ -3,6 +3,7 @@
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from tell.commands.options import (
     Result,
@@ -62,7 +63,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
     add_device_option(parser)
-    add("--spacy-model", default="en_core_web_lg", metavar="NAME", help="finds names (default: %(default)s)")
+    add(
+        "--spacy-model",
+        default="en_core_web_lg",
+        metavar="NAME",
+        help="finds names, or none to leave their scores out (default: %(default)s)",
+    )
     add_scoring_options(parser, default_names="the model's training split")
     add_report_options(parser)
     add_config_options(parser)
@@ -74,7 +80,7 @@ def run(arguments: argparse.Namespace) -> Result | None:
     from tell.training.distributed import together
     from tell.training.hardware import explain_out_of_memory
 
-    flags = vars(arguments) | {"device": device_name(arguments)}
+    flags: dict[str, Any] = vars(arguments) | {"device": device_name(arguments)}
     request = Request(**{name: flags[name] for name in Request._fields})
     with together("Run the command again to go on."), explain_out_of_memory("Lower --batch-size."):
         import_plugins(arguments.include_package)

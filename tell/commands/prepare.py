@@ -7,7 +7,12 @@ from tell.commands.options import Result, add_config_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, metavar="CONFIG", help="a YAML or Jsonnet file")
+    parser.add_argument(
+        "config",
+        type=Path,
+        metavar="CONFIG",
+        help="a YAML or Jsonnet file, or a shipped experiment such as corpus/best",
+    )
     add_config_options(parser)
 
 

@@ -66,7 +66,7 @@ def write_shard(folder: Path, entries: Mapping[bytes, Features]) -> None:
         _checksum(key, (row[name].contiguous().numpy() for name in sorted(row)))
         for key, row in entries.items()
     ]
-    index = {
+    index: dict[str, np.ndarray] = {
         "keys": np.frombuffer(bytearray().join(entries), np.uint8).reshape(-1, KEY_BYTES),
         "offsets": np.cumsum([0, *(row["vectors"].shape[0] for row in rows)], dtype=np.int64),
         "checksums": np.array(checksums, np.int64),

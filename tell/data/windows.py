@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tell.config import Registrable
 from tell.config.scalars import PositiveInt
 from tell.data.article import TITLE, Article, Paragraph
-from tell.text import Tokenizer
+from tell.text.tokenizer import Tokenizer, first_tokens
 
 
 class Excerpt(NamedTuple):
@@ -119,7 +119,7 @@ class LocationWindow(Window):
         return Passage.join(article, [TITLE, first, *sorted(taken)], strip_each=False)
 
     def _count(self, text: str) -> int:
-        return len(self.tokenizer.split(text).ids)
+        return len(first_tokens(self.tokenizer, text, self.max_tokens).ids)
 
 
 def _paragraph_positions(article: Article) -> list[int]:

@@ -22,14 +22,14 @@ from tell.evaluating.names import seen_names
 from tell.evaluating.outputs import Outputs
 from tell.evaluating.systems import caption_with_model, caption_with_rule
 from tell.evaluation.captioning import describe_photo, format_captions, spread
-from tell.evaluation.entities import add_tags
+from tell.evaluation.entities import ENTITY_KEYS, NAME_KEYS, add_tags
 from tell.evaluation.extractive import ExtractiveCaptioner
 from tell.evaluation.generations import Generation
 from tell.evaluation.names import load_names
 from tell.evaluation.photos import group_rows
 from tell.evaluation.scoring import Scorer, report
 from tell.evaluation.shuffling import ShuffledPhotos
-from tell.evaluation.statistics import save_statistics
+from tell.evaluation.statistics import KEYS, save_statistics
 from tell.evaluation.tables import format_scores
 from tell.evaluation.unsupported import add_sources
 from tell.loading import TrainedModel, load_model
@@ -38,6 +38,7 @@ from tell.training.hardware import pick_device
 
 logger = logging.getLogger(__name__)
 
+NO_TAGGER = "none"
 _CAPTIONS_SHOWN = 4
 
 
@@ -103,6 +104,7 @@ class Evaluation:
             f"{len(dataset):,} photos of the split '{split}'{', synthetic data' * self._reader.synthetic}"
         )
         heading += ", each with another's image" * request.shuffle_images
+        heading += ", without the scores of names" * (request.spacy_model == NO_TAGGER)
         return scores, f"{heading}\n\n{format_captions(samples)}\n\n{format_scores(reports)}"
 
     def _caption(self, dataset: Dataset) -> dict[str, list[Generation]]:
@@ -123,10 +125,14 @@ class Evaluation:
         lines = [describe_photo(example) for example, _ in dataset] if request.by else []
         for key in request.by:
             group_rows(lines, key)
-        with Scorer(request.protocol) as scorer:
+        is_tagged = request.spacy_model != NO_TAGGER
+        keys = KEYS if is_tagged else {*KEYS} - {*NAME_KEYS, *ENTITY_KEYS}
+        with Scorer(request.protocol, keys=keys) as scorer:
             scorer.meteor.start()
-            tagger = Tagger(request.spacy_model)
-            if request.names:
+            tagger = Tagger(request.spacy_model) if is_tagged else None
+            if not is_tagged:
+                scorer.names = "No spaCy model was used."
+            elif request.names:
                 scorer.names = load_names(request.names, request.spacy_model)
             else:
                 scorer.names = seen_names(self._model, self._corpus, request.spacy_model)
@@ -144,10 +150,12 @@ class Evaluation:
             for label, each in captions.items()
         }
 
-    def _annotate(self, systems: Sequence[list[Generation]], dataset: Dataset, tagger: Tagger) -> None:
+    def _annotate(self, systems: Sequence[list[Generation]], dataset: Dataset, tagger: Tagger | None) -> None:
         lines = [generation for each in systems for generation in each]
         for line in lines if self._reader.synthetic else ():
             line.details["synthetic"] = True
+        if tagger is None:
+            return
         add_tags(lines, tagger)
         for generations in systems:
             add_sources(generations, (example.article for example, _ in dataset))
@@ -161,10 +169,10 @@ class Evaluation:
             return model.run.path
         settings = "\n".join(model.changed_settings)
         changes = [
-            request.data and request.data.resolve().stem,
-            request.weights_file and request.weights_file.stem,
+            request.data.resolve().stem if request.data else "",
+            request.weights_file.stem if request.weights_file else "",
             settings and hashlib.sha256(os.fsencode(settings)).hexdigest()[:8],
-            request.shuffle_images and "shuffled",
+            "shuffled" * request.shuffle_images,
         ]
         name = "-".join(filter(None, [*changes, self._split]))
         return model.run.path if name == "test" else model.run.path / "evaluations" / name

@@ -71,3 +71,8 @@ def test_a_journal_gives_only_whole_batches_of_the_same_work(tmp_path, monkeypat
     (file,) = tmp_path.glob("captions/*/*")
     file.write_bytes(damage(file.read_bytes()))
     assert Journal("work").read() == {0: first} and not Journal("other work").read()
+
+
+def test_without_a_tagger_the_scores_of_names_are_null(tell, run):
+    scores = tell("evaluate", run, "--spacy-model", "none", "--json").json
+    assert scores["Entity all - recall"] is None and scores["extractive"]["ROUGE"] > 0
