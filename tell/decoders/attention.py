@@ -141,7 +141,7 @@ class _Scores(torch.autograd.Function):
         return queries @ keys.mT
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
         queries, keys = context.saved_tensors
         return gradient @ keys, gradient.mT @ queries if context.needs_input_grad[1] else None
 

@@ -37,6 +37,6 @@ class _WeightGradient(torch.autograd.Function):
         return weight.new_zeros(length, rows, len(weight))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         inputs = torch.cat([each.to(gradient.dtype) for each in context.inputs])
         return gradient.flatten(end_dim=1).T @ inputs, None, None, None
