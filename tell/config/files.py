@@ -10,22 +10,11 @@ from typing import Any
 from tell.common.errors import ConfigurationError
 from tell.common.files import read_text, typed_path, well_formed
 from tell.common.limits import CONFIG_BYTES, CONFIG_FILES
+from tell.config.finding import SUFFIXES, YAML_SUFFIXES, find_config, match_config, or_name
 from tell.config.jsonnet import parse_jsonnet
 from tell.config.overrides import apply_overrides
 from tell.config.slips import InvalidTextError, UnsetVariableError
 from tell.config.yaml_text import parse_yaml
-
-YAML_SUFFIXES = (".yaml", ".yml")
-SUFFIXES = (*YAML_SUFFIXES, ".jsonnet", ".json")
-
-
-def find_config(path: Path) -> Path:
-    """A folder stands for the `config` file in it."""
-    candidates = [path / f"config{suffix}" for suffix in SUFFIXES] if path.is_dir() else [path]
-    for candidate in candidates:
-        if candidate.exists():
-            return candidate
-    raise ConfigurationError(f"{path}: there is no config here. Give a YAML or Jsonnet file.")
 
 
 def load_config(path: str | Path, overrides: str = "", *, allow_unset: bool = False) -> dict[str, Any]:
@@ -98,12 +87,14 @@ class _Reading:
         config = dict(value)
         if (parent := config.pop("extends", None)) is None:
             return config
-        if not isinstance(parent, str) or not os.path.isfile(typed_path(parent, path.parent)):  # noqa: PTH113
+        found = match_config(parent, path.parent) if isinstance(parent, str) and parent.strip() else None
+        if found is None:
             raise ConfigurationError(
-                f"{path}: extends: there is no file '{parent!s:.300}'. Give a path from this file."
+                f"{path}: extends: there is no file '{parent!s:.300}'. Give a path from this file, "
+                f"{or_name(str(parent))}"
             )
         with self._inside(path):
-            return merge(self.config(typed_path(parent, path.parent)), config)
+            return merge(self.config(found), config)
 
     @contextmanager
     def _inside(self, path: Path) -> Iterator[None]:
@@ -133,7 +124,7 @@ class _Reading:
 
     def _import(self, folder: str, name: str) -> tuple[str, str]:
         """Jsonnet imports a YAML file, or a config that extends another, as its finished value."""
-        path = typed_path(name, Path(folder))
+        path = match_config(name, Path(folder)) or typed_path(name, Path(folder))
         if not os.path.isfile(path):  # noqa: PTH113 (never raises)
             raise ConfigurationError(
                 f"{path}: cannot be read, since there is no such file. Import a path from the importing file."

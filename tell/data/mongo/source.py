@@ -1,16 +1,10 @@
 """What a server, an archive and a dump folder have in common."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
-import bson
-from bson.codec_options import CodecOptions, DatetimeConversion
-
 from tell.common.errors import DataError
-
-_LENIENT: CodecOptions[dict[str, Any]] = CodecOptions(
-    unicode_decode_error_handler="replace", datetime_conversion=DatetimeConversion.DATETIME_AUTO
-)
 
 
 class UnavailableError(DataError):
@@ -48,9 +42,20 @@ class Source(Protocol):
         """Those of the collections in `skip`, after so many of each. The order is the same each time."""
 
 
+@cache
+def _lenient() -> Any:
+    from bson.codec_options import CodecOptions, DatetimeConversion
+
+    return CodecOptions(
+        unicode_decode_error_handler="replace", datetime_conversion=DatetimeConversion.DATETIME_AUTO
+    )
+
+
 def decode(raw: bytes, where: object) -> dict[str, Any]:
+    import bson  # of the extra [mongo], and every reader imports this file
+
     try:
-        return bson.decode(raw, _LENIENT)
+        return bson.decode(raw, _lenient())
     except (bson.errors.BSONError, RecursionError) as error:
         raise damaged(where, "a document is not valid BSON") from error
 
