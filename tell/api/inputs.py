@@ -19,6 +19,7 @@ from tell.common.limits import ARTICLE_BYTES, DOWNLOAD_BYTES, PAGE_BYTES, LimitE
 from tell.data import Article, Photo
 from tell.data.article import article_from_json, check_article
 from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
+from tell.ingest.pages.addresses import web_address
 from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
 from tell.ingest.web.client import read_fetched
 from tell.ingest.web.errors import FetchError, RefusedAddressError
@@ -85,9 +86,9 @@ class Inputs:
             return Path(photo.path)
         if photo.url in self._bundled:
             return self._bundled[photo.url]
-        if not is_url(photo.url):
+        if not (address := web_address(photo.url)):
             raise DataError("the photo has no file here, and no address to fetch it from. Give its file")
-        return self._fetch(str(photo.url), DOWNLOAD_BYTES.most, is_typed=False).content
+        return self._fetch(address, DOWNLOAD_BYTES.most, is_typed=False).content
 
     def _read(self, path: Path, title: str | None) -> Article:
         if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():

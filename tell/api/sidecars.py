@@ -15,8 +15,10 @@ from tell.api.outputs import Output
 from tell.api.pipeline import identify
 from tell.api.requests import Request
 from tell.api.results import Result
+from tell.common.bounded import read_bytes
 from tell.common.errors import DataError, summary_of
 from tell.common.files import atomic
+from tell.common.limits import METADATA_BYTES
 from tell.ingest.photos.metadata import read_metadata
 
 logger = logging.getLogger(__name__)
@@ -113,7 +115,7 @@ def _names_by_stem(folder: Path) -> dict[str, list[str]]:
 
 def _read(file: Path | None) -> Any:
     try:
-        content = file.read_bytes() if file else b""
+        content = read_bytes(file, METADATA_BYTES) if file else b""
         parser = etree.XMLParser(resolve_entities=False, strip_cdata=False)
         root = etree.fromstring(content.lstrip() or _EMPTY, parser)
         return next(root.iter(f"{{{_RDF}}}RDF"))

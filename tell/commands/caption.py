@@ -35,7 +35,7 @@ _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 _NO_MODEL = (
     "No --model was given, so this is `extractive`, which quotes a sentence of the article. A trained model "
     "writes its own: give --model a model.tar.gz or a name on the Hugging Face hub, or train one with "
-    "`TELL_CORPUS=DIR tell train expt/corpus/best.jsonnet -s runs/best`."
+    "`TELL_CORPUS=DIR tell train corpus/best -s runs/best`."
 )
 
 

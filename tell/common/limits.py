@@ -34,6 +34,7 @@ ARTICLE_CHARACTERS = Limit(5 * 10**6, "characters", "Split it into several artic
 ARTICLE_PARAGRAPHS = Limit(100_000, "paragraphs", "Split it into several articles")
 ARTICLE_PHOTOS = Limit(5000, "photos", "Split it into several articles")
 ARTICLE_BYTES = Limit(50 * 10**6, "bytes", "Give a file with one article")
+HINT_CHARACTERS = Limit(400, "characters", "Give fewer, since they would crowd out the article")
 
 IMAGE_BYTES = Limit(10**9, "bytes", "Save it as JPEG, or smaller")
 IMAGE_PIXELS = Limit(250 * 10**6, "pixels", "Save it smaller")

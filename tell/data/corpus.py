@@ -50,8 +50,11 @@ class Corpus:
         """Whether passes over it take long enough to be worth remembering."""
 
     def lines(self, with_blank: bool = False) -> Iterator[Line]:
+        """`with_blank` is for copying the file, so a line that would be cut short is then an error."""
         with self._seekable.open("rb") as stream:
             for number, raw in enumerate(read_lines(stream), start=1):
+                if with_blank:
+                    check_line(raw, f"{self.file}:{number}: the line")
                 if with_blank or not is_blank(raw):
                     yield Line(number, stream.tell() - len(raw), raw)
 

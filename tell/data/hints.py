@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tell.common.errors import DataError
+from tell.common.limits import HINT_CHARACTERS
 from tell.text.plain import one_paragraph
 from tell.text.words import WORD, fold
 
 HINTS = -2
 """Stands for `Hints.line`, where a position in the body is expected."""
-MOST_CHARACTERS = 400  # more would crowd the article out of what a model reads
 
 _PREPOSITION = re.compile(r"(?:in|at|on|near|outside|inside|off|aboard|over|above|during) ")
 
@@ -29,10 +29,7 @@ class Hints:
         object.__setattr__(self, "names", tuple(dict.fromkeys(filter(None, cleaned))))
         object.__setattr__(self, "place", _clean(self.place, "the place"))
         object.__setattr__(self, "date", _clean(self.date, "the date"))
-        if len(self.line) > MOST_CHARACTERS:
-            raise DataError(
-                f"the names, place and date have {len(self.line):,} characters. Keep to {MOST_CHARACTERS}."
-            )
+        HINT_CHARACTERS.check(len(self.line), "the line of names, place and date")
 
     def __bool__(self) -> bool:
         return bool(self.line)

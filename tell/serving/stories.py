@@ -67,7 +67,7 @@ def read_story(fields: CaptionRequest, uploads: list[Upload], fetcher: Fetcher, 
     try:
         hints = Hints(fields.names, fields.place, fields.date)
     except DataError as error:
-        raise Refusal(422, f"Too much is given: {error}") from None
+        raise refusal_of(error) from None
     for number, (name, content) in enumerate(uploads, 1):
         check_size(content, name or f"Photo {number}", limits.pixels)
     article = _article(fields, fetcher, limits)

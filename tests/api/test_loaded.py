@@ -220,3 +220,9 @@ def test_a_model_of_stored_features_says_how_to_compute_them(make_archive):
         {"model.encoders.people": {"type": "faces", "detector": "mtcnn", "embedder": RESNET}}
     )
     assert tell.load(archive, overrides=overrides).caption(STORY, draw()).text
+
+
+def test_both_calls_can_be_kept_off_the_network(extractive):
+    for call in (extractive.caption, extractive.caption_article):
+        with pytest.raises(TellError, match="downloading is off"):
+            call("https://news.test/story", download=False)

@@ -5,6 +5,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import bson
 import pytest
 import torch
 
@@ -13,8 +14,10 @@ from tell.api.lines import QuestionReader
 from tell.common import TellError
 from tell.config import load_config
 from tell.data import StoredFeature
+from tell.data.mongo.dump import Dump
 from tell.encoders.glove_text import read_vectors
 from tell.reference.weights import translate_weights
+from tests.original_data import write_archive
 from tests.support import write_corpus
 
 
@@ -40,6 +43,12 @@ def test_a_config_holds_only_what_json_can(name, text, message):
 def test_an_id_that_json_cannot_spell_is_not_echoed():
     folder = write_corpus(Path("in"), [json.dumps({"article": "Text.", "id": [1, float("nan")]})])
     assert [each.id for each in QuestionReader(folder, Inputs(download=False), False)] == [[1, None]]
+
+
+def test_an_archive_that_names_a_database_with_code_is_damaged():
+    dump = write_archive(Path("dump"), bson.Code("db"), {"a": []})
+    with pytest.raises(TellError, match="a header names no collection"):
+        Dump(dump, "db", ["a"]).survey()
 
 
 def test_a_name_too_long_for_a_file_is_a_missing_file():

@@ -10,6 +10,7 @@ from tell.common.bounded import parse_json
 from tell.common.limits import LimitError
 from tell.data import Article, Paragraph, Photo
 from tell.data.article import check_article
+from tell.data.corpus import Corpus
 from tell.data.images import open_image
 from tests.limits.capped import black_png, huge_file, needs_caps, refusal
 from tests.support import record, write_corpus
@@ -36,6 +37,12 @@ def test_a_corpus_skips_what_is_past_a_limit_and_reads_on():
     huge_file("corpus/huge.jpg", b"\xff\xd8\xff")
     Path("corpus/wide.png").write_bytes(black_png(20_000, 20_000, rows=1))
     assert refusal(SCAN) == "['First.', 'Last.'] Skipped 6 (malformed line: 4, unreadable image: 2).\n"
+
+
+def test_a_line_that_would_be_cut_is_never_handed_over_for_copying():
+    corpus = Corpus(Path(huge_file("articles.jsonl", b'{"body": []}\n{', size=6 * 10**7)))
+    with pytest.raises(LimitError, match=r"articles\.jsonl:2: the line is over the limit"):
+        list(corpus.lines(with_blank=True))
 
 
 @needs_caps

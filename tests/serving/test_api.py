@@ -76,7 +76,7 @@ def test_bad_requests_are_told_why(serve, echo):
         ({"json": {"": STORY}}, 422, "no field"),
         ({"json": good | {"article": 7}}, 422, "`article`"),
         ({"json": good | {"names": [{"a": 1}]}}, 422, "`names`"),
-        ({"json": good | {"place": "x" * 500}}, 422, "Keep to 400"),
+        ({"json": good | {"place": "x" * 500}}, 413, "the limit is 400"),
         ({"json": good | {"image": encoded(b"plain text")}}, 422, "Photo 1 is not an image"),
         ({"json": good | {"image": encoded(PHOTO[:-900])}}, 422, "cannot be read"),
         ({"json": good | {"image": [encoded(PHOTO)] * 3}}, 413, "the limit is 2"),

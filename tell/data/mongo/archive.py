@@ -79,6 +79,6 @@ class Archive:
 
     def _namespace(self, header: dict[str, Any]) -> Namespace:
         database, collection = header.get("db"), header.get("collection")
-        if not (isinstance(database, str) and isinstance(collection, str)):
+        if type(database) is not str or type(collection) is not str:  # BSON's code is a str too
             raise damaged(self.path, "a header names no collection")
         return database, collection
