@@ -42,7 +42,7 @@ class _WeightedSum(torch.autograd.Function):
         return mixed.squeeze(1)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (layers,) = context.saved_tensors
         by_position, size = gradient.new_empty(len(layers), 1, layers.size(1)), _chunk_size(layers)
         chunks = (each.split(size) for each in (layers, gradient, by_position))
