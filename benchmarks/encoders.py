@@ -77,8 +77,8 @@ def _store_costs(kind: str, source: FeatureSource, row: Features) -> dict[str, C
         bytes([number + 1]) * KEY_BYTES: {name: each.cpu() for name, each in row.items()}
         for number in range(_BATCH)
     }
-    with source.shelf.filling():
-        write = cost(lambda: source.shelf.add(entries), _BATCH, repeats=1, warm_ups=0)
+    write = cost(lambda: source.shelf.add(entries), _BATCH, repeats=1, warm_ups=0)
+    source.refresh()
     read = cost(lambda: source.collate([source.shelf.get(key) for key in entries]), _BATCH, repeats=1)
     return {f"write_{kind}": write, f"read_{kind}": read}
 
