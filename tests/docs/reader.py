@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import runpy
 import sys
 import textwrap
@@ -135,7 +136,8 @@ def _check_table(words: list[str]) -> None:
 def _check_config(path: Path, overrides: str) -> None:
     if path.parts[0] == "original" and not path.exists():
         write_config(path)
-    overrides = f"local row = {json.dumps(path.name)}; {overrides or '{}'}"
+    if re.search(r"\brow\b", overrides):
+        overrides = f"local row = {json.dumps(path.name)}; {overrides}"
     config = load_any_config(find_config(path), overrides, allow_unset=True)
     inherited = {"model": _typical()[0]["model"]} if config.get("start_from") else {}
     resolve(Experiment, merge(inherited, config))
