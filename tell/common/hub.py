@@ -9,6 +9,8 @@ from tell.common.errors import TellError, summary_of
 
 logger = logging.getLogger(__name__)
 
+_FILES_OF = {"AutoConfig": "config", "AutoTokenizer": "tokeniser", "AutoImageProcessor": "image settings"}
+
 
 def from_pretrained(
     auto_class: str, name: str, validate: Callable[[Any], None] = lambda loaded: None, **options: Any
@@ -31,7 +33,7 @@ def from_pretrained(
     try:
         return load(offline=True)
     except Exception:  # what an incomplete cache raises depends on the file that it lacks
-        logger.info("Downloading files of %s", name)
+        logger.info("Downloading the %s of %s", _FILES_OF.get(auto_class, "weights"), name)
     try:
         return load(offline=False)
     except Exception as error:

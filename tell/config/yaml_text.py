@@ -47,7 +47,7 @@ def parse_yaml(text: str, source: str, variables: Mapping[str, str]) -> Any:
 
 class _Loader(yaml.SafeLoader):
     # A config is stored as JSON, which has no bytes, sets or dates.
-    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_constructors: ClassVar[dict[Any, Any]] = {
         tag: construct
         for tag, construct in yaml.SafeLoader.yaml_constructors.items()
         if not str(tag).endswith((":binary", ":set", ":omap", ":pairs"))
