@@ -1,5 +1,6 @@
 """Splits a paragraph into sentences, by rule: no model is needed."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -13,18 +14,24 @@ _ABBREVIATIONS = """
 """
 
 _LONGEST_SENTENCE = 5000  # characters. A text without full stops must not become one caption.
+_SPLIT_AT_ONCE = 200_000  # characters. NLTK gives up on a text that takes it five seconds.
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Where each sentence starts and ends, without the space around it."""
     spans = []
-    for sentence in punkt().span_tokenize(break_long_words(text).translate(_STRAIGHT_QUOTES)):
+    for sentence in _by_punkt(break_long_words(text).translate(_STRAIGHT_QUOTES)):
         for start, end in cut_at_spaces(text, _LONGEST_SENTENCE, *sentence):
             if words := text[start:end].strip():
                 start = text.index(words[0], start)
                 spans.append((start, start + len(words)))
     return spans
+
+
+def _by_punkt(text: str) -> Iterator[tuple[int, int]]:
+    for first, last in cut_at_spaces(text, _SPLIT_AT_ONCE):
+        yield from ((first + start, first + end) for start, end in punkt().span_tokenize(text[first:last]))
 
 
 @cache

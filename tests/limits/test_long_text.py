@@ -13,7 +13,7 @@ from tell.data import Article, Paragraph, Photo
 from tell.data.article import TITLE
 from tell.data.corpus import Corpus
 from tell.data.cues import sentences_with_cues
-from tell.text import tagger
+from tell.text import sentences, tagger
 from tell.text.sentences import sentence_spans
 from tell.text.tokenizer import PretrainedTokenizer, first_tokens
 from tell.text.words import break_long_words, cut_at_spaces
@@ -41,8 +41,14 @@ def test_a_huge_word_is_broken_where_it_lies():
 
 def test_a_text_without_full_stops_is_cut_between_words():
     text = "one long list, " * 1000
-    sentences = [text[start:end] for start, end in sentence_spans(text)]
-    assert len(sentences) > 2 and max(map(len, sentences)) <= 5000 and " ".join(sentences) == text.strip()
+    found = [text[start:end] for start, end in sentence_spans(text)]
+    assert len(found) > 2 and max(map(len, found)) <= 5000 and " ".join(found) == text.strip()
+
+
+def test_a_paragraph_that_is_split_in_pieces_keeps_its_places(monkeypatch):
+    monkeypatch.setattr(sentences, "_SPLIT_AT_ONCE", 24)
+    text = "It is done. " * 9
+    assert [text[start:end] for start, end in sentence_spans(text)] == ["It is done."] * 9
 
 
 def test_a_text_that_is_tagged_in_pieces_keeps_its_names(monkeypatch):
