@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from benchmarks.baseline import PlainBertAdam
-from benchmarks.measuring import Cost, cost, counted_gflop, main, seconds
+from benchmarks.measuring import DEVICE, Cost, cost, counted_gflop, main, seconds
 from benchmarks.workload import BANDS, Workload
 from tell.decoders.lstm import LstmDecoder
 
@@ -26,14 +26,18 @@ TOLERANCES = {"tokens": 0, "log_probs": 1e-3, "loss": 1e-3, "gradients": 2e-2}
 
 
 def measure() -> dict[str, Any]:
-    workload = Workload(FULL_MODEL)
-    baseline_generation, differences = compare_generation(workload)
+    workload, finalised = Workload(FULL_MODEL), Workload(FULL_MODEL)  # one seed, so the same weights
+    finalised.model.finalise(DEVICE)  # as a model that is loaded to caption is
+    baseline_generation, differences = compare_generation(workload, finalised)
     differences |= compare_training(workload)
     if any(differences[name] > most for name, most in TOLERANCES.items()):
         raise RuntimeError(f"Our outputs are not the baseline's: {differences}")
     costs = {
-        "generate": generation_cost(workload),
-        "generate_every_band": generation_cost(workload, every_band=True, repeats=1),
+        "generate": generation_cost(finalised),
+        "generate_every_band": generation_cost(finalised, every_band=True, repeats=1),
+    }
+    del finalised
+    costs |= {
         "baseline_generate": baseline_generation,
         "baseline_train": baseline_training_cost(workload),
         "train": training_cost(workload),  # last, since a trainer changes how the process allocates
@@ -92,11 +96,16 @@ def _baseline_batch(workload: Workload) -> int:
     return TRAINING_BATCH if isinstance(workload.decoder, LstmDecoder) else BASELINE_BATCH
 
 
-def compare_generation(workload: Workload) -> tuple[Cost, dict[str, float]]:
-    """The baseline's cost, and how far our tokens and log-probabilities are from those that it gave."""
+def compare_generation(workload: Workload, twin: Workload | None = None) -> tuple[Cost, dict[str, float]]:
+    """The baseline's cost, and how far our tokens and log-probabilities are from those that it gave.
+
+    Ours come from `twin`, if there is one.
+    """
     contexts, runs = workload.extracted(BASELINE_BATCH, mixed=True), []
+    workload.model.eval()
+    with (twin or workload).steered(BASELINE_BATCH):
+        ours = (twin or workload).generate(contexts)
     with workload.steered(BASELINE_BATCH):
-        ours = workload.generate(contexts)
         taken = cost(lambda: runs.append(workload.plain.generate(contexts, len(BANDS))), BASELINE_BATCH, 1, 0)
     ids, log_probs = (each.cpu() for each in runs[0])
     return taken, {

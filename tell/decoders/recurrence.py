@@ -1,6 +1,7 @@
 """A linear map that a recurrent network applies at every token."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ def recurrent_map(weight: Tensor, bias: Tensor | None, length: int, rows: int) -
     gives their sum.
     """
     weight = autocast(weight)
+    if not weight.requires_grad:  # and a weight that is packed for captioning stays so
+        return partial(linear, weight=weight, bias=bias)
     inputs: list[Tensor] = []
     zeros = iter(_WeightGradient.apply(weight, inputs, length, rows).unbind())
 
