@@ -71,7 +71,8 @@ def test_every_form_of_article_and_photo_gives_one_caption(generator):
 @pytest.mark.parametrize("path", outside_cases("images/*", lambda path: path.suffix not in (".md", ".json")))
 def test_an_opened_picture_is_read_as_its_file(path, tmp_path):
     with Image.open(path) as opened:
-        assert as_file(opened, tmp_path / "spare", None).load() == load_image(path)
+        found, expected = as_file(opened, tmp_path / "spare", None).load(), load_image(path)
+    assert (found.mode, found.size, found.tobytes()) == (expected.mode, expected.size, expected.tobytes())
 
 
 def test_an_opened_picture_is_turned_upright(tmp_path):

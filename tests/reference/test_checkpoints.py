@@ -161,7 +161,8 @@ def test_every_full_size_checkpoint_fits_its_config(keys):
     config = load_any_config(OUTSIDE / "reference/configs/nytimes" / keys.stem / "config.yaml")
     with torch.device("meta"):
         model = build(Experiment, config).build_model()
-        original = {name: torch.empty(shape) for name, shape in json.loads(keys.read_text())["keys"].items()}
+    shapes = json.loads(keys.read_text())["keys"]
+    original = {name: torch.zeros(()).expand(shape) for name, shape in shapes.items()}
     weights = trained_weights(original, model, keys)
     assert {name: each.shape for name, each in weights.items()} == {
         name: each.shape for name, each in model.state_dict().items()
