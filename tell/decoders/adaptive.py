@@ -41,11 +41,14 @@ class AdaptiveVocabulary(nn.Module):
         return [Members(each, ids[each] - start) for each, (start, _) in zip(places, self.bands, strict=True)]
 
     def embed(self, ids: Tensor) -> Tensor:
-        """(...) to (..., width)."""
-        embedded = torch.zeros(ids.numel(), self.width, device=ids.device)
-        for band, members in enumerate(self.split(ids)):
-            embedded[members.places] = self.input_projections[band](self.tables[band](members.ids)).float()
-        return embedded.unflatten(0, ids.shape) * self.width**0.5
+        """(...) to (..., width). Every band embeds every id, since picking its own would wait for a GPU."""
+        embedded = torch.zeros((), device=ids.device)
+        for (start, stop), table, project in zip(
+            self.bands, self.tables, self.input_projections, strict=True
+        ):
+            own = project(table((ids - start).clamp(0, stop - start - 1))).float()
+            embedded = torch.where((ids >= start)[..., None], own, embedded)
+        return embedded * self.width**0.5
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """(..., width) to (..., vocabulary)."""
