@@ -21,9 +21,13 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins
     from tell.finetuning import load_training_config
     from tell.training.distributed import together
+    from tell.training.hardware import explain_out_of_memory
     from tell.training.preparing import prepare
 
-    with together("What was stored is kept. Run the command again to go on."):
+    with (
+        together("What was stored is kept. Run the command again to go on."),
+        explain_out_of_memory("Free it, or set trainer.device to cpu. What was stored is kept."),
+    ):
         import_plugins(arguments.include_package)
         report = prepare(*load_training_config(arguments.config, arguments.overrides))
     examples = ", ".join(f"{count:,} {split}" for split, count in report["examples"].items())

@@ -43,6 +43,12 @@ class FeatureStore(Configurable):
         self.path = path or cache_dir() / "features"
         self.max_bytes = int(max_gb * 1e9)
         self.manifest = self.path / "store.json"
+        self._reserve = _DISK_RESERVE_BYTES
+
+    def leave_room(self, folder: Path, size: int) -> None:
+        """For so many bytes that will be written to `folder`, if it is on the store's disk."""
+        if _existing(folder).stat().st_dev == _existing(self.path).stat().st_dev:
+            self._reserve += size
 
     def shelf(self, fingerprint: str, description: Mapping[str, Any]) -> "Shelf":
         if self.manifest.exists():
@@ -58,11 +64,13 @@ class FeatureStore(Configurable):
 
     def free_bytes(self) -> int:
         """What may still be added, within the budget and short of filling the disk."""
-        existing = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
-        on_disk = (
-            shutil.disk_usage(existing).free - _DISK_RESERVE_BYTES if os.access(existing, os.W_OK) else 0
-        )
+        existing = _existing(self.path)
+        on_disk = shutil.disk_usage(existing).free - self._reserve if os.access(existing, os.W_OK) else 0
         return max(0, min(self.max_bytes - self.used_bytes(), on_disk))
+
+
+def _existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.absolute().parents) if folder.exists())
 
 
 class _Index(NamedTuple):

@@ -17,6 +17,7 @@ from tell.evaluating.journal import Journal
 from tell.evaluation.captioning import caption_batch
 from tell.evaluation.generations import Generation
 from tell.loading import TrainedModel
+from tell.training.archive import pretrained_digests
 from tell.training.distributed import gather
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def caption_with_model(
     captioner = model.captioner(device)
     fill_store(model.experiment.store, captioner.sources, [dataset])
     extractors = [each.fingerprint() for each in model.model.extractors.values() if not each.is_idle]
+    extractors += pretrained_digests(model.model).values()
     journal = Journal(
         [model.config, weights, classes, extractors, dataset.identity(), batch_size, device.type]
     )

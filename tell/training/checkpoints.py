@@ -20,6 +20,9 @@ logger = logging.getLogger(__name__)
 BEST_WEIGHTS = "best.safetensors"
 """Beside the checkpoints' folder."""
 
+BYTES_A_PARAMETER = 52
+"""The most that a run holds: three checkpoints with Adam's state, and four copies of the best weights."""
+
 _KEPT = 2
 _CHECKSUM_BYTES = 8
 
@@ -82,7 +85,9 @@ def _read(path: Path) -> dict[str, Any] | None:
             if size <= 0 or _checksum(stream, size) != stream.read():
                 return None
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (PermissionError, MemoryError):
+    except FileNotFoundError:
+        return None
+    except (OSError, MemoryError):
         raise  # the file may be sound
     except Exception:  # unpickling raises many kinds
         return None

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from tell.data.dataset import Dataset
 from tell.data.store import FeatureStore
@@ -21,6 +22,12 @@ def layer_mixes(model: Model) -> dict[str, LayerMix]:
         for name, encoder in model.encoders.items()
         if isinstance(encoder, RobertaEncoder) and encoder.mix
     }
+
+
+def most_mixed_bytes(model: Model) -> int:
+    """What an example whose window is full takes in the store, in fp16."""
+    encoders: list[Any] = [model.encoders[name] for name in layer_mixes(model)]
+    return sum(2 * each.width * each.extractor.max_tokens for each in encoders)
 
 
 def store_mixed(

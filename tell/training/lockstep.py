@@ -30,7 +30,7 @@ def train_in_lockstep(
             for trainer in places:
                 trainer.freeze_if_due()  # this may take hours, so a signal ends it at once
             with DeferredStop() as stop:
-                while not (signal := _agree(stop.number, accelerator)):
+                while not _agree(stop.number, accelerator):
                     if not places or any(trainer.must_freeze for trainer in places):
                         break
                     now = min(places.values())
@@ -43,6 +43,8 @@ def train_in_lockstep(
                     meter.show(places)
                 for trainer in places:
                     trainer.checkpoint()
+                # One may have come meanwhile. And no process leaves before the checkpoints are written.
+                signal = _agree(stop.number, accelerator)
             if signal:
                 interrupt = interrupt_for(signal)
                 if places:

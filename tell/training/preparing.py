@@ -1,6 +1,7 @@
 """From a config to a filled store."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from tell.common.memory import PeakMemory
@@ -11,6 +12,7 @@ from tell.data.dataset import Scan
 from tell.encoders.filling import fill_store
 from tell.encoders.precomputed import check_stored_features
 from tell.training.archive import SavedModel
+from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.distributed import gather, wait_for_all
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
@@ -30,6 +32,7 @@ def prepare(config: dict[str, Any], start: SavedModel | None = None) -> dict[str
         if not any(datasets.values()):
             scan.require("train")
         check_stored_features(model, list(datasets.values()))
+        experiment.store.leave_room(Path.cwd(), model.trainable_parameters() * BYTES_A_PARAMETER)
         sources = experiment.feature_sources(model, device)
         if experiment.trainer.freeze_mix_after is not None:  # training stores the mix, once it has learned it
             sources = {name: each for name, each in sources.items() if name not in layer_mixes(model)}

@@ -20,8 +20,9 @@ from tell.encoders.frozen import read_weights
 from tell.encoders.precomputed import check_stored_features
 from tell.model import Model
 from tell.training.archive import SavedModel, frozen_weights, pretrained_digests, save_weights, write_archive
+from tell.training.checkpoints import newest_first
 from tell.training.experiment import Experiment
-from tell.training.freezing import layer_mixes
+from tell.training.freezing import layer_mixes, most_mixed_bytes
 from tell.training.run_folder import RunFolder
 from tell.training.start import build_model, start_from
 from tell.training.trainer import Trainer
@@ -78,6 +79,10 @@ class Run:
     def claim(self) -> AbstractContextManager[None]:
         return self.folder.claim(self.config, self._pretrained, self._recover, self._force)
 
+    def give_up_if_forced(self) -> None:
+        if self._force:
+            self.folder.give_up()
+
     def save_inherited_weights(self) -> None:
         if self._start and self._start.frozen:  # which the config alone would not bring back
             save_weights(frozen_weights(self.model), self.folder.frozen_weights)
@@ -86,6 +91,19 @@ class Run:
         """Those that the whole run reads. Layers that only a warm-up needs would crowd the store."""
         passing = {} if self.experiment.trainer.freeze_mix_after is None else layer_mixes(self.model)
         return {name: source for name, source in self.sources.items() if name not in passing}
+
+    def warn_if_mix_is_too_large(self, examples: int) -> None:
+        """Now, since the mix is stored only after the warm-up."""
+        if self.experiment.trainer.freeze_mix_after is None or newest_first(self.folder.checkpoints):
+            return
+        most, free = examples * most_mixed_bytes(self.model), self.experiment.store.free_bytes()
+        if most > free:
+            logger.warning(
+                "%sThe frozen layer mix will take up to %s, and the store has room for %s. What does not "
+                "fit is computed at each use, which saves no time. Raise store.max_gb, or free some disk.",
+                self.label,
+                *map(format_bytes, (most, free)),
+            )
 
     def trainer(self, training: Dataset, validation: Dataset, accelerator: Accelerator) -> Trainer:
         parts = (self.experiment, self.model, self.sources)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from tell.training import checkpoints
 # A full disk or a full GPU is mended by these, and they change no batch.
 _FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size")
 _CORPUS_PLACE = "dataset_reader.path"
-_CLEARING = "clearing"  # in meta.json, while -f deletes the old run
+_CLEARING = "clearing"  # in meta.json, until -f has deleted the old run
 
 
 class RunFolder:
@@ -67,25 +67,16 @@ class RunFolder:
                 "Give a new folder with -s."
             )
         self._refuse_links([self._lock])
-        if self._is_half_cleared():
-            return
-        if recover:
+        if self._is_half_cleared() or (force and not recover):
+            self._check_deletable(inputs)
+        elif recover:
             self._refuse_links([self.log, self.tensorboard, *checkpoints.folders(self.checkpoints)])
             self._check_same_config(config)
             self._check_resumable()
-        elif not force:
+        else:
             raise TellError(
                 f"{self.path} already holds a run. Go on with -r, replace it with -f, or give another -s."
             )
-        else:
-            for needed in (Path.cwd(), *inputs):
-                if (
-                    needed.resolve().is_relative_to(self.path.resolve())
-                    and needed.resolve() != self.config.resolve()
-                ):
-                    raise TellError(
-                        f"-f would delete {needed}, which is in use. Move it, or give another -s."
-                    )
 
     def differences(self, config: dict[str, Any]) -> list[str]:
         """How a resolved config differs from the run's, in words."""
@@ -106,14 +97,7 @@ class RunFolder:
         """Holds the folder for one training process."""
         from tell.training.archive import describe  # slow to import
 
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self._lock).acquire(timeout=0)
-        except Timeout:
-            raise TellError(
-                f"Another process is training in {self.path}. Wait for it, or give another -s."
-            ) from None
-        with held:
+        with self._held():
             self.check(config, recover, force)  # again, since another process may have come and gone
             if force or not self.meta.exists() or self._is_half_cleared():
                 self._clear()
@@ -128,6 +112,12 @@ class RunFolder:
             yield
             write_json(self.config, config)
 
+    def give_up(self) -> None:
+        """Has the next training here start afresh, even with -r. Nothing is deleted until then."""
+        if self.is_run():
+            with self._held():
+                write_json(self.meta, self.read_meta() | {_CLEARING: True})
+
     def rewind(self, step: int) -> None:
         """Takes back what was written after the checkpoint of this step, since it may not come again."""
         checkpoints.rewind(self.checkpoints, step)
@@ -135,6 +125,26 @@ class RunFolder:
             with suppress(TellError, KeyError, TypeError):
                 if read_json_object(file)["steps"] > step:
                     file.unlink()
+
+    def _held(self) -> AbstractContextManager[Any]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(self._lock).acquire(timeout=0)
+        except Timeout:
+            raise TellError(
+                f"Another process is training in {self.path}. Wait for it, or give another -s."
+            ) from None
+
+    def _check_deletable(self, inputs: Iterable[Path]) -> None:
+        for needed in (Path.cwd(), *inputs):
+            place = needed.resolve()
+            if place.is_relative_to(self.path.resolve()) and place != self.config.resolve():
+                raise TellError(f"-f would delete {needed}, which is in use. Move it, or give another -s.")
+        for meta in self.path.rglob(META):
+            if meta != self.meta and is_stamped("run", meta):
+                raise TellError(
+                    f"-f would delete {meta.parent}, which is another run. Move or delete it first."
+                )
 
     def _contents(self) -> set[Path]:
         return set(self.path.iterdir()) - {self._lock, *leftovers(self.path)} if self.path.is_dir() else set()

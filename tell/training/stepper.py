@@ -1,6 +1,7 @@
 """Turns one global batch into one update, however it is split over processes and micro-batches."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -35,7 +36,9 @@ class Stepper:
         trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
         optimizer = self._options.optimizer.construct(model_parameters=trainable)
         self._peak_rates = [group["lr"] for group in optimizer.param_groups]
-        self._parallel_model, self._optimizer = accelerator.prepare(model, optimizer)
+        with warnings.catch_warnings():  # Accelerate does not offer that argument's successor
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+            self._parallel_model, self._optimizer = accelerator.prepare(model, optimizer)
         self.frozen: list[nn.Parameter] = []
         """Parameters that the model has stopped using."""
 

@@ -19,8 +19,9 @@ from tell.data.dataset import Dataset
 from tell.encoders.features import FeatureSource
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
 from tell.model import Model
-from tell.training.archive import save_weights
+from tell.training.archive import pretrained_digests, save_weights
 from tell.training.checkpoints import load_checkpoint, save_checkpoint
+from tell.training.distributed import gather
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
 from tell.training.freezing import layer_mixes, store_mixed
@@ -69,6 +70,7 @@ class Trainer:
         self.may_stop_early = bool(self._options.patience)
         inputs = [training.fingerprint(), validation.fingerprint()]
         inputs += [each.fingerprint() for each in model.extractors.values() if not each.is_idle]
+        inputs += pretrained_digests(model).values()
         self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
 
     def __enter__(self) -> Self:
@@ -124,6 +126,11 @@ class Trainer:
     def restore(self) -> None:
         """From the run's last checkpoint, if it has one."""
         checkpoint = load_checkpoint(self._run.checkpoints)
+        if len(set(gather(checkpoint and (checkpoint["state"]["step"], checkpoint["state"]["epoch"])))) > 1:
+            raise TellError(
+                f"The processes find different checkpoints in {self._run.checkpoints}. Put the run folder "
+                "where every machine sees it, and go on with -r."
+            )
         if checkpoint is None:
             return
         if checkpoint["state"]["inputs"] != self.state.inputs:
@@ -176,11 +183,11 @@ class Trainer:
 
     def _validate(self) -> Generator[Place, None, dict[str, float]]:
         captioner = self._captioner if set(self._options.metric_signs) - {"loss"} else None
-        validation = Validation(self._validation, self._stepper, captioner)
+        validation = Validation(self._stepper, captioner)
         order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
         for number, batch in enumerate(chunks(order, self._loader.batch_size)):
             yield Place(self.state.epoch, True, number * self._loader.batch_size)
-            validation.add(batch)
+            validation.add(self._validation, batch)  # a freeze at that pause replaces the feed
         scores = validation.scores()
         if not math.isfinite(scores["loss"]):
             raise self._diverged("on the validation split")

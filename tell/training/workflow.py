@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import permutations
+from itertools import chain, permutations
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from tell.config import build
 from tell.data.dataset import Dataset, Scan
 from tell.encoders.filling import fill_store
 from tell.encoders.sharing import share_sources, worth_storing
+from tell.training.checkpoints import BYTES_A_PARAMETER
+from tell.training.distributed import wait_for_all
 from tell.training.experiment import Experiment
 from tell.training.hardware import make_accelerator
 from tell.training.lockstep import train_in_lockstep
@@ -54,7 +56,8 @@ def train_all(jobs: Sequence[Job], *, recover: bool = False, force: bool = False
         streams.setdefault(_stream_of(run.config), []).append(run)
     metrics: dict[Path, dict[str, Any]] = {}
     for stream in list(streams):
-        metrics |= _train_together(streams.pop(stream))  # popped, so that their models are freed
+        runs = streams.pop(stream)  # so that their models are freed
+        metrics |= _train_together(runs, later=list(chain(*streams.values())))
     return [metrics[job.folder] for job in jobs]
 
 
@@ -70,7 +73,7 @@ def _stream_of(config: dict[str, Any]) -> str:
     return json.dumps([*parts, config["trainer"]["device"], config["trainer"]["precision"]], sort_keys=True)
 
 
-def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
+def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dict[str, Any]]:
     shared = runs[0].experiment
     with ExitStack() as stack:
         logs = [stack.enter_context(LogFile().recording()) for _ in runs]
@@ -86,14 +89,17 @@ def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
             if run is not runs[0]:
                 run.release()
         share_sources([run.sources for run in runs], shared.data_loader.batch_size)
+        _leave_room(runs, later)
 
-        processes.wait_for_everyone()
+        wait_for_all()
         if processes.is_main_process:
             for run, log in zip(runs, logs, strict=True):
                 stack.enter_context(run.claim())
                 log.open(run.folder.log)
                 run.save_inherited_weights()
-        processes.wait_for_everyone()
+            for run in later:  # or, after a stop, -r would take the old run there for the new one
+                run.give_up_if_forced()
+        wait_for_all()
         run_of = {
             run.trainer(training, validation, each): run for run, each in zip(runs, accelerators, strict=True)
         }
@@ -104,6 +110,7 @@ def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
         fill_store(shared.store, lasting, [validation, training])
         for trainer, run in run_of.items():
             run.release()
+            run.warn_if_mix_is_too_large(len(training) + len(validation))
             _announce(run, training, validation, processes)
             stack.enter_context(trainer)
         metrics = {}
@@ -119,6 +126,15 @@ def _train_together(runs: Sequence[Run]) -> dict[Path, dict[str, Any]]:
 
         train_in_lockstep(list(run_of), processes, finish)
         return metrics
+
+
+def _leave_room(runs: Sequence[Run], later: Sequence[Run]) -> None:
+    """Or a store that fills its disk would leave none for checkpoints."""
+    counts = {run: run.model.trainable_parameters() for run in runs}
+    counts |= {run: dry_run(run.config)["trainable_parameters"] for run in later}
+    for run in runs:
+        for other, count in counts.items():
+            run.experiment.store.leave_room(other.folder.path, count * BYTES_A_PARAMETER)
 
 
 def _read(runs: Sequence[Run]) -> tuple[Scan, Dataset, Dataset]:

@@ -43,6 +43,6 @@ def test_it_waits_for_the_checkpoint_and_requeues_only_at_the_time_limit(tmp_pat
     assert subprocess.run(command, env=os.environ | variables, timeout=120).returncode == status
     assert Path("events").read_text().split() == events
 
-    launch = get_args_parser().parse_args(Path("command").read_text().splitlines()[1:])
+    launch = get_args_parser().parse_args(Path("command").read_text().splitlines()[2:])
     train = build_parser().parse_args(launch.training_script_args)
     assert (launch.rdzv_endpoint, train.recover, train.overrides) == ("one:20007", True, "{a: 1}")
