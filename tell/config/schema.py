@@ -22,6 +22,7 @@ _REQUIRED = inspect.Parameter.empty
 _UNIONS = (typing.Union, types.UnionType)
 _LISTS = (list, tuple, abc.Sequence)
 _MAPPINGS = (dict, abc.Mapping)
+_BUILT_FROM = "_config_section"
 
 
 class Lazy(Generic[T]):
@@ -41,6 +42,11 @@ def resolve(kind: type, config: Any, path: str = "") -> dict[str, Any]:
 
 def build(kind: type[T], config: Any, path: str = "", **supplied: Any) -> T:
     return _construct(kind, resolve(kind, config, path), path, supplied)
+
+
+def section_of(part: object) -> dict[str, Any] | None:
+    """The resolved section that it was built from, if it was."""
+    return vars(part).get(_BUILT_FROM)
 
 
 class _Argument(NamedTuple):
@@ -181,18 +187,20 @@ def _item_kinds(annotation: Any, length: int) -> tuple[Any, ...]:
 
 
 def _construct(kind: type[T], section: dict[str, Any], path: str, supplied: dict[str, Any]) -> T:
-    section = dict(section)
+    whole, section = section, dict(section)
     cls = kind.by_name(section.pop("type")) if issubclass(kind, Registrable) else kind
     arguments = _arguments(cls)
     values = {
         key: _build(arguments[key].annotation, item, _child(path, key)) for key, item in section.items()
     }
     try:
-        return cls(**values, **{key: item for key, item in supplied.items() if key in arguments})
+        part = cls(**values, **{key: item for key, item in supplied.items() if key in arguments})
     except _LocatedError:
         raise
     except ConfigurationError as error:
         raise _LocatedError(path, error) from error
+    getattr(part, "__dict__", {})[_BUILT_FROM] = whole
+    return part
 
 
 def _build(annotation: Any, value: Any, path: str) -> Any:

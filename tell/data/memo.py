@@ -20,6 +20,7 @@ import numpy as np
 from tell import __version__
 from tell.common.files import atomic, cache_dir
 from tell.common.locks import locked
+from tell.config.schema import section_of
 
 Arrays = dict[str, np.ndarray]
 
@@ -127,12 +128,13 @@ def _settings(part: object) -> Any:
         return str(part)
     if isinstance(part, type):
         return [part.__module__, part.__qualname__, [_code(each.__module__) for each in part.__mro__]]
+    section = section_of(part)  # which covers whatever a constructor keeps privately
     settings = {
         name: value
         for name, value in vars(part).items()
-        if not name.startswith("_") or isinstance(value, str | int | float | Path)
+        if not name.startswith("_") or (section is None and isinstance(value, str | int | float | Path))
     }
-    return [type(part), settings]
+    return [type(part), section, settings]
 
 
 @functools.cache
