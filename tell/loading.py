@@ -89,13 +89,11 @@ class TrainedModel:
         """The model cannot be trained or saved afterwards."""
         experiment, int8 = self.experiment, self.experiment.inference_precision == "int8"
         self.model.finalise(device, int8)
-        for network in networks_in([experiment.window, experiment.search]):
-            if network.device.type != "cpu":  # it chose a GPU before the user's device was known
-                network.move_to(device)
         if int8:  # but not in the window, so that the model reads the same text
             for network in networks_in([self.model.extractors, experiment.search]):
                 network.use_int8()
         sources = experiment.feature_sources(self.model, device)
+        experiment.search.check_pretrained()
         current = pretrained_digests(self.model)
         for name, digest in self.saved.pretrained.items():
             if digest not in current.values():  # a local copy has another name

@@ -21,6 +21,7 @@ from tell.config.files import override
 from tell.data.corpus import ARTICLES
 from tell.data.hints import Hints
 from tell.data.windows import LeadWindow
+from tell.encoders.extractor import move_networks
 from tell.evaluation import extractive  # noqa: F401
 from tell.loading import load_model
 from tell.training.hardware import pick_device
@@ -171,6 +172,7 @@ def load(
         if weights:
             raise TellError(f"{name} has no weights. Leave them out.")
         captioner = build(Captioner, override({"type": name}, overrides))
+        move_networks(captioner, chosen)
         return LoadedModel(name, Pipeline(captioner, LeadWindow(), {}), batch_size or _BATCH_SIZE)
     # A corpus that is never opened stands in for the training data, whose reader may not be installed.
     source = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)

@@ -101,6 +101,11 @@ def networks_in(part: object) -> Iterator[FrozenNetwork]:
         yield from networks_in(value)
 
 
+def move_networks(part: object, device: torch.device) -> None:
+    for network in networks_in(part):
+        network.move_to(device)
+
+
 def _describe(part: object) -> Any:
     if part is None or isinstance(part, str | int | float):
         return part

@@ -11,7 +11,7 @@ from tell.data import Context, Example
 from tell.data.context import Features
 from tell.data.shards import KEY_BYTES
 from tell.data.store import FeatureStore, Shelf
-from tell.encoders.extractor import DerivedExtractor, Extractor
+from tell.encoders.extractor import DerivedExtractor, Extractor, move_networks
 
 _ACCELERATOR_BATCH = 32
 
@@ -28,8 +28,7 @@ class FeatureSource:
         self.extractor, self.device = extractor, device
         # A CPU gains little from batches, and alone an example's bits can't depend on its neighbours.
         self.batch_size = 1 if device.type == "cpu" else _ACCELERATOR_BATCH
-        for network in extractor.networks():
-            network.move_to(device)
+        move_networks(extractor, device)
         self._store = store
         self._shelf = None if extractor.is_idle else self._open_shelf()
         self.origin: FeatureSource | None = None

@@ -1,7 +1,7 @@
 """Scores sentences against a photo, with a model that embeds both in one space."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,17 +23,12 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
 
     Args:
         name: On the Hugging Face hub, or a folder.
-        device: `auto` takes a CUDA GPU if there is one.
     """
 
     suits_int8 = True
 
-    def __init__(
-        self, name: str = "google/siglip-base-patch16-224", device: Literal["auto", "cpu"] = "auto"
-    ) -> None:
+    def __init__(self, name: str = "google/siglip-base-patch16-224") -> None:
         self.name = name
-        if device == "auto" and torch.cuda.is_available():
-            self.move_to(torch.device("cuda"))
 
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name)

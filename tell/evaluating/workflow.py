@@ -17,6 +17,7 @@ from tell.data.article import normal_split
 from tell.data.dataset import ALL, Dataset, Scan
 from tell.data.readers.corpus import CorpusReader
 from tell.data.windows import LeadWindow
+from tell.encoders.extractor import move_networks
 from tell.evaluating.journal import Journal
 from tell.evaluating.names import seen_names
 from tell.evaluating.outputs import Outputs
@@ -114,6 +115,7 @@ class Evaluation:
             generations, self._journal = caption_with_model(system, dataset, self._device, batch_size)
             captions = {"model": generations}
         else:
+            move_networks(system, self._device)
             captions = {self._request.model: caption_with_rule(system, dataset, batch_size)}
         if not isinstance(system, ExtractiveCaptioner):
             captions["extractive"] = caption_with_rule(ExtractiveCaptioner(), dataset, batch_size)

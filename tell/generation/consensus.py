@@ -16,6 +16,7 @@ from tell.data.relevance import PhotoMatch, rank_sentences
 from tell.decoders import Decoder
 from tell.generation.name_check import NameCheck
 from tell.generation.search import Hypothesis, Search
+from tell.text.tagger import check_installed
 from tell.text.words import WORD, fold, weight
 
 _ORDERS = (1, 2, 3, 4)
@@ -71,6 +72,11 @@ class ConsensusSearch(Search):
             ranked = self._passing_first(self.rank(list(candidates), texts, example), example)
             results.append([candidates[text] for text in islice(ranked, self.n_best)])
         return results
+
+    def check_pretrained(self) -> None:
+        if self.check:
+            check_installed(self.check.spacy_model)
+        super().check_pretrained()
 
     def rank(self, candidates: Sequence[str], votes: Sequence[str], example: Example) -> list[str]:
         """The best first. Each candidate is one of the votes."""

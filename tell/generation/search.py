@@ -4,6 +4,7 @@ from typing import NamedTuple
 from tell.config import Registrable
 from tell.data import Context, Example
 from tell.decoders import Decoder
+from tell.encoders.extractor import networks_in
 
 
 class Hypothesis(NamedTuple):
@@ -21,3 +22,8 @@ class Search(Registrable):
     ) -> list[list[Hypothesis]]:
         """For each row of the contexts, and so for each example, one or more hypotheses, the best first."""
         raise NotImplementedError
+
+    def check_pretrained(self) -> None:
+        """Fetches the models that it needs, so that a missing one is known before the first caption."""
+        for network in networks_in(self):
+            network.network  # noqa: B018

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
@@ -107,6 +108,21 @@ def _entities(document: Any) -> list[Entity]:
     return [Entity(entity.text, entity.label_) for entity in document.ents]
 
 
+def check_installed(model: str) -> None:
+    """Without loading it, which takes seconds and half a gigabyte."""
+    from spacy.util import is_package
+
+    if not is_package(model) and not Path(model).is_dir():
+        raise _not_installed(model)
+
+
+def _not_installed(model: str) -> TellError:
+    return TellError(
+        f"The spaCy model '{model}', which finds names, is not installed. Run `python -m spacy "
+        f"download {model}`, or install spacy-model-{model} from conda-forge."
+    )
+
+
 @cache
 def _load(model: str) -> Any:
     import spacy
@@ -115,10 +131,7 @@ def _load(model: str) -> Any:
         # The parser stays: its sentence boundaries limit where entities can run.
         pipeline = spacy.load(model, exclude=["lemmatizer"])
     except (OSError, AttributeError) as error:
-        raise TellError(
-            f"The spaCy model '{model}', which finds names, is not installed. Run `python -m spacy "
-            f"download {model}`, or install spacy-model-{model} from conda-forge."
-        ) from error
+        raise _not_installed(model) from error
     if not pipeline.has_pipe("ner"):
         raise TellError(
             f"The spaCy model '{model}' finds no entities. Name one such as {DEFAULT_SPACY_MODEL}."

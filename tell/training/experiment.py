@@ -12,6 +12,7 @@ from tell.config.scalars import Fraction, NonNegativeFloat, NonNegativeInt, Posi
 from tell.data import DatasetReader, Window
 from tell.data.batching import DataLoader
 from tell.data.store import FeatureStore
+from tell.encoders.extractor import move_networks
 from tell.encoders.features import FeatureSource
 from tell.evaluation.coco import COCO_METRICS
 from tell.generation import Search
@@ -106,6 +107,8 @@ class Experiment(Configurable):
         return self.model.construct()
 
     def feature_sources(self, model: Model, device: torch.device) -> dict[str, FeatureSource]:
+        """The window's and the search's networks go to the device too."""
+        move_networks([self.window, self.search], device)
         return {
             name: FeatureSource(extractor, self.store, device) for name, extractor in model.extractors.items()
         }

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import torch
 from accelerate import Accelerator
 
-from tell.common.errors import ConfigurationError
+from tell.common.errors import ConfigurationError, TellError
 from tell.common.files import write_json
 from tell.common.progress import format_bytes, format_duration
 from tell.config import build, resolve
 from tell.data.dataset import Dataset
 from tell.decoders.copying import CopyingDecoder
+from tell.encoders.extractor import networks_in
 from tell.encoders.features import FeatureSource
 from tell.encoders.frozen import read_weights
 from tell.encoders.precomputed import check_stored_features
@@ -70,6 +71,16 @@ class Run:
         self.model.load_pretrained()
         if self._start and self.experiment.start_from:
             start_from(self._start, self.model, self.experiment.start_from)
+        self._check_search()
+
+    def _check_search(self) -> None:
+        """Training may not need it, and another machine may do the captioning."""
+        try:
+            self.experiment.search.check_pretrained()
+        except TellError as error:
+            logger.warning("%sThe model cannot caption until this is mended. %s", self.label, error)
+        for network in networks_in(self.experiment.search):
+            network.release()
 
     def release(self) -> None:
         """Frees the frozen networks, which load again if they are needed."""
