@@ -56,5 +56,5 @@ def run(arguments: argparse.Namespace) -> Result:
     return Result(
         summary,
         f"Wrote {output} ({format_bytes(summary['bytes'])}). Runs: {len(summary['runs'])}. Examples: "
-        f"{summary['examples']:,}, with {summary['photos']:,} photos embedded.",
+        f"{summary['examples']:,}. Photos embedded: {summary['photos']:,}.",
     )

@@ -101,9 +101,7 @@ class Evaluation:
         logger.info("Wrote %s and %s.\n", self.outputs.captions, self.outputs.scores)
 
         samples = [captions[index] for index in spread(len(dataset), _CAPTIONS_SHOWN)]
-        heading = (
-            f"{len(dataset):,} photos of the split '{split}'{', synthetic data' * self._reader.synthetic}"
-        )
+        heading = f"{len(dataset):,} photo{'s' * (len(dataset) != 1)} of the split '{split}'{', synthetic data' * self._reader.synthetic}"
         heading += ", each with another's image" * request.shuffle_images
         heading += ", without the scores of names" * (request.spacy_model == NO_TAGGER)
         return scores, f"{heading}\n\n{format_captions(samples)}\n\n{format_scores(reports)}"
@@ -173,6 +171,7 @@ class Evaluation:
         changes = [
             request.data.resolve().stem if request.data else "",
             request.weights_file.stem if request.weights_file else "",
+            "unfinished" * (not request.weights_file and not model.run.archive.exists()),
             settings and hashlib.sha256(os.fsencode(settings)).hexdigest()[:8],
             "shuffled" * request.shuffle_images,
         ]
