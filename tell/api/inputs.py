@@ -71,8 +71,10 @@ class Inputs:
             article = read_page(given, uncaptioned=True)
         elif not isinstance(given, str) or names_a_file(given):
             article = self._read(locate(given), title)
-        else:
+        elif given.strip() or title:
             article = article_from_text(given, title)
+        else:
+            raise DataError("the article has no text to make a caption from.")
         return check_article(replace(article, title=one_paragraph(title)) if title else article)
 
     def image(self, given: ImageLike) -> bytes | Path | Image.Image:

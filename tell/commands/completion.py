@@ -36,9 +36,13 @@ def answer_shell(parser: argparse.ArgumentParser) -> None:
 def _files_and_names(prefix: str, action: argparse.Action, **others: Any) -> list[str]:
     from argcomplete.completers import FilesCompleter
 
+    if action.dest == "split":
+        return ["train", "valid", "test", "all"]
     choices = FilesCompleter()(prefix, action=action, **others)
     if action.metavar == "CONFIG":
         from tell.config.finding import experiments
 
         choices += experiments()
+    elif action.metavar == "MODEL":
+        choices.append("extractive")
     return choices

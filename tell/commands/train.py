@@ -80,7 +80,9 @@ def _rows(paths: list[Path]) -> list[str]:
     """A config's name is its file's, or its folder's if the file is called `config`."""
     rows = [path.absolute().parent.name if path.stem == "config" else path.stem for path in paths]
     if twice := [row for row in rows if rows.count(row) > 1]:
-        raise TellError(f"Two of the configs are called '{twice[0]}'. Rename one, or train them separately.")
+        raise TellError(
+            f"Two of the configs are called '{twice[0]}'. Train them separately, or extend one in a file of another name."
+        )
     return rows
 
 

@@ -9,7 +9,8 @@ from tell.common.errors import TellError, summary_of
 
 logger = logging.getLogger(__name__)
 
-_FILES_OF = {"AutoConfig": "config", "AutoTokenizer": "tokeniser", "AutoImageProcessor": "image settings"}
+_FILES_OF = {"AutoConfig": "config", "AutoTokenizer": "tokeniser"}
+_FILES_OF |= dict.fromkeys(("AutoProcessor", "AutoImageProcessor"), "preprocessor")
 
 
 def from_pretrained(
@@ -17,6 +18,7 @@ def from_pretrained(
 ) -> Any:
     """Calls `transformers.<auto_class>.from_pretrained`. A cached copy is used without asking the hub."""
     import transformers
+    from huggingface_hub import is_offline_mode
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -30,16 +32,20 @@ def from_pretrained(
         validate(loaded)
         return loaded
 
+    if name.startswith(("/", "./", "../", "~/")) and not Path(name).expanduser().is_dir():
+        raise TellError(f"{name}: there is no such folder of a pretrained model. Correct the config.")
     try:
         return load(offline=True)
     except Exception:  # what an incomplete cache raises depends on the file that it lacks
-        logger.info("Downloading the %s of %s", _FILES_OF.get(auto_class, "weights"), name)
+        if not is_offline_mode():
+            logger.info("Downloading the %s of %s", _FILES_OF.get(auto_class, "weights"), name)
     try:
         return load(offline=False)
     except Exception as error:
+        mend = "Unset HF_HUB_OFFLINE" if is_offline_mode() else "Check the name and the network"
         raise TellError(
-            f"Cannot load the pretrained model '{name}' ({summary_of(error)}). Check the name and the "
-            f"network, or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
+            f"Cannot load the pretrained model '{name}' ({summary_of(error)}). {mend}, "
+            f"or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
         ) from error
 
 

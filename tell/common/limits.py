@@ -40,7 +40,7 @@ IMAGE_BYTES = Limit(10**9, "bytes", "Save it as JPEG, or smaller")
 IMAGE_PIXELS = Limit(250 * 10**6, "pixels", "Save it smaller")
 IMAGE_SIDE = Limit(100_000, "pixels on its longer side", "Save it smaller")
 
-LINE_BYTES = Limit(50 * 10**6, "bytes", "Put each record on a line of its own")
+LINE_BYTES = Limit(50 * 10**6, "bytes", "Give each record a line of its own, and split one that is so long")
 VECTOR_LINE = Limit(10**6, "characters", "Give a text file with a word and its numbers on each line")
 JSON_NESTING = Limit(100, "levels of nesting", "Flatten it")
 DUMP_DOCUMENT_BYTES = Limit(17 * 2**20, "bytes", "MongoDB writes none so large, so get the dump again")

@@ -87,7 +87,9 @@ class _Reading:
         config = dict(value)
         if (parent := config.pop("extends", None)) is None:
             return config
-        found = match_config(parent, path.parent) if isinstance(parent, str) and parent.strip() else None
+        found = (
+            match_config(parent, path.parent, path) if isinstance(parent, str) and parent.strip() else None
+        )
         if found is None:
             raise ConfigurationError(
                 f"{path}: extends: there is no file '{parent!s:.300}'. Give a path from this file, "

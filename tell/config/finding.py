@@ -26,14 +26,24 @@ def experiments() -> dict[str, Path]:
     return dict(sorted((_name_of(file.relative_to(EXPERIMENTS)), file) for file in files))
 
 
-def match_config(given: str | Path, folder: Path = Path()) -> Path | None:
-    """A name may leave out the suffix or `/config.yaml`, and a shipped one may start with `expt/`."""
-    return _config_at(typed_path(str(given), folder)) or _shipped(given)
+def match_config(given: str | Path, folder: Path = Path(), asking: Path | None = None) -> Path | None:
+    """A name may leave out the suffix or `/config.yaml`, and a shipped one may start with `expt/`.
+
+    A file that is `asking` for its own name means the shipped experiment, if there is one.
+    """
+    own = _config_at(typed_path(str(given), folder))
+    if own and asking and own.samefile(asking):
+        return _shipped(given) or own
+    return own or _shipped(given)
 
 
 def find_config(given: Path) -> Path:
     if config := match_config(given):
         return config
+    if os.path.isfile(given / "articles.jsonl"):  # noqa: PTH113
+        raise ConfigurationError(
+            f"{given} is a corpus, and no config. To use it: TELL_CORPUS={given} tell train corpus/best"
+        )
     raise ConfigurationError(
         f"{given}: there is no config here. Give a YAML or Jsonnet file, {or_name(given)}"
     )

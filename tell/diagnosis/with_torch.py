@@ -58,7 +58,7 @@ def weights() -> Iterator[Finding]:
 
     for each in CATALOGUE:
         if each.source.startswith(_HUB):
-            yield _on_hub(each.name)
+            yield _on_hub(each.name, is_tokeniser="tokenizer" in each.key)
         elif each is GLOVE:
             mend = f"For the GloVe rows, download {each.source}, and give its path as {each.key}"
             yield Finding("weights", each.name, "missing", "Not cached: a config names the file", mend)
@@ -67,12 +67,15 @@ def weights() -> Iterator[Finding]:
             yield _file(each.name, place, f"To fetch it now, save {each.source} as {place}")
 
 
-def _on_hub(name: str) -> Finding:
+def _on_hub(name: str, is_tokeniser: bool) -> Finding:
     from huggingface_hub import try_to_load_from_cache
 
-    cached = (try_to_load_from_cache(name, file) for file in _WEIGHT_FILES)
+    cached = (
+        try_to_load_from_cache(name, file) for file in (["tokenizer.json"] if is_tokeniser else _WEIGHT_FILES)
+    )
     file = next((Path(each) for each in cached if isinstance(each, str)), None)
-    return _file(name, file, f"To fetch it now, run: hf download {name}")
+    only = " --include '*.json' --include '*.txt'" * is_tokeniser
+    return _file(name, file, f"It is fetched at first use. To do so now: hf download {name}{only}")
 
 
 def _file(name: str, file: Path | None, mend: str) -> Finding:

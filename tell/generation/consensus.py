@@ -21,7 +21,7 @@ from tell.text.words import WORD, fold, weight
 
 _ORDERS = (1, 2, 3, 4)
 _LEAST = 1e-9
-_WHOLE = re.compile(r"[^\s,;:(]\s*$")
+_WHOLE = re.compile(r"\A[^\ufffd]*[^\s,;:(\ufffd]\s*$")
 
 
 class _Profile(NamedTuple):
@@ -64,7 +64,7 @@ class ConsensusSearch(Search):
         for found, example in zip(self.pool.search(decoder, contexts, examples), examples, strict=True):
             texts = [decoder.tokenizer.decode(each.ids) for each in found]
             drawn = dict(zip(texts, found, strict=True))
-            # One that is empty, breaks off or was cut at max_tokens votes, but loses to any whole one.
+            # One that is empty, has half a letter, breaks off or was cut votes, but loses to any whole one.
             whole = {
                 text: each for text, each in drawn.items() if each.ids[-1] == end_id and _WHOLE.search(text)
             }
