@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 
 from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
 from tell.evaluation.columns import choose_columns
-from tell.evaluation.generations import Generation, write_generations
+from tell.evaluation.generations import Generation, generation_lines
 from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import save_statistics
 from tests.browser import PATIENCE_MS, launch
@@ -66,7 +66,8 @@ def generate(folder: Path, examples: int, runs: int) -> list[Path]:
             tags = _tags("caption", names) | _tags("generated", guesses) | {"synthetic": True}
             text = " ".join([guesses[0], *kept, guesses[1]])
             lines.append(Generation(f" {middle} ".join(names), text, keys | tags))
-        write_generations(file, lines)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(b"".join(generation_lines(lines)))
         with Scorer(keys=[column.key for column in choose_columns(["table3"])]) as scorer:
             save_statistics(file, scorer.measure(lines, str(file)), "corpus")
     return [file.parent for file in files]

@@ -1,7 +1,7 @@
 """The one path from an example to its caption, for trained models and for rules alike."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ class Caption:
     text: str
     alternatives: tuple[str, ...] = ()
     """The next best, from a search that gives several."""
+    _: KW_ONLY  # the rest is not public
     quote: Place | None = None
     """Where the text stands in the article, if it is quoted."""
     trace: Callable[[str], Trace | None] | None = field(default=None, compare=False, repr=False)

@@ -15,6 +15,7 @@ from tell import __version__
 from tell.commands.completion import answer_shell
 from tell.common.errors import TellError
 from tell.common.extras import explain_import
+from tell.common.files import NO_ROOM
 from tell.common.logs import log_to_stderr, printable
 from tell.common.processes import is_main_process
 from tell.common.stopping import exit_status, interrupt_on_sigterm
@@ -89,7 +90,7 @@ def _describe(error: Exception) -> str:
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno in NO_ROOM:
         return (
             f"{place}{error.strerror}. What was there is whole. Free some disk, then run the command again "
             "(train: with -r)."

@@ -20,7 +20,7 @@ from tell.common.limits import Limit
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOST_SINGLE_FLUSHES = 1000
 
 
@@ -96,7 +96,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in _NO_ROOM and not error.filename:
+        if error.errno in NO_ROOM and not error.filename:
             error.filename = str(path)
         raise
 

@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from torch import nn
 
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic, cache_dir, leftovers, read_text
+from tell.common.locks import locked
 from tell.encoders.catalogue import GLOVE
 from tell.encoders.glove_text import read_vectors
 
@@ -50,9 +50,8 @@ def from_text(path: Path, width: int) -> WordTable:
         )
     name = hashlib.sha256(json.dumps([_identity(path), width]).encode()).hexdigest()[:24]
     folder = cache_dir() / f"word-vectors-{_CACHE_VERSION}" / name
-    folder.mkdir(parents=True, exist_ok=True)
     index, vectors = folder / "index.npz", folder / "vectors.f32"
-    with FileLock(folder / ".lock"):
+    with locked(folder / ".lock", f"reading {path}"):
         try:
             return _open_cached(index, vectors, width)
         except Exception:  # absent or damaged, in any of the ways that NumPy and zipfile report

@@ -7,11 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import tee
 
-from filelock import FileLock
-
 from tell.common.errors import DataError
 from tell.common.files import cache_dir, write_json
 from tell.common.formats import NAME_COUNTERS
+from tell.common.locks import locked
 from tell.common.progress import Progress
 from tell.data.article import Article, Paragraph, normal_split
 from tell.data.corpus import Corpus
@@ -37,8 +36,7 @@ def corpus_names(corpus: Corpus, spacy_model: str) -> NameCounters:
         key.update(line.raw)
         lines += 1
     file = cache_dir() / "names" / f"{key.hexdigest()[:24]}.json"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_suffix(".lock")):  # so that evaluations side by side count only once
+    with locked(file.with_suffix(".lock"), "counting the corpus's names"):
         with contextlib.suppress(OSError, DataError):
             return read_names(file)
         logger.info("Counting the names in the training split of %s. This is done once.", corpus.file)

@@ -33,4 +33,4 @@ class ExtractiveCaptioner(Captioner):
             ranked.sort(key=lambda each: example.hints.shortfall(each[1].text))
         best, *others = (sentence for _, sentence in ranked[: 1 + _ALTERNATIVES])
         place = Place(best.position, best.offset, best.offset + len(best.text))
-        return Caption(best.text, tuple(each.text for each in others), place)
+        return Caption(best.text, tuple(each.text for each in others), quote=place)

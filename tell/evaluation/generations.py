@@ -10,7 +10,7 @@ from typing import Any
 
 from tell.common.bounded import check_line, check_nesting, read_lines
 from tell.common.errors import DataError
-from tell.common.files import atomic, composed, read_text
+from tell.common.files import composed, read_text
 
 SIDES = ("caption", "generated")
 """How the keys of a line's tags begin: those of the reference, and those of the text."""
@@ -34,11 +34,6 @@ def generation_lines(generations: Sequence[Generation]) -> Iterator[bytes]:
     for generation in generations:
         record = {"caption": generation.reference, "generation": generation.text} | generation.details
         yield json.dumps(record).encode() + b"\n"
-
-
-def write_generations(path: Path, generations: Sequence[Generation]) -> None:
-    with atomic(path) as temporary, temporary.open("wb") as stream:
-        stream.writelines(generation_lines(generations))
 
 
 def read_generations(path: Path, use_processed: bool = False) -> list[Generation]:

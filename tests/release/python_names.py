@@ -1,6 +1,7 @@
 """The public Python names: docs/api.md lists them, and this reads their signatures from the code."""
 
 import ast
+import dataclasses
 import importlib
 import inspect
 import re
@@ -63,8 +64,16 @@ def python_names() -> dict[str, Any]:
             duties = _duties(found)
             entry |= {"a subclass writes": duties} if duties or issubclass(found, Configurable) else {}
         entry |= {"()": _parameters(found)} if is_called else {}
+        for private in _private_fields(found, members) if is_called else ():
+            del entry["()"][private]
         surface[name] = entry | dict(filter(None, (_member(found, member) for member in members)))
     return surface
+
+
+def _private_fields(found: Any, members: Any) -> list[str]:
+    """A dataclass's keyword-only fields that are not listed."""
+    fields = dataclasses.fields(found) if dataclasses.is_dataclass(found) else ()
+    return [each.name for each in fields if each.kw_only and each.name not in members]
 
 
 def _member(owner: type, name: str) -> tuple[str, Any] | None:
