@@ -13,7 +13,16 @@ from typing import Any
 import torch
 
 from benchmarks.baseline import PlainBertAdam
-from benchmarks.measuring import DEVICE, Cost, cost, counted_gflop, main, seconds
+from benchmarks.measuring import (
+    DEVICE,
+    Cost,
+    cost,
+    counted_gflop,
+    counted_operations,
+    main,
+    seconds,
+    without_onednn,
+)
 from benchmarks.workload import BANDS, Workload
 from tell.decoders.lstm import LstmDecoder
 
@@ -37,14 +46,19 @@ def measure() -> dict[str, Any]:
         "generate_every_band": generation_cost(finalised, every_band=True, repeats=1),
     }
     del finalised
+    with without_onednn():
+        costs["generate_without_onednn"] = generation_cost(workload, repeats=1)
     costs |= {
         "baseline_generate": baseline_generation,
         "baseline_train": baseline_training_cost(workload),
         "train": training_cost(workload),  # last, since a trainer changes how the process allocates
     }
+    with without_onednn():
+        costs["train_without_onednn"] = training_cost(workload, repeats=1, warm_ups=1)
     return {f"{name}_gflop_equivalent": each.gflop_equivalent for name, each in costs.items()} | {
         "matmul_gflop_per_second": costs["generate"].matmul_gflop_per_second,
         "counted_gflop": count_flops(workload),
+        "operations_in_a_step": counted_operations(workload.steps(1)[0]),
         "costs": {name: each._asdict() for name, each in costs.items()},
         "differences_from_baseline": differences,
     }

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from tell.common.memory import PeakMemory
@@ -98,6 +99,20 @@ def counted_gflop(work: Work, examples: int = 1) -> float:
     with without_onednn(), FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
         work()
     return counter.get_total_flops() / 1e9 / examples
+
+
+def counted_operations(work: Work) -> int:
+    """Calls of torch's kernels, views aside. A GPU pays for launching each, however small it is."""
+    calls = []
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operation: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            calls.append(not operation.is_view)
+            return operation(*args, **(kwargs or {}))
+
+    with without_onednn(), Counting():
+        work()
+    return sum(calls)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The `tell` program. Subcommands import the library only when they run, so that --help is instant."""
 
 import argparse
-import errno
 import importlib
 import json
 import logging

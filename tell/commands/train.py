@@ -81,7 +81,8 @@ def _rows(paths: list[Path]) -> list[str]:
     rows = [path.absolute().parent.name if path.stem == "config" else path.stem for path in paths]
     if twice := [row for row in rows if rows.count(row) > 1]:
         raise TellError(
-            f"Two of the configs are called '{twice[0]}'. Train them separately, or extend one in a file of another name."
+            f"Two of the configs are called '{twice[0]}'. Train them separately, or extend one in a file "
+            "of another name."
         )
     return rows
 

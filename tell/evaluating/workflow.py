@@ -101,7 +101,8 @@ class Evaluation:
         logger.info("Wrote %s and %s.\n", self.outputs.captions, self.outputs.scores)
 
         samples = [captions[index] for index in spread(len(dataset), _CAPTIONS_SHOWN)]
-        heading = f"{len(dataset):,} photo{'s' * (len(dataset) != 1)} of the split '{split}'{', synthetic data' * self._reader.synthetic}"
+        heading = f"{len(dataset):,} photo{'s' * (len(dataset) != 1)} of the split '{split}'"
+        heading += ", synthetic data" * self._reader.synthetic
         heading += ", each with another's image" * request.shuffle_images
         heading += ", without the scores of names" * (request.spacy_model == NO_TAGGER)
         return scores, f"{heading}\n\n{format_captions(samples)}\n\n{format_scores(reports)}"

@@ -61,7 +61,6 @@ similarity:
   type: [default image_text]
   image_text:
     name: [text, default "google/siglip-base-patch16-224"]
-    device: [auto, cpu, default "auto"]
 model:
   type: [default transform_and_tell]
   transform_and_tell:

@@ -246,8 +246,6 @@ tell.api.Caption:
   ():
     text: [required, position 1, by name]
     alternatives: [default (), position 2, by name]
-    quote: [default None, position 3, by name]
-    trace: [default None, position 4, by name]
   text: [attribute]
   alternatives: [attribute]
 tell.data.DatasetReader:
