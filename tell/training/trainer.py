@@ -126,20 +126,21 @@ class Trainer:
     def restore(self) -> None:
         """From the run's last checkpoint, if it has one."""
         checkpoint = load_checkpoint(self._run.checkpoints)
-        if len(set(gather(checkpoint and (checkpoint["state"]["step"], checkpoint["state"]["epoch"])))) > 1:
+        state = TrainingState(**checkpoint["state"]) if checkpoint else self.state
+        if len(set(gather((state.step, state.epoch)))) > 1:
             raise TellError(
                 f"The processes find different checkpoints in {self._run.checkpoints}. Put the run folder "
                 "where every machine sees it, and go on with -r."
             )
         if checkpoint is None:
             return
-        if checkpoint["state"]["inputs"] != self.state.inputs:
+        if state.inputs != self.state.inputs:
             raise TellError(
                 f"The corpus, its images or the pretrained weights have changed since {self._run.path} "
                 "began, so -r cannot go on with the same run. Restore them, or start again with -f."
             )
         self._stepper.load_state_dict(checkpoint)
-        self.state = TrainingState(**checkpoint["state"])
+        self.state = state
         if self._accelerator.is_main_process:
             self._run.rewind(self.state.step)
         logger.info(

@@ -75,6 +75,11 @@ def test_an_opened_picture_is_read_as_its_file(path, tmp_path):
     assert (found.mode, found.size, found.tobytes()) == (expected.mode, expected.size, expected.tobytes())
 
 
+def test_a_trained_model_refuses_a_blank_article(generator):
+    with pytest.raises(TellError, match="no text"):
+        generator.caption(" ", draw())
+
+
 def test_an_opened_picture_is_turned_upright(tmp_path):
     exif, stored = Image.Exif(), io.BytesIO()
     exif[0x0112] = 6

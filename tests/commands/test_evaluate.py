@@ -197,3 +197,9 @@ def test_a_suffix_a_protocol_and_a_breakdown(tell, run):
     assert tell("score", run / "generations_x.jsonl", "--json", *flags).json.items() < report.items()
     assert report["by"]["source"]["synthetic"]["examples"] == 4 and "protocol:loose" in report["signature"]
     assert not (run / "generations.jsonl").exists()
+
+
+def test_an_unfinished_runs_scores_never_pass_for_its_final_ones(tell, run):
+    (run / "model.tar.gz").unlink()
+    assert tell("evaluate", run, "--spacy-model", "none").code == 0
+    assert (run / "evaluations/unfinished-test/scores.json").exists() and not (run / "scores.json").exists()

@@ -103,3 +103,15 @@ def test_commands_take_a_name(tell):
     for command in ("train", "prepare", "evaluate"):
         wrong = tell(command, "corpus/bset")
         assert wrong.code == 1 and "corpus/best" in wrong.err
+
+
+def test_a_file_may_have_the_name_of_the_experiment_that_it_extends():
+    assert load_config(write("sample.yaml", "extends: sample\nrandom_seed: 7")) == load_config(SAMPLE) | {
+        "random_seed": 7
+    }
+
+
+def test_a_corpus_in_place_of_a_config_gets_the_command():
+    write("corpus/articles.jsonl", "")
+    with pytest.raises(ConfigurationError, match="TELL_CORPUS=corpus tell train corpus/best"):
+        find_config(Path("corpus"))

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from tell.common import DataError
+from tell.config import Configurable, build
 from tell.data import corpus, image_checks, memo, passes
 from tell.data.corpus import Corpus, cache_corpus
 from tell.data.dataset import Scan
@@ -179,3 +180,14 @@ def test_a_plugins_code_and_private_settings_count(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert digest("old", 1) == digest("old", 1)
     assert len({digest("old", 1), digest("new", 1), digest("old", 2)}) == 3
+
+
+def test_a_part_counts_by_its_config_however_it_keeps_that():
+    class Without(Configurable):
+        def __init__(self, words: list[str]):
+            self._words = set(words)
+
+    parts = [build(Without, {"words": words}) for words in ([], ["Advertisement"], [])]
+    parts[2]._calls = 1
+    plain, changed, used = map(memo.key_digest, parts)
+    assert plain == used != changed

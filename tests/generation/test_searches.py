@@ -181,7 +181,7 @@ def test_consensus_does_not_choose_a_caption_that_was_cut():
     assert written(chances, type="consensus", pool=POOL | {"max_tokens": 5}) == ["Short."]
 
 
-@pytest.mark.parametrize("broken", ["", "Ann Lee, the mayor,"])
+@pytest.mark.parametrize("broken", ["", "Ann Lee, the mayor,", "Ann \ufffd Lee."])
 def test_consensus_does_not_choose_a_caption_that_is_empty_or_breaks_off(broken):
     assert written({broken: 0.9, "Short.": 0.1}, type="consensus", pool=POOL) == ["Short."]
 

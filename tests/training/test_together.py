@@ -1,17 +1,22 @@
 """Several runs on one stream of batches, a layer mix that freezes, and stopping at a signal."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
+from tell.common.stopping import Terminated
 from tell.encoders.article import TextExtractor
-from tell.training.checkpoints import load_checkpoint
+from tell.training import trainer
+from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint
+from tell.training.run import Job
 from tell.training.stepper import Stepper
-from tell.training.workflow import train
+from tell.training.workflow import dry_run, train, train_all
 from tests.support import ROBERTA, tiny_config
 from tests.training.test_trainer import interrupt, last_weights, outcome
 
@@ -145,3 +150,51 @@ def test_a_signal_saves_every_run_after_the_step_under_way(rows, tell, monkeypat
     assert tell(*command).code == 0
     train(rows["mixed"], Path("whole"))
     assert outcome("out/mixed") == outcome("whole")
+
+
+def test_a_stop_in_a_freeze_at_an_epochs_end_changes_no_metric(config, monkeypatch):
+    halfway = config(NO_STORE | {"trainer.freeze_mix_after": 0.5})
+    train(halfway, Path("whole"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trainer, "store_mixed", Mock(side_effect=KeyboardInterrupt))
+        train(halfway, Path("broken"))
+    train(halfway, Path("broken"), recover=True)
+    whole, broken = (json.loads(Path(run, "metrics_epoch_0.json").read_text()) for run in ("whole", "broken"))
+    assert whole["validation_loss"] == broken["validation_loss"]
+
+
+def test_a_signal_during_the_checkpoint_before_a_freeze_is_heard(config, monkeypatch, caplog):
+    def signalled(*_):
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(trainer, "save_checkpoint", signalled)
+    with pytest.raises(Terminated):
+        train(config(NO_STORE | {"trainer.freeze_mix_after": 0.1}), Path("run"))
+    assert "The layer mix is frozen" not in caplog.text
+    assert "The frozen layer mix will take up to 147 kB" in caplog.text  # 18 photos, 512 tokens, 8 wide
+
+
+def test_a_forced_table_that_stops_goes_on_to_replace_every_row(config, monkeypatch):
+    def jobs(rate):
+        changes = NO_STORE | {"trainer.optimizer.lr": rate, "trainer.num_epochs": 1}
+        return [Job(config(changes | {"random_seed": seed}), Path(f"row{seed}")) for seed in (0, 1)]
+
+    old = train_all(jobs(0.01))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Stepper, "train", Mock(side_effect=KeyboardInterrupt))
+        train_all(jobs(0.02), force=True)
+    assert Path("row1/model.tar.gz").exists()
+    new = train_all(jobs(0.02), recover=True)
+    assert all(one["training_loss"] != other["training_loss"] for one, other in zip(old, new, strict=True))
+
+
+def test_the_store_leaves_room_for_the_checkpoints_of_every_row(config, monkeypatch):
+    jobs = [Job(config({"random_seed": n, "store": {"path": "store"}}), Path(f"row{n}")) for n in (0, 1)]
+    one_run = dry_run(jobs[0].config)["trainable_parameters"] * BYTES_A_PARAMETER
+    usage = shutil.disk_usage(".")._replace(free=10**9 + int(1.5 * one_run))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    monkeypatch.setattr(Stepper, "train", Mock(side_effect=KeyboardInterrupt))
+    for count in (2, 1):
+        with pytest.raises(KeyboardInterrupt):
+            train_all(jobs[:count], recover=True)
+        assert bool(list(Path("store").glob("*/*.safetensors"))) == (count == 1)

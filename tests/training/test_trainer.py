@@ -1,26 +1,31 @@
+import errno
 import json
 import math
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tell import load
 from tell.common import TellError
 from tell.model import Model
-from tell.training import trainer
+from tell.training import checkpoints, trainer
 from tell.training.checkpoints import load_checkpoint
 from tell.training.hardware import pick_precision
 from tell.training.stepper import Stepper
 from tell.training.trainer import Trainer
 from tell.training.validation import Validation
 from tell.training.workflow import train
-from tests.support import record, tiny_config, write_corpus
+from tests.gpu.support import task_config, tiny
+from tests.support import BART, record, tiny_config, write_corpus
 
 NO_DROPOUT = {"model.decoder.dropout": 0}
 
@@ -92,6 +97,55 @@ def test_a_damaged_checkpoint_falls_back_on_the_one_before(run, finished_run, ca
     newest.write_bytes(newest.read_bytes()[:5000])
     train(tiny_config(), run, recover=True)
     assert "is damaged" in caplog.text and outcome(run) == outcome(finished_run)
+
+
+def test_a_passing_read_error_costs_no_checkpoint(run, monkeypatch):
+    before = sorted((run / "checkpoints").iterdir())
+    monkeypatch.setattr(checkpoints, "_checksum", Mock(side_effect=OSError(errno.EIO, "Input/output error")))
+    with pytest.raises(OSError, match="Input/output"):
+        train(tiny_config(), run, recover=True)
+    assert sorted((run / "checkpoints").iterdir()) == before
+
+
+def test_processes_must_find_the_same_checkpoint(run, monkeypatch):
+    monkeypatch.setattr(trainer, "gather", lambda own: [own, (0, 0)])
+    with pytest.raises(TellError, match="different checkpoints"):
+        train(tiny_config(), run, recover=True)
+
+
+def test_recovering_needs_the_same_generator(tmp_path, monkeypatch):
+    config = task_config(tmp_path, "bart", "cpu", steps=2)
+    config = json.loads(json.dumps(config).replace(tiny(BART), str(shutil.copytree(tiny(BART), "bart"))))
+    config["model"]["contexts"], config["trainer"]["checkpoint_minutes"] = ["article"], 0
+    interrupt(config, "run", 1, monkeypatch)
+    weights = {name: each + 1 for name, each in load_file("bart/model.safetensors").items()}
+    save_file(weights, "bart/model.safetensors", {"format": "pt"})
+    with pytest.raises(TellError, match="have changed"):
+        train(config, Path("run"), recover=True)
+
+
+def test_force_spares_a_run_inside_the_folder(run, finished_run):
+    shutil.copytree(finished_run, run / "rows/inner")
+    with pytest.raises(TellError, match="rows/inner, which is another run"):
+        train(tiny_config(), run, force=True)
+    assert (run / "rows/inner/model.tar.gz").exists()
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        ({"check": {"spacy_model": "en_absent"}}, "spacy download en_absent"),
+        ({"match": {"similarity": {"name": "./absent"}}}, "./absent: there is no such folder"),
+    ],
+    ids=["tagger", "similarity"],
+)
+def test_a_model_that_the_search_lacks_is_named_before_training_and_at_loading(part, message, caplog):
+    search = {"type": "consensus", "pool": "greedy"} | part
+    config = tiny_config({"trainer.sample_captions": 0, "trainer.num_epochs": 1})
+    train(config | {"search": search}, Path("run"))
+    assert message in caplog.text
+    with pytest.raises(TellError, match=message):
+        load("run")
 
 
 def test_a_run_does_not_depend_on_what_is_stored(finished_run):
