@@ -12,9 +12,8 @@ from contextlib import redirect_stdout
 
 from tell import __version__
 from tell.commands.completion import answer_shell
-from tell.common.errors import TellError
+from tell.common.errors import NO_ROOM, TellError
 from tell.common.extras import explain_import
-from tell.common.files import NO_ROOM
 from tell.common.logs import log_to_stderr, printable
 from tell.common.processes import is_main_process
 from tell.common.stopping import exit_status, interrupt_on_sigterm

@@ -1,7 +1,10 @@
 """Errors that the user can mend. Commands print them without a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class TellError(Exception):

@@ -1,7 +1,6 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
 import codecs
-import errno
 import json
 import os
 import re
@@ -15,12 +14,11 @@ from typing import Any
 import platformdirs
 
 from tell.common.bounded import parse_json, read_bytes
-from tell.common.errors import TellError, summary_of
+from tell.common.errors import NO_ROOM, TellError, summary_of
 from tell.common.limits import Limit
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOST_SINGLE_FLUSHES = 1000
 
 

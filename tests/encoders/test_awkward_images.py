@@ -46,7 +46,7 @@ def clip(tmp_path_factory):
     CLIPModel(config).save_pretrained(folder)
     tokenizer = AutoTokenizer.from_pretrained(ROBERTA, model_max_length=8)
     CLIPProcessor(CLIPImageProcessor(), tokenizer).save_pretrained(folder)
-    return ImageTextSimilarity(str(folder), "cpu")
+    return ImageTextSimilarity(str(folder))
 
 
 def assert_seen_alike(path, picture, plain, clip):
