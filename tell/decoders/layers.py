@@ -17,6 +17,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")
+        and not torch.compiler.is_compiling()  # it cannot trace oneDNN's layout
         and weight.numel() >= _LARGE_WEIGHT
         and x.numel() > x.size(-1)  # one row only streams the weight
     )

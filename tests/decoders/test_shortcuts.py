@@ -158,3 +158,12 @@ def test_a_recurrent_map_has_autograds_gradients(width):
 def assert_same_with_gradients(ours, theirs, leaves):
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), leaves) for each in (ours, theirs)))
+
+
+@pytest.mark.slow
+def test_a_large_linear_map_can_be_compiled():
+    x, weight = torch.randn(2, 3, 1024), torch.randn(512, 1024, requires_grad=True)
+    outputs = [each(x, weight) for each in (linear, torch.compile(linear, backend="aot_eager"))]
+    gradients = [torch.autograd.grad(each.sum(), weight) for each in outputs]
+    torch.testing.assert_close(*outputs, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(*gradients)
