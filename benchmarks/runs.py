@@ -47,7 +47,7 @@ def measure() -> dict[str, Any]:
             [decoder.FULL_MODEL], NINE_EPOCHS | {"trainer.freeze_mix_after": FREEZE_AFTER}
         ),
     }
-    frozen_step = decoder.training_cost(Workload(decoder.FULL_MODEL, frozen_mix=True), 1).gflop_equivalent
+    frozen_step = decoder.training_cost(Workload(decoder.FULL_MODEL, frozen_mix=True)).gflop_equivalent
     warm_up = calls["frozen_run"]["read_layers"] / calls["frozen_run"]["train"]
     blended = rows[full]._replace(train=warm_up * rows[full].train + (1 - warm_up) * frozen_step)
     return {

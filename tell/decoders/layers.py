@@ -5,14 +5,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
-_HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+# With only AVX2, oneDNN takes about a fifth longer than MKL.
+_ONEDNN_IS_FASTER = (
+    torch.backends.mkl.is_available()
+    and torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 _LARGE_WEIGHT = 2**19  # values. For fewer, handing the input over costs what oneDNN gains.
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """torch's, but through oneDNN on an x86 CPU. With few rows, that is up to twice as fast as MKL."""
+    """torch's, but through oneDNN on a CPU with AVX-512. With few rows, it is up to twice as fast as MKL."""
     suits_onednn = (
-        _HAS_BOTH_LIBRARIES
+        _ONEDNN_IS_FASTER
         and torch.backends.mkldnn.enabled
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32

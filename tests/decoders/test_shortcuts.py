@@ -139,6 +139,12 @@ def test_greedy_search_obeys_a_subclasss_step():
     assert [best.ids for (best,) in GreedySearch(3).search(decoder, make_contexts())] == [[7, 7, 7]] * 4
 
 
+@pytest.fixture
+def onednn_on_any_cpu(monkeypatch):
+    monkeypatch.setattr("tell.decoders.layers._ONEDNN_IS_FASTER", torch.backends.mkldnn.is_available())
+
+
+@pytest.mark.usefixtures("onednn_on_any_cpu")
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("shape", [(2, 3), (5,), (1,), (), (0,), (2, 0)], ids=str)
 def test_a_large_linear_map_is_torchs(shape, bias):
@@ -147,6 +153,7 @@ def test_a_large_linear_map_is_torchs(shape, bias):
     assert_same_with_gradients(linear(*leaves), functional.linear(*leaves), leaves)
 
 
+@pytest.mark.usefixtures("onednn_on_any_cpu")
 @pytest.mark.parametrize("width", [4, 768])
 def test_a_recurrent_map_has_autograds_gradients(width):
     sizes = [(3, width), (width, width), (width,)]
@@ -161,6 +168,7 @@ def assert_same_with_gradients(ours, theirs, leaves):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("onednn_on_any_cpu")
 def test_a_large_linear_map_can_be_compiled():
     x, weight = torch.randn(2, 3, 1024), torch.randn(512, 1024, requires_grad=True)
     outputs = [each(x, weight) for each in (linear, torch.compile(linear, backend="aot_eager"))]
