@@ -16,7 +16,7 @@ from torch.nn import functional
 from benchmarks.measuring import without_onednn
 from tell.data import Context
 from tell.decoders.lstm import LstmDecoder
-from tell.model import Model
+from tell.models import Model
 
 
 class Features(NamedTuple):

@@ -110,7 +110,7 @@ def start(folder: Path) -> dict[str, Any]:
     from tell.encoders.features import FeatureSource
     from tell.encoders.filling import fill_store
     from tell.encoders.precomputed import check_stored_features
-    from tell.model import Model
+    from tell.models import Model
     from tell.training.feed import Feed
 
     encoders = {

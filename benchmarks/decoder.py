@@ -36,7 +36,7 @@ TOLERANCES = {"tokens": 0, "log_probs": 1e-3, "loss": 1e-3, "gradients": 2e-2}
 
 def measure() -> dict[str, Any]:
     workload, finalised = Workload(FULL_MODEL), Workload(FULL_MODEL)  # one seed, so the same weights
-    finalised.model.finalise(DEVICE)  # as a model that is loaded to caption is
+    finalised.model.finalise(DEVICE, "fp32")  # as a model that is loaded to caption is
     baseline_generation, differences = compare_generation(workload, finalised)
     differences |= compare_training(workload)
     if any(differences[name] > most for name, most in TOLERANCES.items()):
@@ -134,7 +134,7 @@ def compare_training(workload: Workload, batch: int = 2) -> dict[str, float]:
     for dropout in (each for each in model.modules() if isinstance(each, torch.nn.Dropout)):
         dropout.eval()  # the rest stays on the path that training takes
     parameters = list(model.parameters())
-    ours = model([None] * batch, workload.extracted(batch), ids.tolist()) / ids[:, 1:].numel()
+    ours = model(workload.batch(batch))["caption"].sum / ids[:, 1:].numel()
     theirs = workload.plain.loss(ids, workload.features(batch))
     pairs = zip(torch.autograd.grad(ours, parameters), torch.autograd.grad(theirs, parameters), strict=True)
     gaps = [(one - other).norm() / other.norm().clamp(min=1e-6) for one, other in pairs]
@@ -144,14 +144,14 @@ def compare_training(workload: Workload, batch: int = 2) -> dict[str, float]:
 def count_flops(workload: Workload) -> dict[str, float]:
     """Counts don't depend on the batch, so they are of one example."""
     model, plain, ids = workload.model, workload.plain, workload.captions(1)
-    contexts, extracted, features = workload.extracted(1, True), workload.extracted(1), workload.features(1)
+    contexts, batch, features = workload.extracted(1, True), workload.batch(1), workload.features(1)
     with workload.steered(1):
         counts = {
             "generate": counted_gflop(lambda: workload.generate(contexts)),
             "baseline_generate": counted_gflop(lambda: plain.generate(contexts, 1)) * len(BANDS),
         }
     model.train()
-    counts["train"] = counted_gflop(lambda: model([None], extracted, ids.tolist()).backward())
+    counts["train"] = counted_gflop(lambda: model(batch)["caption"].sum.backward())
     counts["baseline_train"] = counted_gflop(lambda: plain.loss(ids, features).backward())
     model.zero_grad()
     return counts

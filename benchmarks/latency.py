@@ -26,9 +26,9 @@ import tell
 from benchmarks.measuring import DEVICE, clock, main, matmul_rate
 from benchmarks.stories import article_text, write_photo
 from tell.config import build, load_config
-from tell.encoders.packing import can_pack
+from tell.encoders.packing import Int8Weight
 from tell.encoders.yolo.network import YoloNetwork
-from tell.training.archive import save_weights
+from tell.models.weights import save_weights
 from tell.training.experiment import Experiment
 
 EXPERIMENTS = Path(__file__).parent.parent / "expt"
@@ -146,7 +146,7 @@ def measure() -> dict[str, Any]:
             torch.manual_seed(0)
             (config, changes), weights = recipe(Path(folder)), Path(folder) / "untrained.safetensors"
             write_untrained(config, changes, weights)
-            for precision in ("fp32", "int8") if can_pack(DEVICE) else ("fp32",):
+            for precision in ("fp32", "int8") if Int8Weight.runs_on(DEVICE) else ("fp32",):
                 gc.collect()  # the last model
                 figures[f"{recipe.__name__}_{precision}"] = time_captions(
                     config, changes | {"inference_precision": precision}, weights

@@ -27,6 +27,7 @@ from tell.data.corpus import ARTICLES
 from tell.data.dataset import Scan
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
+from tell.models.collator import Collator
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
 
@@ -90,7 +91,7 @@ def _open(folder: Path) -> tuple[Experiment, dict[str, FeatureSource], Feed]:
     model = experiment.build_model()
     dataset = Scan(experiment.dataset_reader.corpus(), experiment.window, ["train"]).require("train")
     sources = experiment.feature_sources(model, torch.device("cpu"))
-    return experiment, sources, Feed(dataset, sources, model)
+    return experiment, sources, Feed(dataset, Collator(model, sources, torch.device("cpu"), static=False))
 
 
 def _index(folder: Path) -> dict[str, float]:
@@ -127,8 +128,7 @@ def _read(folder: Path) -> dict[str, Any]:
     for number, batch in enumerate(batches):
         if number % max(1, (len(batches) - 1) // (_MEMORY_SAMPLES - 1)) == 0:
             memory.append(round(psutil.Process().memory_info().rss / 1e9, 3))
-        feed.read_ahead(batches[(number + 1) % len(batches)])
-        read += len(feed.batch(batch).captions)
+        read += len(feed.batch(batch, batches[number + 1 : number + 1 + feed.depth]).examples)
     reading = {
         "examples": read,
         "examples_per_cpu_second": read / (time.process_time() - started),

@@ -17,7 +17,8 @@ from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo
 from tell.data.windows import LeadWindow
 from tell.generation import Search
-from tell.model import Model
+from tell.models import Model
+from tell.models.collator import Collator
 
 BART = "facebook/bart-base"
 ARTICLE_TOKENS, CAPTION_TOKENS = 128, 20
@@ -33,13 +34,12 @@ class Ours:
         half = {"type": "seq2seq", "name": BART, "tuning": {"lora": {}}}
         encoder = half | {"max_tokens": ARTICLE_TOKENS}
         self.model = build(Model, {"encoders": {"article": encoder}, "decoder": half})
-        self.model.finalise(DEVICE)
+        self.model.finalise(DEVICE, "fp32")
 
     def write(self, examples: list[Example], beams: int) -> Written:
         kind = {"type": "beam", "beam_size": beams} if beams > 1 else {"type": "greedy"}
-        found, _ = self.model.find_captions(
-            examples, {}, build(Search, kind | {"max_tokens": CAPTION_TOKENS})
-        )
+        batch = Collator(self.model, {}, DEVICE, static=False).batch(examples)
+        found, _ = self.model.find_captions(batch, build(Search, kind | {"max_tokens": CAPTION_TOKENS}))
         return [(best.ids, self.model.decoder.tokenizer.decode(best.ids)) for best, *_ in found]
 
 

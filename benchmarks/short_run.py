@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -24,8 +25,8 @@ from tell.data.context import Features
 from tell.data.store import Shelf
 from tell.encoders.article import FrozenMix, TextExtractor
 from tell.encoders.backbones import Backbone
-from tell.encoders.features import FeatureSource
 from tell.encoders.image import PatchExtractor
+from tell.models.collator import Collator
 from tell.training.run import Job
 from tell.training.workflow import train_all
 
@@ -72,7 +73,9 @@ def count_calls(configs: Sequence[Path], changes: dict[str, Any] | None = None) 
         count(TextExtractor, "extract", lambda examples: ["roberta"] * len(examples))
         count(PatchExtractor, "extract", lambda examples: ["resnet"] * len(examples))
         count(FrozenMix, "derive", lambda _: ["mix"])
-        count(FeatureSource, "collate", lambda rows: (f"read_{kind_of(each)}" for each in rows))
+        count(
+            Collator, "pack", lambda rows: (f"read_{kind_of(each)}" for each in chain(*rows.inputs.values()))
+        )
         count(Shelf, "add", lambda entries: (f"write_{kind_of(each)}" for each in entries.values()))
 
         folder = Path(temporary)

@@ -16,13 +16,10 @@ from benchmarks.baseline import Features, PlainModel
 from benchmarks.measuring import DEVICE, Work
 from tell.config import build, load_config
 from tell.data import Context
-from tell.encoders import Encoder
-from tell.encoders.glove import GloveEncoder
 from tell.generation import Hypothesis
+from tell.models import Batch
 from tell.text.tokenizer import Tokenizer, Vocabulary
-from tell.training.experiment import Experiment
-from tell.training.feed import Batch
-from tell.training.hardware import make_accelerator
+from tell.training.experiment import Experiment, Runtime
 from tell.training.stepper import Stepper
 
 POSITIONS = {"article": 512, "image": 49, "faces": 4, "objects": 16}
@@ -58,11 +55,9 @@ class Workload:
         self.decoder.tokenizer = Markers()
         self.plain = PlainModel(self.model)
         self._shapes = {}
-        for name, encoder in list(self.model.encoders.items()):
+        for name, encoder in self.model.encoders.items():
             mix = None if frozen_mix else getattr(encoder, "mix", None)
             self._shapes[name] = (positions[name], *(mix.weights.shape if mix else ()), encoder.width)
-            if isinstance(encoder, GloveEncoder):  # it would open its table
-                self.model.encoders[name] = Encoder()
 
     def extracted(self, batch: int, mixed: bool = False) -> dict[str, Context]:
         """As the extractors give it: layers in fp16, and the rest in fp32."""
@@ -90,12 +85,16 @@ class Workload:
         ]
         return torch.tensor([[0, *row, 2] for row in rows], device=DEVICE)
 
+    def batch(self, size: int) -> Batch:
+        ids = self.captions(size)
+        return Batch(self.extracted(size), ids, torch.ones_like(ids, dtype=torch.bool))
+
     def steps(self, batch: int) -> tuple[Work, Work]:
         """A training step and a validation pass, both by the trainer's own code."""
-        fed = Batch([None] * batch, self.extracted(batch), self.captions(batch).tolist())
-        feed: Any = SimpleNamespace(lengths=np.full((batch, 2), len(BANDS)), batch=lambda _: fed)
+        fed = self.batch(batch)
+        feed: Any = SimpleNamespace(lengths=np.full((batch, 2), len(BANDS)), batch=lambda *_: fed)
         self.experiment.data_loader.micro_batch_size = batch
-        stepper = Stepper(self.experiment, self.model, make_accelerator(DEVICE.type, "fp32"))
+        stepper = Stepper(self.experiment, self.model, Runtime(DEVICE, "fp32", static_shapes=False))
         indices, numbers = list(range(batch)), count()
         return (
             lambda: stepper.train(feed, indices, next(numbers), progress=0.5),
@@ -105,8 +104,7 @@ class Workload:
     def generate(self, contexts: Mapping[str, Context]) -> list[Hypothesis]:
         """By the experiment's own search. Call it inside `steered`."""
         self.experiment.search.max_tokens = len(BANDS)
-        examples: Any = [None] * len(next(iter(contexts.values())).mask)
-        found, _ = self.model.eval().find_captions(examples, contexts, self.experiment.search)
+        found, _ = self.model.eval().find_captions(Batch(contexts), self.experiment.search)
         if any(len(best.ids) != len(BANDS) for best, *_ in found):
             raise RuntimeError("A caption ended early, which would flatter its cost.")
         return [best for best, *_ in found]

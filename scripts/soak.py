@@ -13,7 +13,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 # Each command is a fork of this process, and finds these loaded.
-_SLOW_IMPORTS = ("tell.training.workflow", "tell.evaluating", "tell.finetuning", "tell.ingest.workflow")
+_SLOW_IMPORTS = (
+    "tell.training.workflow",
+    "tell.evaluating",
+    "tell.training.finetuning",
+    "tell.ingest.workflow",
+)
 _LOSSES_SHOWN = 5
 
 

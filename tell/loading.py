@@ -2,15 +2,13 @@
 
 import logging
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from tell.captioner import Captioner, ModelCaptioner
 from tell.common.errors import TellError, suggest
 from tell.common.hub import hub_file
 from tell.config import build, resolve
@@ -22,48 +20,59 @@ from tell.data.corpus import ARTICLES
 from tell.data.release.layouts import LAYOUTS
 from tell.encoders.extractor import networks_in
 from tell.encoders.frozen import read_weights
+from tell.models import Model
+from tell.models.archive import SavedModel, pretrained_digests, read_archive
+from tell.models.captioner import Captioner, ModelCaptioner
+from tell.models.recipe import Recipe
+from tell.models.saved_run import SavedRun
+from tell.models.weights import LEFT_OUT, load_pretrained, load_trained
 from tell.reference.checkpoints import give_resnet, is_original_checkpoint, trained_weights
 from tell.reference.configs import load_any_config
-from tell.training.archive import SavedModel, loadable_shapes, pretrained_digests, read_archive
-from tell.training.experiment import Experiment
-from tell.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
 _ARCHIVE = "model.tar.gz"
+_OTHER_WEIGHTS = "The model was trained with other pretrained weights (%s). Captions may suffer."
 _USUAL_FOLDERS = ("runs", "expt")  # so that a command run in the wrong place loads no stranger's model
 _HUB_NAME = re.compile(r"(?P<scheme>hf:/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?")
 
 
 @dataclass
 class TrainedModel:
-    """Checked and built, but with no pretrained network loaded until `captioner` is called."""
+    """Its config is checked at once. The model is built at first use, so that data can be checked before."""
 
     source: Path
     saved: SavedModel
-    run: RunFolder | None = None
+    run: SavedRun | None = None
     data: Path | None = None
     """Read in place of the config's own."""
 
     def __post_init__(self) -> None:
         with without_imports(self.saved.plugins):
-            self.config = resolve(Experiment, _with_data(self.saved.config, self.data))
+            self.config = resolve(Recipe, _with_data(self.saved.config, self.data))
         self.changed_settings = self._compare_with_run()
-        self.experiment = build(Experiment, self.config)
-        self.model = self.experiment.build_model()
-        weights = self.saved.weights
+        self.recipe = build(Recipe, self.config)
+
+    @cached_property
+    def model(self) -> Model:
+        """With its trained weights. No frozen network is loaded until `captioner` is called."""
+        model, weights = self.recipe.build_model(), self.saved.weights
         if is_original_checkpoint(weights):
-            self._load_trained(trained_weights(weights, self.model, self.source))
-            give_resnet(weights, self.model, self.source)
+            load_trained(model, trained_weights(weights, model, self.source), self.source)
+            give_resnet(weights, model, self.source)
         else:
-            self._load_trained(weights)
-            self.saved.give_frozen_weights(self.model)
+            if LEFT_OUT in weights:
+                load_pretrained(model)
+            if not load_trained(model, weights, self.source):
+                logger.warning(_OTHER_WEIGHTS, "those that a plugin loads")
+            self.saved.give_frozen_weights(model)
         self.saved = self.saved._replace(weights={})  # an original checkpoint is over 2 GB
+        return model
 
     def _compare_with_run(self) -> list[str]:
         if self.run is None:
             return []
-        changes = self.run.differences(self.config)
+        changes = self.run.compare(self.config, Recipe, ("store", "data_loader.micro_batch_size", "trainer"))
         changes = [each for each in changes if not (self.data and each.startswith("dataset_reader"))]
         if changes:
             logger.warning(
@@ -73,34 +82,22 @@ class TrainedModel:
             )
         return changes
 
-    def _load_trained(self, weights: Mapping[str, Tensor]) -> None:
-        shapes = loadable_shapes(self.model)
-        found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
-        for name in [*self.model.state_dict(), *found]:
-            if shapes.get(name) != found.get(name):
-                raise TellError(
-                    f"{self.source}: the weights are of another model: {name} is "
-                    f"{found.get(name, 'absent')} in them, and {shapes.get(name, 'absent')} by the config. "
-                    "Give the config and overrides that trained them, or their run folder."
-                )
-        self.model.load_state_dict(weights)
-
     def captioner(self, device: torch.device) -> ModelCaptioner:
         """The model cannot be trained or saved afterwards."""
-        experiment, int8 = self.experiment, self.experiment.inference_precision == "int8"
-        self.model.finalise(device, int8)
-        if int8:  # but not in the window, so that the model reads the same text
-            for network in networks_in([self.model.extractors, experiment.search]):
+        recipe, model = self.recipe, self.model
+        model.finalise(device, recipe.inference_precision)
+        if (
+            recipe.inference_precision == "int8"
+        ):  # but not in the window, so that the model reads the same text
+            for network in networks_in([model.extractors, recipe.search]):
                 network.use_int8()
-        sources = experiment.feature_sources(self.model, device)
-        experiment.search.check_pretrained()
-        current = pretrained_digests(self.model)
+        sources = recipe.feature_sources(model, device)
+        recipe.search.check_pretrained()
+        current = pretrained_digests(model)
         for name, digest in self.saved.pretrained.items():
             if digest not in current.values():  # a local copy has another name
-                logger.warning(
-                    "The model was trained with other pretrained weights (%s). Captions may suffer.", name
-                )
-        return ModelCaptioner(self.model, sources, experiment.search)
+                logger.warning(_OTHER_WEIGHTS, name)
+        return ModelCaptioner(model, sources, recipe.search, device)
 
 
 def load_model(
@@ -120,11 +117,11 @@ def load_model(
             f"{weights} is no file of weights. Give one such as best.th or best.safetensors, or give a run "
             "folder or an archive as MODEL."
         )
-    if source == RunFolder(source.parent).config and RunFolder(source.parent).is_run():
+    if source == SavedRun(source.parent).config and SavedRun(source.parent).is_run():
         source = source.parent  # a run's config may be someone else's too
     run = None
-    if RunFolder(source).is_run():
-        run = RunFolder(source)
+    if SavedRun(source).is_run():
+        run = SavedRun(source)
         saved = _from_run(run, override(run.read_config(), overrides), weights)
     elif (source.is_dir() and not (source / _ARCHIVE).is_file()) or source.suffix.lower() in SUFFIXES:
         path = _config_in(source)
@@ -132,12 +129,12 @@ def load_model(
         if source.is_dir():  # which could pass for a run folder
             refuse_untrusted(load_any_config(path, allow_unset=True) if overrides else config, path)
         else:
-            resolve(Experiment, _with_data(config, data))  # the user's own config may import what it names
+            resolve(Recipe, _with_data(config, data))  # the user's own config may import what it names
         weights = weights or _original_weights(path.parent)
         if weights:
             saved = SavedModel(config, read_weights(weights), {})
         else:
-            run = RunFolder(path.parent if RunFolder(path.parent).is_run() else default_run_folder(given))
+            run = SavedRun(path.parent if SavedRun(path.parent).is_run() else default_run_folder(given))
             saved = _from_run(run, config)
     else:
         saved = read_archive(source / _ARCHIVE if source.is_dir() else source)
@@ -174,11 +171,11 @@ def _config_in(source: Path) -> Path:
 def _original_weights(folder: Path) -> Path | None:
     """Where the original keeps its best epoch: under a config.yaml, and beside a run's config.json."""
     places = (folder / "serialization" / "best.th", folder / "best.th")
-    has_our_run = RunFolder(folder / "serialization").is_run() or RunFolder(folder).is_run()
+    has_our_run = SavedRun(folder / "serialization").is_run() or SavedRun(folder).is_run()
     return None if has_our_run else next((place for place in places if place.is_file()), None)
 
 
-def _from_run(run: RunFolder, config: dict[str, Any], weights: Path | None = None) -> SavedModel:
+def _from_run(run: SavedRun, config: dict[str, Any], weights: Path | None = None) -> SavedModel:
     if weights is None and not run.best_weights.is_file():
         raise TellError(
             f"{run.path} has no trained weights. Train for an epoch first, or give a file with -m."

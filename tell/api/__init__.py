@@ -3,8 +3,8 @@
 from tell.api.loaded import LoadedModel, load
 from tell.api.requests import Request, article_from_text
 from tell.api.results import Attention, Name, Result, Span, Word
-from tell.captioner import Caption, Captioner
 from tell.data.hints import Hints
+from tell.models.captioner import Caption, Captioner
 
 __all__ = [
     "Attention",

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from tell.api.names import span_of
 from tell.api.results import Attention, Span, Word
-from tell.captioner import Trace
 from tell.data import Context, Example, Passage
+from tell.models.captioner import Trace
 from tell.text.words import WORD
 
 _WORD = re.compile(rf"{WORD.pattern}(?:(?:[-'’.]|(?<=\d)[,:](?=\d)){WORD.pattern})*")

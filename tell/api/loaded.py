@@ -14,8 +14,8 @@ from tell.api.pipeline import Pipeline, failure
 from tell.api.requests import Request
 from tell.api.results import Result
 from tell.api.wishes import Wish, wish_for_photo, wishes_for_article
-from tell.captioner import Captioner
 from tell.common.errors import DataError, TellError
+from tell.common.runtime import pick_device
 from tell.config import build, import_plugins
 from tell.config.files import override
 from tell.data.corpus import ARTICLES
@@ -24,12 +24,12 @@ from tell.data.windows import LeadWindow
 from tell.encoders.extractor import move_networks
 from tell.evaluation import extractive  # noqa: F401
 from tell.loading import load_model
-from tell.training.hardware import pick_device
+from tell.models.captioner import Captioner
 
 _BATCH_SIZE = 8
 # The encoders, windows, tokenisers and searches that never look at the photo. Any other part might.
 _TEXT_PARTS = {"roberta", "seq2seq", "glove", "lead", "location", "retrieval", "pretrained"}
-_TEXT_PARTS |= {"greedy", "beam", "sample", "consensus"}
+_TEXT_PARTS |= {"greedy", "beam", "sample", "consensus", "transform_and_tell"}
 
 
 class LoadedModel:
@@ -179,12 +179,16 @@ def load(
     with torch.random.fork_rng(devices=[]):  # building a model seeds torch, which is the caller's
         trained = load_model(source, Path(weights) if weights else None, overrides, data=Path(ARTICLES))
         captioner = trained.captioner(chosen)
-    sections = {context: trained.config["model"]["encoders"][context] for context in trained.model.encoders}
-    stored = {context: each["name"] for context, each in sections.items() if each["type"] == "precomputed"}
-    readers = [trained.config["window"], trained.config["search"], *sections.values()]
+    extractors, config = trained.model.extractors, trained.config
+    stored = {
+        name: each.stored.name for name, each in extractors.items() if each.stored and not each.networks()
+    }
+    encoders = config["model"].get("encoders", {})
+    readers = [config["window"], config["search"], {"type": config["model"]["type"]}]
+    readers += [encoders[name] for name in trained.model.context_widths if name in encoders]
     captioner.needs_pixels = not all(kind in _TEXT_PARTS for each in readers for kind in _types(each))
-    pipeline = Pipeline(captioner, trained.experiment.window, stored)
-    return LoadedModel(name, pipeline, batch_size or trained.experiment.data_loader.micro_batch_size)
+    pipeline = Pipeline(captioner, trained.recipe.window, stored)
+    return LoadedModel(name, pipeline, batch_size or trained.recipe.data_loader.micro_batch_size)
 
 
 def _types(section: Any) -> Iterator[str]:

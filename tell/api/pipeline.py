@@ -12,13 +12,13 @@ from tell.api.names import NameFinder, span_of
 from tell.api.photos import as_file
 from tell.api.requests import Request, photo_of
 from tell.api.results import Attention, Result
-from tell.captioner import Caption, Captioner
 from tell.common.errors import DataError
+from tell.common.runtime import explain_out_of_memory
 from tell.data import Example, Window
 from tell.data.article import check_article
 from tell.data.image_checks import ImageChecker
 from tell.data.images import NO_IMAGE
-from tell.training.hardware import explain_out_of_memory
+from tell.models.captioner import Caption, Captioner
 
 
 class _Job(NamedTuple):

@@ -27,11 +27,12 @@ def run(arguments: argparse.Namespace) -> Result:
     if output.exists() and not arguments.force:
         raise TellError(f"{output} exists. Replace it with -f, or give another file with -o.")
 
-    from tell.config import import_plugins
+    from tell.config import import_plugins, resolve
     from tell.loading import load_model
-    from tell.training.archive import write_archive
+    from tell.models.archive import write_archive
+    from tell.training.experiment import Experiment
 
     import_plugins(arguments.include_package)
     loaded = load_model(arguments.config, arguments.weights, arguments.overrides)
-    write_archive(output, loaded.config, loaded.model, loaded.saved.pretrained)
+    write_archive(output, resolve(Experiment, loaded.config), loaded.model, loaded.saved.pretrained)
     return Result({"archive": str(output)}, f"Wrote {output}. To score it: tell evaluate {output}")

@@ -75,10 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result | None:
+    from tell.common.distributed import together
+    from tell.common.runtime import explain_out_of_memory
     from tell.config import import_plugins
     from tell.evaluating.workflow import Evaluation, Request
-    from tell.training.distributed import together
-    from tell.training.hardware import explain_out_of_memory
 
     flags: dict[str, Any] = vars(arguments) | {"device": device_name(arguments)}
     request = Request(**{name: flags[name] for name in Request._fields})

@@ -74,9 +74,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _input(arguments: argparse.Namespace) -> Path | None:
-    from tell.captioner import Captioner
     from tell.config import import_plugins
     from tell.loading import load_model
+    from tell.models.captioner import Captioner
 
     if arguments.input == "-":
         if arguments.use_dataset_reader:
@@ -87,4 +87,4 @@ def _input(arguments: argparse.Namespace) -> Path | None:
     if not arguments.use_dataset_reader or arguments.model in Captioner.list_available():
         return path
     trained = load_model(Path(arguments.model), arguments.weights_file, arguments.overrides, data=path)
-    return trained.experiment.dataset_reader.corpus().file
+    return trained.recipe.dataset_reader.corpus().file

@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
+    from tell.common.distributed import together
     from tell.common.progress import format_bytes, format_duration
+    from tell.common.runtime import explain_out_of_memory
     from tell.config import import_plugins
-    from tell.finetuning import load_training_config
-    from tell.training.distributed import together
-    from tell.training.hardware import explain_out_of_memory
+    from tell.training.finetuning import load_training_config
     from tell.training.preparing import prepare
 
     with (

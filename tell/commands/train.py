@@ -40,11 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
+    from tell.common.distributed import together
+    from tell.common.runtime import explain_out_of_memory
     from tell.config.finding import default_run_folder, find_config
     from tell.config.plugins import import_plugins
-    from tell.finetuning import load_training_config
-    from tell.training.distributed import together
-    from tell.training.hardware import explain_out_of_memory
+    from tell.training.finetuning import load_training_config
     from tell.training.run import Job
     from tell.training.workflow import dry_run, train_all
 
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> Result:
     else:
         fewer = ", or train fewer at once" * several
         with (
-            together("To go on, run the command again with -r, and without -f.", connect=False),
+            together("To go on, run the command again with -r, and without -f."),
             explain_out_of_memory(f"Lower data_loader.micro_batch_size{fewer}, and go on with -r."),
         ):
             metrics = train_all(jobs, recover=arguments.recover, force=arguments.force)

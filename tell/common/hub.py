@@ -1,7 +1,9 @@
 """Loading from the Hugging Face hub, or from a folder in its layout."""
 
 import logging
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ logger = logging.getLogger(__name__)
 
 _FILES_OF = {"AutoConfig": "config", "AutoTokenizer": "tokeniser"}
 _FILES_OF |= dict.fromkeys(("AutoProcessor", "AutoImageProcessor"), "preprocessor")
+_OWN_KERNELS = (None, "eager", "sdpa", "flex_attention", "grouped_mm", "batched_mm")
+_FETCHING_MODELS = ("mra", "rwkv", "sam3_video", "yoso")  # their code asks for a kernel, whatever it is told
 
 
 def from_pretrained(
@@ -78,19 +82,35 @@ def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
 def pretrained_network(auto_class: str, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """Loads a model in fp32, and refuses to fill gaps in its weights with random ones."""
     _refuse_kernels(name, from_pretrained("AutoConfig", name))
-    network, report = from_pretrained(auto_class, name, dtype="float32", output_loading_info=True, **options)
+    with without_hub_kernels():
+        network, report = from_pretrained(
+            auto_class, name, dtype="float32", use_kernels=False, output_loading_info=True, **options
+        )
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     if missing:
         raise TellError(f"'{name}' has no weights for {missing[0]}. Name a model trained for this task.")
     return network
 
 
+@contextmanager
+def without_hub_kernels() -> Iterator[None]:
+    """For code that loads a model, a plugin's too. On a GPU, transformers would download kernels."""
+    before, os.environ["USE_HUB_KERNELS"] = os.environ.get("USE_HUB_KERNELS"), "NO"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop("USE_HUB_KERNELS", None)
+        else:
+            os.environ["USE_HUB_KERNELS"] = before
+
+
 def _refuse_kernels(name: str, config: Any) -> None:
-    """transformers would download and run these, whatever `trust_remote_code` says."""
-    for key in ("_attn_implementation", "_experts_implementation"):
-        if "/" in str(kernel := getattr(config, key, None)):
-            raise TellError(
-                f"'{name}' asks for code from the hub ({kernel}). Remove that from its config.json."
-            )
+    """transformers would download and run these, whatever `trust_remote_code` and `use_kernels` say."""
+    asked = [getattr(config, key, None) for key in ("_attn_implementation", "_experts_implementation")]
+    if kernel := next((each for each in asked if each not in _OWN_KERNELS), None):
+        raise TellError(f"'{name}' asks for code from the hub ({kernel}). Remove that from its config.json.")
+    if config.model_type in _FETCHING_MODELS or getattr(config, "quantization_config", None):
+        raise TellError(f"'{name}' needs code from the hub. Name a model of another kind, and not quantised.")
     for part in filter(None, (getattr(config, key, None) for key in config.sub_configs)):
         _refuse_kernels(name, part)

@@ -2,13 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from tell.text import Tokenizer
+
 Features = dict[str, Tensor]
 """One example's part of a Context, by field name, without the batch axis or the mask."""
+
+
+@lru_cache(maxsize=4)  # indexing asks twice in a row: for the store's key, and for the tokens
+def token_features(tokenizer: Tokenizer, text: str, max_tokens: int) -> Features:
+    ids, spans = tokenizer.encode(text, max_tokens)
+    return {
+        "token_ids": torch.from_numpy(np.array(ids, np.int64)),
+        "spans": torch.from_numpy(np.array(spans, np.int32)),
+    }
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Adaptive input and adaptive softmax over one set of tables (paper, equation 5).
 
 Cutoffs split the vocabulary into bands. The head predicts the first band's tokens and each other
-band as a whole, so a rare band's large table is multiplied only for targets that lie in it.
+band as a whole, so a rare band's large table need be multiplied only for targets that lie in it.
+Which those are depends on the data, so with static shapes it is multiplied for all.
 """
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,9 @@ from torch import Tensor, nn
 from tell.decoders.layers import linear, xavier_linear
 
 
-class Members(NamedTuple):
-    """Those of some ids that lie in one band."""
-
-    places: Tensor  # among the ids, flattened
-    ids: Tensor  # from the band's start
-
-
 class AdaptiveVocabulary(nn.Module):
+    static_shapes = False
+
     def __init__(self, size: int, width: int, cutoffs: Sequence[int], factor: float) -> None:
         super().__init__()
         self.width = width
@@ -33,12 +28,6 @@ class AdaptiveVocabulary(nn.Module):
         self.input_projections = nn.ModuleList(xavier_linear(each, width, bias=False) for each in widths)
         self.tail_projections = nn.ModuleList(xavier_linear(width, each, bias=False) for each in widths[1:])
         self.tail_selector = xavier_linear(width, len(cutoffs), bias=False)
-
-    def split(self, ids: Tensor) -> list[Members]:
-        """For each band. The sizes depend on the ids, so this waits for a GPU."""
-        ids = ids.flatten()
-        places = [((ids >= start) & (ids < stop)).nonzero()[:, 0] for start, stop in self.bands]
-        return [Members(each, ids[each] - start) for each, (start, _) in zip(places, self.bands, strict=True)]
 
     def embed(self, ids: Tensor) -> Tensor:
         """(...) to (..., width). Every band embeds every id, since picking its own would wait for a GPU."""
@@ -59,15 +48,17 @@ class AdaptiveVocabulary(nn.Module):
         ]
         return torch.cat([head[..., :first_tail], *tails], dim=-1)
 
-    def log_probs_of(self, hidden: Tensor, targets: Sequence[Members]) -> Tensor:
-        """The same, for one target at each position: (..., width), and the targets' `split`, to (...)."""
-        flat = hidden.flatten(end_dim=-2)
-        in_head = targets[0].ids.new_zeros(len(flat)).index_put_([targets[0].places], targets[0].ids)
-        in_tail = torch.zeros(len(flat), device=flat.device)
-        for band, (places, ids) in enumerate(targets[1:], start=1):
-            in_head[places] = self.bands[0][1] + band - 1
-            in_tail[places] = _pick(self._tail(flat[places], band), ids)
-        return (_pick(self._head(flat), in_head) + in_tail).view(hidden.shape[:-1])
+    def log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """The same, for one target at each position: (..., width) and (...) to (...)."""
+        flat, ids = hidden.flatten(end_dim=-2), targets.flatten()
+        in_head, in_tail = ids, torch.zeros(len(flat), device=flat.device)
+        for band, (start, stop) in enumerate(self.bands[1:], start=1):
+            inside = (ids >= start) & (ids < stop)
+            rows = slice(None) if self.static_shapes else inside.nonzero()[:, 0]
+            picked = _pick(self._tail(flat[rows], band), (ids[rows] - start).clamp(0, stop - start - 1))
+            in_tail[rows] += picked.where(inside[rows], 0)
+            in_head = torch.where(inside, self.bands[0][1] + band - 1, in_head)
+        return (_pick(self._head(flat), in_head) + in_tail).view(targets.shape)
 
     def likeliest(self, hidden: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The top of `log_probs`: (rows, width) to log-probabilities and ids, both (rows, count).
@@ -76,7 +67,7 @@ class AdaptiveVocabulary(nn.Module):
         A GPU would have to be waited for to know which those are, so it skips none.
         """
         first_tail = self.bands[0][1]
-        if not hidden.is_cpu or count > first_tail:
+        if self.static_shapes or not hidden.is_cpu or count > first_tail:
             best, ids = self.log_probs(hidden).topk(min(count, self.bands[-1][1]))
             return best, ids
         head = self._head(hidden)

@@ -29,6 +29,8 @@ class AdaptiveDecoder(Decoder):
         band_factor: Each band's table is this many times narrower than the one before.
     """
 
+    has_fixed_state = takes_half_weights = suits_fp16 = True
+
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -51,9 +53,8 @@ class AdaptiveDecoder(Decoder):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
-        targets = self.vocabulary.split(ids[:, 1:])  # first, so that a GPU is not waited for in mid-pass
         hidden, _ = self.read(ids[:, :-1], self.start(contexts))
-        return Prediction(self.vocabulary.log_probs_of(hidden, targets), hidden)
+        return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
 
     def step(self, ids: Tensor, state: Any) -> tuple[Prediction, Any]:
         hidden, state = self.read(ids[:, None], state)
@@ -74,10 +75,10 @@ class AdaptiveDecoder(Decoder):
         """What `read` noted of one context, as (batch, length, positions)."""
         raise NotImplementedError
 
-    def embed(self, ids: Tensor, position: int) -> Tensor:
+    def embed(self, ids: Tensor, position: Tensor) -> Tensor:
         """(batch, length), whose first column is at `position` in the caption, to (batch, length, width)."""
         positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, position)
-        return self.dropout(self.vocabulary.embed(ids) + positions)
+        return self.dropout(self.vocabulary.embed(ids) + positions).to(positions.dtype)
 
     def read(self, ids: Tensor, state: Any, seen: Seen | None = None) -> tuple[Tensor, Any]:
         """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""

@@ -77,7 +77,12 @@ class ContextAttention(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def folding_pays(self, source: Source, queries: int) -> bool:
-        """By the multiplications that each way takes, for so many queries to each example."""
+        """By the multiplications that each way takes, for so many queries to each example.
+
+        A GPU multiplies the wide, unfolded matrices so much more efficiently that it never pays there.
+        """
+        if not source.vectors.is_cpu:
+            return False
         _, positions, context_width = source.vectors.shape
         folded = queries * context_width * (self.width + self.heads * positions)
         return _FOLDED_SLOWNESS * folded < positions * self.width * (context_width + queries)

@@ -50,6 +50,7 @@ class CopyingDecoder(Decoder):
     """
 
     LONGEST_MATCH = 3
+    capturable = has_fixed_state = True
 
     def __init__(
         self,
@@ -66,6 +67,8 @@ class CopyingDecoder(Decoder):
         self.decoder, self.source = decoder.construct(context_widths=context_widths), source
         self.tokenizer, self.vocab_size = self.decoder.tokenizer, self.decoder.vocab_size
         self.width, self.max_tokens = self.decoder.width, self.decoder.max_tokens
+        self.suits_fp16 = self.decoder.suits_fp16
+        self.takes_half_weights = self.decoder.takes_half_weights
         self.query, self.key = (
             nn.Sequential(nn.LayerNorm(width, elementwise_affine=False), nn.Linear(width, pointer_width))
             for width in (self.width, context_widths[source])
@@ -75,8 +78,9 @@ class CopyingDecoder(Decoder):
         nn.init.zeros_(self.controls.weight)
         self.controls.bias.data = torch.tensor([_FIRST_GATE] + [_FIRST_FOLLOWING] * self.LONGEST_MATCH)
 
-    def check_source(self, tokenizer: Tokenizer | None) -> None:
-        """Raises if the source's tokeniser, where it is known, gives ids that mean other tokens here."""
+    def check_tokenizers(self, tokenizers: Mapping[str, Tokenizer | None]) -> None:
+        self.decoder.check_tokenizers(tokenizers)
+        tokenizer = tokenizers[self.source]
         if tokenizer and self.tokenizer.decode(tokenizer.split(_PROBE).ids) != tokenizer.decode(
             tokenizer.split(_PROBE).ids
         ):

@@ -30,6 +30,15 @@ class Decoder(nn.Module, Registrable):
     """Of `Prediction.hidden`."""
     max_tokens: int = 512
     """The longest caption, with its start and end markers."""
+    capturable = False
+    """Whether `forward` may be replayed as a CUDA graph. Each class must say so: it is not inherited."""
+    has_fixed_state = False
+    """Whether a search's state is only tensors, of the same shapes at each token after the first."""
+    takes_half_weights = False
+    """Whether it works without autocast once all its weights are converted to bf16 or fp16."""
+    suits_fp16 = False
+    """Whether its activations stay within fp16's range."""
+    captured_steps: Any = None
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
         """Teacher forcing on `ids` (batch, length), which begin with the start marker.
@@ -72,3 +81,6 @@ class Decoder(nn.Module, Registrable):
 
     def load_pretrained(self) -> None:
         """Gives trainable parameters pretrained values. Called before training, and never for a dry run."""
+
+    def check_tokenizers(self, tokenizers: Mapping[str, Tokenizer | None]) -> None:
+        """Raises if it cannot read the contexts' token ids, given each one's tokeniser where it is known."""

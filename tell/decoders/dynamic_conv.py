@@ -34,7 +34,7 @@ class State(NamedTuple):
     sources: dict[str, Source]
     rows: Rows
     blocks: list[BlockState]
-    position: int = 0
+    position: Tensor
 
 
 class Block(nn.Module):
@@ -96,6 +96,8 @@ class DynamicConvDecoder(AdaptiveDecoder):
         kernel_sizes: One for each block.
     """
 
+    capturable = True
+
     def __init__(
         self,
         context_widths: Mapping[str, int],
@@ -116,7 +118,9 @@ class DynamicConvDecoder(AdaptiveDecoder):
 
     def start(self, contexts: Mapping[str, Context]) -> State:
         sources = {name: Source.of(context) for name, context in contexts.items()}
-        return State(sources, Rows.of(contexts), [BlockState({}) for _ in self.blocks])
+        return State(
+            sources, Rows.of(contexts), [BlockState({}) for _ in self.blocks], self.positions.start()
+        )
 
     def reorder(self, state: State, rows: Tensor) -> State:
         (reordered, kept), sources = state.rows.reorder(rows), state.sources

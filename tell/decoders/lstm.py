@@ -20,7 +20,7 @@ class State(NamedTuple):
     rows: Rows
     cells: list[tuple[Tensor, Tensor]]  # each cell's hidden state and memory, (rows, hidden width)
     feedback: Tensor  # (rows, hidden width)
-    position: int = 0
+    position: Tensor
 
 
 class DotAttention(nn.Module):
@@ -33,7 +33,7 @@ class DotAttention(nn.Module):
 
     def over(self, context: Context, rows: Rows, length: int, seen: list[Tensor] | None = None) -> Map:
         """For `length` tokens, a function from (rows, hidden width) to the same. `seen` gets its weights."""
-        query, output = (_map_of(each, length, len(rows.examples)) for each in (self.query, self.output))
+        query, output = (_map_of(each, length, rows.size) for each in (self.query, self.output))
         vectors, mask = context.vectors, context.mask[:, None]
         padding = ~mask
 
@@ -55,6 +55,8 @@ class LstmDecoder(AdaptiveDecoder):
         hidden_width: Of the cells.
         layers: Cells in the stack.
     """
+
+    capturable = True
 
     def __init__(
         self,
@@ -84,7 +86,7 @@ class LstmDecoder(AdaptiveDecoder):
             for hidden, memory in zip(self.initial_hidden, self.initial_memory, strict=True)
         ]
         contexts = {name: Context(autocast(each.vectors), each.mask) for name, each in contexts.items()}
-        return State(contexts, rows, cells, feedback=torch.zeros_like(cells[0][0]))
+        return State(contexts, rows, cells, torch.zeros_like(cells[0][0]), self.positions.start())
 
     def reorder(self, state: State, rows: Tensor) -> State:
         (reordered, kept), contexts = state.rows.reorder(rows), state.contexts

@@ -16,7 +16,13 @@ class Positions(nn.Module):
         # Saved with the weights, because the original's checkpoints hold a rounded table of their own.
         self.register_buffer("table", torch.cat([angles.sin(), angles.cos()], dim=1))
 
-    def forward(self, real: Tensor, offset: int) -> Tensor:
-        """`real` (batch, length) is false at padding, which gets zero. Returns (batch, length, width)."""
-        first = _FIRST_ROW + offset
-        return self.table[first : first + real.size(1)] * real[..., None]
+    def forward(self, real: Tensor, offset: Tensor) -> Tensor:
+        """`real` (batch, length) is false at padding, which gets zero. Returns (batch, length, width).
+
+        `offset` is a tensor, so that one CUDA graph serves every position.
+        """
+        rows = torch.arange(_FIRST_ROW, _FIRST_ROW + real.size(1), device=real.device) + offset
+        return self.table[rows] * real[..., None]
+
+    def start(self) -> Tensor:
+        return self.table.new_zeros((), dtype=torch.long)

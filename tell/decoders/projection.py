@@ -33,7 +33,7 @@ class ContextProjection(nn.Module):
         )
         counts = mask.sum(dim=1, keepdim=True)
         if self.pool:
-            shares = _shares(mask, self.pool)
+            shares = _shares(mask, self.pool).to(vectors.dtype)
             vectors, boxes, mask = shares @ vectors, shares @ boxes, shares.any(dim=2)
         projected = self.features(vectors) + self.place(boxes - 0.5)
         joined = torch.cat([self.count(counts.clamp(max=self.MOST_COUNTED)), projected], dim=1)
@@ -41,7 +41,8 @@ class ContextProjection(nn.Module):
 
     def spread(self, weights: Tensor, context: Context) -> Tensor:
         """Weights (batch, length, positions) over the projection, to the same over `context` itself."""
-        return weights[..., 1:] @ _shares(context.mask, self.pool) if self.pool else weights[..., 1:]
+        weights = weights[..., 1:]
+        return weights @ _shares(context.mask, self.pool).to(weights.dtype) if self.pool else weights
 
 
 def _shares(mask: Tensor, pool: int) -> Tensor:

@@ -16,6 +16,7 @@ class Rows(NamedTuple):
     """Which example each row is of. An example's rows are grouped, to read its contexts together."""
 
     examples: Sequence[int]
+    """For each row. It is empty if every example has `most` rows, in order."""
     held: int
     """How many examples the contexts have. Some may have no row left."""
     most: int = 1
@@ -27,11 +28,12 @@ class Rows(NamedTuple):
     def of(cls, contexts: Mapping[str, Context]) -> "Rows":
         """One for each example."""
         examples = len(next(iter(contexts.values())).mask)
-        return cls(range(examples), examples)
+        return cls((), examples)
 
     def reorder(self, rows: Tensor) -> tuple["Rows", Tensor | None]:
         """Also gives the examples that the contexts must be cut down to, once enough have finished."""
-        examples, held, kept = [self.examples[row] for row in rows.tolist()], self.held, None
+        examples = [self.examples[row] if self.examples else row // self.most for row in rows.tolist()]
+        held, kept = self.held, None
         in_use = {example: number for number, example in enumerate(sorted(set(examples)))}
         if len(in_use) < _LEAST_IN_USE * held:
             examples, held = [in_use[example] for example in examples], len(in_use)
@@ -41,8 +43,13 @@ class Rows(NamedTuple):
         for example in examples:
             places.append(example * most + filled[example])
             filled[example] += 1
-        in_order = places == list(range(held * most))
-        return Rows(examples, held, most, None if in_order else rows.new_tensor(places)), kept
+        if places == list(range(held * most)):
+            return Rows((), held, most), kept
+        return Rows(examples, held, most, rows.new_tensor(places)), kept
+
+    @property
+    def size(self) -> int:
+        return len(self.examples) or self.held * self.most
 
     def group(self, x: Tensor) -> Tensor:
         """(rows, length, width) to (held, most * length, width), with zeros where there is no row."""

@@ -38,6 +38,8 @@ class Seq2SeqDecoder(Decoder):
         context_dropout: On the projected contexts' features.
     """
 
+    capturable = takes_half_weights = True
+
     def __init__(
         self,
         context_widths: Mapping[str, int],
@@ -49,7 +51,7 @@ class Seq2SeqDecoder(Decoder):
     ) -> None:
         super().__init__()
         self.pretrained = Seq2SeqHalf(name, tuning, is_encoder=False)
-        config = self.pretrained.config
+        config, self.capturable = self.pretrained.config, self.pretrained.capturable
         self.width, self.vocab_size = config.hidden_size, config.vocab_size
         self.max_tokens = min(self.max_tokens, getattr(config, "max_position_embeddings", 10**6) - 1)
         # With a space first, a caption's first name has the ids that it has in the article.

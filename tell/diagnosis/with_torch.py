@@ -31,7 +31,7 @@ def libraries() -> Finding:
 
 def hardware() -> Iterator[Finding]:
     from tell.common.progress import format_bytes
-    from tell.training.hardware import pick_device, pick_precision
+    from tell.common.runtime import pick_device, pick_precision
 
     device = pick_device()
     torch.ones(1, device=device).add(1).item()  # a build without this GPU's kernels fails only at use

@@ -1,8 +1,8 @@
 """The article's context: RoBERTa's hidden states, mixed by learned weights (paper, section 3.1)."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Literal
 
 import torch
@@ -12,12 +12,13 @@ from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.config.scalars import Range
 from tell.data import Context, Example
-from tell.data.context import Features
+from tell.data.collate import padded_size
+from tell.data.context import Features, token_features
 from tell.encoders.encoder import Encoder
-from tell.encoders.extractor import DerivedExtractor, Extractor
-from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor
 from tell.encoders.layer_mix import LayerMix, weighted_sum
-from tell.text.tokenizer import PretrainedTokenizer, Tokens
+from tell.encoders.shared_attention import shared_attention
+from tell.text.tokenizer import PretrainedTokenizer
 
 # Width, hidden states and positions, so that these can be sized for a dry run with no network.
 KNOWN_SIZES = {
@@ -37,57 +38,47 @@ def read_sizes(name: str) -> tuple[int, int, int]:
     )
 
 
-class TextExtractor(Extractor, FrozenNetwork):
+class TextExtractor(TokenExtractor):
     """Gives `vectors` (tokens, layers, width): every hidden state."""
 
     dtype = torch.float16
     suits_int8 = True
 
-    def __init__(self, name: str, max_tokens: int, precision: str = "fp32") -> None:
-        self.name, self.max_tokens, self.precision = name, max_tokens, precision
-        self._tokenizer = PretrainedTokenizer(name)
+    def __init__(self, name: str, max_tokens: int, precision: str = "auto") -> None:
+        # fp16 changes the output about as much as storing it does, so it shares fp32's stored features.
+        self.name, self.max_tokens, self.precision = name, max_tokens, precision.replace("auto", "fp32")
+        self._tokenizer, self._halves_on_gpu = PretrainedTokenizer(name), precision == "auto"
 
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name, unused=("pooler.",))
         network.pooler = None  # it may be random, and would then change the digest
+        if network.config._attn_implementation == "sdpa":
+            network.set_attn_implementation(shared_attention())
         return network
 
-    def content(self, example: Example) -> bytes:
-        return json.dumps(self._tokens(example)).encode()
+    def tokens(self, example: Example) -> Features:
+        return token_features(self._tokenizer, example.passage.text, self.max_tokens)
 
-    def extract(self, examples: Sequence[Example]) -> list[Features]:
-        tokens = [self._tokens(example) for example in examples]
-        ids = [torch.tensor(each.ids) for each in tokens]
-        pad_id = self._tokenizer.vocabulary.pad_id
-        padded = nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=pad_id).to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            output = self.network(padded, attention_mask=padded != pad_id, output_hidden_states=True)
-        layers = output.hidden_states
-        return [
-            {
-                "vectors": torch.stack([layer[row, : len(each.ids)] for layer in layers], dim=1),
-                "token_ids": ids[row],
-                "spans": torch.tensor(each.spans, dtype=torch.int32),
-            }
-            for row, each in enumerate(tokens)
-        ]
-
-    def _tokens(self, example: Example) -> Tokens:
-        return self._tokenizer.encode(example.passage.text, self.max_tokens)
+    def embed(self, ids: Tensor, mask: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16", cache_enabled=False):
+            output = self.network(ids, attention_mask=mask, output_hidden_states=True)
+        return torch.stack([layer.half() for layer in output.hidden_states], dim=2)
 
 
 class LastLayer(DerivedExtractor):
     def derive(self, vectors: Tensor) -> Tensor:
-        return vectors[:, -1].clone()
+        return vectors[..., -1, :].clone()
 
 
 class FrozenMix(DerivedExtractor):
     def __init__(self, origin: Extractor, shares: Sequence[float]) -> None:
         super().__init__(origin)
         self.shares = list(shares)
+        # Copied to a device once, since each copy waits for it.
+        self._shares_on = cache(lambda device: torch.tensor(self.shares, device=device))
 
     def derive(self, vectors: Tensor) -> Tensor:
-        return weighted_sum(torch.tensor(self.shares, device=vectors.device), vectors)
+        return weighted_sum(self._shares_on(vectors.device), vectors)
 
 
 @Encoder.register("roberta")
@@ -98,15 +89,18 @@ class RobertaEncoder(Encoder):
         name: A RoBERTa or BERT model on the Hugging Face hub, or a folder.
         max_tokens: How much of the window is read, with the start and end markers.
         layer_mix: Whether to learn a mix of all layers. Otherwise the last is used.
-        precision: Of the frozen network's products. bf16 is several times faster on hardware that has it.
+        precision: Of the frozen network. `auto` is fp16 on a GPU, as in the original, and fp32 elsewhere.
+            bf16 is several times faster on a CPU that has it.
     """
+
+    capturable = True
 
     def __init__(
         self,
         name: str = "FacebookAI/roberta-large",
         max_tokens: Annotated[int, Range(lambda tokens: tokens >= 3, "3 or more")] = 512,
         layer_mix: bool = True,
-        precision: Literal["fp32", "bf16"] = "fp32",
+        precision: Literal["auto", "fp32", "bf16"] = "auto",
     ) -> None:
         super().__init__()
         self.width, layers, positions = KNOWN_SIZES.get(name) or read_sizes(name)
@@ -114,8 +108,14 @@ class RobertaEncoder(Encoder):
             raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
         all_layers = TextExtractor(name, max_tokens, precision)
         self.extractor: Extractor = all_layers if layer_mix else LastLayer(all_layers)
-        self.tokenizer = PretrainedTokenizer(name)
+        self.tokenizer, self.max_tokens = PretrainedTokenizer(name), max_tokens
         self.mix = LayerMix(layers) if layer_mix else None
+
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.max_tokens)
+
+    def freezable_mix(self) -> LayerMix | None:
+        return self.mix
 
     def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
         assert extracted is not None

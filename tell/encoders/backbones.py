@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,15 @@ def normalise(pixels: Tensor, mean: Sequence[float], deviation: Sequence[float])
     return (pixels / 255 - centre) / scale
 
 
+def _in_fp16_on_a_gpu(network: Callable[[Tensor], Tensor], pixels: Tensor) -> Tensor:
+    """As the original ran its frozen networks. One that overflows is run again in fp32."""
+    if pixels.is_cuda:
+        with torch.autocast("cuda", torch.float16):
+            if (output := network(pixels)).isfinite().all():
+                return output.float()
+    return network(pixels)
+
+
 class Embedder(FrozenNetwork, Registrable):
     width: int
     input_size: int
@@ -51,7 +60,8 @@ class Backbone(Embedder):
 
     def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
         """The last stage before pooling: (images, width, rows, columns)."""
-        return self._last_stage(normalise(to_pixels(images, self.device), self._mean, self._deviation))
+        pixels = normalise(to_pixels(images, self.device), self._mean, self._deviation)
+        return _in_fp16_on_a_gpu(self._last_stage, pixels)
 
     def _last_stage(self, pixels: Tensor) -> Tensor:
         return self.network(pixels)
@@ -174,4 +184,6 @@ class FaceNet(Embedder):
         # Each crop by its own statistics, as in 2019. Later facenet-pytorch uses fixed constants.
         pixels = to_pixels(crops, self.device)
         deviation, mean = torch.std_mean(pixels, dim=(1, 2, 3), keepdim=True)
-        return self.network((pixels - mean) / deviation.clamp(min=pixels[0].numel() ** -0.5))
+        return _in_fp16_on_a_gpu(
+            self.network, (pixels - mean) / deviation.clamp(min=pixels[0].numel() ** -0.5)
+        )

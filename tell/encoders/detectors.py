@@ -50,6 +50,10 @@ class Mtcnn(Detector):
             load_weights(network, self.own_weights)
         return network
 
+    def move_to(self, device: torch.device) -> None:
+        # It pools to sizes that do not divide the image's, which Apple's GPUs refuse.
+        super().move_to(torch.device("cpu") if device.type == "mps" else device)
+
     def detect(self, image: Image.Image) -> Tensor:
         # Its memory grows with the area: gigabytes for a camera's own file or a panorama.
         factor = math.ceil(math.sqrt(image.width * image.height / _MOST_FACE_PIXELS))

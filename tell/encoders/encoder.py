@@ -4,7 +4,9 @@ from torch import nn
 
 from tell.config import Registrable
 from tell.data import Context, Example
+from tell.data.context import Features
 from tell.encoders.extractor import Extractor
+from tell.encoders.layer_mix import LayerMix
 
 
 class Encoder(nn.Module, Registrable):
@@ -16,12 +18,31 @@ class Encoder(nn.Module, Registrable):
     width: int
     """Of the vectors that `forward` returns."""
     extractor: Extractor | None = None
+    capturable = False
+    """Whether `forward` may be replayed as a CUDA graph. Each class must say so: it is not inherited."""
+    box_kind = "objects"
+    """What the context's boxes are shown as, if it has any."""
+
+    def prepare_input(self, example: Example) -> Features | None:
+        """In place of an extractor: small tensors of one example, such as token ids, made ahead of the step.
+
+        They are fields of a Context, with positions as their first axis.
+        """
+        return None
+
+    def padded_length(self, longest: int) -> int:
+        """With static shapes, the positions of `extracted` for a batch whose longest row has `longest`."""
+        return longest
 
     def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
-        """`extracted` is the extractor's output for the examples, if there is an extractor."""
+        """`extracted` is what the extractor or `prepare_input` gave for the examples, if there is either."""
         if extracted is None:
             raise NotImplementedError("An encoder without an extractor needs its own forward.")
         return extracted
 
     def load_pretrained(self) -> None:
-        """Gives trainable parameters pretrained values. Called before training, and never for a dry run."""
+        """Gives its parameters pretrained values. Called before training, and never for a dry run."""
+
+    def freezable_mix(self) -> LayerMix | None:
+        """The mix of its extractor's layers, if `forward` also takes vectors that are mixed already."""
+        return None

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
-from tell.data import Example
+from tell.common.graphs import Graphed
+from tell.data import Context, Example
 from tell.data.context import Features
+from tell.data.dataset import Dataset
 from tell.encoders.frozen import FrozenNetwork
 from tell.encoders.stored import StoredVectors
 
@@ -52,6 +54,13 @@ class Extractor:
         """What the photo brings, with the fields that `extract` gives, or None if it brings nothing."""
         return {"vectors": self.stored.read(example)} if self.stored and self.stored.are_in(example) else None
 
+    def check_data(self, datasets: Sequence[Dataset]) -> None:
+        """Raises now what would otherwise be raised for one of these photos, hours later."""
+
+    def expand_features(self, features: Features) -> Features:
+        """Quick work on the host between the store and the batch. Several threads may call it at once."""
+        return features
+
     def networks(self) -> list[FrozenNetwork]:
         return list(networks_in(self))
 
@@ -63,6 +72,48 @@ class Extractor:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
+
+
+class TokenExtractor(Extractor, FrozenNetwork):
+    """One in two stages, so that its network can run on a padded batch, inside a CUDA graph.
+
+    Its `content` and `extract` also take an example's `tokens` in place of the example.
+    """
+
+    _graphed: Graphed | None = None
+
+    def tokens(self, example: Example) -> Features:
+        """`token_ids` and `spans`."""
+        raise NotImplementedError
+
+    def embed(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """(batch, positions) to (batch, positions, ..., width)."""
+        raise NotImplementedError
+
+    def graphed_embed(self) -> Graphed:
+        """`embed`, for batches of a few shapes."""
+        self._graphed = self._graphed or Graphed(self.embed, "the frozen text encoder", self.device)
+        return self._graphed
+
+    def release(self) -> None:
+        super().release()
+        if self._graphed:
+            self._graphed.forget()  # its graphs point at those weights
+
+    def content(self, example: Example | Features) -> bytes:
+        tokens = self._tokens(example)
+        return json.dumps([tokens["token_ids"].tolist(), tokens["spans"].tolist()]).encode()
+
+    def extract(self, examples: Sequence[Example | Features]) -> list[Features]:
+        rows = list(map(self._tokens, examples))
+        ids = Context.collate([{"vectors": row["token_ids"]} for row in rows], self.device)
+        vectors = self.embed(ids.vectors, ids.mask)
+        return [
+            row | {"vectors": each[: len(row["token_ids"])]} for row, each in zip(rows, vectors, strict=True)
+        ]
+
+    def _tokens(self, given: Example | Features) -> Features:
+        return given if isinstance(given, dict) else self.tokens(given)
 
 
 class DerivedExtractor(Extractor):
@@ -81,6 +132,7 @@ class DerivedExtractor(Extractor):
         return [row | {"vectors": self.derive(row["vectors"])} for row in rows]
 
     def derive(self, vectors: Tensor) -> Tensor:
+        """Of one example, or of a batch."""
         raise NotImplementedError
 
 

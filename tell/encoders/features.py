@@ -2,16 +2,22 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from tell.common import cuda
 from tell.common.errors import TellError
+from tell.common.runtime import computing_in
 from tell.data import Context, Example
 from tell.data.context import Features
-from tell.data.shards import KEY_BYTES
+from tell.data.shards import KEY, KEY_BYTES
 from tell.data.store import FeatureStore, Shelf
-from tell.encoders.extractor import DerivedExtractor, Extractor, move_networks
+from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor, move_networks
 
 _ACCELERATOR_BATCH = 32
 
@@ -19,8 +25,11 @@ _ACCELERATOR_BATCH = 32
 class FeatureSource:
     """One extractor's features. Computed ones are rounded as stored ones are, so the two agree.
 
+    Where it has `tokens_of`, its methods also take an example's tokens in place of the example.
+
     Attributes:
         origin: Gives what a derived extractor starts from.
+        tokens_of: The first stage of a `TokenExtractor`, be that its own or its origin's.
         keep: How many of the latest computed features are held, for other runs that read the same batch.
     """
 
@@ -32,10 +41,20 @@ class FeatureSource:
         self._store = store
         self._shelf = None if extractor.is_idle else self._open_shelf()
         self.origin: FeatureSource | None = None
+        self.tokens_of: Callable[[Example], Features] | None = None
         if isinstance(extractor, DerivedExtractor):
             self.origin = FeatureSource(extractor.origin, store, device)
+            self.tokens_of = self.origin.tokens_of
+        elif isinstance(extractor, TokenExtractor):
+            self.tokens_of = extractor.tokens
         self.keep = 0
         self._latest: OrderedDict[bytes, Features] = OrderedDict()
+        self._latest_batches: OrderedDict[Hashable, Tensor] = OrderedDict()
+
+    @property
+    def is_worth_storing(self) -> bool:
+        """A GPU computes all of a text encoder's layers about ten times sooner than a disk gives them."""
+        return not (self.tokens_of and self.origin is None and cuda.gpu_of(self.device))
 
     @property
     def shelf(self) -> Shelf:
@@ -54,29 +73,36 @@ class FeatureSource:
         if self.origin:
             self.origin.refresh()
 
-    def key(self, example: Example) -> bytes:
+    def key(self, example: Any) -> bytes:
         return hashlib.blake2b(self.extractor.content(example), digest_size=KEY_BYTES).digest()
 
-    def compute(self, examples: Sequence[Example]) -> list[Features]:
+    def holds(self, keys: Iterable[bytes]) -> bool:
+        """Whether all of these are to be read from the store."""
+        return self.is_worth_storing and bool(self.shelf.holds(np.frombuffer(b"".join(keys), KEY)).all())
+
+    def compute(self, examples: Sequence[Any]) -> list[Features]:
         rows = []
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        with torch.no_grad(), computing_in(None, self.device):
             for first in range(0, len(examples), self.batch_size):
                 for features in self._extract(examples[first : first + self.batch_size]):
                     rows.append(features | {"vectors": features["vectors"].half()})
-        # A sum is finite only if every term is, and is far cheaper to test.
-        if not all(row["vectors"].sum(dtype=torch.float32).isfinite() for row in rows):
-            raise TellError(
-                f"{type(self.extractor).__name__} gave values that are not finite in half precision. "
-                "Check its weights, or scale its output."
-            )
+        self.check_finite([row["vectors"] for row in rows])
         return rows
 
-    def _extract(self, examples: Sequence[Example]) -> list[Features]:
+    def check_finite(self, vectors: Sequence[Tensor]) -> None:
+        # A sum is finite only if every term is, and is far cheaper to test.
+        if not torch.as_tensor(sum(each.sum(dtype=torch.float32) for each in vectors)).isfinite():
+            raise TellError(
+                f"{type(self.extractor).__name__} gave values that are not finite in half precision. "
+                "Check its weights, scale its output, or set its encoder's precision to fp32 if it has one."
+            )
+
+    def _extract(self, examples: Sequence[Any]) -> list[Features]:
         if self.origin and isinstance(self.extractor, DerivedExtractor):
             return self.extractor.from_origin(self.origin.rows(examples))
         return self.extractor.extract(examples)
 
-    def rows(self, examples: Sequence[Example]) -> list[Features]:
+    def rows(self, examples: Sequence[Any]) -> list[Features]:
         """Examples with the same content, such as an article's photos in a lead window, are computed once."""
         rows = [self.extractor.read_stored(each) for each in examples]
         keys = {index: self.key(examples[index]) for index, row in enumerate(rows) if row is None}
@@ -90,20 +116,33 @@ class FeatureSource:
             self._latest.popitem(last=False)
         return [row or found[keys[index]] for index, row in enumerate(rows)]
 
-    def context(self, examples: Sequence[Example]) -> Context:
-        return self.collate(self.rows(examples))
+    def finish(self, context: Context, static: bool = False, key: Hashable = None) -> Context:
+        """A batch of its rows or tokens, on the device, as its encoder takes it."""
+        if self.tokens_of and not context.vectors.size(-1):
+            with torch.no_grad(), computing_in(None, self.device, static):
+                context = replace(context, vectors=self._embed(context, static, key))
+        return replace(context, vectors=context.vectors.to(self.extractor.dtype))  # it travelled in fp16
 
-    def collate(self, rows: Sequence[Features]) -> Context:
-        # Each goes to the device in fp16, and is widened there. What photos bring is in fp32 already.
-        rows = [{name: each.to(self.device) for name, each in row.items()} for row in rows]
-        widened = [row | {"vectors": row["vectors"].to(self.extractor.dtype)} for row in rows]
-        return Context.collate(widened, self.device)
+    def _embed(self, tokens: Context, static: bool, key: Hashable) -> Tensor:
+        key = key and (key, tokens.mask.shape)
+        if (vectors := self._latest_batches.get(key)) is not None:
+            return vectors
+        extractor: Any = self.extractor
+        if self.origin:
+            vectors = extractor.derive(self.origin._embed(tokens, static, key)).half()
+        else:
+            vectors = (extractor.graphed_embed() if static else extractor.embed)(
+                tokens.token_ids, tokens.mask
+            )
+        if key and self.keep:
+            self._latest_batches[key] = vectors
+            while sum(map(len, self._latest_batches.values())) > 2 * self.keep:  # a GPU works a batch ahead
+                self._latest_batches.popitem(last=False)
+        return vectors
 
     def release(self) -> None:
         """Frees the frozen networks. They load again if a feature has to be computed."""
+        if gpu := cuda.gpu_of(self.device):
+            gpu.join()  # the second stream may still be reading their weights
         for network in self.extractor.networks():
             network.release()
-
-
-def extract_all(sources: Mapping[str, FeatureSource], examples: Sequence[Example]) -> dict[str, Context]:
-    return {name: source.context(examples) for name, source in sources.items()}

@@ -43,7 +43,7 @@ def fill_store(
     store: FeatureStore, sources: Mapping[str, FeatureSource], datasets: Sequence[Dataset]
 ) -> dict[str, int]:
     """Stores what the datasets lack. Returns, for each context, how many features did not fit."""
-    wanted = _wanted(sources, datasets)
+    wanted = _wanted({name: each for name, each in sources.items() if each.is_worth_storing}, datasets)
     every_job = [_Job(name, sources[name], datasets, each) for name, each in wanted.items()]
     jobs = [job for job in every_job if len(job.missing)]
     if jobs and store.free_bytes():

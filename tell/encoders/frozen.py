@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from tell.common.errors import TellError
+from tell.common.hub import without_hub_kernels
 from tell.encoders.packing import Int8Weight
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class FrozenNetwork:
     _digest: str | None = None
     _expected_digest: str | None = None
     _device = torch.device("cpu")
+    _halves_on_gpu = False  # whether its weights become fp16 there
 
     def load(self) -> nn.Module:
         raise NotImplementedError
@@ -42,8 +44,12 @@ class FrozenNetwork:
     def network(self) -> nn.Module:
         if self._network is None:
             # Building a network draws random numbers, which must not shift a run's dropout.
-            with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-                self._network = self.load().eval().requires_grad_(False).to(self._device)
+            with torch.random.fork_rng(devices=[]), torch.inference_mode(False), without_hub_kernels():
+                network = self.load().eval().requires_grad_(False)
+                if self._halves_on_gpu and self._device.type == "cuda":
+                    self._take_digest(network)  # of the weights as they were published
+                    network.half()
+                self._network = network.to(self._device)
             if self.rounding:
                 Int8Weight.put_into(self._network)
         return self._network
@@ -53,6 +59,8 @@ class FrozenNetwork:
         return self._device
 
     def move_to(self, device: torch.device) -> None:
+        if self._halves_on_gpu and device.type != self._device.type:
+            self.release()
         self._device = device
         if self._network is not None:
             self._network.to(device)
@@ -68,8 +76,11 @@ class FrozenNetwork:
         self._network = None
 
     def weights_digest(self) -> str:
+        return self._digest or self._take_digest(self.network)
+
+    def _take_digest(self, network: nn.Module) -> str:
         if self._digest is None:
-            self._digest = digest_of(self.network.state_dict().values())
+            self._digest = digest_of(network.state_dict().values())
             if self._expected_digest not in (None, self._digest):
                 logger.warning(
                     "The model was trained with other pretrained weights (%s). Captions may suffer.",
@@ -88,10 +99,13 @@ class FrozenNetwork:
 
 def digest_of(tensors: Iterable[Tensor]) -> str:
     """Sorted and nameless, since libraries rename and reorder their layers between versions."""
-    arrays = (each.detach().cpu().contiguous().numpy() for each in tensors if each.is_floating_point())
-    return hashlib.sha256(
-        b"".join(sorted(hashlib.sha256(each.ravel().data).digest() for each in arrays))
-    ).hexdigest()
+    digests = sorted(tensor_digest(each) for each in tensors if each.is_floating_point())
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def tensor_digest(tensor: Tensor) -> bytes:
+    """Of its bytes, so any type will do: NumPy has no bf16."""
+    return hashlib.sha256(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data).digest()
 
 
 def read_tensors(path: Path) -> Any:

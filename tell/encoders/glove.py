@@ -10,7 +10,8 @@ import torch
 
 from tell.common.errors import ConfigurationError
 from tell.config.scalars import PositiveInt
-from tell.data import Context, Example
+from tell.data import Example
+from tell.data.collate import padded_size
 from tell.data.context import Features
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
@@ -42,6 +43,14 @@ class WordExtractor(Extractor, FrozenNetwork):
 
     def weights_digest(self) -> str:
         return self.table.digest
+
+    def release(self) -> None:
+        """The table is only mapped, and stays open for the threads that look words up."""
+
+    def expand_features(self, features: Features) -> Features:
+        """Rows of the table are no decoder's token ids, so they are not passed on."""
+        vectors = np.asarray(self.table.vectors[features["token_ids"].numpy()])
+        return {"vectors": torch.from_numpy(vectors), "spans": features["spans"]}
 
     def content(self, example: Example) -> bytes:
         return example.passage.text.encode()
@@ -76,6 +85,7 @@ class GloveEncoder(Encoder):
     """
 
     extractor: WordExtractor
+    capturable = True
 
     def __init__(
         self,
@@ -91,12 +101,8 @@ class GloveEncoder(Encoder):
         self.width = width
         self.extractor = WordExtractor(source, width, max_tokens)
 
-    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
-        assert extracted is not None and extracted.token_ids is not None
-        rows = self.extractor.table.vectors[extracted.token_ids.cpu().numpy()]
-        vectors = torch.from_numpy(np.asarray(rows)).to(extracted.vectors) * extracted.mask[..., None]
-        # Rows are no decoder's token ids, so they are not passed on.
-        return Context(vectors, extracted.mask, spans=extracted.spans)
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.extractor.max_tokens)
 
 
 @cache

@@ -68,6 +68,8 @@ class PatchEncoder(Encoder):
         keep_crops: A photo of just the backbone's size is taken for such a crop, and used as it is.
     """
 
+    capturable, box_kind = True, "patches"
+
     def __init__(
         self,
         backbone: Backbone,

@@ -26,6 +26,8 @@ class LayerMix(nn.Module):
 
 def weighted_sum(shares: Tensor, layers: Tensor) -> Tensor:
     """(layers,) and frozen (..., layers, width) to (..., width), in the type of `shares`."""
+    if torch.compiler.is_compiling():  # which makes one kernel of this, and never holds the products
+        return (shares[:, None] * layers).sum(dim=-2)
     mixed = _WeightedSum.apply(shares, layers.flatten(end_dim=-3))
     return mixed.unflatten(0, layers.shape[:-2])
 

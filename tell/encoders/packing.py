@@ -1,7 +1,8 @@
 """Weights that are laid out once for the CPU's kernels, in fp32 or in int8, to caption sooner.
 
 A search multiplies a few rows at a time by large matrices. Laying a matrix out anew for each product then
-takes longer than the arithmetic. The kernels are oneDNN's, as torch.compile calls them.
+takes longer than the arithmetic. The kernels are oneDNN's, as torch.compile calls them. They are
+private to torch, so they are used only once they have given the right answer on a small matrix.
 """
 
 import math
@@ -13,12 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tell.common.runtime import cpu_has
+
 _SMALLEST = 512 * 512  # a smaller matrix stays in the CPU's cache, and gains nothing
 _BLOCK = 32  # channels that int8 turns together
-
-
-def can_pack(device: torch.device) -> bool:
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
 
 
 class PackedWeight(nn.Parameter):
@@ -28,18 +27,29 @@ class PackedWeight(nn.Parameter):
     """
 
     @classmethod
+    def runs_on(cls, device: torch.device) -> bool:
+        if device.type != "cpu" or not cpu_has("avx2"):
+            return False
+        weight, rows = torch.linspace(-1, 2, 6 * _BLOCK, dtype=torch.float32).cos().view(2, 3, _BLOCK)
+        try:
+            found = functional.linear(rows, cls(weight, requires_grad=False), weight[:, 0].contiguous())
+            return torch.allclose(found, rows @ weight.T + weight[:, 0], rtol=0.05, atol=0.2)
+        except Exception:  # another torch may have dropped or changed them, in any way
+            return False
+
+    @classmethod
     def put_into(cls, network: nn.Module) -> None:
         """In place of each large matrix, which must not change afterwards. Tied weights stay tied."""
         for weight in network.requires_grad_(False).parameters():
-            if weight.dim() == 2 and weight.numel() >= _SMALLEST:
+            if weight.dtype == torch.float32 and weight.dim() == 2 and weight.numel() >= _SMALLEST:
                 weight.__class__ = cls
 
     @classmethod
     def __torch_function__(
         cls, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        with torch._C.DisableTorchFunctionSubclass():
-            return (_linear if func is functional.linear else func)(*args, **(kwargs or {}))
+        # Tensor's own calls the function as if no argument were of a subclass.
+        return Tensor.__torch_function__(_linear if func is functional.linear else func, (), args, kwargs)
 
     @cached_property
     def packed(self) -> Any:
@@ -60,7 +70,7 @@ class Int8Weight(PackedWeight):
     @staticmethod
     def largest_code() -> int:
         """Without VNNI, a CPU adds pairs of products in 16 bits, which full weights would overflow."""
-        return 127 if torch.cpu._is_vnni_supported() else 63
+        return 127 if cpu_has("avx512_vnni") else 63
 
     @classmethod
     def scheme(cls) -> str:
@@ -104,5 +114,5 @@ def _round(rows: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
 
 @cache
 def _hadamard(size: int) -> Tensor:
-    pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]])
-    return reduce(torch.kron, [pair] * (size.bit_length() - 1), torch.ones(1, 1)) / size**0.5
+    pair = torch.tensor([[1, 1], [1, -1]], dtype=torch.float32)
+    return reduce(torch.kron, [pair] * (size.bit_length() - 1), pair.new_ones(1, 1)) / size**0.5

@@ -3,16 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
-from torch import Tensor, nn
-
 from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
+from tell.data.collate import padded_size
+from tell.data.context import Features
 from tell.data.dataset import Dataset
 from tell.encoders.encoder import Encoder
+from tell.encoders.extractor import Extractor
 from tell.encoders.layer_mix import LayerMix
-from tell.encoders.regions import RegionEncoder
 from tell.encoders.stored import StoredVectors
+
+
+class CorpusExtractor(Extractor):
+    """Computes nothing, so every photo must bring its vectors."""
+
+    _stored: StoredVectors
+
+    def __init__(self, stored: StoredVectors) -> None:
+        self._stored = stored
+
+    def read_stored(self, example: Example) -> Features:
+        return {"vectors": self._stored.read(example)}
+
+    def check_data(self, datasets: Sequence[Dataset]) -> None:
+        for dataset in datasets:
+            if lacking := self._stored.lacking(dataset):
+                self.read_stored(dataset[lacking[0]].example)
 
 
 @Encoder.register("precomputed")
@@ -26,7 +42,7 @@ class PrecomputedEncoder(Encoder):
         layers: How many layers each position has. A mix of them is learned. Otherwise the last is used.
     """
 
-    _anchor: Tensor
+    capturable = True
 
     def __init__(
         self,
@@ -36,28 +52,13 @@ class PrecomputedEncoder(Encoder):
         layers: PositiveInt | None = None,
     ) -> None:
         super().__init__()
-        self.width, self.stored = width, StoredVectors(name, width, max_vectors, layers)
+        self.width, self.max_vectors = width, max_vectors
+        self.extractor = CorpusExtractor(StoredVectors(name, width, max_vectors, layers))
         self.mix = LayerMix(layers) if layers else None
-        # Follows the model to its device, since there may be no parameter to ask.
-        self.register_buffer("_anchor", torch.zeros(()), persistent=False)
+
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.max_vectors)
 
     def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
-        rows = [{"vectors": self.stored.read(example)} for example in examples]
-        context = Context.collate(rows, self._anchor.device)
-        return replace(context, vectors=self.mix(context.vectors)) if self.mix else context
-
-    def check(self, dataset: Dataset) -> None:
-        """Raises now what `forward` would raise for any of the dataset's photos."""
-
-        if lacking := self.stored.lacking(dataset):
-            self.stored.read(dataset[lacking[0]].example)
-
-
-def check_stored_features(model: nn.Module, datasets: Sequence[Dataset]) -> None:
-    """Stops a command early for a bad file, or for missing weights that some photo will need."""
-    for module in model.modules():
-        if isinstance(module, PrecomputedEncoder):
-            for dataset in datasets:
-                module.check(dataset)
-        elif isinstance(module, RegionEncoder):
-            module.check(datasets)
+        assert extracted is not None
+        return replace(extracted, vectors=self.mix(extracted.vectors)) if self.mix else extracted

@@ -9,6 +9,7 @@ from PIL import Image
 
 from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
+from tell.data.collate import padded_size
 from tell.data.context import Features
 from tell.data.dataset import Dataset
 from tell.encoders.backbones import Embedder
@@ -31,10 +32,33 @@ class RegionExtractor(Extractor):
         self.detector, self.embedder, self.limit, self.round_boxes = detector, embedder, limit, round_boxes
         self._stored = StoredVectors(stored, embedder.width, limit) if stored else None
 
-    def read_stored(self, example: Example) -> Features | None:
-        """Where stored vectors were found is not known, so their boxes are empty."""
-        features = super().read_stored(example)
-        return features and features | {"boxes": torch.zeros(len(features["vectors"]), 4)}
+    def expand_features(self, features: Features) -> Features:
+        """Where a photo's own vectors were found is not known, so their boxes are empty."""
+        return (
+            features
+            if "boxes" in features
+            else features | {"boxes": torch.zeros(len(features["vectors"]), 4)}
+        )
+
+    def check_data(self, datasets: Sequence[Dataset]) -> None:
+        """Reads all that the photos bring, and loads the networks if any brings nothing."""
+        if (stored := self.stored) is None:
+            return
+        lacking = [(dataset, index) for dataset in datasets for index in stored.lacking(dataset)]
+        if not lacking:
+            return
+        share = f"{len(lacking):,} of {sum(map(len, datasets)):,}"
+        networks = " and ".join(network.name for network in self.networks())
+        logger.info("Photos without stored %s: %s. They need %s.", stored.name, share, networks)
+        dataset, index = lacking[0]
+        if (image := dataset[index].example.image).load().size == _RELEASE_CROP:
+            logger.warning(
+                "%s has the size of the release's crops, but the original found its %s in the full-size "
+                "photos. Give those, to get the same features.",
+                image.path,
+                stored.name,
+            )
+        self.describe()
 
     def content(self, example: Example) -> bytes:
         return example.image.digest
@@ -75,25 +99,8 @@ class RegionEncoder(Encoder):
         assert extracted is not None
         return extracted if self.boxes else replace(extracted, boxes=None)
 
-    def check(self, datasets: Sequence[Dataset]) -> None:
-        """Reads all that the photos bring, and loads the networks if any brings nothing."""
-        if (stored := self.extractor.stored) is None:
-            return
-        lacking = [(dataset, index) for dataset in datasets for index in stored.lacking(dataset)]
-        if not lacking:
-            return
-        share = f"{len(lacking):,} of {sum(map(len, datasets)):,}"
-        networks = " and ".join(network.name for network in self.extractor.networks())
-        logger.info("Photos without stored %s: %s. They need %s.", stored.name, share, networks)
-        dataset, index = lacking[0]
-        if (image := dataset[index].example.image).load().size == _RELEASE_CROP:
-            logger.warning(
-                "%s has the size of the release's crops, but the original found its %s in the full-size "
-                "photos. Give those, to get the same features.",
-                image.path,
-                stored.name,
-            )
-        self.extractor.describe()
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.extractor.limit)
 
 
 @Encoder.register("faces")
@@ -103,6 +110,8 @@ class FaceEncoder(RegionEncoder):
     Args:
         max_faces: The most that are kept.
     """
+
+    capturable, box_kind = True, "faces"
 
     def __init__(
         self,
@@ -123,6 +132,8 @@ class ObjectEncoder(RegionEncoder):
     Args:
         max_objects: The most that are kept.
     """
+
+    capturable = True
 
     def __init__(
         self,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
-import torch
-
 from tell.common.errors import ConfigurationError
 from tell.config.scalars import Range
 from tell.data import Context, Example
+from tell.data.collate import padded_size
+from tell.data.context import Features, token_features
 from tell.encoders.encoder import Encoder
 from tell.encoders.seq2seq_half import Seq2SeqHalf, Tuning
 from tell.text.tokenizer import PretrainedTokenizer
@@ -24,6 +24,8 @@ class Seq2SeqEncoder(Encoder):
         max_tokens: How much of the window is read, with the start and end markers.
     """
 
+    capturable = True
+
     def __init__(
         self,
         tuning: Tuning,
@@ -36,20 +38,21 @@ class Seq2SeqEncoder(Encoder):
         if max_tokens > positions:
             raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
         self.width, self.max_tokens = self.pretrained.config.hidden_size, max_tokens
-        self.tokenizer = PretrainedTokenizer(name)
+        self.tokenizer, self.capturable = PretrainedTokenizer(name), self.pretrained.capturable
 
     def load_pretrained(self) -> None:
         self.pretrained.load()
 
-    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
-        vocabulary, rows = self.tokenizer.vocabulary, []
+    def prepare_input(self, example: Example) -> Features:
+        vocabulary = self.tokenizer.vocabulary
         first = int(vocabulary.start_id == vocabulary.pad_id)  # T5 starts only its decoder, and with padding
-        for example in examples:
-            ids, spans = (
-                torch.tensor(each[first:])
-                for each in self.tokenizer.encode(example.passage.text, self.max_tokens)
-            )
-            rows.append({"vectors": ids, "token_ids": ids, "spans": spans})
-        tokens = Context.collate(rows, next(self.parameters()).device)
-        output = self.pretrained.network(input_ids=tokens.token_ids, attention_mask=tokens.mask)
-        return replace(tokens, vectors=output.last_hidden_state)
+        tokens = token_features(self.tokenizer, example.passage.text, self.max_tokens)
+        return {field: each[first:] for field, each in tokens.items()}
+
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.max_tokens)
+
+    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
+        assert extracted is not None
+        output = self.pretrained.network(input_ids=extracted.token_ids, attention_mask=extracted.mask)
+        return replace(extracted, vectors=output.last_hidden_state)

@@ -82,6 +82,11 @@ class Seq2SeqHalf(nn.Module):
         self.register_state_dict_post_hook(_leave_out_unchanged)
         self.register_load_state_dict_pre_hook(_put_back_unchanged)
 
+    @property
+    def capturable(self) -> bool:
+        """LayerDrop picks layers on the host, so a graph would drop the same ones for ever."""
+        return not any(getattr(self.config, f"{half}_layerdrop", 0) for half in ("encoder", "decoder"))
+
     def load(self) -> str:
         """Gets the pretrained weights, once. Returns their digest."""
         if not self._digest:

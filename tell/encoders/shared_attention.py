@@ -1,6 +1,7 @@
 """An attention for transformers' models in which a search's rows share their example's keys and values.
 
-transformers itself copies those for each beam, and again at each token.
+transformers itself copies those for each beam, and again at each token. Its masks also wait for the GPU, to
+see whether a batch has any padding, and these never do.
 """
 
 from functools import cache
@@ -31,7 +32,7 @@ def shared_attention() -> str:
     """Registers it, and returns its name."""
     from transformers import AttentionInterface, AttentionMaskInterface
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
-    from transformers.masking_utils import sdpa_mask
+    from transformers.masking_utils import bidirectional_mask_function, sdpa_mask
 
     def attend(
         module: nn.Module,
@@ -54,6 +55,12 @@ def shared_attention() -> str:
         output, _ = sdpa_attention_forward(module, queries, key, value, mask, **options)
         return rows.ungroup(output.flatten(2)).unflatten(2, (heads, -1)), None
 
+    def make_mask(**options: Any) -> Tensor | None:
+        if options.get("mask_function") is bidirectional_mask_function:
+            padding = options.get("attention_mask")
+            return None if padding is None else padding[:, None, None]
+        return sdpa_mask(**options | {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False})
+
     AttentionInterface.register("tell_shared", attend)
-    AttentionMaskInterface.register("tell_shared", sdpa_mask)
+    AttentionMaskInterface.register("tell_shared", make_mask)
     return "tell_shared"

@@ -34,7 +34,9 @@ class StoredVectors:
                 f"The photo {example.image.path} has no '{self.name}' in its \"features\"{others}. "
                 "Give it the path of a .npy file there, or null if none were found."
             )
-        feature = features[self.name]
+        return self.load(features[self.name])
+
+    def load(self, feature: StoredFeature | None) -> Tensor:
         if feature is None or not len(values := feature.load()):
             return torch.zeros((0, self.layers, self.width) if self.layers else (0, self.width))
         self._check_shape(feature, values.shape)

@@ -5,20 +5,19 @@ from typing import Any
 
 import torch
 
-from tell.captioner import Captioner
+from tell.common.distributed import gather
 from tell.common.processes import process_count, process_rank
 from tell.common.progress import Progress
 from tell.data.batching import chunks
 from tell.data.dataset import Dataset
 from tell.encoders.filling import Repair, fill_store
 from tell.encoders.frozen import digest_of
-from tell.encoders.precomputed import check_stored_features
 from tell.evaluating.journal import Journal
 from tell.evaluation.captioning import caption_batch
 from tell.evaluation.generations import Generation
 from tell.loading import TrainedModel
-from tell.training.archive import pretrained_digests
-from tell.training.distributed import gather
+from tell.models.archive import pretrained_digests
+from tell.models.captioner import Captioner
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +28,12 @@ def caption_with_model(
     model: TrainedModel, dataset: Dataset, device: torch.device, batch_size: int | None
 ) -> tuple[list[Generation], Journal]:
     """Delete the journal once the captions are safe elsewhere."""
-    batch_size = batch_size or model.experiment.data_loader.micro_batch_size
+    batch_size = batch_size or model.recipe.data_loader.micro_batch_size
     weights = digest_of(model.model.state_dict().values())
-    classes = list(dict.fromkeys(map(type, [model.experiment.search, *model.model.modules()])))
-    check_stored_features(model.model, [dataset])
+    classes = list(dict.fromkeys(map(type, [model.recipe.search, *model.model.modules()])))
+    model.model.check_data([dataset])
     captioner = model.captioner(device)
-    fill_store(model.experiment.store, captioner.sources, [dataset])
+    fill_store(model.recipe.store, captioner.sources, [dataset])
     extractors = [each.fingerprint() for each in model.model.extractors.values() if not each.is_idle]
     extractors += pretrained_digests(model.model).values()
     journal = Journal(

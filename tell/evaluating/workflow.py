@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tell.captioner import Captioner
 from tell.common.errors import TellError
 from tell.common.processes import is_main_process
+from tell.common.runtime import pick_device
 from tell.config import build
 from tell.config.files import override
 from tell.data import DatasetReader
@@ -34,8 +34,8 @@ from tell.evaluation.statistics import KEYS, save_statistics
 from tell.evaluation.tables import format_scores
 from tell.evaluation.unsupported import add_sources
 from tell.loading import TrainedModel, load_model
+from tell.models.captioner import Captioner
 from tell.text.tagger import Tagger
-from tell.training.hardware import pick_device
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Request(NamedTuple):
 
 
 class Evaluation:
-    """Making one loads the model and finds its corpus, and writes nothing."""
+    """Making one finds the model and its corpus, and writes nothing."""
 
     def __init__(self, request: Request) -> None:
         self._request, self._device = request, pick_device(request.device)
@@ -87,8 +87,10 @@ class Evaluation:
     def run(self) -> tuple[dict[str, Any], str] | None:
         """The scores, and a text that shows them. Only the main process has these."""
         request, model, split = self._request, self._model, self._split
-        scan = Scan(self._corpus, model.experiment.window if model else LeadWindow(), [split])
+        scan = Scan(self._corpus, model.recipe.window if model else LeadWindow(), [split])
         dataset = ShuffledPhotos(scan.require(split)) if request.shuffle_images else scan.require(split)
+        if model:
+            model.model  # noqa: B018 (weights that do not fit are named before the scorers start)
         if not is_main_process():
             self._caption(dataset)
             return None
@@ -185,7 +187,7 @@ def _load(request: Request) -> tuple[TrainedModel | Captioner, DatasetReader]:
         captioner = build(Captioner, override({"type": request.model}, request.overrides))
         return captioner, CorpusReader(_corpus_for_builtin(request))
     model = load_model(Path(request.model), request.weights_file, request.overrides, request.data)
-    reader = model.experiment.dataset_reader
+    reader = model.recipe.dataset_reader
     if isinstance(reader, CorpusReader) and not request.data and not reader.path.exists():
         raise TellError(
             f"{reader.path}: the model's corpus is not here. If it has moved, add "

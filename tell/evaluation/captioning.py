@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from tell.captioner import Captioner
 from tell.common.logs import one_line
 from tell.common.progress import Progress
 from tell.data import Example
 from tell.data.batching import chunks
 from tell.data.dataset import Dataset
 from tell.evaluation.generations import Generation
+from tell.models.captioner import Captioner
 
 _LONGEST_KEY = 2000  # characters. What is longer is a text or its tags, which nobody groups by.
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from tell.captioner import Caption, Captioner
 from tell.data import Example
 from tell.data.cue_weights import FOR_A_CAPTION
 from tell.data.grounding import Place
 from tell.data.relevance import PhotoMatch, rank_sentences
+from tell.models.captioner import Caption, Captioner
 
 _ALTERNATIVES = 2
 

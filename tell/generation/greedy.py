@@ -5,7 +5,10 @@ import torch
 from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
 from tell.decoders import Decoder
+from tell.decoders.captured import steps_of
 from tell.generation.search import Hypothesis, Search
+
+_TOKENS_BETWEEN_LOOKS = 5  # a GPU idles while the host looks for finished captions
 
 
 @Search.register("greedy")
@@ -22,25 +25,29 @@ class GreedySearch(Search):
     def search(
         self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()
     ) -> list[list[Hypothesis]]:
-        vocabulary = decoder.tokenizer.vocabulary
+        vocabulary, steps = decoder.tokenizer.vocabulary, steps_of(decoder)
         mask = next(iter(contexts.values())).mask
-        hypotheses = [Hypothesis([], []) for _ in mask]
-        unfinished, state = hypotheses, decoder.start(contexts)
+        hypotheses = [Hypothesis([], []) for _ in range(len(mask))]
+        unfinished, state = hypotheses, steps.start(contexts)
         ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
-        for _ in range(min(self.max_tokens, decoder.max_tokens - 1)):
-            log_probs, ids, state = decoder.likeliest(ids, state, 1)
-            log_probs, ids = log_probs[:, 0], ids[:, 0]
-            for hypothesis, token, log_prob in zip(unfinished, ids.tolist(), log_probs.tolist(), strict=True):
-                hypothesis.ids.append(token)
-                hypothesis.log_probs.append(log_prob)
+        limit = min(self.max_tokens, decoder.max_tokens - 1)
+        stride = 1 if steps is decoder else _TOKENS_BETWEEN_LOOKS
+        for first in range(0, limit, stride):
+            chosen = []
+            for _ in range(min(stride, limit - first)):
+                log_probs, best, state = steps.likeliest(ids, state, 1)
+                ids = best[:, 0]
+                chosen.append((best, log_probs))
+            by_row = (torch.cat(each, dim=1).tolist() for each in zip(*chosen, strict=True))
+            for hypothesis, tokens, scores in zip(unfinished, *by_row, strict=True):
+                length = tokens.index(vocabulary.end_id) + 1 if vocabulary.end_id in tokens else len(tokens)
+                hypothesis.ids.extend(tokens[:length])
+                hypothesis.log_probs.extend(scores[:length])
             going = [row for row, each in enumerate(unfinished) if each.ids[-1] != vocabulary.end_id]
             if not going:
                 break
             if len(going) < len(unfinished):
                 rows = torch.tensor(going, device=ids.device)
-                unfinished, ids, state = (
-                    [unfinished[row] for row in going],
-                    ids[rows],
-                    decoder.reorder(state, rows),
-                )
+                unfinished = [unfinished[row] for row in going]
+                ids, state = ids[rows], steps.reorder(state, rows)
         return [[hypothesis] for hypothesis in hypotheses]

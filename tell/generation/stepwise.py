@@ -10,6 +10,7 @@ from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveInt
 from tell.data import Context, Example
 from tell.data.grounding import Grounds
 from tell.decoders import Decoder
+from tell.decoders.captured import steps_of
 from tell.generation.name_rule import NameRule
 from tell.generation.search import Hypothesis, Search
 
@@ -69,9 +70,10 @@ class StepwiseSearch(Search):
         drafts = [[Draft([], [], row)] for row in range(len(mask))]
         finished: list[list[Hypothesis]] = [[] for _ in mask]
         ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
-        state, limit = decoder.start(contexts), min(self.max_tokens, decoder.max_tokens - 1)
+        steps = steps_of(decoder)
+        state, limit = steps.start(contexts), min(self.max_tokens, decoder.max_tokens - 1)
         for step in range(limit):
-            best, tokens, state = decoder.likeliest(ids, state, self.options_per_draft)
+            best, tokens, state = steps.likeliest(ids, state, self.options_per_draft)
             likeliest = [
                 list(zip(*row, strict=True)) for row in zip(tokens.tolist(), best.tolist(), strict=True)
             ]
@@ -92,7 +94,7 @@ class StepwiseSearch(Search):
             if not rows:
                 break
             kept, ids = torch.tensor(list(rows), device=mask.device).T
-            state = decoder.reorder(state, kept)
+            state = steps.reorder(state, kept)
         return [sorted(done, key=self._merit, reverse=True)[: self.n_best] for done in finished]
 
     def _merit(self, hypothesis: Hypothesis) -> float:

@@ -11,7 +11,7 @@ from tell.decoders.lstm import LstmDecoder
 from tell.encoders.article import RobertaEncoder
 from tell.encoders.glove import GloveEncoder
 from tell.encoders.image import PatchExtractor
-from tell.model import Model
+from tell.models import Model, TransformAndTell
 from tell.reference.variants import CONTEXTS, Network
 from tell.reference.weights import LAYER_MIX, translate_weights
 
@@ -28,6 +28,10 @@ def is_original_checkpoint(weights: Mapping[str, Tensor]) -> bool:
 
 def trained_weights(checkpoint: Mapping[str, Tensor], model: Model, source: Path) -> dict[str, Tensor]:
     """The checkpoint's trained weights, under our names. Those of another variant are refused."""
+    if not isinstance(model, TransformAndTell):
+        raise TellError(
+            f"{source} holds the paper's model, and the config another kind. Give its own config."
+        )
     try:
         weights = translate_weights(checkpoint)
     except TellError as error:
@@ -84,7 +88,7 @@ def _network_in(checkpoint: Mapping[str, Tensor]) -> Network:
     return Network(decoder, "roberta" if is_roberta else "glove", is_roberta and _MIX in checkpoint, contexts)
 
 
-def _network_of(model: Model, held: Network) -> Network:
+def _network_of(model: TransformAndTell, held: Network) -> Network:
     encoder = dict(model.encoders.items()).get("article")
     # A stand-in, such as `precomputed`, may hold either kind of vectors.
     article = {GloveEncoder: "glove", RobertaEncoder: "roberta"}.get(type(encoder), held.article)

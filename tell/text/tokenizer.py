@@ -91,13 +91,14 @@ def _load(name: str) -> tuple[Any, Vocabulary]:
     start = loaded.bos_token_id if loaded.bos_token_id is not None else loaded.cls_token_id
     start = loaded.pad_token_id if start is None else start  # as T5's decoder starts
     end = loaded.eos_token_id if loaded.eos_token_id is not None else loaded.sep_token_id
-    if None in (start, loaded.pad_token_id, end):
-        raise ConfigurationError(f"The tokeniser '{name}' lacks an end or padding token. Name another.")
+    if None in (start, end):
+        raise ConfigurationError(f"The tokeniser '{name}' lacks a start or an end token. Name another.")
+    pad = end if loaded.pad_token_id is None else loaded.pad_token_id  # GPT-2 has none
     backend = loaded.backend_tokenizer
     backend.encode_special_tokens = True  # "</s>" in an article is ordinary text
     backend.no_truncation()
     backend.no_padding()
-    return backend, Vocabulary(len(loaded), start, loaded.pad_token_id, end)
+    return backend, Vocabulary(len(loaded), start, pad, end)
 
 
 def _has_vocabulary(loaded: Any) -> None:

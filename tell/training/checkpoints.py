@@ -14,11 +14,9 @@ import torch
 
 from tell.common.errors import TellError
 from tell.common.files import atomic
+from tell.models.saved_run import BEST_WEIGHTS
 
 logger = logging.getLogger(__name__)
-
-BEST_WEIGHTS = "best.safetensors"
-"""Beside the checkpoints' folder."""
 
 BYTES_A_PARAMETER = 52
 """The most that a run holds: three checkpoints with Adam's state, and four copies of the best weights."""

@@ -1,25 +1,26 @@
-"""The top level of a config."""
+"""A whole config: a model's recipe, and how to train it."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import torch
 
 from tell.common.errors import ConfigurationError, suggest
+from tell.common.runtime import Precision, pick_device, pick_precision
 from tell.config import Configurable, Lazy
-from tell.config.scalars import Fraction, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, Range
-from tell.data import DatasetReader, Window
-from tell.data.batching import DataLoader
-from tell.data.store import FeatureStore
-from tell.encoders.extractor import move_networks
-from tell.encoders.features import FeatureSource
+from tell.config.scalars import Fraction, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from tell.evaluation.coco import COCO_METRICS
-from tell.generation import Search
-from tell.model import Model
-from tell.training.hardware import Precision
+from tell.models.recipe import Recipe
 from tell.training.optimizers import Optimizer
 from tell.training.schedules import LearningRateScheduler
+
+
+class Runtime(NamedTuple):
+    """What this process makes of the trainer's `auto` settings."""
+
+    device: torch.device
+    precision: str
+    static_shapes: bool
 
 
 @dataclass
@@ -41,6 +42,10 @@ class TrainerOptions(Configurable):
         device: `auto` takes the first that is there of `cuda`, `mps` and `cpu`.
         precision: `auto` takes `bf16` where there are instructions for it, else `fp16` on a GPU and `fp32`
             elsewhere.
+        static_shapes: Pads batches to a few sizes, and uses no operation whose shape depends on the data, so
+            that a GPU can replay each step as a CUDA graph. `auto` is true on a GPU.
+        compile: Whether those graphs go through `torch.compile`. `auto` compiles a shape once it is clear
+            that the rest of the run will repay that.
     """
 
     optimizer: Lazy[Optimizer]
@@ -55,6 +60,8 @@ class TrainerOptions(Configurable):
     freeze_mix_after: Fraction | None = None
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Precision = "auto"
+    static_shapes: bool | Literal["auto"] = "auto"
+    compile: bool | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:
         if self.num_epochs is None and self.num_examples is None:
@@ -72,43 +79,14 @@ class TrainerOptions(Configurable):
     def budget(self, examples_per_epoch: int) -> int:
         return min(filter(None, (self.num_examples, (self.num_epochs or 0) * examples_per_epoch)))
 
+    def runtime(self) -> Runtime:
+        device = pick_device(self.device)
+        static = device.type == "cuda" if self.static_shapes == "auto" else bool(self.static_shapes)
+        return Runtime(device, pick_precision(self.precision, device), static)
 
-@dataclass
-class Experiment(Configurable):
-    """The top level of a config.
 
-    Args:
-        dataset_reader: Where articles come from.
-        window: Which text goes with a photo.
-        model: The encoders and the decoder.
-        search: How captions are chosen.
-        data_loader: Batches and epochs.
-        trainer: The budget and the optimiser.
-        store: Where features are kept.
-        random_seed: Of the first weights, the batches and dropout.
-    """
+@dataclass(kw_only=True)
+class Experiment(Recipe):
+    """The top level of a config."""
 
-    dataset_reader: DatasetReader
-    window: Window
-    model: Lazy[Model]
-    search: Search
-    data_loader: DataLoader
-    trainer: TrainerOptions
-    store: FeatureStore
-    random_seed: Annotated[int, Range(lambda seed: 0 <= seed < 2**32, "0 to 4294967295")] = 0
-    inference_precision: Literal["fp32", "int8"] = "fp32"
-    """Of a trained model, once it is loaded to caption. Training and its validation never use int8."""
-    start_from: Path | None = None
-    """A trained model, whose weights training begins with."""
-
-    def build_model(self) -> Model:
-        """With seeded random weights. The pretrained ones load later, when they are first needed."""
-        torch.default_generator.manual_seed(self.random_seed)  # not a GPU's, which may be a caller's
-        return self.model.construct()
-
-    def feature_sources(self, model: Model, device: torch.device) -> dict[str, FeatureSource]:
-        """The window's and the search's networks go to the device too."""
-        move_networks([self.window, self.search], device)
-        return {
-            name: FeatureSource(extractor, self.store, device) for name, extractor in model.extractors.items()
-        }
+    trainer: TrainerOptions = field()  # type: ignore[assignment]

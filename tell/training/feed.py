@@ -1,34 +1,39 @@
-"""Turns a dataset's indices into what the model takes.
+"""Turns a dataset's indices into batches of tensors, ahead of the step.
 
-Each example's store keys and caption ids are found once. One whose features are stored is then never parsed,
-windowed or tokenised again, unless an encoder asks for it.
+Each example is indexed once: its store keys, its tokens and its caption's ids. Threads then read and pad the
+next batches while the model works, and no example is parsed, windowed or tokenised again, unless a part asks
+for the example itself.
 """
 
+import json
+import zlib
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
+import torch
 
-from tell.data import Context, Example
+from tell.config.schema import section_of
+from tell.data import Example, StoredFeature
+from tell.data.collate import Batch, Packed
 from tell.data.context import Features
 from tell.data.dataset import Dataset
-from tell.data.passes import Measure
+from tell.data.passes import Column, Measure
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import Repair, key_measure
-from tell.model import Model
+from tell.models import Model
+from tell.models.collator import Collator, Rows
 
-_Rows = dict[str, list[Features | None]]
-_MOST_AHEAD = 2  # the batch that is about to be used, and the next
+_Indices = tuple[int, ...]
+_Incomplete = dict[str, list[Any]]
+"""Rows by input, with None for the features that must still be computed."""
 
-
-class Batch(NamedTuple):
-    """The arguments of `Model.forward`."""
-
-    examples: Sequence[Example]
-    extracted: dict[str, Context]
-    captions: list[list[int]]
+_WORKERS = 2
+_AHEAD_ON_A_CPU, _AHEAD_ON_A_GPU = 1, 4  # batches. A CPU's hold RoBERTa's layers, and may take 400 MB each.
 
 
 class Feed:
@@ -38,48 +43,82 @@ class Feed:
         lengths: (examples, 2), each passage's characters and each caption's target tokens.
     """
 
-    def __init__(self, dataset: Dataset, sources: Mapping[str, FeatureSource], model: Model) -> None:
-        self.dataset, self._sources = dataset, dict(sources)
-        # Where photos may bring their own vectors, only the example can say whether one does.
-        keyed = [name for name, source in sources.items() if not source.extractor.stored]
-        measures = [_PASSAGE_LENGTH, _caption_ids(model), *(key_measure(sources[name]) for name in keyed)]
-        passages, self._captions, *keys = dataset.columns("Indexing", measures)
-        self._keys = dict(zip(keyed, keys, strict=True))
-        targets = np.diff(self._captions.offsets) // np.dtype(np.intc).itemsize - 1
-        self.lengths = np.stack([passages.data.view(np.intc), targets], axis=1)
+    def __init__(self, dataset: Dataset, collator: Collator) -> None:
+        self.dataset, self._collator, self._sources = dataset, collator, collator.sources
+        measures = _measures(collator.model, self._sources, dataset)
+        self._index: dict[tuple[str, str], Column] = dict(
+            zip(measures, dataset.columns("Indexing", list(measures.values())), strict=True)
+        )
+        targets = np.diff(self._index["caption", ""].offsets) // np.dtype(np.intc).itemsize - 1
+        self.lengths = np.stack([self._index["passage", ""].data.view(np.intc), targets], axis=1)
         self._repair = Repair(self._sources, dataset)
-        self._reader = ThreadPoolExecutor(1)
-        self._ahead: dict[tuple[int, ...], Future[_Rows]] = {}
+        self._workers = ThreadPoolExecutor(_WORKERS)
+        self._reading: dict[_Indices, Future[Packed | _Incomplete]] = {}
+        self._loaded: dict[_Indices, Batch] = {}
+        self.depth = _AHEAD_ON_A_GPU if collator.gpu else _AHEAD_ON_A_CPU
 
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def read_ahead(self, indices: Iterable[int]) -> None:
-        """Starts to read a later batch's stored features, while the model works.
+    def batch(self, indices: Sequence[int], following: Sequence[Sequence[int]] = ()) -> Batch:
+        """Work on the `following` batches starts meanwhile. A GPU also loads and encodes the first."""
+        current, upcoming = tuple(indices), [tuple(each) for each in following[: self.depth]]
+        for stale in self._reading.keys() - {current, *upcoming}:
+            self._reading.pop(stale).cancel()
+        for each in upcoming:
+            if each not in self._reading:
+                self._reading[each] = self._workers.submit(self._read, each)
+        batch = self._loaded.get(current) or self._load(current)
+        self._collator.wait()
+        self._loaded = {each: self._load(each) for each in upcoming[:1] if self._collator.gpu}
+        return batch
 
-        Nothing is computed in that thread: a network that loads there would shift dropout's draws.
-        """
-        if (batch := tuple(indices)) not in self._ahead:
-            self._ahead[batch] = self._reader.submit(self._read, batch)
-        if len(self._ahead) > _MOST_AHEAD:
-            self._ahead.pop(next(iter(self._ahead))).cancel()
-
-    def batch(self, indices: Sequence[int]) -> Batch:
-        ahead = self._ahead.pop(tuple(indices), None)
-        stored = ahead.result() if ahead else self._read(indices)
+    def _load(self, indices: _Indices) -> Batch:
+        reading, examples = self._reading.pop(indices, None), _Examples(self.dataset, indices)
+        packed = reading.result() if reading else self._read(indices)
         self._repair.run()
-        examples = _Examples(self.dataset, indices)
-        extracted = {
-            name: _context(source, examples, stored.get(name) or [None] * len(indices))
-            for name, source in self._sources.items()
-        }
-        return Batch(examples, extracted, [array("i", self._captions.row(each)).tolist() for each in indices])
+        if not isinstance(packed, Packed):
+            packed = self._pack(self._complete(packed, examples, indices), indices)
+        return self._collator.load(packed, examples, (id(self.dataset), indices))
 
-    def _read(self, indices: Sequence[int]) -> _Rows:
-        return {
-            name: [self._sources[name].shelf.get(keys.row(index)) for index in indices]
-            for name, keys in self._keys.items()
-        }
+    def _read(self, indices: _Indices) -> Packed | _Incomplete:
+        """For a worker. It computes nothing, as a network that loaded there would shift dropout's draws."""
+        inputs: _Incomplete = {name: self._read_features(name, indices) for name in self._sources}
+        for index in indices if ("inputs", "") in self._index else ():
+            for name, row in _decode(self._index["inputs", ""].row(index)).items():
+                inputs.setdefault(name, []).append(row)
+        is_whole = all(row is not None for rows in inputs.values() for row in rows)
+        return self._pack(inputs, indices) if is_whole else inputs
+
+    def _read_features(self, name: str, indices: _Indices) -> list[Features | None]:
+        source, keys = self._sources[name], self._index.get(("key", name))
+        if keys and self._collator.embeds_tokens(source) and not source.holds(map(keys.row, indices)):
+            return [self._tokens(name, index) for index in indices]
+        rows, stored = [], source.extractor.stored
+        for index in indices:
+            if stored and (brought := self._index["brought", name].row(index)):
+                row: Features | None = {"vectors": stored.load(_decode_brought(brought))}
+            else:
+                row = source.shelf.get(keys.row(index)) if keys else None
+            rows.append(row and source.extractor.expand_features(row))
+        return rows
+
+    def _complete(self, inputs: _Incomplete, examples: Sequence[Example], indices: _Indices) -> _Incomplete:
+        for name, source in self._sources.items():
+            places = [place for place, row in enumerate(inputs[name]) if row is None]
+            given = [
+                self._tokens(name, indices[each]) if source.tokens_of else examples[each] for each in places
+            ]
+            for place, row in zip(places, source.rows(given), strict=True):
+                inputs[name][place] = source.extractor.expand_features(row)
+        return inputs
+
+    def _tokens(self, name: str, index: int) -> Features:
+        return _decode(self._index["tokens", name].row(index))[""]
+
+    def _pack(self, inputs: _Incomplete, indices: _Indices) -> Packed:
+        captions = [array("i", self._index["caption", ""].row(each)).tolist() for each in indices]
+        return self._collator.pack(Rows(inputs, captions))
 
 
 class _Examples(Sequence[Example]):
@@ -100,22 +139,73 @@ class _Examples(Sequence[Example]):
         return self._read[index]
 
 
-def _context(source: FeatureSource, examples: Sequence[Example], stored: list[Features | None]) -> Context:
-    others = iter(source.rows([examples[place] for place, row in enumerate(stored) if row is None]))
-    return source.collate([row or next(others) for row in stored])
+def _measures(
+    model: Model, sources: Mapping[str, FeatureSource], dataset: Dataset
+) -> dict[tuple[str, str], Measure]:
+    """The index's columns, by what each holds and for which source."""
+    # A model that writes neither method keeps its index when its sizes change.
+    limits = [model.decoder.tokenizer, model.decoder.max_tokens, getattr(model, "max_caption_tokens", None)]
+    measures = {
+        ("passage", ""): _of_example("length", lambda each: array("i", [len(each.passage.text)]).tobytes()),
+        ("caption", ""): Measure(
+            ["ids", type(model), limits],
+            lambda labelled, _: array("i", model.caption_ids(labelled.reference)).tobytes(),
+        ),
+    }
+    if len(dataset) and model.prepare_inputs(dataset[0].example):
+        classes = list(dict.fromkeys(map(type, model.modules())))
+        measures["inputs", ""] = _of_example(
+            ["inputs", section_of(model), classes], lambda each: _encode(model.prepare_inputs(each))
+        )
+    for name, source in sources.items():
+        measures |= {(what, name): each for what, each in _source_measures(source).items()}
+    return measures
 
 
-_PASSAGE_LENGTH = Measure(
-    "passage length", lambda labelled, _: array("i", [len(labelled.example.passage.text)]).tobytes()
-)
+def _source_measures(source: FeatureSource) -> dict[str, Measure]:
+    measures = {} if source.extractor.is_idle else {"key": key_measure(source)}
+    if tokens_of := source.tokens_of:
+        settings = ["tokens", measures["key"].settings]
+        measures["tokens"] = _of_example(settings, lambda each: _encode({"": tokens_of(each)}))
+    if stored := source.extractor.stored:
+        measures["brought"] = _of_example(
+            ["brought", stored.name],
+            lambda each: _encode_brought(each.photo.features[stored.name]) if stored.are_in(each) else b"",
+        )
+    return measures
 
 
-def _caption_ids(model: Model) -> Measure:
-    settings = [
-        "ids",
-        type(model),
-        model.max_caption_tokens,
-        model.decoder.tokenizer,
-        model.decoder.max_tokens,
-    ]
-    return Measure(settings, lambda labelled, _: array("i", model.caption_ids(labelled.reference)).tobytes())
+def _of_example(settings: Any, measure: Callable[[Example], bytes]) -> Measure:
+    return Measure(settings, lambda labelled, _: measure(labelled.example))
+
+
+def _encode(inputs: Mapping[str, Features]) -> bytes:
+    """Compressed, since the index stays in memory. Spans shrink only as the steps between them."""
+    arrays = {
+        f"{name}/{field}": np.diff(each.numpy(), axis=0, prepend=np.int32(0))
+        if field == "spans"
+        else each.numpy()
+        for name, row in inputs.items()
+        for field, each in row.items()
+    }
+    return zlib.compress(safetensors.numpy.save({key: each.copy() for key, each in arrays.items()}), 1)
+
+
+def _decode(raw: bytes) -> dict[str, Features]:
+    inputs: dict[str, Features] = {}
+    for key, each in sorted(safetensors.numpy.load(zlib.decompress(raw)).items()):
+        name, _, field = key.rpartition("/")
+        values = each.cumsum(axis=0, dtype=each.dtype) if field == "spans" else each
+        inputs.setdefault(name, {})[field] = torch.from_numpy(values)
+    return inputs
+
+
+def _encode_brought(feature: StoredFeature | None) -> bytes:
+    return json.dumps(feature and [str(feature.path), feature.rows, feature.crc32]).encode()
+
+
+def _decode_brought(raw: bytes) -> StoredFeature | None:
+    if (fields := json.loads(raw)) is None:
+        return None
+    path, rows, crc32 = fields
+    return StoredFeature(Path(path), rows and tuple(rows), crc32)

@@ -6,28 +6,18 @@ from typing import Any
 
 from tell.data.dataset import Dataset
 from tell.data.store import FeatureStore
-from tell.encoders.article import FrozenMix, RobertaEncoder
+from tell.encoders.article import FrozenMix
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
-from tell.encoders.layer_mix import LayerMix
-from tell.model import Model
+from tell.models import Model
 
 logger = logging.getLogger(__name__)
 
 
-def layer_mixes(model: Model) -> dict[str, LayerMix]:
-    """Those that can freeze, by context."""
-    return {
-        name: encoder.mix
-        for name, encoder in model.encoders.items()
-        if isinstance(encoder, RobertaEncoder) and encoder.mix
-    }
-
-
 def most_mixed_bytes(model: Model) -> int:
     """What an example whose window is full takes in the store, in fp16."""
-    encoders: list[Any] = [model.encoders[name] for name in layer_mixes(model)]
-    return sum(2 * each.width * each.extractor.max_tokens for each in encoders)
+    extractors: dict[str, Any] = model.extractors
+    return sum(2 * model.context_widths[name] * extractors[name].max_tokens for name in model.layer_mixes())
 
 
 def store_mixed(
@@ -35,7 +25,7 @@ def store_mixed(
 ) -> None:
     """Points `sources` at the mixes as they are now, and stores their output."""
     mixed = {}
-    for name, mix in layer_mixes(model).items():
+    for name, mix in model.layer_mixes().items():
         layers = sources[name]
         mixed[name] = FeatureSource(FrozenMix(layers.extractor, mix.shares.tolist()), store, layers.device)
         mixed[name].origin = layers

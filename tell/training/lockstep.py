@@ -3,9 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 
-import torch
-from accelerate import Accelerator
-
+from tell.common.distributed import gather
 from tell.common.progress import Progress, format_duration
 from tell.common.stopping import DeferredStop, interrupt_for
 from tell.training.trainer import Place, Trainer
@@ -15,9 +13,7 @@ logger = logging.getLogger(__name__)
 _ESTIMATE_AFTER_SECONDS = 10
 
 
-def train_in_lockstep(
-    trainers: Sequence[Trainer], accelerator: Accelerator, finish: Callable[[Trainer], None]
-) -> None:
+def train_in_lockstep(trainers: Sequence[Trainer], finish: Callable[[Trainer], None]) -> None:
     """Trains them, and calls `finish` for each as it ends.
 
     Whichever are furthest behind take a turn. So those that draw the same batches meet each one together,
@@ -30,7 +26,7 @@ def train_in_lockstep(
             for trainer in places:
                 trainer.freeze_if_due()  # this may take hours, so a signal ends it at once
             with DeferredStop() as stop:
-                while not _agree(stop.number, accelerator):
+                while not _agree(stop.number):
                     if not places or any(trainer.must_freeze for trainer in places):
                         break
                     now = min(places.values())
@@ -44,7 +40,7 @@ def train_in_lockstep(
                 for trainer in places:
                     trainer.checkpoint()
                 # One may have come meanwhile. And no process leaves before the checkpoints are written.
-                signal = _agree(stop.number, accelerator)
+                signal = _agree(stop.number)
             if signal:
                 interrupt = interrupt_for(signal)
                 if places:
@@ -54,11 +50,9 @@ def train_in_lockstep(
                 raise interrupt
 
 
-def _agree(signal: int, accelerator: Accelerator) -> int:
+def _agree(signal: int) -> int:
     """A signal reaches processes at different moments, or only one, and all must stop at the same step."""
-    if accelerator.num_processes == 1:
-        return signal
-    return int(accelerator.gather(torch.tensor([signal], device=accelerator.device)).max())
+    return max(gather(signal))
 
 
 class _Meter(Progress):

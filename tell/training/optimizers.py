@@ -1,16 +1,17 @@
-"""The paper's optimiser, and AdamW."""
+"""The paper's optimiser, AdamW, and the loss scale that fp16 needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from tell.config import Registrable
 from tell.config.scalars import Fraction, NonNegativeFloat, PositiveFloat
 
 _LATE_STEP = 1e12  # by which Adam's bias correction is exactly 1
+_STEPS_TO_DOUBLE = 2000
 
 
 class Optimizer(torch.optim.Optimizer, Registrable):
@@ -25,6 +26,10 @@ class Optimizer(torch.optim.Optimizer, Registrable):
 
     default_implementation = "bert_adam"
     supplied_arguments = ("model_parameters",)
+    capturable = False
+    """Whether `step` takes `lr` as a tensor, obeys `found_inf`, and never waits for the GPU."""
+    found_inf: Tensor | None = None
+    """1 makes `step` change nothing, as in torch's fused optimisers."""
 
 
 @Optimizer.register("bert_adam")
@@ -34,6 +39,8 @@ class BertAdam(Optimizer):
     Args:
         max_grad_norm: Null clips nothing.
     """
+
+    capturable = True
 
     def __init__(
         self,
@@ -65,8 +72,7 @@ class BertAdam(Optimizer):
         """By AdamW's fused kernel, which passes over the weights once."""
         gradients: list[Any] = [each.grad for each in parameters]
         if group["max_grad_norm"] is not None:
-            norms = torch.stack(torch._foreach_norm(gradients))
-            torch._foreach_mul_(gradients, (group["max_grad_norm"] / (norms + 1e-6)).clamp(max=1).unbind())
+            _clip_each(gradients, group["max_grad_norm"])
         for each in parameters:
             if not self.state[each]:
                 self.state[each].update(mean=torch.zeros_like(each), square=torch.zeros_like(each))
@@ -78,6 +84,7 @@ class BertAdam(Optimizer):
             max_exp_avg_sqs=[],
             state_steps=list(torch.full((len(parameters),), _LATE_STEP, device=parameters[0].device)),
             fused=True,
+            found_inf=self.found_inf,
             amsgrad=False,
             maximize=False,
             beta1=group["betas"][0],
@@ -92,6 +99,8 @@ class BertAdam(Optimizer):
 class AdamW(Optimizer, torch.optim.AdamW):
     """torch's AdamW."""
 
+    capturable = True
+
     def __init__(
         self,
         model_parameters: Iterable[tuple[str, nn.Parameter]],
@@ -103,3 +112,49 @@ class AdamW(Optimizer, torch.optim.AdamW):
         torch.optim.AdamW.__init__(
             self, [parameter for _, parameter in model_parameters], lr, betas, eps, weight_decay, fused=True
         )
+
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:  # the fused kernel is the same, but torch insists on being told
+            group["capturable"] = group["params"][0].is_cuda and torch.cuda.is_current_stream_capturing()
+        return torch.optim.AdamW.step(self, closure)
+
+
+class LossScale:
+    """Keeps fp16's gradients from vanishing. It is torch's GradScaler, in a form that a CUDA graph can hold.
+
+    The scale is halved at each overflow, and doubled after a long stretch without one.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.value, self._streak = torch.full((), 2.0**16, device=device), torch.zeros((), device=device)
+        self.tensors = (self.value, self._streak)
+
+    def unscale(self, gradients: Sequence[Tensor]) -> None:
+        for each in gradients:
+            each.div_(self.value)
+
+    def update(self, finite: Tensor) -> None:
+        grows = self._streak.add_(1).mul_(finite) >= _STEPS_TO_DOUBLE
+        self.value.mul_((finite + 1) * (grows + 1) / 2)
+        self._streak.mul_(~grows)
+
+    def state_dict(self) -> dict[str, float]:
+        return {"scale": self.value.item(), "_growth_tracker": self._streak.item()}
+
+    def load_state_dict(self, state: Mapping[str, float]) -> None:
+        self.value.fill_(state["scale"])
+        self._streak.fill_(state["_growth_tracker"])
+
+
+def _clip_each(gradients: list[Tensor], most: float) -> None:
+    """torch's calls for a whole list save a GPU hundreds of kernels, but are not public, and may go."""
+    by_list = hasattr(torch, "_foreach_norm") and hasattr(torch, "_foreach_mul_")
+    norms = (
+        torch._foreach_norm(gradients) if by_list else [torch.linalg.vector_norm(each) for each in gradients]
+    )
+    factors = (most / (torch.stack(norms) + 1e-6)).clamp(max=1).unbind()
+    if by_list:
+        torch._foreach_mul_(gradients, factors)
+    else:
+        for gradient, factor in zip(gradients, factors, strict=True):
+            gradient.mul_(factor)

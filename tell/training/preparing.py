@@ -4,40 +4,40 @@ import time
 from pathlib import Path
 from typing import Any
 
+from tell.common.distributed import gather, wait_for_all
 from tell.common.memory import PeakMemory
 from tell.common.processes import process_count, process_rank
+from tell.common.runtime import pick_device
 from tell.config import build
 from tell.data.article import SPLITS
 from tell.data.dataset import Scan
 from tell.encoders.filling import fill_store
-from tell.encoders.precomputed import check_stored_features
-from tell.training.archive import SavedModel
+from tell.loading import TrainedModel
+from tell.models.collator import Collator
 from tell.training.checkpoints import BYTES_A_PARAMETER
-from tell.training.distributed import gather, wait_for_all
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
-from tell.training.freezing import layer_mixes
-from tell.training.hardware import pick_device
-from tell.training.start import build_model
+from tell.training.finetuning import build_model
 
 
-def prepare(config: dict[str, Any], start: SavedModel | None = None) -> dict[str, Any]:
+def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[str, Any]:
     """Checks what the store has, and fills it for every split."""
     started = time.monotonic()
     with PeakMemory() as memory:
         experiment = build(Experiment, config)
-        device, model = pick_device(experiment.trainer.device), build_model(experiment, start)
+        device = pick_device(experiment.trainer.device)
         scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
         datasets = {split: scan.dataset(split) for split in SPLITS}
         if not any(datasets.values()):
             scan.require("train")
-        check_stored_features(model, list(datasets.values()))
+        model, _ = build_model(experiment, start)
+        model.check_data(list(datasets.values()))
         experiment.store.leave_room(Path.cwd(), model.trainable_parameters() * BYTES_A_PARAMETER)
         sources = experiment.feature_sources(model, device)
         if experiment.trainer.freeze_mix_after is not None:  # training stores the mix, once it has learned it
-            sources = {name: each for name, each in sources.items() if name not in layer_mixes(model)}
-        for split in ("train", "valid"):
-            Feed(datasets[split], sources, model)  # what it indexes is remembered, so training starts at once
+            sources = {name: each for name, each in sources.items() if name not in model.layer_mixes()}
+        for split in ("train", "valid"):  # what a feed indexes is remembered, so training starts at once
+            Feed(datasets[split], Collator(model, sources, device, static=False))
         for source in sources.values():
             if not source.extractor.is_idle:
                 source.shelf.verify(process_rank(), process_count())

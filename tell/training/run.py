@@ -7,25 +7,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from accelerate import Accelerator
 
-from tell.common.errors import ConfigurationError, TellError
+from tell.common.errors import TellError
 from tell.common.files import write_json
 from tell.common.progress import format_bytes, format_duration
 from tell.config import build, resolve
+from tell.config.plugins import plugins_needed
 from tell.data.dataset import Dataset
-from tell.decoders.copying import CopyingDecoder
 from tell.encoders.extractor import networks_in
 from tell.encoders.features import FeatureSource
 from tell.encoders.frozen import read_weights
-from tell.encoders.precomputed import check_stored_features
-from tell.model import Model
-from tell.training.archive import SavedModel, frozen_weights, pretrained_digests, save_weights, write_archive
+from tell.loading import TrainedModel
+from tell.models import Model
+from tell.models.archive import frozen_weights, pretrained_digests, write_archive
+from tell.models.weights import load_pretrained, save_weights, serialise
 from tell.training.checkpoints import newest_first
-from tell.training.experiment import Experiment
-from tell.training.freezing import layer_mixes, most_mixed_bytes
+from tell.training.experiment import Experiment, Runtime
+from tell.training.finetuning import build_model, start_from
+from tell.training.freezing import most_mixed_bytes
 from tell.training.run_folder import RunFolder
-from tell.training.start import build_model, start_from
 from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Job(NamedTuple):
     folder: Path
     inputs: Sequence[Path] = ()
     """Files that `force` must not delete."""
-    start: SavedModel | None = None
+    start: TrainedModel | None = None
     """The model that the config's `start_from` names."""
     name: str = ""
     """Tells it from the others in the log."""
@@ -52,23 +52,30 @@ class Run:
         self.config = resolve(Experiment, job.config)
         self.experiment = build(Experiment, self.config)
         self.folder, self.label = RunFolder(job.folder), job.name and f"{job.name}: "
-        self._start, self._recover, self._force = job.start, recover, force
+        self._trained, self._recover, self._force = job.start, recover, force
+        self._check_sizes()
         self.spare([*job.inputs, *filter(None, [self.experiment.start_from])])
+
+    def _check_sizes(self) -> None:
+        """What constructors refuse, on the meta device and so at no cost. A plugin's may load weights."""
+        if not plugins_needed(Model, self.config["model"]):
+            with torch.device("meta"):
+                self.experiment.build_model()
 
     def spare(self, inputs: Sequence[Path]) -> None:
         """Raises if taking the folder would delete one of these."""
         self.folder.check(self.config, self._recover, self._force, inputs)
 
     def build(self) -> None:
-        self.model = build_model(self.experiment, self._start)
+        self.model, self._start = build_model(self.experiment, self._trained)
 
     def load(self, datasets: Sequence[Dataset], device: torch.device) -> None:
         """The pretrained weights, and those to start from."""
-        _check_vocabulary(self.model)
-        check_stored_features(self.model, datasets)
+        self.model.check_parts()
+        self.model.check_data(datasets)
         self.sources = self.experiment.feature_sources(self.model, device)
         self._pretrained = pretrained_digests(self.model)
-        self.model.load_pretrained()
+        load_pretrained(self.model)
         if self._start and self.experiment.start_from:
             start_from(self._start, self.model, self.experiment.start_from)
         self._check_search()
@@ -100,7 +107,7 @@ class Run:
 
     def lasting_sources(self) -> dict[str, FeatureSource]:
         """Those that the whole run reads. Layers that only a warm-up needs would crowd the store."""
-        passing = {} if self.experiment.trainer.freeze_mix_after is None else layer_mixes(self.model)
+        passing = {} if self.experiment.trainer.freeze_mix_after is None else self.model.layer_mixes()
         return {name: source for name, source in self.sources.items() if name not in passing}
 
     def warn_if_mix_is_too_large(self, examples: int) -> None:
@@ -116,13 +123,13 @@ class Run:
                 *map(format_bytes, (most, free)),
             )
 
-    def trainer(self, training: Dataset, validation: Dataset, accelerator: Accelerator) -> Trainer:
+    def trainer(self, training: Dataset, validation: Dataset, runtime: Runtime) -> Trainer:
         parts = (self.experiment, self.model, self.sources)
-        return Trainer(*parts, training, validation, self.folder, accelerator, self.label)
+        return Trainer(*parts, training, validation, self.folder, runtime, self.label)
 
     def finish(self, metrics: dict[str, Any]) -> None:
-        self.model.load_state_dict(read_weights(self.folder.best_weights))
-        write_archive(self.folder.archive, self.config, self.model, self._pretrained)
+        best = serialise(read_weights(self.folder.best_weights))
+        write_archive(self.folder.archive, self.config, self.model, self._pretrained, best)
         write_json(self.folder.metrics, metrics)
         logger.info(
             "%sTrained in %s, with %s of memory at the peak. The model is %s.",
@@ -131,11 +138,3 @@ class Run:
             format_bytes(metrics["peak_memory_bytes"]),
             self.folder.archive,
         )
-
-
-def _check_vocabulary(model: Model) -> None:
-    if isinstance(model.decoder, CopyingDecoder):
-        model.decoder.check_source(getattr(model.encoders[model.decoder.source], "tokenizer", None))
-    size = model.decoder.tokenizer.vocabulary.size
-    if size > model.decoder.vocab_size:
-        raise ConfigurationError(f"model.decoder.vocab_size: the tokeniser has {size} ids. Set it to that.")

@@ -1,5 +1,6 @@
 """A run's folder: what is in it, and when it may be written to or replaced."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,55 +11,36 @@ from filelock import FileLock, Timeout
 
 from tell.common.errors import TellError
 from tell.common.files import leftovers, read_json_object, write_json
-from tell.common.formats import META, check_stamp, is_stamped, stamp
-from tell.config import resolve
-from tell.config.plugins import plugins_listed
-from tell.config.registry import PluginPart, without_imports
-from tell.config.trust import read_run_config, trust
+from tell.common.formats import META, is_stamped, stamp
+from tell.config.trust import trust
+from tell.models.archive import describe
+from tell.models.saved_run import SavedRun
 from tell.training import checkpoints
+from tell.training.experiment import Experiment
 
-# A full disk or a full GPU is mended by these, and they change no batch.
-_FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size")
+# These change no batch, and mend a full disk or a full GPU.
+_FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size", "trainer.static_shapes", "trainer.compile")
 _CORPUS_PLACE = "dataset_reader.path"
 _CLEARING = "clearing"  # in meta.json, until -f has deleted the old run
 
 
-class RunFolder:
+class RunFolder(SavedRun):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.meta = path / META
-        self.config = path / "config.json"
-        self.metrics = path / "metrics.json"
+        super().__init__(path)
         self.log = path / "out.log"
         self.tensorboard = path / "log"
         self.checkpoints = path / "checkpoints"
-        self.best_weights = path / checkpoints.BEST_WEIGHTS
-        self.frozen_weights = path / "frozen.safetensors"
-        self.archive = path / "model.tar.gz"
         self._lock = path / ".lock"
-
-    def is_run(self) -> bool:
-        """Raises if it is a newer release's."""
-        return is_stamped("run", self.meta)
-
-    def read_meta(self) -> dict[str, Any]:
-        meta = read_json_object(self.meta)
-        check_stamp("run", meta, self.meta)
-        return meta
-
-    def plugins(self) -> tuple[PluginPart, ...]:
-        return plugins_listed(self.read_meta())
-
-    def read_config(self) -> dict[str, Any]:
-        """For using the run's model, which may be someone else's."""
-        evaluations = self.path / "evaluations"
-        self._refuse_links([evaluations, *evaluations.glob("*")])
-        return read_run_config(self.path)
 
     def check(self, config: dict[str, Any], recover: bool, force: bool, inputs: Iterable[Path] = ()) -> None:
         """Raises unless training may use this folder. Changes nothing."""
         if self.path.exists() and not self.path.is_dir():
             raise TellError(f"{self.path} is a file. Give a new folder with -s.")
+        nearest = next(each for each in (self.path, *self.path.absolute().parents) if each.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise TellError(
+                f"{self.path} cannot be written, because of {nearest}. Give another folder with -s."
+            )
         if not self._contents():
             return
         if not self.is_run():
@@ -80,28 +62,18 @@ class RunFolder:
 
     def differences(self, config: dict[str, Any]) -> list[str]:
         """How a resolved config differs from the run's, in words."""
-        from tell.training.experiment import Experiment  # slow to import, and only this needs it
-
-        if not self.config.exists():
-            return []
-        stored = read_json_object(self.config)
-        # A run from before a key was added counts as having its default.
-        with suppress(TellError), without_imports():
-            stored = resolve(Experiment, stored)
-        return list(_differences(stored, config, ""))
+        return self.compare(config, Experiment, _FREE_TO_CHANGE)
 
     @contextmanager
     def claim(
         self, config: dict[str, Any], pretrained: dict[str, str], recover: bool, force: bool
     ) -> Iterator[None]:
         """Holds the folder for one training process."""
-        from tell.training.archive import describe  # slow to import
-
         with self._held():
             self.check(config, recover, force)  # again, since another process may have come and gone
             if force or not self.meta.exists() or self._is_half_cleared():
                 self._clear()
-                write_json(self.meta, describe("run", config, pretrained))
+                write_json(self.meta, describe("run", Experiment, config, pretrained))
             for folder in (self.path, *checkpoints.folders(self.checkpoints)):
                 for leftover in leftovers(folder):
                     leftover.unlink()
@@ -161,14 +133,6 @@ class RunFolder:
     def _is_half_cleared(self) -> bool:
         return _CLEARING in self.read_meta()
 
-    def _refuse_links(self, written: Iterable[Path]) -> None:
-        for path in written:
-            if path.is_symlink():
-                raise TellError(
-                    f"{path} is a link, so writing there could change files outside the run. Delete the "
-                    "link, or put the real thing in its place. The run folder itself may be a link."
-                )
-
     def _check_resumable(self) -> None:
         has_had_one = self.archive.exists() or (self.path / "metrics_epoch_1.json").exists()
         if has_had_one and not checkpoints.newest_first(self.checkpoints):
@@ -193,13 +157,3 @@ class RunFolder:
                 f"-r needs the config that {self.path} began with, but {'; '.join(differences[:5])}. "
                 f"Train with {self.config} as the config, or start a new run."
             )
-
-
-def _differences(stored: Any, given: Any, path: str) -> Iterator[str]:
-    if path in _FREE_TO_CHANGE:
-        return
-    if isinstance(stored, dict) and isinstance(given, dict):
-        for key in stored | given:
-            yield from _differences(stored.get(key), given.get(key), f"{path}.{key}".lstrip("."))
-    elif stored != given:
-        yield f"{path} was {stored!r} and is now {given!r}"

@@ -1,7 +1,21 @@
 """How far a run has come. With the weights and the optimiser's state, it is all that a checkpoint holds."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from tell.models.model import CAPTION
+
+Totals = Mapping[str, Sequence[float]]
+"""Each loss's sum and count, by its name."""
+
+
+def mean_losses(totals: Totals) -> dict[str, float]:
+    """By the names that they are logged under. The caption's is plain `loss`."""
+    return {
+        "loss" if name == CAPTION else f"{name}_loss": total / max(1, count)
+        for name, (total, count) in totals.items()
+    }
 
 
 @dataclass
@@ -16,6 +30,8 @@ class TrainingState:
     epoch_step: int = 0
     epoch_bits: float = 0.0
     epoch_tokens: int = 0
+    epoch_others: dict[str, list[float]] = field(default_factory=dict)
+    """The sum and the count of each loss but the caption's."""
     history: list[dict[str, float]] = field(default_factory=list)
     """Each finished epoch's metrics."""
     best_epoch: int = 0
@@ -26,14 +42,23 @@ class TrainingState:
         """The one under way, from 0."""
         return len(self.history)
 
+    def add_losses(self, totals: Totals) -> None:
+        for name, (total, count) in totals.items():
+            if name == CAPTION:
+                self.epoch_bits, self.epoch_tokens = self.epoch_bits + total, self.epoch_tokens + int(count)
+            else:
+                before = self.epoch_others.get(name, (0, 0))
+                self.epoch_others[name] = [before[0] + total, before[1] + count]
+
     def finish_epoch(self, validation: dict[str, float], merit: float | None) -> bool:
         """Returns whether this epoch is the best so far. Without a merit, the latest is."""
         is_best = merit is None or self.best_merit is None or merit > self.best_merit
         if is_best:
             self.best_epoch, self.best_merit = self.epoch, merit
-        training = {"training_loss": self.epoch_bits / max(1, self.epoch_tokens)}
+        means = mean_losses({CAPTION: (self.epoch_bits, self.epoch_tokens), **self.epoch_others})
+        training = {f"training_{name}": value for name, value in means.items()}
         self.history.append(training | {f"validation_{name}": value for name, value in validation.items()})
-        self.epoch_step, self.epoch_bits, self.epoch_tokens = 0, 0.0, 0
+        self.epoch_step, self.epoch_bits, self.epoch_tokens, self.epoch_others = 0, 0.0, 0, {}
         return is_best
 
     def out_of_patience(self, patience: int | None) -> bool:

@@ -6,27 +6,30 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import asdict
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from accelerate import Accelerator
+import torch
+from torch import Tensor
 
-from tell.captioner import ModelCaptioner
+from tell.common.distributed import gather
 from tell.common.errors import TellError
 from tell.common.files import write_json
+from tell.common.processes import is_main_process
 from tell.data.batching import chunks
 from tell.data.dataset import Dataset
 from tell.encoders.features import FeatureSource
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
-from tell.model import Model
-from tell.training.archive import pretrained_digests, save_weights
+from tell.models import Model
+from tell.models.archive import pretrained_digests
+from tell.models.captioner import ModelCaptioner
+from tell.models.collator import Collator
+from tell.models.weights import TrainedWeights, load_trained, save_weights
 from tell.training.checkpoints import load_checkpoint, save_checkpoint
-from tell.training.distributed import gather
-from tell.training.experiment import Experiment
+from tell.training.experiment import Experiment, Runtime
 from tell.training.feed import Feed
-from tell.training.freezing import layer_mixes, store_mixed
+from tell.training.freezing import store_mixed
 from tell.training.run_folder import RunFolder
-from tell.training.state import TrainingState
+from tell.training.state import TrainingState, mean_losses
 from tell.training.stepper import Stepper
 from tell.training.tensorboard import Board
 from tell.training.validation import Validation
@@ -34,6 +37,13 @@ from tell.training.validation import Validation
 logger = logging.getLogger(__name__)
 
 _MOST_SKIPS_IN_A_ROW = 30  # above the 16 halvings that can take fp16's loss scale down to 1
+_STEPS_BETWEEN_READS = 50  # of the losses, with static shapes
+
+
+class _Step(NamedTuple):
+    number: int
+    learning_rate: float
+    totals: Tensor
 
 
 class Place(NamedTuple):
@@ -55,15 +65,17 @@ class Trainer:
         training: Dataset,
         validation: Dataset,
         run: RunFolder,
-        accelerator: Accelerator,
+        runtime: Runtime,
         label: str = "",
     ) -> None:
         self._experiment, self._options, self._loader = experiment, experiment.trainer, experiment.data_loader
-        self._training, self._validation = Feed(training, sources, model), Feed(validation, sources, model)
-        self._sources = sources
-        self._run, self._accelerator, self._label = run, accelerator, label
-        self._stepper = Stepper(experiment, model, accelerator)
-        self._captioner = ModelCaptioner(model, sources, experiment.search)
+        self._sources, self._run, self._runtime, self._label = sources, run, runtime, label
+        self._weights = TrainedWeights(model, experiment)
+        self._stepper = Stepper(experiment, model, runtime)
+        self._training, self._validation = self._feed(training), self._feed(validation)
+        self._captioner = ModelCaptioner(model, sources, experiment.search, runtime.device)
+        self._unread: list[_Step] = []
+        self._is_mix_frozen = False
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self.budget = self._options.budget(self._epoch_size)
         self._epochs = math.ceil(self.budget / self._epoch_size)
@@ -73,10 +85,14 @@ class Trainer:
         inputs += pretrained_digests(model).values()
         self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
 
+    def _feed(self, dataset: Dataset) -> Feed:
+        device, _, static = self._runtime
+        return Feed(dataset, Collator(self._stepper.model, dict(self._sources), device, static))
+
     def __enter__(self) -> Self:
         self._last_checkpoint = time.monotonic()
         self._started = self._last_checkpoint - self.state.seconds
-        folder = self._run.tensorboard if self._accelerator.is_main_process else None
+        folder = self._run.tensorboard if is_main_process() else None
         self._board = Board(folder, self.state.step).__enter__()
         return self
 
@@ -111,17 +127,18 @@ class Trainer:
     def must_freeze(self) -> bool:
         """This follows from the examples seen alone, so a restored run freezes as the unbroken one did."""
         share = self._options.freeze_mix_after
-        if share is None or self._stepper.frozen or self._is_finished:
+        if share is None or self._is_mix_frozen or self._is_finished:
             return False
-        return self.state.examples >= share * self.budget and bool(layer_mixes(self._stepper.model))
+        return self.state.examples >= share * self.budget and bool(self._stepper.model.layer_mixes())
 
     def freeze_if_due(self) -> None:
         if self.must_freeze:
             model, datasets = self._stepper.model, [self._validation.dataset, self._training.dataset]
             logger.info("%sThe layer mix is frozen, so its output can be stored.", self._label)
             store_mixed(model, self._sources, self._experiment.store, datasets)
-            self._validation, self._training = (Feed(each, self._sources, model) for each in datasets)
-            self._stepper.frozen = [mix.weights for mix in layer_mixes(model).values()]
+            self._validation, self._training = map(self._feed, datasets)
+            self._stepper.inputs_changed()
+            self._is_mix_frozen = True
 
     def restore(self) -> None:
         """From the run's last checkpoint, if it has one."""
@@ -134,14 +151,15 @@ class Trainer:
             )
         if checkpoint is None:
             return
-        if state.inputs != self.state.inputs:
+        is_same = state.inputs == self.state.inputs
+        if not (is_same and load_trained(self._stepper.model, checkpoint["model"], self._run.checkpoints)):
             raise TellError(
                 f"The corpus, its images or the pretrained weights have changed since {self._run.path} "
                 "began, so -r cannot go on with the same run. Restore them, or start again with -f."
             )
         self._stepper.load_state_dict(checkpoint)
         self.state = state
-        if self._accelerator.is_main_process:
+        if is_main_process():
             self._run.rewind(self.state.step)
         logger.info(
             "%sGoing on from step %d, with %d of %d examples done.",
@@ -156,39 +174,55 @@ class Trainer:
         start = state.epoch * self._epoch_size
         stop = min(start + self._epoch_size, self.budget)
         batches = self._loader.batches(self._training.lengths, start, stop, self._experiment.random_seed)
-        for batch, following in pairwise([*batches[state.epoch_step :], []]):
+        for number in range(state.epoch_step, len(batches)):
             yield Place(state.epoch, False, state.epoch_step)
-            self._train_step(batch, following)
+            self._train_step(batches[number], batches[number + 1 : number + 1 + self._training.depth])
             if time.monotonic() - self._last_checkpoint >= 60 * self._options.checkpoint_minutes:
                 self.checkpoint()
+        self._read_losses()
 
-    def _train_step(self, batch: list[int], following: list[int]) -> None:
-        state, tokens = self.state, int(self._training.lengths[batch, 1].sum())
-        bits = self._stepper.train(self._training, batch, state.step, state.examples / self.budget, following)
+    def _train_step(self, batch: list[int], following: list[list[int]]) -> None:
+        state = self.state
+        totals = self._stepper.train(
+            self._training, batch, state.step, state.examples / self.budget, following
+        )
         state.step += 1
         state.epoch_step += 1
         state.examples += len(batch)
-        if math.isfinite(bits):
-            state.epoch_bits += bits
-            state.epoch_tokens += tokens
-            state.skipped_in_a_row = 0
-            self._board.scalars(
-                {"step/loss": bits / tokens, "step/lr": self._stepper.learning_rate}, state.step
+        self._unread.append(_Step(state.step, self._stepper.learning_rate, totals))
+        if not self._runtime.static_shapes or state.epoch_step % _STEPS_BETWEEN_READS == 1:
+            self._read_losses()
+
+    def _read_losses(self) -> None:
+        """This waits for the device, which then has nothing queued."""
+        state, steps, self._unread = self.state, self._unread, []
+        for step, rows in zip(
+            steps, torch.stack([each.totals for each in steps]).tolist() if steps else (), strict=True
+        ):
+            if math.isfinite(rows[0][0]):
+                totals = dict(zip(self._stepper.model.loss_weights, rows, strict=True))
+                state.add_losses(totals)
+                state.skipped_in_a_row = 0
+                figures = mean_losses(totals) | {"lr": step.learning_rate}
+                self._board.scalars({f"step/{name}": value for name, value in figures.items()}, step.number)
+                continue
+            state.skipped_steps += 1
+            state.skipped_in_a_row += 1
+            logger.warning(
+                "%sSkipped step %d, whose loss or gradient is not finite.", self._label, step.number
             )
-            return
-        state.skipped_steps += 1
-        state.skipped_in_a_row += 1
-        logger.warning("%sSkipped step %d, whose loss or gradient is not finite.", self._label, state.step)
-        if state.skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
-            raise self._diverged(f"for {state.skipped_in_a_row} steps in a row")
+            if state.skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+                raise self._diverged(f"for {state.skipped_in_a_row} steps in a row")
 
     def _validate(self) -> Generator[Place, None, dict[str, float]]:
         captioner = self._captioner if set(self._options.metric_signs) - {"loss"} else None
         validation = Validation(self._stepper, captioner)
         order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
-        for number, batch in enumerate(chunks(order, self._loader.batch_size)):
+        batches = chunks(order, self._loader.batch_size)
+        for number, batch in enumerate(batches):
             yield Place(self.state.epoch, True, number * self._loader.batch_size)
-            validation.add(self._validation, batch)  # a freeze at that pause replaces the feed
+            feed = self._validation  # a freeze at that pause replaces it
+            validation.add(feed, batch, batches[number + 1 : number + 1 + feed.depth])
         scores = validation.scores()
         if not math.isfinite(scores["loss"]):
             raise self._diverged("on the validation split")
@@ -200,10 +234,10 @@ class Trainer:
         merit = sum(sign * scores[name] for name, sign in signs.items()) if scores and signs else None
         is_best = state.finish_epoch(scores, merit)
         state.seconds = time.monotonic() - self._started
-        if self._accelerator.is_main_process:
+        if is_main_process():
             self._report(is_best and merit is not None)
             if is_best:
-                save_weights(self._stepper.model.state_dict(), self._run.best_weights)
+                save_weights(self._weights.state_dict(), self._run.best_weights)
             write_json(self._run.path / f"metrics_epoch_{state.epoch - 1}.json", state.metrics())
         self.checkpoint()
 
@@ -222,10 +256,15 @@ class Trainer:
             self._board.text("captions", samples, state.step)
 
     def checkpoint(self) -> None:
+        self._read_losses()
         self.state.seconds = time.monotonic() - self._started
-        if self._accelerator.is_main_process:
+        if is_main_process():
             self._board.flush()
-            checkpoint = self._stepper.state_dict() | {"state": asdict(self.state)}
+            checkpoint = {
+                "model": self._weights.state_dict(),
+                **self._stepper.state_dict(),
+                "state": asdict(self.state),
+            }
             save_checkpoint(self._run.checkpoints, self.state.step, checkpoint)
         self._last_checkpoint = time.monotonic()
 

@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from tell.captioner import Captioner
+import torch
+from torch import Tensor
+
+from tell.common.distributed import gather
 from tell.evaluation.coco import coco_scores
-from tell.training.distributed import gather
+from tell.models.captioner import Captioner
 from tell.training.feed import Feed
+from tell.training.state import mean_losses
 from tell.training.stepper import Stepper
 
 
 class Validation:
-    """Always the loss, and with a captioner the COCO metrics too."""
+    """Always the losses, and with a captioner the COCO metrics too."""
 
     def __init__(self, stepper: Stepper, captioner: Captioner | None) -> None:
         self._stepper, self._captioner = stepper, captioner
-        self._bits, self._tokens = 0.0, 0
+        self._totals: list[Tensor] = []
         self._captions: list[tuple[int, str, str]] = []
 
-    def add(self, feed: Feed, batch: Sequence[int]) -> None:
-        self._bits += self._stepper.loss(feed, batch)
-        self._tokens += int(feed.lengths[batch, 1].sum())
+    def add(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]]) -> None:
+        self._totals.append(self._stepper.loss(feed, batch, following))
         if self._captioner:
             for share in self._stepper.share(batch):
                 examples, references = zip(*(feed.dataset[index] for index in share), strict=True)
@@ -28,7 +31,8 @@ class Validation:
                 self._captions += zip(share, references, texts, strict=True)
 
     def scores(self) -> dict[str, float]:
-        scores = {"loss": self._bits / self._tokens}
+        totals = torch.stack(self._totals).cpu().double().sum(dim=0).tolist()
+        scores = mean_losses(dict(zip(self._stepper.model.loss_weights, totals, strict=True)))
         if self._captioner:
             _, references, texts = zip(*sorted(chain(*gather(self._captions))), strict=True)
             scores |= coco_scores(references, texts)

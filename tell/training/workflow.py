@@ -9,19 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 
+from tell.common.distributed import wait_for_all
 from tell.common.errors import TellError
 from tell.common.logs import LogFile
 from tell.common.memory import PeakMemory
+from tell.common.processes import is_main_process, process_count
 from tell.config import build
 from tell.data.dataset import Dataset, Scan
 from tell.encoders.filling import fill_store
 from tell.encoders.sharing import share_sources, worth_storing
 from tell.training.checkpoints import BYTES_A_PARAMETER
-from tell.training.distributed import wait_for_all
-from tell.training.experiment import Experiment
-from tell.training.hardware import make_accelerator
+from tell.training.experiment import Experiment, Runtime
 from tell.training.lockstep import train_in_lockstep
 from tell.training.run import Job, Run
 from tell.training.trainer import Trainer
@@ -36,7 +35,7 @@ def dry_run(config: dict[str, Any]) -> dict[str, Any]:
         model = experiment.build_model()
     return {
         "trainable_parameters": model.trainable_parameters(),
-        "contexts": {name: encoder.width for name, encoder in model.encoders.items()},
+        "contexts": model.context_widths,
     }
 
 
@@ -78,21 +77,18 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
     with ExitStack() as stack:
         logs = [stack.enter_context(LogFile().recording()) for _ in runs]
         memory = stack.enter_context(PeakMemory())
-        # One each, since it holds the loss scale.
-        accelerators = [make_accelerator(shared.trainer.device, shared.trainer.precision) for _ in runs]
-        processes = accelerators[0]
-        for run in runs:
-            run.build()
+        runtimes = {run: run.experiment.trainer.runtime() for run in runs}
         scan, training, validation = _read(runs)
         for run in runs:
-            run.load([training, validation], processes.device)
+            run.build()
+            run.load([training, validation], runtimes[run].device)
             if run is not runs[0]:
                 run.release()
         share_sources([run.sources for run in runs], shared.data_loader.batch_size)
         _leave_room(runs, later)
 
         wait_for_all()
-        if processes.is_main_process:
+        if is_main_process():
             for run, log in zip(runs, logs, strict=True):
                 stack.enter_context(run.claim())
                 log.open(run.folder.log)
@@ -100,9 +96,7 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
             for run in later:  # or, after a stop, -r would take the old run there for the new one
                 run.give_up_if_forced()
         wait_for_all()
-        run_of = {
-            run.trainer(training, validation, each): run for run, each in zip(runs, accelerators, strict=True)
-        }
+        run_of = {run.trainer(training, validation, runtimes[run]): run for run in runs}
         for trainer in run_of:
             trainer.restore()
         # Validation comes first: where not all fit, its examples are the ones read most often.
@@ -111,7 +105,7 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
         for trainer, run in run_of.items():
             run.release()
             run.warn_if_mix_is_too_large(len(training) + len(validation))
-            _announce(run, training, validation, processes)
+            _announce(run, training, validation, runtimes[run])
             stack.enter_context(trainer)
         metrics = {}
 
@@ -121,10 +115,10 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
                 {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes},
             )
             metrics[run.folder.path] = trainer.state.metrics() | more
-            if processes.is_main_process:
+            if is_main_process():
                 run.finish(metrics[run.folder.path])
 
-        train_in_lockstep(list(run_of), processes, finish)
+        train_in_lockstep(list(run_of), finish)
         return metrics
 
 
@@ -156,11 +150,12 @@ def _read(runs: Sequence[Run]) -> tuple[Scan, Dataset, Dataset]:
     return scan, training, validation
 
 
-def _announce(run: Run, training: Dataset, validation: Dataset, accelerator: Accelerator) -> None:
+def _announce(run: Run, training: Dataset, validation: Dataset, runtime: Runtime) -> None:
     logger.info(
-        "%sTraining %s parameters on %s examples, with %s for validation (%s, %s).",
+        "%sTraining %s parameters on %s examples, with %s for validation (%s, %s%s).",
         run.label,
         *(f"{count:,}" for count in (run.model.trainable_parameters(), len(training), len(validation))),
-        accelerator.device if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes",
-        accelerator.mixed_precision.replace("no", "fp32"),
+        runtime.device if process_count() == 1 else f"{process_count()} processes",
+        runtime.precision,
+        ", static shapes" * runtime.static_shapes,
     )

@@ -2,7 +2,7 @@ import pytest
 
 import tell
 from tell.config import build, resolve
-from tell.training.archive import pretrained_digests, write_archive
+from tell.models.archive import pretrained_digests, write_archive
 from tell.training.experiment import Experiment
 from tests.support import RESNET, generator_model, tiny_config
 

@@ -7,12 +7,12 @@ from PIL import Image
 import tell
 from tell.api import Span
 from tell.api.attention import traced_attention
-from tell.captioner import Trace
 from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.copying import CopyingDecoder
 from tell.encoders.detectors import Mtcnn
 from tell.generation import Hypothesis
+from tell.models.captioner import Trace
 from tell.text.tokenizer import PretrainedTokenizer
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw
 from tests.support import RESNET, text_example, tiny_config

@@ -15,12 +15,12 @@ from PIL import Image
 import tell
 from tell.api import Hints, Request, Span, article_from_text
 from tell.api.photos import as_file
-from tell.captioner import Caption, Captioner
 from tell.common.errors import DataError, TellError
 from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.images import load_image
 from tell.encoders.detectors import Mtcnn
-from tell.model import Model
+from tell.models import Model
+from tell.models.captioner import Caption, Captioner
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw, save_photo
 from tests.support import RESNET, ROOT, generator_model, outside_cases, tiny_config
 

@@ -63,7 +63,7 @@ def test_an_archive_is_all_that_a_model_needs(tell, finished_run, monkeypatch):
 
 def test_a_plugins_captioner_takes_overrides(tell):
     Path("fixed_plugin.py").write_text(
-        "from tell.captioner import Caption, Captioner\n"
+        "from tell.models.captioner import Caption, Captioner\n"
         "@Captioner.register('fixed')\n"
         "class Fixed(Captioner):\n"
         "    def __init__(self, text: str): self.text = text\n"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tell.captioner import ModelCaptioner
 from tell.evaluating.journal import Journal
 from tell.evaluating.outputs import Outputs
 from tell.evaluation.generations import Generation
+from tell.models.captioner import ModelCaptioner
 
 
 def contents(folder="."):

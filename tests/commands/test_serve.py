@@ -13,7 +13,7 @@ from tell.serving.running import Server
 from tests.support import ROOT
 
 PLUGIN = """
-from tell.captioner import Caption, Captioner
+from tell.models.captioner import Caption, Captioner
 
 @Captioner.register("fixed")
 class Fixed(Captioner):

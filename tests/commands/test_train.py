@@ -193,7 +193,7 @@ def test_a_full_gpu_says_what_to_lower_and_recovering_allows_it(tell, config, mo
         raise torch.OutOfMemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("tell.model.Model.forward", full)
+        patch.setattr("tell.models.Model.forward", full)
         assert "Lower data_loader.micro_batch_size" in tell("train", config).err
     assert tell("train", config, "-r", "-o", '{"data_loader.micro_batch_size": 2}').code == 0
 

@@ -10,7 +10,7 @@ from tell.decoders import Decoder
 from tell.decoders.attention import ContextAttention, Source
 from tell.decoders.lstm import DotAttention
 from tell.decoders.rows import Rows
-from tell.model import Model
+from tell.models import Model
 from tests.support import generator_model, text_example
 
 SMALL = {"width": 16, "vocab_size": 12, "cutoffs": [4, 8]}

@@ -9,7 +9,7 @@ from tell.config import build
 from tell.data import Context
 from tell.decoders.projection import ContextProjection
 from tell.generation import Search
-from tell.model import Model
+from tell.models import Model
 from tests.support import BART, ROBERTA, T5, generator_model, text_example
 
 TEXTS = [

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from torch.distributed.run import get_args_parser
 
 from tell.commands import build_parser
-from tell.training.hardware import pick_device
+from tell.common.runtime import pick_device
 from tests.support import ROOT, record, tiny_config, write_corpus
 
 PARTS = "tests.distributed.parts"

@@ -189,7 +189,7 @@ def test_prepare_and_train_compute_what_is_lacking_and_other_weights_are_noticed
 def test_an_archive_converted_with_the_papers_networks_needs_none_of_their_files(
     tell, roberta, facenet_file, torch_home, monkeypatch
 ):
-    monkeypatch.setattr("tell.training.archive._MOST_GROWTH", 1000)
+    monkeypatch.setattr("tell.models.archive._MOST_GROWTH", 1000)
 
     def hollow(weights):  # so that the archive is quick to compress
         return {name: each * (each.numel() < 50_000) + 0 for name, each in weights.items()}

@@ -20,7 +20,7 @@ from tell.encoders import Encoder, packing
 from tell.encoders.features import FeatureSource
 from tell.encoders.packing import Int8Weight, PackedWeight, can_pack
 from tell.generation import Search
-from tell.model import Model
+from tell.models import Model
 from tell.training.workflow import train
 from tests.gpu.support import CAPTIONS, article_of, every_model, model_section, task_config
 from tests.support import ROBERTA, make_example, text_example

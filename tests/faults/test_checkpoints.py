@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tell.common import TellError
-from tell.model import Model
+from tell.models import Model
 from tell.training.checkpoints import load_checkpoint, newest_first, rewind, save_checkpoint
 from tell.training.trainer import Trainer
 from tests.faults.processes import run_forked

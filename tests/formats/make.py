@@ -20,7 +20,7 @@ from PIL import Image
 
 from tell.commands import main as tell
 from tell.loading import load_model
-from tell.training.archive import write_archive
+from tell.models.archive import write_archive
 from tell.training.stepper import Stepper
 from tests.faults.world import write_tokenizer
 

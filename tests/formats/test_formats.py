@@ -13,7 +13,7 @@ import tell as library
 from tell.common.formats import VERSIONS
 from tell.data.readers.corpus import CorpusReader
 from tell.encoders.glove import WordExtractor
-from tell.training.archive import read_archive
+from tell.models.archive import read_archive
 from tests.faults.results import results
 from tests.faults.saved import repack
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tell.model import Model
+from tell.models import Model
 from tell.training.checkpoints import load_checkpoint
 from tell.training.workflow import train
 from tests.gpu.support import CAPTIONS, captions_of, every_model, task_config

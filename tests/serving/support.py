@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageDraw
 
-from tell.captioner import Caption, Captioner
 from tell.encoders.detectors import Detector
+from tell.models.captioner import Caption, Captioner
 
 STORY = "Nina Patel won a prize.\n\nThe rain held off, and roads were closed all day."
 RED, BLUE = (220, 20, 20), (20, 20, 220)

@@ -16,10 +16,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tell import load
 from tell.common import TellError
-from tell.model import Model
+from tell.common.runtime import pick_precision
+from tell.models import Model
 from tell.training import checkpoints, trainer
 from tell.training.checkpoints import load_checkpoint
-from tell.training.hardware import pick_precision
 from tell.training.stepper import Stepper
 from tell.training.trainer import Trainer
 from tell.training.validation import Validation

@@ -52,9 +52,9 @@ def histogram(counts: Counter[int]) -> list[int]:
 class _FaceFinder:
     def __init__(self, store: Any) -> None:
         # Here, because stored faces need no torch.
+        from tell.common.runtime import pick_device
         from tell.data.store import FeatureStore
         from tell.encoders import Detector, Extractor
-        from tell.training.hardware import pick_device
 
         self._detector = build(Detector, "mtcnn")
         self._detector.move_to(pick_device())

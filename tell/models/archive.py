@@ -20,13 +20,14 @@ from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
 from tell.common.formats import META, check_stamp, stamp
 from tell.common.limits import CONFIG_BYTES, Limit
+from tell.config import build
 from tell.config.plugins import plugins_listed, plugins_needed
 from tell.config.registry import PluginPart
 from tell.config.trust import vetted
 from tell.encoders import Extractor, FrozenNetwork
-from tell.encoders.seq2seq_half import Seq2SeqHalf
-from tell.model import Model
-from tell.training.experiment import Experiment
+from tell.models import Model
+from tell.models.recipe import Recipe
+from tell.models.weights import TrainedWeights, pretrained_halves, serialise
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class _HeldWeights(dict[str, Tensor]):
 
 def pretrained_digests(model: Model) -> dict[str, str]:
     """This loads the networks, bar those of idle extractors, and those that will check themselves."""
-    digests = {f"{path}: {half.name}": half.load() for path, half in _halves(model)}
+    digests = {f"{path}: {half.name}": half.load() for path, half in pretrained_halves(model)}
     for label, network, extractor in _frozen_networks(model):
         if network.expected_digest or not extractor.is_idle:
             digests[label] = network.expected_digest or network.weights_digest()
@@ -90,31 +91,28 @@ def frozen_weights(model: Model) -> dict[str, Tensor]:
     return weights
 
 
-def loadable_shapes(model: Model) -> dict[str, tuple[int, ...]]:
-    """Of the model's state, and of the pretrained weights that it leaves out while they are unchanged."""
-    tensors = dict(model.state_dict())
-    for path, half in _halves(model):
-        tensors |= half.all_weights(f"{path}.")
-    return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
-
-
-def save_weights(weights: Mapping[str, Tensor], path: Path) -> None:
-    with atomic(path) as temporary:
-        temporary.write_bytes(_serialise(weights))
-
-
-def describe(kind: str, config: dict[str, Any], pretrained: Mapping[str, str]) -> dict[str, Any]:
+def describe(
+    kind: str, schema: type, config: dict[str, Any], pretrained: Mapping[str, str]
+) -> dict[str, Any]:
     """The meta.json of a run or an archive."""
-    plugins = plugins_needed(Experiment, config)
+    plugins = plugins_needed(schema, config)
     return stamp(kind) | {"tell_version": __version__, "pretrained": pretrained, "plugins": plugins}
 
 
-def write_archive(path: Path, config: dict[str, Any], model: Model, pretrained: Mapping[str, str]) -> None:
-    meta = describe("archive", config, pretrained)
+def write_archive(
+    path: Path,
+    config: dict[str, Any],
+    model: Model,
+    pretrained: Mapping[str, str],
+    weights: bytes | None = None,
+) -> None:
+    """`weights` are trained ones in safetensors' format. By default they are the model's own."""
+    meta = describe("archive", Recipe, config, pretrained)
+    weights = weights or serialise(TrainedWeights(model, build(Recipe, config)).state_dict())
     contents = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
-    contents += map(_serialise, (model.state_dict(), frozen_weights(model)))
-    # Weights hardly compress, so the quickest level does.
-    with atomic(path) as temporary, tarfile.open(temporary, "w:gz", compresslevel=1) as archive:
+    contents += [weights, serialise(frozen_weights(model))]
+    # Even gzip's quickest level would take most of a minute on the paper's model, to save 7%.
+    with atomic(path) as temporary, tarfile.open(temporary, "w:gz", compresslevel=0) as archive:
         for name, content in zip(_MEMBERS, contents, strict=True):
             member = tarfile.TarInfo(name)
             member.size = len(content)
@@ -185,17 +183,6 @@ class _BoundedGzip(gzip.GzipFile):
 def _portable(config: dict[str, Any]) -> dict[str, Any]:
     """Where features are stored is for the machine that loads an archive to say. It needs no other model."""
     return config | {"store": {}, "start_from": None}
-
-
-def _serialise(weights: Mapping[str, Tensor]) -> bytes:
-    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
-    return safetensors.torch.save(
-        {name: each.to("cpu", copy=True).contiguous() for name, each in weights.items()}
-    )
-
-
-def _halves(model: Model) -> list[tuple[str, Seq2SeqHalf]]:
-    return [(path, each) for path, each in model.named_modules() if isinstance(each, Seq2SeqHalf)]
 
 
 def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork, Extractor]]:

@@ -1,5 +1,5 @@
 from tell.config import build
-from tell.model import Model
+from tell.models import Model
 
 
 def test_max_caption_tokens_keeps_the_first_targets_and_adds_no_end_marker():

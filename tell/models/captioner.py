@@ -12,11 +12,10 @@ from tell.config import Registrable
 from tell.data import Context, Example, Passage
 from tell.data.grounding import Place
 from tell.data.hinting import with_hints_in_text
-from tell.encoders.features import FeatureSource, extract_all
-from tell.encoders.image import PatchEncoder
-from tell.encoders.regions import FaceEncoder
+from tell.encoders.features import FeatureSource
 from tell.generation import Search
-from tell.model import Model
+from tell.models import Model
+from tell.models.collator import Collator
 
 
 class Trace(NamedTuple):
@@ -55,15 +54,19 @@ class Captioner(Registrable):
 
 
 class ModelCaptioner(Captioner):
-    def __init__(self, model: Model, sources: Mapping[str, FeatureSource], search: Search) -> None:
+    def __init__(
+        self, model: Model, sources: Mapping[str, FeatureSource], search: Search, device: torch.device
+    ) -> None:
         self.model, self.sources, self.search = model, sources, search
+        # Padding to a few sizes pays only where graphs replay them.
+        self._collator = Collator(model, sources, device, static=model.decoder.captured_steps is not None)
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         examples = [with_hints_in_text(example) for example in examples]
-        extracted = extract_all(self.sources, examples)
-        found, contexts = self.model.eval().find_captions(examples, extracted, self.search)
+        batch = self._collator.batch(examples)
+        found, contexts = self.model.eval().find_captions(batch, self.search)
         # An encoder may keep its boxes from the decoder. They are still worth showing.
-        boxes = {name: each.boxes for name, each in extracted.items() if each.boxes is not None}
+        boxes = {name: each.boxes for name, each in batch.inputs.items() if each.boxes is not None}
         captions = []
         for row, (hypotheses, example) in enumerate(zip(found, examples, strict=True)):
             ids: dict[str, list[int]] = {}
@@ -89,17 +92,13 @@ class ModelCaptioner(Captioner):
         contexts = {name: each.row(row) for name, each in batch.items()}
         device = next(iter(contexts.values())).mask.device
         forced = torch.tensor([[tokenizer.vocabulary.start_id, *ids]], device=device)
-        if (weights := self.model.decoder.attention(forced, contexts)) is None:
+        with self.model.decoding():
+            weights = self.model.decoder.attention(forced, contexts)
+        if weights is None:
             return None
         for name, found in boxes.items():
             if contexts[name].boxes is None and found.shape[:2] == batch[name].mask.shape:
                 contexts[name] = replace(contexts[name], boxes=found[row : row + 1])
         pieces = [tokenizer.decode(ids[: count + 1]).lstrip() for count in range(len(ids))]
-        kinds = {name: _kind(encoder) for name, encoder in self.model.encoders.items()}
+        kinds = dict.fromkeys(contexts, "objects") | self.model.box_kinds
         return Trace(pieces, weights, contexts, kinds, example.passage)
-
-
-def _kind(encoder: object) -> str:
-    if isinstance(encoder, PatchEncoder):
-        return "patches"
-    return "faces" if isinstance(encoder, FaceEncoder) else "objects"

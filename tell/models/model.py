@@ -1,0 +1,208 @@
+"""What the trainer, the archive and the searches know of a model, whatever its kind."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from tell.common import cuda
+from tell.common.errors import ConfigurationError
+from tell.common.runtime import HALF_TYPES, computing_in, pick_precision
+from tell.config import Registrable
+from tell.data import Context, Example
+from tell.data.collate import Batch
+from tell.data.context import Features
+from tell.data.dataset import Dataset
+from tell.decoders import Decoder
+from tell.decoders.captured import capture_steps
+from tell.encoders import Encoder, Extractor
+from tell.encoders.layer_mix import LayerMix
+from tell.encoders.packing import Int8Weight, PackedWeight
+from tell.generation import Hypothesis, Search
+
+CAPTION = "caption"
+"""The name of the loss that is reported in bits a token."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A batch's summed loss, and how many terms it has.
+
+    Training divides the sums by the counts of the whole global batch, so it may be split in any way.
+    """
+
+    sum: Tensor
+    count: Tensor | int
+
+
+class Model(nn.Module, Registrable):
+    """Says how examples become a batch of tensors, gives a batch's losses, and has a decoder to search with.
+
+    A constructor must be cheap, and loads no pretrained weights.
+    """
+
+    default_implementation = "transform_and_tell"
+
+    decoder: Decoder
+    """Scores captions, and starts, steps and reorders a search."""
+    capturable = False
+    """Whether a step may be replayed as a CUDA graph. It is not inherited: each class must say so itself."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.extractors: dict[str, Extractor] = {}
+        """Frozen work that can be stored. Each one's output is in `Batch.inputs` under its name."""
+        self.loss_weights: dict[str, float] = {CAPTION: 1.0}
+        """Every loss that `forward` returns, with its weight in training."""
+        self.context_widths: dict[str, int] = {}
+        self.box_kinds: dict[str, str] = {}
+        """For each context that has boxes, what they are: patches, faces or objects."""
+        self._inference_type: torch.dtype | None = None
+
+    def prepare_inputs(self, example: Example) -> dict[str, Features]:
+        """Small tensors of one example, such as token ids, which training makes once and keeps.
+
+        Each name has fields of a Context, with positions as their first axis, and comes back padded in
+        `Batch.inputs`. Every example must give the same names and fields.
+        """
+        return {}
+
+    def caption_ids(self, caption: str) -> list[int]:
+        """Every id but the first is a target."""
+        return self.decoder.tokenizer.encode(caption, self.decoder.max_tokens).ids
+
+    def padded_length(self, name: str, longest: int) -> int:
+        """With static shapes, the positions of an input whose longest row has `longest`."""
+        return longest
+
+    def encode(self, batch: Batch) -> dict[str, Context]:
+        """What the decoder attends over. In captioning, the batch has no captions."""
+        return dict(batch.inputs)
+
+    def forward(self, batch: Batch) -> dict[str, Loss]:
+        return {CAPTION: self.caption_loss(batch, self.encode(batch))}
+
+    def caption_loss(self, batch: Batch, contexts: Mapping[str, Context]) -> Loss:
+        """In bits, over the targets. They are masked by length, since padding may be the end marker's id."""
+        assert batch.caption_ids is not None and batch.caption_mask is not None
+        real = batch.caption_mask[:, 1:]
+        with in_own_precision(self.decoder):
+            log_probs = self.decoder(batch.caption_ids, contexts).log_probs
+        return Loss(-torch.where(real, log_probs.float(), 0).sum() / math.log(2), real.sum())
+
+    def load_pretrained(self) -> None:
+        """Called before training, and before loading saved weights that leave pretrained ones out."""
+        self.decoder.load_pretrained()
+
+    def check_data(self, datasets: Sequence[Dataset]) -> None:
+        """Stops a command early for a bad file, or for missing weights that some photo will need."""
+        for extractor in self.extractors.values():
+            extractor.check_data(datasets)
+
+    def check_parts(self) -> None:
+        """Raises if the parts do not fit together. Unlike a constructor, it may load tokenisers."""
+        if (size := self.decoder.tokenizer.vocabulary.size) > self.decoder.vocab_size:
+            raise ConfigurationError(
+                f"model.decoder.vocab_size: the tokeniser has {size} ids. Set it to that."
+            )
+
+    def layer_mixes(self) -> dict[str, LayerMix]:
+        """By their extractors' names, those that `trainer.freeze_mix_after` applies to."""
+        return {}
+
+    def trainable_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
+
+    def eager_parts(self) -> list[str]:
+        """The class names of the parts that keep a step from being captured."""
+        parts = [each for each in self.modules() if isinstance(each, Model | Encoder | Decoder)]
+        return list(dict.fromkeys(type(each).__name__ for each in parts if not is_capturable(each)))
+
+    def use_static_shapes(self) -> None:
+        """Modules that have a `static_shapes` then use no operation whose shape depends on the data."""
+        for module in self.modules():
+            if hasattr(module, "static_shapes"):
+                module.static_shapes = True  # type: ignore[assignment]
+
+    def finalise(self, device: torch.device, precision: str = "auto") -> None:
+        """Makes it quick to caption on the device. It cannot be trained, saved or moved afterwards."""
+        if precision == "int8" and not Int8Weight.runs_on(device):
+            raise ConfigurationError(
+                "inference_precision: int8 runs only on an x86 CPU with AVX2, by torch's oneDNN kernels. "
+                f"The device '{device}' lacks them. Choose such a device, or set inference_precision to fp32."
+            )
+        if precision == "auto" and device.type != "cuda":
+            precision = "fp32"
+        elif precision == "auto" and self.decoder.suits_fp16:
+            precision = "fp16"  # closer to fp32 than bf16 is, where it cannot overflow
+        self._inference_type = HALF_TYPES.get(pick_precision(precision, device, "inference_precision"))
+        for module in list(self.modules()):
+            if hasattr(module, "merge_lora"):
+                module.merge_lora()  # type: ignore[operator]
+            for name in list(getattr(module, "parametrizations", ())):
+                with torch.enable_grad():  # or torch would make a buffer of the weight
+                    parametrize.remove_parametrizations(module, name)
+        self.eval().to(device)
+        decoders = [each for each in self.decoder.modules() if isinstance(each, Decoder)]
+        if self._inference_type and all(each.takes_half_weights for each in decoders):
+            self.decoder.to(self._inference_type)  # autocast would convert every weight at every token
+        elif precision == "int8":
+            Int8Weight.put_into(self)
+        elif precision == "fp32" and PackedWeight.runs_on(device):
+            PackedWeight.put_into(self.decoder)  # an encoder has many rows, and would gain little
+        if cuda.gpu_of(device):
+            eager = [each for each in decoders if not (each.has_fixed_state and is_capturable(each))]
+            capture_steps(self.decoder, device, eager)
+
+    @torch.no_grad()
+    def find_captions(
+        self, batch: Batch, search: Search
+    ) -> tuple[list[list[Hypothesis]], dict[str, Context]]:
+        """For each example, its hypotheses, the best first. Then the contexts that they came from."""
+        with parametrize.cached():  # normalises weights once, and not at each token
+            with computing_in(self._inference_type, self.device):
+                contexts = self.encode(batch)
+            if dtype := _half_type(self.decoder):
+                contexts = {
+                    name: replace(each, vectors=each.vectors.to(dtype)) for name, each in contexts.items()
+                }
+            with self.decoding():
+                return search.search(self.decoder, contexts, batch.examples), contexts
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """The precision in which the decoder captions."""
+        is_converted = self.decoder.takes_half_weights and _half_type(self.decoder, of_all=True)
+        dtype = None if is_converted else self._inference_type or _half_type(self.decoder)
+        with computing_in(dtype, self.device):
+            yield
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def is_capturable(part: Any) -> bool:
+    """A subclass may read the host or wait for the GPU, so only the class that declared it counts."""
+    return "capturable" in vars(type(part)) and part.capturable
+
+
+def in_own_precision(part: nn.Module) -> AbstractContextManager[Any]:
+    """A part that holds bf16 or fp16 weights runs under autocast, even where the rest is in fp32."""
+    weight = next(part.parameters(), None)
+    if weight is None or weight.is_meta or torch.is_autocast_enabled(weight.device.type):
+        return nullcontext()
+    return torch.autocast(weight.device.type, dtype) if (dtype := _half_type(part)) else nullcontext()
+
+
+def _half_type(part: nn.Module, of_all: bool = False) -> torch.dtype | None:
+    """That of any of its weights, or of them all."""
+    types = {each.dtype for each in part.parameters()}
+    return next(
+        (each for each in HALF_TYPES.values() if each in types and not (of_all and types - {each})), None
+    )
