@@ -20,6 +20,7 @@ NonNegativeInt = Annotated[int, Range(lambda value: value >= 0, "0 or more")]
 PositiveFloat = Annotated[float, Range(lambda value: value > 0, "above 0")]
 NonNegativeFloat = Annotated[float, Range(lambda value: value >= 0, "0 or more")]
 Fraction = Annotated[float, Range(lambda value: 0 <= value < 1, "at least 0 and below 1")]
+Share = Annotated[float, Range(lambda value: 0 <= value <= 1, "from 0 to 1")]
 
 SCALAR_NAMES: dict[type, str] = {
     bool: "true or false",

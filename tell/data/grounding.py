@@ -26,11 +26,12 @@ class Grounds:
     """An article's title and paragraphs, ready to be searched for whole words in a row.
 
     Capitals count only at a word's start, so "OBAMA" supports "Obama", and "may" does not support "May".
+    An editor's `hints` count as a last paragraph.
     """
 
-    def __init__(self, article: Article) -> None:
+    def __init__(self, article: Article, hints: str = "") -> None:
         self.year = (article.date or "")[:4]
-        self._text, self._starts, self._places = _index(article.title or "", article.texts())
+        self._text, self._starts, self._places = _index(article.title or "", (*article.texts(), hints))
 
     def find(self, name: str) -> Place | None:
         """Where the name first stands. A "the" before it and a possessive after it are left aside."""

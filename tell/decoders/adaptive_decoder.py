@@ -78,7 +78,9 @@ class AdaptiveDecoder(Decoder):
     def embed(self, ids: Tensor, position: Tensor) -> Tensor:
         """(batch, length), whose first column is at `position` in the caption, to (batch, length, width)."""
         positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, position)
-        return self.dropout(self.vocabulary.embed(ids) + positions).to(positions.dtype)
+        return self.dropout(self.vocabulary.embed(ids) + positions).to(
+            self.vocabulary.tail_selector.weight.dtype
+        )
 
     def read(self, ids: Tensor, state: Any, seen: Seen | None = None) -> tuple[Tensor, Any]:
         """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""

@@ -12,7 +12,7 @@ from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.projection import ContextProjection
 from tell.decoders.rows import Rows
-from tell.encoders.seq2seq_half import Seq2SeqHalf, Tuning
+from tell.encoders.pretrained import Seq2SeqHalf, Tuning
 from tell.encoders.shared_attention import SharedRows
 from tell.text.tokenizer import PretrainedTokenizer
 

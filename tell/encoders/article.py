@@ -49,6 +49,9 @@ class TextExtractor(TokenExtractor):
         self.name, self.max_tokens, self.precision = name, max_tokens, precision.replace("auto", "fp32")
         self._tokenizer, self._halves_on_gpu = PretrainedTokenizer(name), precision == "auto"
 
+    def weights_type(self, device: torch.device) -> torch.dtype | None:
+        return torch.float16 if self._halves_on_gpu and device.type == "cuda" else None
+
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name, unused=("pooler.",))
         network.pooler = None  # it may be random, and would then change the digest

@@ -35,10 +35,13 @@ class FrozenNetwork:
     _digest: str | None = None
     _expected_digest: str | None = None
     _device = torch.device("cpu")
-    _halves_on_gpu = False  # whether its weights become fp16 there
 
     def load(self) -> nn.Module:
         raise NotImplementedError
+
+    def weights_type(self, device: torch.device) -> torch.dtype | None:
+        """What its weights are converted to on the device, if anything."""
+        return None
 
     @property
     def network(self) -> nn.Module:
@@ -46,9 +49,9 @@ class FrozenNetwork:
             # Building a network draws random numbers, which must not shift a run's dropout.
             with torch.random.fork_rng(devices=[]), torch.inference_mode(False), without_hub_kernels():
                 network = self.load().eval().requires_grad_(False)
-                if self._halves_on_gpu and self._device.type == "cuda":
+                if dtype := self.weights_type(self._device):
                     self._take_digest(network)  # of the weights as they were published
-                    network.half()
+                    convert_weights(network, dtype)
                 self._network = network.to(self._device)
             if self.rounding:
                 Int8Weight.put_into(self._network)
@@ -59,7 +62,7 @@ class FrozenNetwork:
         return self._device
 
     def move_to(self, device: torch.device) -> None:
-        if self._halves_on_gpu and device.type != self._device.type:
+        if self.weights_type(device) != self.weights_type(self._device):
             self.release()
         self._device = device
         if self._network is not None:
@@ -95,6 +98,13 @@ class FrozenNetwork:
     def expect(self, digest: str | None) -> None:
         """For a network that may never load: it compares its weights with these only if it does."""
         self._expected_digest = digest
+
+
+def convert_weights(network: nn.Module, dtype: torch.dtype) -> None:
+    """Unlike `to`, it leaves buffers alone: rotary frequencies, for one, need all their digits."""
+    for weight in network.parameters():
+        if weight.is_floating_point():
+            weight.data = weight.data.to(dtype)
 
 
 def digest_of(tensors: Iterable[Tensor]) -> str:

@@ -10,7 +10,7 @@ from tell.data import Context, Example
 from tell.data.collate import padded_size
 from tell.data.context import Features, token_features
 from tell.encoders.encoder import Encoder
-from tell.encoders.seq2seq_half import Seq2SeqHalf, Tuning
+from tell.encoders.pretrained import Seq2SeqHalf, Tuning
 from tell.text.tokenizer import PretrainedTokenizer
 
 

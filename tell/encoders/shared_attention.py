@@ -28,8 +28,8 @@ class SharedRows(NamedTuple):
 
 
 @cache
-def shared_attention() -> str:
-    """Registers it, and returns its name."""
+def shared_attention(long_prompts: bool = False) -> str:
+    """Registers it, and returns its name. With `long_prompts`, a CPU in bf16 takes `_attend_by_products`."""
     from transformers import AttentionInterface, AttentionMaskInterface
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
     from transformers.masking_utils import bidirectional_mask_function, sdpa_mask
@@ -44,6 +44,15 @@ def shared_attention() -> str:
         **options: Any,
     ) -> tuple[Tensor, None]:
         """`query` is (rows, heads, length, head width), and the result (rows, length, heads, head width)."""
+        is_plain = not any(options.get(key) is not None for key in ("position_bias", "softcap", "s_aux"))
+        if (
+            long_prompts
+            and query.is_cpu
+            and value.dtype == torch.bfloat16
+            and is_plain
+            and not options.get("dropout")
+        ):
+            return _attend_by_products(query, key, value, attention_mask, options.get("scaling")), None
         if shared_rows is None or attention_mask is not shared_rows.mask:
             return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
         (mask, rows, seen), heads = shared_rows, query.size(1)
@@ -61,6 +70,23 @@ def shared_attention() -> str:
             return None if padding is None else padding[:, None, None]
         return sdpa_mask(**options | {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False})
 
-    AttentionInterface.register("tell_shared", attend)
-    AttentionMaskInterface.register("tell_shared", make_mask)
-    return "tell_shared"
+    name = "tell_long" if long_prompts else "tell_shared"
+    AttentionInterface.register(name, attend)
+    AttentionMaskInterface.register(name, make_mask)
+    return name
+
+
+def _attend_by_products(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
+) -> Tensor:
+    """torch's fused kernel uses none of a CPU's bf16 instructions, and takes twice as long as this.
+
+    The query heads that share a key head are read together, so that its keys are not repeated.
+    """
+    rows, heads, length, width = query.shape
+    queries = (query * (scale or width**-0.5)).reshape(rows, key.size(1), -1, width)
+    scores = (queries @ key.mT).view(rows, heads, length, -1)
+    if mask is not None:
+        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -1e30)
+    weights = scores.softmax(dim=-1).view(rows, key.size(1), -1, key.size(2))
+    return (weights @ value).view(rows, heads, length, -1).transpose(1, 2).contiguous()

@@ -98,9 +98,9 @@ class ConsensusSearch(Search):
         return [text for _, text in merits]
 
     def _passing_first(self, ranked: Sequence[str], example: Example) -> Iterator[str]:
-        """Tagging is slow, so a caption is checked only once its turn comes."""
-        grounds, failed = Grounds(example.article), []
-        for text in ranked:
+        """Those with the most hints lead. Tagging is slow, so each is checked only once its turn comes."""
+        grounds, failed = Grounds(example.article, example.hints.line), []
+        for text in sorted(ranked, key=example.hints.shortfall):
             if self.check is None or self.check.passes(text, grounds):
                 yield text
             else:

@@ -103,7 +103,7 @@ class StepwiseSearch(Search):
     def _rules(self, decoder: Decoder, example: Example | None) -> Callable[[Option], bool]:
         tokenizer, size = decoder.tokenizer, self.no_repeat_ngram
         end_id = tokenizer.vocabulary.end_id
-        names = NameRule(Grounds(example.article), tokenizer) if example else None
+        names = NameRule(Grounds(example.article, example.hints.line), tokenizer) if example else None
 
         def allows(option: Option) -> bool:
             ids = [*option.draft.ids, option.token]

@@ -62,7 +62,7 @@ class ModelCaptioner(Captioner):
         self._collator = Collator(model, sources, device, static=model.decoder.captured_steps is not None)
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
-        examples = [with_hints_in_text(example) for example in examples]
+        examples = examples if self.model.reads_hints else list(map(with_hints_in_text, examples))
         batch = self._collator.batch(examples)
         found, contexts = self.model.eval().find_captions(batch, self.search)
         # An encoder may keep its boxes from the decoder. They are still worth showing.

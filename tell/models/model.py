@@ -21,6 +21,7 @@ from tell.data.dataset import Dataset
 from tell.decoders import Decoder
 from tell.decoders.captured import capture_steps
 from tell.encoders import Encoder, Extractor
+from tell.encoders.frozen import convert_weights
 from tell.encoders.layer_mix import LayerMix
 from tell.encoders.packing import Int8Weight, PackedWeight
 from tell.generation import Hypothesis, Search
@@ -52,6 +53,9 @@ class Model(nn.Module, Registrable):
     """Scores captions, and starts, steps and reorders a search."""
     capturable = False
     """Whether a step may be replayed as a CUDA graph. It is not inherited: each class must say so itself."""
+    reads_hints = False
+    """Whether it reads an example's `hints` itself. Otherwise they are put at the start of its text."""
+    max_caption_tokens: int | None = None
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,9 +76,14 @@ class Model(nn.Module, Registrable):
         """
         return {}
 
+    def prepare_training_inputs(self, example: Example, caption: str) -> dict[str, Features]:
+        """The same for an example of the training split, which alone may depend on its caption."""
+        return self.prepare_inputs(example)
+
     def caption_ids(self, caption: str) -> list[int]:
-        """Every id but the first is a target."""
-        return self.decoder.tokenizer.encode(caption, self.decoder.max_tokens).ids
+        """Every id but the first is a target. One that is cut by `max_caption_tokens` has no end marker."""
+        ids = self.decoder.tokenizer.encode(caption, self.decoder.max_tokens).ids
+        return ids[: self.max_caption_tokens + 1] if self.max_caption_tokens else ids
 
     def padded_length(self, name: str, longest: int) -> int:
         """With static shapes, the positions of an input whose longest row has `longest`."""
@@ -129,6 +138,16 @@ class Model(nn.Module, Registrable):
             if hasattr(module, "static_shapes"):
                 module.static_shapes = True  # type: ignore[assignment]
 
+    def prepare_to_train(self, dtype: torch.dtype | None) -> None:
+        """Called before it moves to its device, with the type that training autocasts to."""
+
+    def auto_precision(self, device: torch.device) -> str:
+        """In which it captions by default."""
+        if device.type != "cuda":
+            return "fp32"
+        # fp16 is closer to fp32 than bf16 is, where it cannot overflow.
+        return "fp16" if self.decoder.suits_fp16 else pick_precision("auto", device)
+
     def finalise(self, device: torch.device, precision: str = "auto") -> None:
         """Makes it quick to caption on the device. It cannot be trained, saved or moved afterwards."""
         if precision == "int8" and not Int8Weight.runs_on(device):
@@ -136,10 +155,7 @@ class Model(nn.Module, Registrable):
                 "inference_precision: int8 runs only on an x86 CPU with AVX2, by torch's oneDNN kernels. "
                 f"The device '{device}' lacks them. Choose such a device, or set inference_precision to fp32."
             )
-        if precision == "auto" and device.type != "cuda":
-            precision = "fp32"
-        elif precision == "auto" and self.decoder.suits_fp16:
-            precision = "fp16"  # closer to fp32 than bf16 is, where it cannot overflow
+        precision = self.auto_precision(device) if precision == "auto" else precision
         self._inference_type = HALF_TYPES.get(pick_precision(precision, device, "inference_precision"))
         for module in list(self.modules()):
             if hasattr(module, "merge_lora"):
@@ -147,14 +163,14 @@ class Model(nn.Module, Registrable):
             for name in list(getattr(module, "parametrizations", ())):
                 with torch.enable_grad():  # or torch would make a buffer of the weight
                     parametrize.remove_parametrizations(module, name)
-        self.eval().to(device)
         decoders = [each for each in self.decoder.modules() if isinstance(each, Decoder)]
         if self._inference_type and all(each.takes_half_weights for each in decoders):
-            self.decoder.to(self._inference_type)  # autocast would convert every weight at every token
+            convert_weights(self.decoder, self._inference_type)  # or autocast would, at every token
         elif precision == "int8":
             Int8Weight.put_into(self)
         elif precision == "fp32" and PackedWeight.runs_on(device):
             PackedWeight.put_into(self.decoder)  # an encoder has many rows, and would gain little
+        self.eval().to(device)
         if cuda.gpu_of(device):
             eager = [each for each in decoders if not (each.has_fixed_state and is_capturable(each))]
             capture_steps(self.decoder, device, eager)

@@ -55,11 +55,6 @@ class TransformAndTell(Model):
         prepared = {name: encoder.prepare_input(example) for name, encoder in self.encoders.items()}
         return {name: each for name, each in prepared.items() if each is not None}
 
-    def caption_ids(self, caption: str) -> list[int]:
-        """One that is cut by `max_caption_tokens` has no end marker."""
-        ids = super().caption_ids(caption)
-        return ids[: self.max_caption_tokens + 1] if self.max_caption_tokens else ids
-
     def padded_length(self, name: str, longest: int) -> int:
         return self.encoders[name].padded_length(longest) if name in self.encoders else longest
 

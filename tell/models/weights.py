@@ -12,7 +12,7 @@ from tell.common.errors import TellError
 from tell.common.files import atomic
 from tell.common.hub import without_hub_kernels
 from tell.encoders.frozen import tensor_digest
-from tell.encoders.seq2seq_half import Seq2SeqHalf
+from tell.encoders.pretrained import PretrainedHalf
 from tell.models.model import Model
 from tell.models.recipe import Recipe
 
@@ -80,8 +80,8 @@ def loadable_shapes(model: Model) -> dict[str, tuple[int, ...]]:
     return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
 
 
-def pretrained_halves(model: Model) -> list[tuple[str, Seq2SeqHalf]]:
-    return [(path, each) for path, each in model.named_modules() if isinstance(each, Seq2SeqHalf)]
+def pretrained_halves(model: Model) -> list[tuple[str, PretrainedHalf]]:
+    return [(path, each) for path, each in model.named_modules() if isinstance(each, PretrainedHalf)]
 
 
 def save_weights(weights: Mapping[str, Tensor], path: Path) -> None:

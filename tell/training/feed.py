@@ -43,9 +43,9 @@ class Feed:
         lengths: (examples, 2), each passage's characters and each caption's target tokens.
     """
 
-    def __init__(self, dataset: Dataset, collator: Collator) -> None:
+    def __init__(self, dataset: Dataset, collator: Collator, is_training: bool = False) -> None:
         self.dataset, self._collator, self._sources = dataset, collator, collator.sources
-        measures = _measures(collator.model, self._sources, dataset)
+        measures = _measures(collator.model, self._sources, dataset, is_training)
         self._index: dict[tuple[str, str], Column] = dict(
             zip(measures, dataset.columns("Indexing", list(measures.values())), strict=True)
         )
@@ -140,11 +140,10 @@ class _Examples(Sequence[Example]):
 
 
 def _measures(
-    model: Model, sources: Mapping[str, FeatureSource], dataset: Dataset
+    model: Model, sources: Mapping[str, FeatureSource], dataset: Dataset, is_training: bool
 ) -> dict[tuple[str, str], Measure]:
     """The index's columns, by what each holds and for which source."""
-    # A model that writes neither method keeps its index when its sizes change.
-    limits = [model.decoder.tokenizer, model.decoder.max_tokens, getattr(model, "max_caption_tokens", None)]
+    limits = [model.decoder.tokenizer, model.decoder.max_tokens, model.max_caption_tokens]
     measures = {
         ("passage", ""): _of_example("length", lambda each: array("i", [len(each.passage.text)]).tobytes()),
         ("caption", ""): Measure(
@@ -154,8 +153,10 @@ def _measures(
     }
     if len(dataset) and model.prepare_inputs(dataset[0].example):
         classes = list(dict.fromkeys(map(type, model.modules())))
-        measures["inputs", ""] = _of_example(
-            ["inputs", section_of(model), classes], lambda each: _encode(model.prepare_inputs(each))
+        prepare = model.prepare_training_inputs if is_training else lambda each, _: model.prepare_inputs(each)
+        measures["inputs", ""] = Measure(
+            ["inputs", is_training, section_of(model), classes],
+            lambda labelled, _: _encode(prepare(*labelled)),
         )
     for name, source in sources.items():
         measures |= {(what, name): each for what, each in _source_measures(source).items()}

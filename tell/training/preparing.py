@@ -37,7 +37,9 @@ def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[s
         if experiment.trainer.freeze_mix_after is not None:  # training stores the mix, once it has learned it
             sources = {name: each for name, each in sources.items() if name not in model.layer_mixes()}
         for split in ("train", "valid"):  # what a feed indexes is remembered, so training starts at once
-            Feed(datasets[split], Collator(model, sources, device, static=False))
+            Feed(
+                datasets[split], Collator(model, sources, device, static=False), is_training=split == "train"
+            )
         for source in sources.values():
             if not source.extractor.is_idle:
                 source.shelf.verify(process_rank(), process_count())

@@ -50,6 +50,7 @@ class Stepper:
             reuse_freed_memory()
         if runtime.static_shapes:
             model.use_static_shapes()
+        model.prepare_to_train(HALF_TYPES.get(runtime.precision))
         copy_from_first(model.to(self._device).train())
         trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
         self._parameters = [each for _, each in trainable]

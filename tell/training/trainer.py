@@ -72,7 +72,7 @@ class Trainer:
         self._sources, self._run, self._runtime, self._label = sources, run, runtime, label
         self._weights = TrainedWeights(model, experiment)
         self._stepper = Stepper(experiment, model, runtime)
-        self._training, self._validation = self._feed(training), self._feed(validation)
+        self._make_feeds(training, validation)
         self._captioner = ModelCaptioner(model, sources, experiment.search, runtime.device)
         self._unread: list[_Step] = []
         self._is_mix_frozen = False
@@ -85,9 +85,13 @@ class Trainer:
         inputs += pretrained_digests(model).values()
         self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
 
-    def _feed(self, dataset: Dataset) -> Feed:
+    def _make_feeds(self, training: Dataset, validation: Dataset) -> None:
         device, _, static = self._runtime
-        return Feed(dataset, Collator(self._stepper.model, dict(self._sources), device, static))
+        collator = Collator(self._stepper.model, dict(self._sources), device, static)
+        self._training, self._validation = (
+            Feed(training, collator, is_training=True),
+            Feed(validation, collator),
+        )
 
     def __enter__(self) -> Self:
         self._last_checkpoint = time.monotonic()
@@ -136,7 +140,7 @@ class Trainer:
             model, datasets = self._stepper.model, [self._validation.dataset, self._training.dataset]
             logger.info("%sThe layer mix is frozen, so its output can be stored.", self._label)
             store_mixed(model, self._sources, self._experiment.store, datasets)
-            self._validation, self._training = map(self._feed, datasets)
+            self._make_feeds(self._training.dataset, self._validation.dataset)
             self._stepper.inputs_changed()
             self._is_mix_frozen = True
 

@@ -1,5 +1,6 @@
 """A trainable module around part of a Hugging Face model, which may be frozen in part or take LoRA."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from tell.config.scalars import Fraction, NonNegativeInt, PositiveFloat, Positiv
 from tell.encoders.frozen import digest_of
 from tell.encoders.shared_attention import shared_attention
 
-_AUTO_CLASS = "AutoModelForSeq2SeqLM"
+VLM_CLASS = "AutoModelForImageTextToText"
+
 _LAYER = re.compile(r"\.(?:layers|block)\.(\d+)\.")
 _DROPOUTS = ("dropout", "dropout_rate")
 _INNER_DROPOUTS = ("attention_dropout", "activation_dropout")
@@ -38,7 +40,7 @@ class Lora(Configurable):
 
 @dataclass
 class Tuning(Configurable):
-    """Which weights of one half of a pretrained generator are trained.
+    """Which weights of one half of a pretrained model are trained.
 
     Args:
         freeze_embeddings: Of tokens and of positions, and with them the output layer.
@@ -53,53 +55,46 @@ class Tuning(Configurable):
     dropout: Fraction | None = None
 
 
-class Seq2SeqHalf(nn.Module):
-    """A sequence-to-sequence model's encoder, or all but its encoder. It has no weights until `load`.
+class PretrainedHalf(nn.Module):
+    """The part of a Hugging Face model that a subclass cuts out. It has no weights until `load`.
 
     Its state leaves out weights that are still the pretrained ones, so runs and archives only name them.
     Its keys are the same with and without LoRA, so that either can go on from the other.
     """
 
-    def __init__(self, name: str, tuning: Tuning, is_encoder: bool) -> None:
+    def __init__(self, name: str, tuning: Tuning, auto_class: str, config: Any) -> None:
         import transformers
 
         super().__init__()
-        self.name, self._tuning, self._is_encoder = name, tuning, is_encoder
-        self.config = from_pretrained("AutoConfig", name)
-        kind = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING.get(type(self.config), None)
-        if kind is None or not kind._supports_sdpa:
-            raise ConfigurationError(
-                f"'{name}' is no sequence-to-sequence model with standard attention. Try BART or T5."
-            )
-        self.config._attn_implementation = shared_attention()
+        self.name, self._tuning, self._auto_class, self.config = name, tuning, auto_class, config
         if tuning.dropout is not None:
             rates = dict.fromkeys(_DROPOUTS, tuning.dropout) | dict.fromkeys(_INNER_DROPOUTS, 0.0)
-            self.config.update({key: rate for key, rate in rates.items() if hasattr(self.config, key)})
+            config.update({key: rate for key, rate in rates.items() if hasattr(config, key)})
         with torch.device("meta"):
-            self.network = self._adapt(getattr(transformers, _AUTO_CLASS).from_config(self.config))
+            self.network = self._adapt(getattr(transformers, auto_class).from_config(config))
         self._digest = ""
         self._changed: set[str] = set()
         self.register_state_dict_post_hook(_leave_out_unchanged)
         self.register_load_state_dict_pre_hook(_put_back_unchanged)
 
-    @property
-    def capturable(self) -> bool:
-        """LayerDrop picks layers on the host, so a graph would drop the same ones for ever."""
-        return not any(getattr(self.config, f"{half}_layerdrop", 0) for half in ("encoder", "decoder"))
+    def _own_stack(self, whole: Any) -> nn.Module:
+        """The layers whose weights identify it."""
+        return whole.get_decoder()
+
+    def _cut(self, whole: Any) -> Any:
+        raise NotImplementedError
 
     def load(self) -> str:
         """Gets the pretrained weights, once. Returns their digest."""
         if not self._digest:
             with torch.random.fork_rng(devices=[]):  # so that loading shifts no later random number
-                whole = pretrained_network(_AUTO_CLASS, self.name, config=self.config)
-                self._digest = digest_of(
-                    (whole.get_encoder() if self._is_encoder else whole.get_decoder()).parameters()
-                )
+                whole = pretrained_network(self._auto_class, self.name, config=self.config)
+                self._digest = digest_of(self._own_stack(whole).parameters())
                 self.network = self._adapt(whole)
             self.train(self.training)
         return self._digest
 
-    def train(self, mode: bool = True) -> "Seq2SeqHalf":
+    def train(self, mode: bool = True) -> "PretrainedHalf":
         """Dropout in a frozen layer would only cost time."""
         super().train(mode)
         for name, module in self.network.named_modules():
@@ -126,11 +121,7 @@ class Seq2SeqHalf(nn.Module):
         return set(self.network.state_dict()) - trainable - self._changed
 
     def _adapt(self, whole: Any) -> Any:
-        encoder = whole.get_encoder()
-        if not self._is_encoder:
-            owner = next(module for module in whole.modules() if encoder in module.children())
-            owner.encoder = None
-        network, tuning = encoder if self._is_encoder else whole, self._tuning
+        network, tuning = self._cut(whole), self._tuning
         layers = {
             int(found[1]) for name, _ in network.named_parameters() if (found := _LAYER.search(f".{name}"))
         }
@@ -171,11 +162,74 @@ class Seq2SeqHalf(nn.Module):
         return peft.inject_adapter_in_model(settings, network)
 
 
+class Seq2SeqHalf(PretrainedHalf):
+    """A sequence-to-sequence model's encoder, or all but its encoder."""
+
+    def __init__(self, name: str, tuning: Tuning, is_encoder: bool) -> None:
+        import transformers
+
+        config = from_pretrained("AutoConfig", name)
+        kind = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING.get(type(config), None)
+        if kind is None or not kind._supports_sdpa:
+            raise ConfigurationError(
+                f"'{name}' is no sequence-to-sequence model with standard attention. Try BART or T5."
+            )
+        config._attn_implementation, self._is_encoder = shared_attention(), is_encoder
+        super().__init__(name, tuning, "AutoModelForSeq2SeqLM", config)
+
+    @property
+    def capturable(self) -> bool:
+        """LayerDrop picks layers on the host, so a graph would drop the same ones for ever."""
+        return not any(getattr(self.config, f"{half}_layerdrop", 0) for half in ("encoder", "decoder"))
+
+    def _own_stack(self, whole: Any) -> nn.Module:
+        return whole.get_encoder() if self._is_encoder else whole.get_decoder()
+
+    def _cut(self, whole: Any) -> Any:
+        return whole.get_encoder() if self._is_encoder else drop_module(whole, whole.get_encoder())
+
+
+class LanguageHalf(PretrainedHalf):
+    """A vision-language model without what turns pixels into vectors, whatever its family calls that."""
+
+    def __init__(self, name: str, tuning: Tuning) -> None:
+        import transformers
+
+        config = from_pretrained("AutoConfig", name)
+        kind = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
+        if (
+            kind is None
+            or not kind._supports_sdpa
+            or config.is_encoder_decoder
+            or "mm_encoder_outputs" not in inspect.signature(kind.forward).parameters
+        ):
+            raise ConfigurationError(
+                f"'{name}' is no image-text-to-text model that reads a photo as tokens of its prompt. Try "
+                "SmolVLM, Qwen-VL, Gemma or LLaVA, or serve it and use chat:NAME."
+            )
+        config._attn_implementation = shared_attention(True)
+        super().__init__(name, tuning, VLM_CLASS, config)
+
+    def _cut(self, whole: Any) -> Any:
+        for part in list(whole.base_model.children()):
+            if part is not whole.get_decoder():
+                drop_module(whole, part)
+        return whole
+
+
+def drop_module(whole: Any, part: nn.Module) -> Any:
+    for owner in list(whole.modules()):
+        for name, child in list(owner.named_children()):
+            if child is part:
+                setattr(owner, name, None)
+    return whole
+
+
 def _saved_name(prefix: str, name: str) -> str:
     return f"{prefix}network.{name.replace('.base_layer.', '.')}"
 
 
-def _leave_out_unchanged(half: Seq2SeqHalf, state: dict[str, Tensor], prefix: str, _: Any) -> None:
+def _leave_out_unchanged(half: PretrainedHalf, state: dict[str, Tensor], prefix: str, _: Any) -> None:
     unchanged = half.unchanged()
     for name in half.network.state_dict():
         tensor = state.pop(f"{prefix}network.{name}")
@@ -183,7 +237,7 @@ def _leave_out_unchanged(half: Seq2SeqHalf, state: dict[str, Tensor], prefix: st
             state[_saved_name(prefix, name)] = tensor
 
 
-def _put_back_unchanged(half: Seq2SeqHalf, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def _put_back_unchanged(half: PretrainedHalf, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     half.load()
     unchanged = half.unchanged()
     for name, current in half.network.state_dict().items():

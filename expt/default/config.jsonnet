@@ -1,0 +1,6 @@
+// The model that comes with tell. Its model card says how to make the corpus.
+//
+//   TELL_CORPUS=path/to/corpus tell train expt/default/config.jsonnet -s runs/default
+(import '../corpus/vlm.jsonnet') {
+  model+: { prompt: { style: 'plain' }, hint_share: 0.08, style_share: 0 },
+}

@@ -1,0 +1,65 @@
+"""Makes the corpus that the default model is trained on, from a corpus that holds its open sources.
+
+    python scripts/default_corpus.py CORPUS OUTPUT
+
+Each training photo that expt/default/labels.jsonl names gets its model-labelled captions in place of the
+published one. No other photo or article is taken, so nothing but those sources can train the model.
+"""
+
+import argparse
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tell.data import Article, Photo
+from tell.data.article import UNUSED, article_to_json
+from tell.data.corpus import ARTICLES
+from tell.data.readers.corpus import CorpusReader
+
+LABELS = Path(__file__).parent.parent / "expt/default/labels.jsonl"
+_AP_SHARE = 0.2
+
+
+def variants(label: dict[str, Any], is_textbook: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Captions, and what the prompt asks with each. Blogs are the most like news, so they come twice."""
+    for _ in range(1 if is_textbook else 2):
+        yield label["plain"], {"style": "plain"}
+    if label.get("hinted"):
+        yield label["hinted"], {"style": "plain", "names": label["names"]}
+    if zlib.crc32(label["id"].encode()) / 2**32 < _AP_SHARE:
+        yield label["ap"], {"style": "ap"}
+
+
+def relabelled(article: Article, labels: dict[str, Any]) -> Iterator[Article]:
+    """A copy for each caption. The other photos stay, unused, since they decide the window."""
+    body = [
+        replace(item.with_absolute_paths(), split=UNUSED) if isinstance(item, Photo) else item
+        for item in article.body
+    ]
+    for position, photo in article.photos():
+        if label := labels.get(photo.id or f"{article.id}_{position}"):
+            for caption, extra in variants(label, article.extra["source"].startswith("openstax")):
+                own = replace(photo.with_absolute_paths(), caption=caption, extra=extra)
+                yield replace(article, body=[*body[:position], own, *body[position + 1 :]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
+    labels = {each["id"]: each for each in map(json.loads, LABELS.read_text("utf-8").splitlines())}
+    articles = [
+        each for article in CorpusReader(arguments.corpus).read() for each in relabelled(article, labels)
+    ]
+    arguments.output.mkdir(parents=True)
+    lines = (json.dumps(article_to_json(each), default=str) + "\n" for each in articles)
+    (arguments.output / ARTICLES).write_text("".join(lines), "utf-8")
+    print(f"Wrote {len(articles):,} examples to {arguments.output}.")
+
+
+if __name__ == "__main__":
+    main()
