@@ -153,8 +153,9 @@ def _from_hub(source: Path) -> Path:
     is_folder = name and (source.parts[0] in _USUAL_FOLDERS or Path(source.parts[0]).exists())
     looks_local = is_folder or source.suffix.lower() in (*SUFFIXES, ".gz", ".th")
     if not name or (looks_local and not name["scheme"]):
-        names = suggest(str(source), Captioner.list_available()).replace("Valid:", "Built-in names:")
-        raise TellError(f"{missing}. {names}")
+        built_in = set(Captioner.list_available()) - {"chat"}
+        names = suggest(str(source), built_in).replace("Valid:", "Built-in names:")
+        raise TellError(f"{missing}. {names} A language model is chat:NAME or vlm:NAME.")
     try:
         return hub_file(name["repository"], _ARCHIVE, name["revision"])
     except TellError as error:

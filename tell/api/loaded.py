@@ -16,19 +16,14 @@ from tell.api.results import Result
 from tell.api.wishes import Wish, wish_for_photo, wishes_for_article
 from tell.common.errors import DataError, TellError
 from tell.common.runtime import pick_device
-from tell.config import build, import_plugins
-from tell.config.files import override
+from tell.config import import_plugins
 from tell.data.corpus import ARTICLES
 from tell.data.hints import Hints
-from tell.data.windows import LeadWindow
-from tell.encoders.extractor import move_networks
-from tell.evaluation import extractive  # noqa: F401
-from tell.loading import load_model
-from tell.models.captioner import Captioner
+from tell.resolver import DEFAULT_MODEL, ModelOptions, resolve_model
 
 _BATCH_SIZE = 8
 # The encoders, windows, tokenisers and searches that never look at the photo. Any other part might.
-_TEXT_PARTS = {"roberta", "seq2seq", "glove", "lead", "location", "retrieval", "pretrained"}
+_TEXT_PARTS = {"roberta", "seq2seq", "glove", "lead", "location", "nearby", "retrieval", "pretrained"}
 _TEXT_PARTS |= {"greedy", "beam", "sample", "consensus", "transform_and_tell"}
 
 
@@ -44,6 +39,12 @@ class LoadedModel:
     def __init__(self, name: str, pipeline: Pipeline, batch_size: int) -> None:
         self.name, self.needs_pixels, self.batch_size = name, pipeline.captioner.needs_pixels, batch_size
         self._pipeline = pipeline
+
+    @property
+    def usage(self) -> dict[str, int] | None:
+        """A chat model's `prompt_tokens`, `completion_tokens`, `requests` and `cached` replies so far."""
+        usage = self._pipeline.captioner.token_usage
+        return None if usage is None else dict(usage)
 
     def __repr__(self) -> str:
         return f"tell.load({self.name!r})"
@@ -79,7 +80,8 @@ class LoadedModel:
             article: Its text, a text file, a saved page, a URL or an `Article`.
             image: A file, a URL, a file's bytes or a PIL image. By default, the article's first photo.
             title: The headline, if it is not the text's first line.
-            names: Who is in the photo. They, the `place` and the `date` come out in the caption.
+            names: Who is in the photo. They, the `place` and the `date` come out in the caption, or else
+                are in the result's `missing_hints`.
             attention: Also says what each word was drawn from.
             download: If false, nothing is fetched.
             allow_hosts: Those outside the public internet that an article's photos may be fetched from.
@@ -147,38 +149,44 @@ def stream(model: LoadedModel, wishes: Iterable[Wish]) -> Iterator[Result]:
 
 
 def load(
-    model: str | os.PathLike[str] = "extractive",
+    model: str | os.PathLike[str] = DEFAULT_MODEL,
     *,
     overrides: str | Mapping[str, Any] = "",
     weights: str | os.PathLike[str] | None = None,
     include_package: Sequence[str] = (),
     device: str = "auto",
     batch_size: int | None = None,
+    style: str | os.PathLike[str] | None = None,
+    language: str | None = None,
+    examples: str | os.PathLike[str] | None = None,
+    base_url: str | None = None,
 ) -> LoadedModel:
     """
     Args:
-        model: A model.tar.gz, a run folder, a config, a name on the Hugging Face hub, or `extractive`.
+        model: A model.tar.gz, a run folder, a config, a name on the Hugging Face hub, `extractive`,
+            `chat:NAME` or `vlm:NAME`.
         overrides: Changes to its config, as a mapping, or in JSON or Jsonnet.
         weights: A file to use in place of its own.
         include_package: Plugins to import.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        style: For a model with a prompt: `plain`, `ap`, or a text file of the desk's own words.
+        language: For one too, such as `German`. By default, the article's.
+        examples: For one too: a corpus, a few of whose training captions it is shown.
+        base_url: The server of `chat:NAME`. By default, `$OPENAI_BASE_URL`.
     """
     if batch_size is not None and batch_size < 1:
         raise TellError(f"batch_size must be 1 or more, and not {batch_size}.")
     import_plugins([include_package] if isinstance(include_package, str) else include_package)
     overrides = overrides if isinstance(overrides, str) else json.dumps(dict(overrides), default=os.fspath)
     name, chosen = os.fspath(model), pick_device(device)
-    if name in Captioner.list_available():
-        if weights:
-            raise TellError(f"{name} has no weights. Leave them out.")
-        captioner = build(Captioner, override({"type": name}, overrides))
-        move_networks(captioner, chosen)
-        return LoadedModel(name, Pipeline(captioner, LeadWindow(), {}), batch_size or _BATCH_SIZE)
-    # A corpus that is never opened stands in for the training data, whose reader may not be installed.
-    source = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+    options = ModelOptions(overrides, Path(weights) if weights else None, style, language, examples, base_url)
     with torch.random.fork_rng(devices=[]):  # building a model seeds torch, which is the caller's
-        trained = load_model(source, Path(weights) if weights else None, overrides, data=Path(ARTICLES))
-        captioner = trained.captioner(chosen)
+        # A corpus that is never opened stands in for the training data, whose reader may not be installed.
+        system = resolve_model(name, options, data=Path(ARTICLES))
+        captioner = system.captioner(chosen)
+    batch_size = batch_size or system.batch_size or _BATCH_SIZE
+    if not (trained := system.model):
+        return LoadedModel(name, Pipeline(captioner, system.window, {}), batch_size)
     extractors, config = trained.model.extractors, trained.config
     stored = {
         name: each.stored.name for name, each in extractors.items() if each.stored and not each.networks()
@@ -187,8 +195,7 @@ def load(
     readers = [config["window"], config["search"], {"type": config["model"]["type"]}]
     readers += [encoders[name] for name in trained.model.context_widths if name in encoders]
     captioner.needs_pixels = not all(kind in _TEXT_PARTS for each in readers for kind in _types(each))
-    pipeline = Pipeline(captioner, trained.recipe.window, stored)
-    return LoadedModel(name, pipeline, batch_size or trained.recipe.data_loader.micro_batch_size)
+    return LoadedModel(name, Pipeline(captioner, system.window, stored), batch_size)
 
 
 def _types(section: Any) -> Iterator[str]:

@@ -23,9 +23,15 @@ def unsupported(result: Result) -> list[str]:
     return list(dict.fromkeys(name.text for name in result.names if not name.supported))
 
 
+def concerns(result: Result) -> list[str]:
+    """Its flags, in words."""
+    found = {"not in the article": unsupported(result), "left out of the caption": result.missing_hints}
+    return [f"{label}: {', '.join(items)}" for label, items in found.items() if items]
+
+
 def as_text(result: Result) -> str:
     lines = [f"no caption: {result.error}" if result.error else result.text]
-    lines += [f"not in the article: {', '.join(names)}"] if (names := unsupported(result)) else []
+    lines += concerns(result)
     lines += [f"or: {each}" for each in result.alternatives]
     return "\n  ".join(map(one_line, [result.image or result.id or result.article_id or "Photo", *lines]))
 
@@ -40,6 +46,7 @@ def as_csv(result: Result) -> list[str]:
         "error": result.error,
         "id": result.id,
         "article_id": result.article_id,
+        "missing_hints": "; ".join(result.missing_hints),
     }
     return comma_separated(Table([], [], 0, [record], [])).split("\n")
 

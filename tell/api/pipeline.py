@@ -16,6 +16,7 @@ from tell.common.errors import DataError
 from tell.common.runtime import explain_out_of_memory
 from tell.data import Example, Window
 from tell.data.article import check_article
+from tell.data.hints import Hints
 from tell.data.image_checks import ImageChecker
 from tell.data.images import NO_IMAGE
 from tell.models.captioner import Caption, Captioner
@@ -82,9 +83,14 @@ class Pipeline:
         return [self._result(job, caption) for job, caption in zip(jobs, captions, strict=True)]
 
     def _result(self, job: _Job, caption: Caption) -> Result:
-        """The caption with the most hints leads, and each is opened by the hints that it lacks."""
+        """The caption with the most hints leads, and each is opened by the hints that it lacks.
+
+        A captioner that reads hints has ranked its own, and they stay as it wrote them.
+        """
         request, example = job
-        hints = request.hints
+        if caption.error:
+            return failure(request, caption.error)
+        hints = Hints() if self.captioner.reads_hints else request.hints
         ranked = sorted([caption.text, *caption.alternatives], key=hints.shortfall)
         completed = (" ".join(filter(None, (hints.missing_from(each).line, each))) for each in ranked)
         text, *alternatives = dict.fromkeys(completed)
@@ -96,8 +102,17 @@ class Pipeline:
             attention = quoted_attention(text, quote, example)
         elif request.attention and caption.trace and (trace := caption.trace(ranked[0])):
             attention = traced_attention(text, ranked[0], trace, example)
-        names = self._names.names(text, example)
-        return Result(text, None, tuple(alternatives), names, quote, attention, **identify(request))
+        names, missing = self._names.names(text, example), request.hints.missing_from(text).listed()
+        return Result(
+            text,
+            None,
+            tuple(alternatives),
+            names,
+            quote,
+            attention,
+            missing_hints=missing,
+            **identify(request),
+        )
 
 
 def failure(request: Request, reason: object) -> Result:

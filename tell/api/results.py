@@ -82,6 +82,17 @@ class Result:
     article_id: str | None = None
     position: int | None = None
     """The photo's index in `Article.body`."""
+    missing_hints: tuple[str, ...] = ()
+    """Those that a prompted model left out of the caption."""
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Why the caption needs a look: `unsupported_name`, `missing_hint`, both or neither."""
+        found = {
+            "unsupported_name": not all(name.supported for name in self.names),
+            "missing_hint": bool(self.missing_hints),
+        }
+        return tuple(flag for flag, holds in found.items() if holds)
 
     def __str__(self) -> str:
         return self.text
@@ -90,7 +101,11 @@ class Result:
         """Every field, in lists and dicts. `text` is under `caption`, and is null after an error."""
         fields = _plain(asdict(self))
         text = fields.pop("text")
-        return {"image": self.image, "caption": None if self.error else text} | fields
+        return (
+            {"image": self.image, "caption": None if self.error else text}
+            | fields
+            | {"flags": list(self.flags)}
+        )
 
 
 def _plain(value: Any) -> Any:

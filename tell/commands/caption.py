@@ -15,7 +15,7 @@ from tell.commands.captioning import (
     Tally,
     add_captioning_options,
     check_output,
-    load_from,
+    loaded,
     streaming,
 )
 from tell.common.bounded import read_stream
@@ -67,6 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
     from tell.api import Hints
     from tell.api.inputs import Inputs
     from tell.api.sources import Sources
+    from tell.resolver import DEFAULT_MODEL
 
     hints = Hints(arguments.name, arguments.place, arguments.date)
     with streaming(arguments), Inputs(arguments.download, arguments.allow_host) as inputs:
@@ -91,8 +92,9 @@ def run(arguments: argparse.Namespace) -> None:
         saved = _saved_output(arguments, form, corpora[0].folder if corpora else first.parent)
         if arguments.model is None:
             logger.warning(_NO_MODEL)
-            arguments.model = "extractive"
-        _caption(load_from(arguments), wishes, total, saved, form, arguments)
+            arguments.model = DEFAULT_MODEL
+        with loaded(arguments) as model:
+            _caption(model, wishes, total, saved, form, arguments)
 
 
 def _check(arguments: argparse.Namespace) -> str | None:
@@ -150,7 +152,14 @@ def _saved_output(arguments: argparse.Namespace, form: str, root: Path) -> "Outp
             )
         return Sidecars(root, output, arguments.recover)
     if output:
-        names = [*arguments.sources, *arguments.image, arguments.article, arguments.model]
+        names = [
+            *arguments.sources,
+            *arguments.image,
+            arguments.article,
+            arguments.model,
+            arguments.style,
+            arguments.examples,
+        ]
         check_output(output, [Path(name) for name in names if name])
     return output and LineFile(output, FORMATS[form], arguments.recover)
 
@@ -164,7 +173,7 @@ def _caption(
     arguments: argparse.Namespace,
 ) -> None:
     from tell.api.loaded import stream
-    from tell.api.outputs import FORMATS, Format, Printer
+    from tell.api.outputs import FORMATS, Format, Printer, concerns
 
     is_single, printer = len(arguments.image) == 1, None
     if arguments.json:
@@ -192,13 +201,15 @@ def _caption(
                 result = replace(result, error=f"{str(error).rstrip('.')}.")
             if printer:
                 printer.write(result)
+            for concern in concerns(result) if form == "xmp" else ():  # a sidecar has no place for them
+                logger.warning("%s: %s.", result.image or result.id, concern)
             tally.add([result])
 
 
 def _alone(result: "Result") -> str:
     """One photo's caption is all that is printed, for a script to take."""
-    from tell.api.outputs import unsupported
+    from tell.api.outputs import concerns
 
-    if names := unsupported(result):
-        logger.warning("Not in the article: %s.", ", ".join(names))
+    for concern in concerns(result):
+        logger.warning("%s%s.", concern[0].upper(), concern[1:])
     return one_line(result.text)

@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING, Self
 from tell.commands.options import (
     add_config_options,
     add_device_option,
+    add_prompt_options,
     check_writable,
     device_name,
     positive_int,
 )
 from tell.common.errors import TellError
+from tell.common.logs import log_usage
 
 if TYPE_CHECKING:
     from tell.api import LoadedModel, Result
 
 logger = logging.getLogger(__name__)
 
-MODEL_HELP = "a model.tar.gz, a run folder, a config, a name on the Hugging Face hub, or extractive"
+MODEL_HELP = "chat:NAME, vlm:NAME, a model.tar.gz, a run folder, a config, a name on the hub, or extractive"
 _FAILURES_SHOWN = 20
 
 
@@ -43,25 +45,36 @@ def add_captioning_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """Those that `load_from` reads."""
+    """Those that `loaded` reads."""
     add = parser.add_argument
     add("--weights-file", type=Path, metavar="WEIGHTS", help="use these weights")
     add("--batch-size", type=positive_int, metavar="N", help="photos to caption at once")
     add_device_option(parser)
+    add_prompt_options(parser)
     add_config_options(parser)
 
 
-def load_from(arguments: argparse.Namespace) -> "LoadedModel":
+@contextmanager
+def loaded(arguments: argparse.Namespace) -> "Iterator[LoadedModel]":
+    """However the block ends, it says what tokens a chat model has used."""
     from tell.api import load
 
-    return load(
+    model = load(
         arguments.model,
         overrides=arguments.overrides,
         weights=arguments.weights_file,
         include_package=arguments.include_package,
         device=device_name(arguments),
         batch_size=arguments.batch_size,
+        style=arguments.style,
+        language=arguments.language,
+        examples=arguments.examples,
+        base_url=arguments.base_url,
     )
+    try:
+        yield model
+    finally:
+        log_usage(model.usage)
 
 
 def check_output(file: Path, inputs: list[Path]) -> None:

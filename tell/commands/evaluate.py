@@ -9,6 +9,7 @@ from tell.commands.options import (
     Result,
     add_config_options,
     add_device_option,
+    add_prompt_options,
     check_writable,
     device_name,
     positive_int,
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "model",
         metavar="MODEL",
-        help="a run folder, a model.tar.gz, a config, or a built-in name such as extractive",
+        help="a run folder, a model.tar.gz, a config, chat:NAME, vlm:NAME, or a name such as extractive",
     )
     add(
         "data",
@@ -71,6 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_scoring_options(parser, default_names="the model's training split")
     add_report_options(parser)
+    add_prompt_options(parser)
     add_config_options(parser)
 
 

@@ -35,6 +35,14 @@ def add_package_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_prompt_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("language models").add_argument
+    add("--base-url", metavar="URL", help="the server of chat:NAME (default: $OPENAI_BASE_URL)")
+    add("--style", metavar="STYLE", help="plain, ap, or a text file of the desk's own words")
+    add("--language", metavar="NAME", help="of the captions, such as German (default: the article's)")
+    add("--examples", type=Path, metavar="CORPUS", help="show the model a few of its training captions")
+
+
 def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cuda-device",

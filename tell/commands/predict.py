@@ -11,7 +11,7 @@ from tell.commands.captioning import (
     Tally,
     add_captioning_options,
     check_output,
-    load_from,
+    loaded,
     streaming,
 )
 from tell.common.errors import DataError, TellError
@@ -52,9 +52,9 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.batch_size = arguments.batch_size or 1  # a pipe's writer may wait for each answer
         elif not total:
             raise DataError(f"{arguments.input} is empty. Give a line of JSON for each photo.")
-        model = load_from(arguments)
         prints = arguments.json or not arguments.silent
         with (
+            loaded(arguments) as model,
             Tally(total, "lines", not (prints and arguments.stdout.isatty())) as tally,
             ExitStack() as outputs,
         ):
@@ -75,8 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _input(arguments: argparse.Namespace) -> Path | None:
     from tell.config import import_plugins
-    from tell.loading import load_model
-    from tell.models.captioner import Captioner
+    from tell.resolver import ModelOptions, resolve_model
 
     if arguments.input == "-":
         if arguments.use_dataset_reader:
@@ -84,7 +83,8 @@ def _input(arguments: argparse.Namespace) -> Path | None:
         return None
     path = Path(arguments.input)
     import_plugins(arguments.include_package)
-    if not arguments.use_dataset_reader or arguments.model in Captioner.list_available():
+    if not arguments.use_dataset_reader:
         return path
-    trained = load_model(Path(arguments.model), arguments.weights_file, arguments.overrides, data=path)
-    return trained.recipe.dataset_reader.corpus().file
+    options = ModelOptions(arguments.overrides, arguments.weights_file, base_url=arguments.base_url)
+    trained = resolve_model(arguments.model, options, data=path).trained
+    return trained.recipe.dataset_reader.corpus().file if trained else path

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 
-from tell.commands.captioning import MODEL_HELP, add_model_options, load_from
+from tell.commands.captioning import MODEL_HELP, add_model_options, loaded
 from tell.commands.options import Result, positive_int
 from tell.common.limits import IMAGE_PIXELS
 
@@ -57,17 +57,18 @@ def run(arguments: argparse.Namespace) -> Result:
         given_token = os.environ.get(TOKEN_VARIABLE)
         access = Access.for_address(address, arguments.server_name, given_token)
 
+        from tell.resolver import DEFAULT_MODEL
         from tell.serving.running import Server
         from tell.serving.service import Service
         from tell.serving.stories import make_fetcher
 
-        with make_fetcher(arguments.allow_host) as fetcher:
-            if arguments.model is None:
-                logger.warning(
-                    "No --model was given, so this serves `extractive`, which only quotes the article."
-                )
-                arguments.model = "extractive"
-            service = Service(load_from(arguments), fetcher, limits)
+        if arguments.model is None:
+            logger.warning(
+                "No --model was given, so this serves `extractive`, which only quotes the article."
+            )
+            arguments.model = DEFAULT_MODEL
+        with make_fetcher(arguments.allow_host) as fetcher, loaded(arguments) as model:
+            service = Service(model, fetcher, limits)
             service.warm_up()
             url = url_of(address, port)
             # The operator's own token stays out of the log. Printed, since --quiet must not hide the link.

@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +18,14 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
+
+
+def log_usage(usage: Mapping[str, int] | None) -> None:
+    """What a chat server was asked for, if anything."""
+    if usage and any(usage.values()):
+        line = "Tokens used: {prompt_tokens:,} in and {completion_tokens:,} out. "
+        line += "Replies: {requests:,} new, {cached:,} cached."
+        _logger.info("%s", line.format_map(usage))
 
 
 class _StandardError(logging.Handler):

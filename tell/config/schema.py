@@ -49,6 +49,10 @@ def section_of(part: object) -> dict[str, Any] | None:
     return vars(part).get(_BUILT_FROM)
 
 
+def takes_key(cls: type, key: str) -> bool:
+    return key in _arguments(cls)
+
+
 class _Argument(NamedTuple):
     annotation: Any
     default: Any

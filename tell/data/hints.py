@@ -46,6 +46,9 @@ class Hints:
         text = ", ".join(filter(None, (text, self.date)))
         return text and text + "." * (not text.endswith("."))
 
+    def listed(self) -> tuple[str, ...]:
+        return tuple(filter(None, (*self.names, self.place, self.date)))
+
     def missing_from(self, text: str) -> "Hints":
         """Those whose words the text does not have in a row. Case and punctuation do not count."""
         words = _words(text)

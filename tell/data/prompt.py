@@ -1,6 +1,10 @@
 """The one prompt that a vision-language model gets, be it local or behind a chat server."""
 
+import hashlib
+import json
 import re
+from functools import cached_property
+from pathlib import Path
 from string import Template
 
 from tell.common.errors import ConfigurationError, suggest
@@ -8,6 +12,8 @@ from tell.config import Configurable
 from tell.data.article import TITLE
 from tell.data.example import Example
 from tell.data.hints import Hints
+from tell.data.house_captions import HouseCaptions
+from tell.data.review import Review
 
 TEMPLATE = """\
 Write the caption for this news photo. $style $language
@@ -23,8 +29,8 @@ $hints"""
 
 STYLES = {
     "plain": "In one short sentence, say who or what it shows, in the article's own words.",
-    "ap": 'Use AP style: one full sentence in the present tense, with who, what, where and when, and "from left" '
-    "for several people.",
+    "ap": "Use AP style: one full sentence in the present tense, with who, what, where and when, and "
+    '"from left" for several people.',
 }
 PHOTO_MARKER = "[Photo]"
 
@@ -37,18 +43,23 @@ class Prompt(Configurable):
     Args:
         template: Its fields are `$style`, `$language`, `$examples`, `$headline`, `$date`, `$text` and
             `$hints`. A line that comes out empty is dropped.
-        style: `plain`, `ap`, or the desk's own words. Null asks for none, which suits a model that has learned
-            the house's.
+        style: `plain`, `ap`, or the desk's own words. Null asks for none, which suits a model that has
+            learned the house's.
         language: Such as `German`. By default, the article's.
+        examples: A corpus. A few captions of other articles in its training split are shown as examples.
     """
 
     def __init__(
-        self, template: str = TEMPLATE, style: str | None = "plain", language: str | None = None
+        self,
+        template: str = TEMPLATE,
+        style: str | None = "plain",
+        language: str | None = None,
+        examples: Path | None = None,
     ) -> None:
-        self.template, self.style, self.language = template, style, language
+        self.template, self.style, self.language, self.examples = template, style, language, examples
         if not Template(template).is_valid():
             raise ConfigurationError("template has a $ that begins no field. Write $$ for a dollar sign.")
-        for field in Template(template).get_identifiers():
+        for field in template_fields(template):
             if field not in _FIELDS:
                 raise ConfigurationError(f"template has no field '${field}'. {suggest(field, _FIELDS)}")
 
@@ -58,13 +69,44 @@ class Prompt(Configurable):
         filled = Template(self.template).substitute(
             style=STYLES.get(style, style),
             language=f"Write in {self.language}." if self.language else "Write in the article's language.",
-            examples="",
+            examples=_examples(self._house.for_article(article)) if self._house else "",
             headline=_labelled("Headline", article.title),
             date=_labelled("Date", article.date and article.date[:10]),
             text=quoted(_marked_text(example)),
             hints=_notes(example.hints),
         )
         return "\n".join(filter(None, (re.sub(" +", " ", line).strip() for line in filled.splitlines())))
+
+    def digest(self) -> str:
+        """Of all that decides the text, besides the example."""
+        parts = [self.template, STYLES.get(self.style or "", self.style), self.language]
+        shown = self._house and self._house.by_house()
+        return hashlib.sha256(json.dumps([*parts, shown], sort_keys=True).encode()).hexdigest()[:12]
+
+    @cached_property
+    def _house(self) -> HouseCaptions | None:
+        return HouseCaptions(self.examples) if self.examples else None
+
+
+def template_fields(template: str) -> list[str]:
+    return Template(template).get_identifiers()
+
+
+def prompt_of(part: object) -> Prompt | None:
+    """A model's or a captioner's. A plugin may keep something else under that name."""
+    prompt = getattr(part, "prompt", None)
+    return prompt if isinstance(prompt, Prompt) else None
+
+
+def correction(caption: str, review: Review) -> str:
+    """Follows the prompt when a caption is asked for again."""
+    lines = [
+        _labelled("An earlier caption was", caption),
+        _labelled("Leave out these names, which the article lacks", "; ".join(review.unsupported)),
+        _labelled("Include these, word for word", "; ".join(review.missing.listed())),
+        "Write it again, and reply with the caption alone.",
+    ]
+    return "\n".join(filter(None, lines))
 
 
 def quoted(text: str) -> str:
@@ -74,6 +116,11 @@ def quoted(text: str) -> str:
 
 def _labelled(label: str, text: str | None) -> str:
     return f"{label}: {quoted(' '.join(text.split()))}" if text else ""
+
+
+def _examples(captions: list[str]) -> str:
+    opening = "Match the style and length of these captions of other photos. They are quoted material too."
+    return "\n".join([opening, "<examples>", *map(quoted, captions), "</examples>"]) if captions else ""
 
 
 def _marked_text(example: Example) -> str:

@@ -10,18 +10,13 @@ from typing import Any, NamedTuple
 from tell.common.errors import TellError
 from tell.common.processes import is_main_process
 from tell.common.runtime import pick_device
-from tell.config import build
-from tell.config.files import override
 from tell.data import DatasetReader
 from tell.data.article import normal_split
 from tell.data.dataset import ALL, Dataset, Scan
 from tell.data.readers.corpus import CorpusReader
-from tell.data.windows import LeadWindow
-from tell.encoders.extractor import move_networks
-from tell.evaluating.journal import Journal
 from tell.evaluating.names import seen_names
 from tell.evaluating.outputs import Outputs
-from tell.evaluating.systems import caption_with_model, caption_with_rule
+from tell.evaluating.systems import Captioned, caption_baseline, caption_with
 from tell.evaluation.captioning import describe_photo, format_captions, spread
 from tell.evaluation.entities import ENTITY_KEYS, NAME_KEYS, add_tags
 from tell.evaluation.extractive import ExtractiveCaptioner
@@ -33,8 +28,7 @@ from tell.evaluation.shuffling import ShuffledPhotos
 from tell.evaluation.statistics import KEYS, save_statistics
 from tell.evaluation.tables import format_scores
 from tell.evaluation.unsupported import add_sources
-from tell.loading import TrainedModel, load_model
-from tell.models.captioner import Captioner
+from tell.resolver import ModelOptions, System, resolve_model
 from tell.text.tagger import Tagger
 
 logger = logging.getLogger(__name__)
@@ -63,6 +57,10 @@ class Request(NamedTuple):
     names: Path | None
     by: Sequence[str]
     intervals: bool
+    style: str | None = None
+    language: str | None = None
+    examples: Path | None = None
+    base_url: str | None = None
 
 
 class Evaluation:
@@ -71,12 +69,12 @@ class Evaluation:
     def __init__(self, request: Request) -> None:
         self._request, self._device = request, pick_device(request.device)
         self._system, self._reader = _load(request)
-        self._model = self._system if isinstance(self._system, TrainedModel) else None
+        self._model = self._system.trained
         self._corpus = self._reader.corpus()
         # Never by default for a model's own corpus, where photos without a split were trained on.
         is_whole = (request.data or not self._model) and not self._corpus.has_splits()
         self._split = normal_split(request.split or (ALL if is_whole else "test"))
-        self._journal: Journal | None = None
+        self._captioned: Captioned
         folder = request.output_dir or self._folder_in_run()
         self.outputs = Outputs(
             request.predictions_output_file or Path(folder or "", f"generations{request.eval_suffix}.jsonl"),
@@ -86,8 +84,8 @@ class Evaluation:
 
     def run(self) -> tuple[dict[str, Any], str] | None:
         """The scores, and a text that shows them. Only the main process has these."""
-        request, model, split = self._request, self._model, self._split
-        scan = Scan(self._corpus, model.recipe.window if model else LeadWindow(), [split])
+        request, model, split = self._request, self._system.model, self._split
+        scan = Scan(self._corpus, self._system.window, [split])
         dataset = ShuffledPhotos(scan.require(split)) if request.shuffle_images else scan.require(split)
         if model:
             model.model  # noqa: B018 (weights that do not fit are named before the scorers start)
@@ -97,9 +95,10 @@ class Evaluation:
         captions, reports = self._score(dataset)
         (_, own), *baseline = reports.items()
         scores = own | dict(baseline) | {"split": split, "skipped": dict(scan.skips.counts)}
+        if usage := self._captioned.usage:
+            scores |= {"usage": usage, "failed": sum("error" in each.details for each in captions)}
         self.outputs.write_scores(scores)
-        if self._journal:
-            self._journal.delete()
+        self._captioned.journal.delete()
         logger.info("Wrote %s and %s.\n", self.outputs.captions, self.outputs.scores)
 
         samples = [captions[index] for index in spread(len(dataset), _CAPTIONS_SHOWN)]
@@ -112,14 +111,10 @@ class Evaluation:
     def _caption(self, dataset: Dataset) -> dict[str, list[Generation]]:
         """The system's captions, and then those of `extractive`, unless that is the system."""
         system, batch_size = self._system, self._request.batch_size
-        if isinstance(system, TrainedModel):
-            generations, self._journal = caption_with_model(system, dataset, self._device, batch_size)
-            captions = {"model": generations}
-        else:
-            move_networks(system, self._device)
-            captions = {self._request.model: caption_with_rule(system, dataset, batch_size)}
-        if not isinstance(system, ExtractiveCaptioner):
-            captions["extractive"] = caption_with_rule(ExtractiveCaptioner(), dataset, batch_size)
+        self._captioned = caption_with(system, dataset, self._device, batch_size)
+        captions = {"model" if self._model else self._request.model: self._captioned.generations}
+        if not isinstance(system.writer, ExtractiveCaptioner):
+            captions["extractive"] = caption_baseline(ExtractiveCaptioner(), dataset, batch_size)
         return captions
 
     def _score(self, dataset: Dataset) -> tuple[list[Generation], dict[str, dict[str, Any]]]:
@@ -182,23 +177,28 @@ class Evaluation:
         return model.run.path if name == "test" else model.run.path / "evaluations" / name
 
 
-def _load(request: Request) -> tuple[TrainedModel | Captioner, DatasetReader]:
-    if request.model in Captioner.list_available():
-        captioner = build(Captioner, override({"type": request.model}, request.overrides))
-        return captioner, CorpusReader(_corpus_for_builtin(request))
-    model = load_model(Path(request.model), request.weights_file, request.overrides, request.data)
+def _load(request: Request) -> tuple[System, DatasetReader]:
+    options = ModelOptions(
+        request.overrides,
+        request.weights_file,
+        request.style,
+        request.language,
+        request.examples,
+        request.base_url,
+    )
+    system = resolve_model(request.model, options, request.data)
+    if not (model := system.trained):
+        return system, CorpusReader(_corpus_for_builtin(request))
     reader = model.recipe.dataset_reader
     if isinstance(reader, CorpusReader) and not request.data and not reader.path.exists():
         raise TellError(
             f"{reader.path}: the model's corpus is not here. If it has moved, add "
             """-o '{"dataset_reader.path": "NEW/PLACE"}'. To score another, give it as DATA."""
         )
-    return model, reader
+    return system, reader
 
 
 def _corpus_for_builtin(request: Request) -> Path:
-    if request.weights_file:
-        raise TellError(f"{request.model} has no weights. Leave out -m.")
     corpus = request.data or os.environ.get("TELL_CORPUS")
     if not corpus:
         raise TellError(f"{request.model} needs a corpus: tell evaluate {request.model} DATA")

@@ -32,7 +32,8 @@ def caption_batch(captioner: Captioner, dataset: Dataset, indices: Sequence[int]
     generations = []
     for example, reference, caption in zip(examples, references, captioner.caption(examples), strict=True):
         others = {"alternatives": list(caption.alternatives)} if caption.alternatives else {}
-        generations.append(Generation(reference, caption.text, describe_photo(example) | others))
+        error = {"error": f"{caption.error.rstrip('.')}."} if caption.error else {}
+        generations.append(Generation(reference, caption.text, describe_photo(example) | others | error))
     return generations
 
 

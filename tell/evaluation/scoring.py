@@ -184,4 +184,6 @@ def _settings(generations: Sequence[Generation]) -> dict[str, str]:
         "names": values("name_counters", "none"),
         "decoding": values("decoding", "unknown"),
     }
+    if any("prompt_digest" in each.details for each in generations):
+        settings |= {"model": values("prompted_model", "none"), "prompt": values("prompt_digest", "none")}
     return settings | ({"data": "synthetic"} if any(g.details.get("synthetic") for g in generations) else {})

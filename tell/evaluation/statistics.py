@@ -105,7 +105,7 @@ def warn_of_mismatches(runs: Mapping[str, Statistics]) -> list[str]:
             holders.setdefault(signature.get(part, "none"), []).append(name)
         if part == "decoding":
             holders.pop("none", None)  # a baseline that decodes nothing is there to be compared with
-        if len(holders) > 1:
+        if len(holders) > 1 and part not in ("model", "prompt"):  # which are what is being compared
             found = "; ".join(
                 f"{value} in {first}{f' and {len(rest)} more' if rest else ''}"
                 for value, (first, *rest) in holders.items()

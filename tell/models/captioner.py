@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from tell.config import Registrable
 from tell.data import Context, Example, Passage
 from tell.data.grounding import Place
 from tell.data.hinting import with_hints_in_text
+from tell.data.review import Reviewer
 from tell.encoders.features import FeatureSource
 from tell.generation import Search
 from tell.models import Model
@@ -41,6 +42,8 @@ class Caption:
     """Where the text stands in the article, if it is quoted."""
     trace: Callable[[str], Trace | None] | None = field(default=None, compare=False, repr=False)
     """Takes the text or an alternative. It costs nothing until it is called."""
+    error: str | None = None
+    """Why this photo has none, while the others of its batch may."""
 
 
 class Captioner(Registrable):
@@ -49,8 +52,29 @@ class Captioner(Registrable):
     needs_pixels = True
     """If false, an example's image may be absent."""
 
+    # The rest, bar `caption`, is not public.
+    reads_hints = False
+    """Whether it works hints in and ranks its captions itself. Those that it lacks are then only flagged."""
+    default_sections: ClassVar[dict[str, Any]] = {"window": {"type": "lead"}}
+    """What overrides start from. `window` is built for it, and reaches it in each example."""
+    photos_at_once: int | None = None
+    token_usage: Mapping[str, int] | None = None
+    """So far, for one that asks a server."""
+
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         raise NotImplementedError
+
+    def signature_fields(self) -> dict[str, str]:
+        """Keys of each generations line, from which the scores' signature is made."""
+        return {"decoding": "none"}
+
+    def resume_key(self) -> Any:
+        """What its captions depend on, besides its config and its code."""
+        return None
+
+    @cached_property
+    def reviewer(self) -> Reviewer:
+        return Reviewer()
 
 
 class ModelCaptioner(Captioner):
@@ -58,6 +82,7 @@ class ModelCaptioner(Captioner):
         self, model: Model, sources: Mapping[str, FeatureSource], search: Search, device: torch.device
     ) -> None:
         self.model, self.sources, self.search = model, sources, search
+        self.reads_hints = model.reads_hints
         # Padding to a few sizes pays only where graphs replay them.
         self._collator = Collator(model, sources, device, static=model.decoder.captured_steps is not None)
 
@@ -72,7 +97,7 @@ class ModelCaptioner(Captioner):
             ids: dict[str, list[int]] = {}
             for hypothesis in hypotheses:
                 ids.setdefault(self.model.decoder.tokenizer.decode(hypothesis.ids).strip(), hypothesis.ids)
-            best, *others = ids
+            best, *others = self.reviewer.ranked(ids, example) if self.reads_hints and len(ids) > 1 else ids
             trace = partial(self._trace, example, row, contexts, boxes, ids)
             captions.append(Caption(best, tuple(others), trace=trace))
         return captions

@@ -104,5 +104,7 @@ def _line(value: object) -> str:
 
 def _short_name(model: str) -> str:
     """Enough to tell models apart, without the server's folders."""
+    if model.startswith("chat:"):
+        return model
     path = PurePath(model)
     return (path.parent.name if path.name == "model.tar.gz" else "") or path.name or model

@@ -80,6 +80,10 @@ class Photo(_Schema):
     """Those in `caption`."""
     alternative_names: list[list[Name]]
     """Those in each of the `alternatives`."""
+    missing_hints: list[str]
+    """The names, place and date that were given, and that a prompted model left out of `caption`."""
+    flags: list[str]
+    """Why `caption` needs a look: `unsupported_name`, `missing_hint`, both or neither."""
     quote: Span | None
     """What was quoted, by a captioner that quotes."""
     attention: Attention | None

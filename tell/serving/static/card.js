@@ -32,8 +32,12 @@ export function addCard(cards, article, photo) {
   for (const selector of [".picture", ".editor"]) part(selector).addEventListener("click", letGo);
 
   const unsupported = new Set(photo.names.filter((name) => !name.supported).map((name) => name.text));
-  part(".warning").hidden = !unsupported.size;
-  if (unsupported.size) part(".warning").append(`Not in the article: ${[...unsupported].join(", ")}. Check before you publish.`);
+  const concerns = [
+    unsupported.size && `Not in the article: ${[...unsupported].join(", ")}.`,
+    photo.missing_hints?.length && `Left out of the caption: ${photo.missing_hints.join(", ")}.`,
+  ].filter(Boolean);
+  part(".warning").hidden = !concerns.length;
+  if (concerns.length) part(".warning").append(`${concerns.join(" ")} Check before you publish.`);
 
   const published = article.body[photo.position]?.caption;
   addEditor(part(".editor"), photo, published, `draft-${cards.children.length}`);

@@ -1,0 +1,132 @@
+"""A vision-language model behind an OpenAI-compatible server, as a captioner."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from PIL import Image
+
+from tell.common.errors import ConfigurationError, DataError
+from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from tell.data import Example, ImageFile
+from tell.data.prompt import Prompt, correction
+from tell.models.captioner import Caption, Captioner
+from tell.models.chat_server import ChatServer, Reply
+from tell.text.replies import clean_reply, is_refusal
+
+_JPEG_QUALITY = 90
+_PHOTOS_A_THREAD = 4  # in a batch, so that few threads idle while its last reply comes
+
+
+@Captioner.register("chat")
+class ChatCaptioner(Captioner):
+    """Asks a server for each caption. Its address is no key, so that no config can choose where photos go.
+
+    Args:
+        prompt: What it is asked.
+        name: The model, as its server calls it. `chat:NAME` sets this.
+        attempts: The most captions to ask for, while each has an unsupported name or lacks a hint.
+        temperature: 0 takes the likeliest words.
+        max_tokens: The longest reply, with any reasoning.
+        image_size: A larger photo is scaled down until this is its longer side.
+        concurrency: The most requests at once.
+        retries: Of a request that timed out, or found the server busy or failing.
+        timeout: In seconds, for each try.
+        cache: Whether replies are kept, and used again for the same request.
+        extra_body: Further fields of each request, such as `reasoning_effort`.
+    """
+
+    supplied_arguments = ("base_url",)
+    default_sections = {"window": {"type": "nearby"}, "prompt": {}}  # noqa: RUF012
+    reads_hints = True
+
+    def __init__(
+        self,
+        prompt: Prompt,
+        name: str = "",
+        attempts: PositiveInt = 3,
+        temperature: NonNegativeFloat = 0.0,
+        max_tokens: PositiveInt = 1000,
+        image_size: PositiveInt = 768,
+        concurrency: PositiveInt = 4,
+        retries: NonNegativeInt = 3,
+        timeout: PositiveFloat = 300.0,
+        cache: bool = True,
+        extra_body: Mapping[str, Any] | None = None,
+        base_url: str | None = None,
+    ) -> None:
+        if not name.strip():
+            raise ConfigurationError("chat needs the model's name on its server. Write chat:NAME.")
+        self.prompt, self.name, self.attempts, self.image_size = prompt, name, attempts, image_size
+        # Stated, since each server has other defaults. One candidate is the default of all.
+        self._fields = {"temperature": temperature, "max_tokens": max_tokens, **(extra_body or {})}
+        self._server = ChatServer(base_url, name, concurrency, retries, timeout, cache)
+        self.token_usage, self.photos_at_once = self._server.usage, concurrency * _PHOTOS_A_THREAD
+
+    def caption(self, examples: Sequence[Example]) -> list[Caption]:
+        found: list[list[str]] = [[] for _ in examples]
+        errors: dict[int, str] = {}
+        questions = {row: self.prompt.text(example) for row, example in enumerate(examples)}
+        for _ in range(self.attempts):
+            asked, questions = questions, {}
+            requests = [partial(self._request, text, examples[row].image) for row, text in asked.items()]
+            for row, reply in zip(asked, self._server.ask_all(requests), strict=True):
+                try:
+                    text = _caption_in(reply)
+                except DataError as error:
+                    errors[row] = str(error)
+                    continue
+                if text in found[row]:  # asking once more would only repeat the request
+                    continue
+                found[row].append(text)
+                if any((review := self.reviewer.review(text, examples[row])).penalty):
+                    questions[row] = f"{self.prompt.text(examples[row])}\n{correction(text, review)}"
+            if not questions:
+                break
+        ranked = map(self.reviewer.ranked, found, examples)
+        return [
+            Caption(texts[0], tuple(texts[1:])) if texts else Caption("", error=errors[row])
+            for row, texts in enumerate(ranked)
+        ]
+
+    def signature_fields(self) -> dict[str, str]:
+        decoding = f"chat,temperature={self._fields['temperature']},attempts={self.attempts}"
+        return {
+            "decoding": decoding,
+            "prompted_model": f"chat:{self.name}",
+            "prompt_digest": self.prompt.digest(),
+        }
+
+    def resume_key(self) -> Any:
+        return self._server.address
+
+    def _request(self, text: str, image: ImageFile) -> dict[str, Any]:
+        """The photo comes last, since Ollama drops the first parts of a prompt that is too long."""
+        photo = {"type": "image_url", "image_url": {"url": _data_url(image, self.image_size)}}
+        return self._fields | {
+            "messages": [{"role": "user", "content": [{"type": "text", "text": text}, photo]}]
+        }
+
+
+def _data_url(file: ImageFile, longest: int) -> str:
+    """Only the pixels: `load` turns the photo upright, and drops its metadata."""
+    image, buffer = file.load(), io.BytesIO()
+    image.thumbnail((longest, longest), Image.Resampling.LANCZOS)
+    image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _caption_in(reply: Reply | DataError) -> str:
+    if isinstance(reply, DataError):
+        raise reply
+    text = clean_reply(reply.text)
+    if reply.finish_reason == "length":
+        raise DataError("""the reply was cut off. Allow a longer one, as with -o '{"max_tokens": 4000}'""")
+    if reply.message.refusal or reply.finish_reason == "content_filter" or is_refusal(text):
+        said = reply.message.refusal or text or "content filter"
+        raise DataError(f"the model refused ({said:.200}). Try another model, or write this one yourself")
+    if not text:
+        raise DataError("the reply has no caption in it. Try again, or try another model")
+    return text
