@@ -12,7 +12,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -130,10 +129,9 @@ class ChatServer:
             reply = Reply.model_validate_json((self._cache.get([key]) if self._cache else {})[key])
             self._count(cached=1)
             return reply
-        send = partial(self._send, request, stop)
         with self._alone:  # until the server has answered once, so that a wrong setting costs one request
-            first = None if self._has_answered else send()
-        reply = first or send()
+            first = None if self._has_answered else self._send(request, stop)
+        reply = first or self._send(request, stop)
         if self._cache and (reply.text or reply.message.refusal or reply.finish_reason == "length"):
             self._cache.put({key: reply.model_dump_json().encode()})
         return reply
@@ -149,25 +147,25 @@ class ChatServer:
                 response = self._client.chat.completions.with_raw_response.create(
                     model=self._model, messages=fields.pop("messages"), extra_body=fields
                 )
-                return self._read(response.content)
+                outcome = self._read(response.content)
             except openai.APIError as error:
                 if refused := _refused_field(error, fields):
                     self._refused.add(refused)
                     continue
-                problem = self._explain(error)
-            if not isinstance(problem, DataError):
+                outcome = self._explain(error)
+            if isinstance(outcome, Reply):
+                return outcome
+            if not isinstance(outcome, DataError):
                 stop.set()
-            raise problem  # outside the handler, since the library's error may quote the key
+            raise outcome  # outside the handler, since the library's error may quote the key
         raise DataError("the run was stopped")
 
-    def _read(self, content: bytes) -> Reply:
+    def _read(self, content: bytes) -> Reply | TellError:
         try:
             completion = _Completion.model_validate_json(content)
         except ValidationError:
             kind = DataError if self._has_answered or content.lstrip().startswith(b"{") else TellError
-            raise kind(
-                f"{self.address} answered with no chat completion. Check that this is its API."
-            ) from None
+            return kind(f"{self.address} answered with no chat completion. Check that this is its API.")
         self._has_answered = True
         self._count(
             requests=1, **(completion.usage.model_dump(exclude_none=True) if completion.usage else {})
@@ -194,8 +192,8 @@ class ChatServer:
         if not isinstance(error, openai.APIStatusError):
             return DataError("the connection to the server broke. Try again")
         status, said = error.status_code, _message(error)
-        said = one_line(said.replace(self._key, "***") if self._key else said)[:300].rstrip(".")
-        where, answer = f"'{self._model}' at {self.address}", f"({status}: {said})"
+        shown = one_line(said.replace(self._key, "***") if self._key else said)[:300].rstrip(".")
+        where, answer = f"'{self._model}' at {self.address}", f"({status}: {shown})"
         if status in (401, 403) or _BAD_KEY.search(said):  # not quoted, since servers echo a part of the key
             problem = "refused the key" if self._key else "asks for a key"
             return TellError(
