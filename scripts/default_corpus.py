@@ -20,17 +20,18 @@ from tell.data.corpus import ARTICLES
 from tell.data.readers.corpus import CorpusReader
 
 LABELS = Path(__file__).parent.parent / "expt/default/labels.jsonl"
-_AP_SHARE = 0.2
+_AP_SHARE = 0.15
 
 
-def variants(label: dict[str, Any], is_textbook: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Captions, and what the prompt asks with each. Blogs are the most like news, so they come twice."""
-    for _ in range(1 if is_textbook else 2):
-        yield label["plain"], {"style": "plain"}
-    if label.get("hinted"):
-        yield label["hinted"], {"style": "plain", "names": label["names"]}
-    if zlib.crc32(label["id"].encode()) / 2**32 < _AP_SHARE:
-        yield label["ap"], {"style": "ap"}
+def variants(label: dict[str, Any], is_textbook: bool) -> list[tuple[str, dict[str, Any]]]:
+    """Captions, each with what its prompt asks. A textbook's photo gets one. A blog's is more like news."""
+    plain = [(label["plain"], {"style": "plain"})]
+    hinted = [(label["hinted"], {"style": "plain", "names": label["names"]})] if "hinted" in label else []
+    ap = [(label["ap"], {"style": "ap"})] if zlib.crc32(label["id"].encode()) / 2**32 < _AP_SHARE else []
+    if not is_textbook:
+        return 2 * plain + hinted + ap
+    needs_hints = any(name not in label["plain"] for name in label.get("names", ()))
+    return hinted if needs_hints else ap or plain
 
 
 def relabelled(article: Article, labels: dict[str, Any]) -> Iterator[Article]:

@@ -140,7 +140,9 @@ class VlmDecoder(Decoder):
             use_cache=True,
         )
         logits = rows.ungroup(output.logits)[:, 0]
-        prediction = Prediction(logits.float().log_softmax(dim=-1), logits)
+        log_probs = logits.float().log_softmax(dim=-1)
+        log_probs[:, self.tokenizer.format.image_id] = -torch.inf  # which would call for another photo
+        prediction = Prediction(log_probs, logits)
         return prediction, _State(cache, rows, rows.ungroup(mask)[:, 0], positions + 1)
 
     def reorder(self, state: _State, rows: Tensor) -> _State:

@@ -36,7 +36,7 @@ def process(name: str, messages: list[dict[str, Any]], image: Image.Image) -> Ma
 
 
 class VisionTower(Extractor, FrozenNetwork):
-    """Gives `vectors` (image tokens, layers, width). Only a model that feeds several layers has more than one.
+    """Gives `vectors` (image tokens, layers, width). Most models feed only their first layer.
 
     Every photo is scaled to the same square, so that all take the same tokens.
     """

@@ -33,8 +33,8 @@ class VisionLanguageModel(Model):
         name: An image-text-to-text model on the Hugging Face hub, or a folder.
         image_size: Photos are scaled to a square of this side, and are not cut into tiles.
         max_caption_tokens: The loss covers only a caption's first so many targets. Search is not limited.
-        hint_share: Of training examples, which get their caption's people, place and date as an editor's hints.
-            Above 0, so does any whose text lacks one of those people, since it would otherwise teach invention.
+        hint_share: Of training examples, which get their caption's people, place and date as hints. Above 0,
+            any whose text lacks one of those people gets them too, as it would otherwise teach invention.
         style_share: Of training examples, which are asked for `plain` or `ap`, whichever their caption is.
         spacy_model: Finds the names for those hints.
     """

@@ -1,0 +1,33 @@
+"""Writes the archive of the default model into the package, from the run that trained it.
+
+    python scripts/package_default.py RUN
+
+Its weights are rounded to fp16, which halves the file. Its config is expt/default/config.jsonnet as it is now,
+so the window and the search can be chosen after training.
+"""
+
+import argparse
+from pathlib import Path
+
+from tell.config import load_config, resolve
+from tell.config.finding import experiments
+from tell.loading import DEFAULT_ARCHIVE, load_model
+from tell.models.archive import write_archive
+from tell.models.weights import serialise
+from tell.training.experiment import Experiment
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("run", type=Path)
+    trained = load_model(parser.parse_args().run)
+    config = load_config(experiments()["default"], '{"dataset_reader.path": "corpus"}', allow_unset=True)
+    weights = serialise({name: each.half() for name, each in trained.model.state_dict().items()})
+    write_archive(
+        DEFAULT_ARCHIVE, resolve(Experiment, config), trained.model, trained.saved.pretrained, weights
+    )
+    print(f"Wrote {DEFAULT_ARCHIVE.stat().st_size:,} bytes to {DEFAULT_ARCHIVE}.")
+
+
+if __name__ == "__main__":
+    main()
