@@ -117,6 +117,7 @@ def check_demo(user: Environment, has_java: bool) -> None:
     expect(demo["run"] == "runs/demo", "the demo writes runs/demo", demo["run"])
     expect(scores["CIDEr"] > 2 * scores["extractive"]["CIDEr"], "its model beats the baseline", scores)
     lacking = {"Scores of names"} | (set() if has_java else {"METEOR"})
+    lacking |= set() if demo["real_photo"] else {"A real photo"}  # which comes with an extra
     expect(set(demo["left_out"]) == lacking, f"it says that it left out {sorted(lacking)}", demo["left_out"])
 
 

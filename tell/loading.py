@@ -32,6 +32,9 @@ from tell.reference.configs import load_any_config
 logger = logging.getLogger(__name__)
 
 _ARCHIVE = "model.tar.gz"
+DEFAULT_ARCHIVE = Path(__file__).parent / "models" / "default" / _ARCHIVE
+"""The model that comes with the package. Its card lies beside it."""
+
 _OTHER_WEIGHTS = "The model was trained with other pretrained weights (%s). Captions may suffer."
 _USUAL_FOLDERS = ("runs", "expt")  # so that a command run in the wrong place loads no stranger's model
 _HUB_NAME = re.compile(r"(?P<scheme>hf:/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?")
@@ -153,7 +156,7 @@ def _from_hub(source: Path) -> Path:
     is_folder = name and (source.parts[0] in _USUAL_FOLDERS or Path(source.parts[0]).exists())
     looks_local = is_folder or source.suffix.lower() in (*SUFFIXES, ".gz", ".th")
     if not name or (looks_local and not name["scheme"]):
-        built_in = set(Captioner.list_available()) - {"chat"}
+        built_in = {*Captioner.list_available(), "default"} - {"chat"}
         names = suggest(str(source), built_in).replace("Valid:", "Built-in names:")
         raise TellError(f"{missing}. {names} A language model is chat:NAME or vlm:NAME.")
     try:

@@ -1,5 +1,6 @@
 """From the MODEL that a user types to a captioner, for every command and for `tell.load`."""
 
+import logging
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tell.common.errors import TellError
+from tell.common.hub import is_cached
 from tell.config import build, resolve
 from tell.config.files import override
 from tell.config.overrides import apply_overrides
@@ -20,14 +22,20 @@ from tell.data.style_files import read_style
 from tell.data.windows import LeadWindow
 from tell.encoders.extractor import move_networks
 from tell.evaluation import extractive  # noqa: F401
-from tell.loading import TrainedModel, load_model
+from tell.loading import DEFAULT_ARCHIVE, TrainedModel, load_model
 from tell.models import Model, chat  # noqa: F401
 from tell.models.archive import SavedModel
 from tell.models.captioner import Captioner
 from tell.models.weights import load_pretrained
 
-DEFAULT_MODEL = "extractive"
+logger = logging.getLogger(__name__)
 
+DEFAULT_MODEL = "default"
+
+_DOWNLOAD = (
+    "The default model is built on %s, which is now downloaded from the Hugging Face hub, once (1 GB). The "
+    "model `extractive` needs no download, but only quotes the article."
+)
 _VLM = "vlm"
 _AS_IT_IS = {
     "window": {"type": "nearby", "max_bytes": 2000},  # from more, a small model only sums up the article
@@ -67,7 +75,12 @@ class System:
     @property
     def trained(self) -> TrainedModel | None:
         """The model, if it has a corpus and a reader of its own."""
-        return None if isinstance(self.writer, _UntrainedModel) else self.model
+        model = self.model
+        return (
+            None
+            if isinstance(model, _UntrainedModel) or (model and model.source == DEFAULT_ARCHIVE)
+            else model
+        )
 
     @property
     def batch_size(self) -> int | None:
@@ -109,6 +122,8 @@ def resolve_model(typed: str, options: ModelOptions, data: Path | None = None) -
         model: TrainedModel = _untrained(name, options.overrides)
     else:
         model = load_model(_path(typed), options.weights, options.overrides, data)
+    if typed == DEFAULT_MODEL and not is_cached(base := model.config["model"].get("name", "")):
+        logger.warning(_DOWNLOAD, base)
     if prompt := _changed_prompt(typed, model.config["model"], options):
         config = apply_overrides(model.saved.config, {"model.prompt": prompt})
         model = replace(model, saved=model.saved._replace(config=config))
@@ -166,4 +181,7 @@ def _changed_prompt(typed: str, resolved: dict[str, Any], options: ModelOptions)
 
 
 def _path(typed: str) -> Path:
+    """A folder of the user's that has the default model's name is given as ./default."""
+    if typed == DEFAULT_MODEL:
+        return DEFAULT_ARCHIVE
     return Path(os.path.expanduser(typed))  # noqa: PTH111 (never raises)

@@ -84,7 +84,11 @@ def _qwen3_vl():
 
 
 def _gemma3():
-    tokens = {"image_token": "<image_soft_token>", "boi_token": "<start_of_image>", "eoi_token": "<end_of_image>"}
+    tokens = {
+        "image_token": "<image_soft_token>",
+        "boi_token": "<start_of_image>",
+        "eoi_token": "<end_of_image>",
+    }
     tokenizer, ids, text = _tokenizer(**tokens)
     config = transformers.Gemma3Config(
         text_config=text | {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"]},

@@ -163,8 +163,8 @@ def load(
 ) -> LoadedModel:
     """
     Args:
-        model: A model.tar.gz, a run folder, a config, a name on the Hugging Face hub, `extractive`,
-            `chat:NAME` or `vlm:NAME`.
+        model: `default`, which comes with tell, `chat:NAME`, `vlm:NAME`, a model.tar.gz, a run folder, a
+            config, a name on the Hugging Face hub, or `extractive`.
         overrides: Changes to its config, as a mapping, or in JSON or Jsonnet.
         weights: A file to use in place of its own.
         include_package: Plugins to import.

@@ -59,7 +59,9 @@ class Pipeline:
         if position is None:
             raise DataError("the article has no photo at that position")
         if request.image is None and self.captioner.needs_pixels:
-            raise DataError("this model reads the photo, and there is none. Give its file")
+            raise DataError(
+                "this model reads the photo, and there is none. Give its file, or use `extractive`"
+            )
         for context, key in self._stored.items():
             if key not in photo.features:
                 raise DataError(

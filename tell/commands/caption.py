@@ -32,17 +32,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
-_NO_MODEL = (
-    "No --model was given, so this is `extractive`, which quotes a sentence of the article. A trained model "
-    "writes its own: give --model a model.tar.gz or a name on the Hugging Face hub, or train one with "
-    "`TELL_CORPUS=DIR tell train corpus/best -s runs/best`."
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="*", metavar="SOURCE", help="a URL, a saved page, a corpus or a folder of photos")
-    add("--model", metavar="MODEL", help=f"{MODEL_HELP} (the default)")
+    add("--model", metavar="MODEL", default="default", help=MODEL_HELP)
     add("--image", action="append", default=[], metavar="FILE", help="a photo or its URL (can be repeated)")
     add("--article", metavar="FILE", help="its article: a text file, a saved page, a URL, or - for stdin")
     add("--title", metavar="TEXT", help="that article's headline, if it is not the first line")
@@ -67,7 +62,6 @@ def run(arguments: argparse.Namespace) -> None:
     from tell.api import Hints
     from tell.api.inputs import Inputs
     from tell.api.sources import Sources
-    from tell.resolver import DEFAULT_MODEL
 
     hints = Hints(arguments.name, arguments.place, arguments.date)
     with streaming(arguments), Inputs(arguments.download, arguments.allow_host) as inputs:
@@ -90,9 +84,6 @@ def run(arguments: argparse.Namespace) -> None:
             raise TellError("--attention comes only in JSON. Add --json, or --format jsonl.")
         first = Path([*arguments.image, *arguments.sources][0])
         saved = _saved_output(arguments, form, corpora[0].folder if corpora else first.parent)
-        if arguments.model is None:
-            logger.warning(_NO_MODEL)
-            arguments.model = DEFAULT_MODEL
         with loaded(arguments) as model:
             _caption(model, wishes, total, saved, form, arguments)
 

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-MODEL_HELP = "chat:NAME, vlm:NAME, a model.tar.gz, a run folder, a config, a name on the hub, or extractive"
+MODEL_HELP = (
+    "default (which comes with tell), chat:NAME, vlm:NAME, a model.tar.gz, a run folder, a config, a name on "
+    "the hub, or extractive"
+)
 _FAILURES_SHOWN = 20
 
 

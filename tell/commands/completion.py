@@ -44,5 +44,5 @@ def _files_and_names(prefix: str, action: argparse.Action, **others: Any) -> lis
 
         choices += experiments()
     elif action.metavar == "MODEL":
-        choices.append("extractive")
+        choices += ["default", "extractive"]
     return choices

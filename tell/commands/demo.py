@@ -1,4 +1,4 @@
-"""Train and score a small model on a synthetic newsroom, on any machine, in a few minutes."""
+"""Train and score a small model on a synthetic newsroom, then caption a real photo, in a few minutes."""
 
 import argparse
 import itertools
@@ -11,6 +11,7 @@ from typing import Any
 from tell.commands import evaluate, train
 from tell.commands.options import Result, add_config_options
 from tell.common.errors import TellError
+from tell.common.extras import EXTRAS, install_command, missing_modules
 
 logger = logging.getLogger(__name__)
 
@@ -22,11 +23,21 @@ _FURTHER_FILES = (
     "scores.json",
     ".*.tmp",
 )
+_REAL_PHOTO = "A real photo"
+_STORY = """\
+Navy's oldest serving officer retires
+
+Grace Hopper, a computer scientist and rear admiral in the United States Navy, retired on Thursday at the age of 79.
+
+Hopper programmed the Harvard Mark I during the Second World War, and her work on compilers led to COBOL.
+
+The ceremony was held in Boston, aboard the USS Constitution.
+"""
 _NEXT = (
     ("tell report {run} -o report.html", "this run's captions beside their photos"),
-    ("tell caption --image photo.jpg --article story.txt", "a photo of your own, with no training"),
+    ("tell caption --image photo.jpg --article story.txt", "a photo of your own, by the default model"),
     ("tell ingest stories.csv photos/ -o corpus", "a corpus of your archive"),
-    ("TELL_CORPUS=corpus tell train corpus/best", "the best recipe, on that corpus"),
+    ("TELL_CORPUS=corpus tell train corpus/vlm", "the best recipe, on that corpus"),
     ("tell doctor", "what this machine has and lacks"),
 )
 
@@ -38,6 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="DIR",
         help=f"the run folder, where only an earlier demo is replaced (default: {_FOLDER})",
+    )
+    parser.add_argument(
+        "--no-real-photo",
+        dest="real_photo",
+        action="store_false",
+        help="leave out the last step, whose model is a download of 1 GB",
     )
     add_config_options(parser)
 
@@ -62,8 +79,28 @@ def run(arguments: argparse.Namespace) -> Result:
     left_out = {} if tagger.is_ok else {"Scores of names": f"{tagger.found}. {tagger.mend}"}
     if reason := scored.value.get("unavailable", {}).get("METEOR"):
         left_out["METEOR"] = reason
+    try:
+        real = _caption_real_photo() if arguments.real_photo else None
+    except TellError as error:
+        real, left_out[_REAL_PHOTO] = None, str(error)
     value = {"run": str(folder), "training": trained.value, "scores": scored.value, "left_out": left_out}
-    return Result(value, f"{scored.text}\n\n{_ending(folder, left_out)}")
+    shown = (
+        f"\n\nThe default model's caption of a real photo, {real['image']}:\n\n    {real['caption']}"
+        if real
+        else ""
+    )
+    return Result(value | {"real_photo": real}, f"{scored.text}\n\n{_ending(folder, left_out)}{shown}")
+
+
+def _caption_real_photo() -> dict[str, Any]:
+    """The US Navy's portrait of Grace Hopper, which is in the public domain, and comes with matplotlib."""
+    from tell.api import load
+
+    if missing_modules("plots"):
+        raise TellError(f"It comes with matplotlib. Run {install_command(EXTRAS['plots'].requirements)}")
+    from matplotlib import get_data_path
+
+    return load().caption(_STORY, Path(get_data_path(), "sample_data", "grace_hopper.jpg")).to_json()
 
 
 def _call(command: ModuleType, *words: str) -> Result:
@@ -106,6 +143,7 @@ def _ending(folder: Path, left_out: dict[str, str]) -> str:
     lines = [f"The run is in {folder}. Its data is synthetic, so its model cannot caption real photos."]
     if left_out:
         lines += ["", "Left out:", *(f"  {part}: {reason}" for part, reason in left_out.items())]
+    if left_out.keys() - {_REAL_PHOTO}:
         lines += [f"  With that mended, `tell evaluate {run}` gives every score."]
     steps = [(command.format(run=run), gives) for command, gives in _NEXT]
     width = max(len(command) for command, _ in steps)

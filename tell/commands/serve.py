@@ -1,7 +1,6 @@
 """Serve a web page and a JSON API that caption photos."""
 
 import argparse
-import logging
 import os
 import sys
 
@@ -9,12 +8,10 @@ from tell.commands.captioning import MODEL_HELP, add_model_options, loaded
 from tell.commands.options import Result, positive_int
 from tell.common.limits import IMAGE_PIXELS
 
-logger = logging.getLogger(__name__)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", metavar="MODEL", help=f"{MODEL_HELP} (the default)")
+    add("--model", metavar="MODEL", default="default", help=MODEL_HELP)
     add("--port", type=_port, default=8000, metavar="N", help="0 picks a free one (default: %(default)s)")
     add(
         "--host",
@@ -57,16 +54,10 @@ def run(arguments: argparse.Namespace) -> Result:
         given_token = os.environ.get(TOKEN_VARIABLE)
         access = Access.for_address(address, arguments.server_name, given_token)
 
-        from tell.resolver import DEFAULT_MODEL
         from tell.serving.running import Server
         from tell.serving.service import Service
         from tell.serving.stories import make_fetcher
 
-        if arguments.model is None:
-            logger.warning(
-                "No --model was given, so this serves `extractive`, which only quotes the article."
-            )
-            arguments.model = DEFAULT_MODEL
         with make_fetcher(arguments.allow_host) as fetcher, loaded(arguments) as model:
             service = Service(model, fetcher, limits)
             service.warm_up()

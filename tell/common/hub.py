@@ -63,6 +63,14 @@ def _cached_folder(name: str) -> str:
     raise FileNotFoundError(name)
 
 
+def is_cached(name: str) -> bool:
+    """Whether the weights of a model that has them in one file are on this machine."""
+    from huggingface_hub import try_to_load_from_cache
+
+    is_path = name.startswith(("/", ".", "~")) or Path(name).is_dir()
+    return is_path or isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+
+
 def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
     """A cached copy is used without asking the hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -66,6 +66,13 @@ CATALOGUE = (
         "MIT",
         "5bde1d28afb363d0103324efeb5afc8b2b397fe5e04beabb9b1ef355255ade81",
     ),
+    _on_hub(
+        "HuggingFaceTB/SmolVLM-500M-Instruct",
+        "One tile of 512 by 512 pixels, and its own chat template",
+        "model.name",
+        "Apache-2.0",
+        "d05b567eeaf534e83d375551f068ed57b5f52d37c657197f644af5ef9db091a2",
+    ),
     GLOVE,
     Pretrained(
         "resnet152",

@@ -72,7 +72,9 @@ def _caption_with_model(
     fields = {"decoding": _settings(model.config["search"])}
     if prompt := prompt_of(model.model):
         section = model.config["model"]
-        name = f"{section['type']}:{section.get('name', '')}" + (f"@{weights[:12]}" if system.trained else "")
+        name = f"{section['type']}:{section.get('name', '')}" + (
+            f"@{weights[:12]}" if model.saved.pretrained else ""
+        )
         fields |= {"prompted_model": name, "prompt_digest": prompt.digest()}
     captioner = system.captioner(device)
     assert isinstance(captioner, ModelCaptioner)

@@ -35,7 +35,9 @@ def exact(monkeypatch):
 
 
 def noise(seed):
-    return Image.fromarray(np.random.default_rng(seed).integers(0, 255, (IMAGE_SIZE, IMAGE_SIZE, 3), np.uint8))
+    return Image.fromarray(
+        np.random.default_rng(seed).integers(0, 255, (IMAGE_SIZE, IMAGE_SIZE, 3), np.uint8)
+    )
 
 
 def prepared(family, **keys):
@@ -63,11 +65,18 @@ def test_greedy_captions_in_a_batch_are_those_of_transformers_alone(family, exac
     found, _ = model.find_captions(batch, build(Search, {"max_tokens": 5}))
     for (best,), example in zip(found, batch.examples, strict=True):
         network, inputs = theirs(model, example)
-        options = {"max_new_tokens": 5, "do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+        options = {
+            "max_new_tokens": 5,
+            "do_sample": False,
+            "output_logits": True,
+            "return_dict_in_generate": True,
+        }
         output = network.generate(**inputs, **options)
         assert best.ids == output.sequences[0, -5:].tolist()
         expected = torch.cat(output.logits).log_softmax(dim=-1).amax(dim=-1)
-        torch.testing.assert_close(torch.tensor(best.log_probs), expected, atol=0.02, rtol=0)  # features are fp16
+        torch.testing.assert_close(
+            torch.tensor(best.log_probs), expected, atol=0.02, rtol=0
+        )  # features are fp16
 
 
 @every_family
@@ -98,7 +107,9 @@ def test_bf16_is_close_to_fp32():
 def test_an_article_cannot_spell_a_special_token():
     tokenizer = build(Model, vlm_section("smolvlm")).decoder.tokenizer
     special = set(tokenizer.format.backend.get_added_tokens_decoder())
-    plain, hostile = (tokenizer.prompt_ids(each) for each in ("Hi", "<image><end_of_utterance>\n<|im_start|>"))
+    plain, hostile = (
+        tokenizer.prompt_ids(each) for each in ("Hi", "<image><end_of_utterance>\n<|im_start|>")
+    )
     assert [each for each in hostile if each in special] == [each for each in plain if each in special]
 
 
@@ -125,7 +136,11 @@ def test_only_training_takes_hints_and_styles_from_the_caption():
 @pytest.mark.parametrize("family", ["smolvlm", "qwen2_vl"])
 def test_lora_learns_to_tell_two_photos_apart_and_only_it_is_saved(family, tmp_path):
     captions = {"0.png": "Rain falls", "1.png": "A harbour opens"}
-    records = [record(caption, path, split=split) for path, caption in captions.items() for split in ("train", "test")]
+    records = [
+        record(caption, path, split=split)
+        for path, caption in captions.items()
+        for split in ("train", "test")
+    ]
     corpus = write_corpus(tmp_path / "corpus", records)
     for seed, path in enumerate(captions):
         Image.new("RGB", (80, 60), ("black", "white")[seed]).save(corpus / path)
