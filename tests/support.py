@@ -2,15 +2,22 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 
 from tell.config import load_config
 from tell.data import Article, Example, Paragraph, Photo
 from tell.data.image_checks import ImageChecker
+from tell.data.store import FeatureStore
 from tell.data.windows import LeadWindow
+from tell.encoders.features import FeatureSource
+from tell.models import Model
+from tell.models.collator import Collator, Rows
+from tell.models.model import CAPTION
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "expt/sample/config.yaml"
@@ -18,6 +25,7 @@ OUTSIDE = Path(os.environ.get("TELL_TEST_DATA", ROOT.parent / "shared")).absolut
 RESNET = {"type": "timm", "name": "resnet18.a1_in1k"}
 ROBERTA = "distilbert/distilroberta-base"
 BART, T5 = "facebook/bart-base", "google-t5/t5-small"
+CPU = torch.device("cpu")
 
 
 def outside_cases(pattern, keep=lambda path: True):
@@ -79,3 +87,26 @@ def text_example(*body, title=None, date=None, window=None):
     ]
     article = Article(items, title, date=date)
     return Example(article, article.photos()[0][0], None, window or LeadWindow())
+
+
+def extract_all(sources, examples, device=CPU):
+    """Each source's context, by name."""
+    return Collator(Model(), sources, device, static=False).batch(examples).inputs
+
+
+def extract(source, examples):
+    return extract_all({"only": source}, examples, source.device)["only"]
+
+
+def batch_of(model, examples, captions=(), static=False):
+    """With no feature from a store. `captions` are lists of ids."""
+    store = FeatureStore(Path("empty"), max_gb=0)
+    sources = {name: FeatureSource(each, store, CPU) for name, each in model.extractors.items()}
+    inputs = Collator(model, sources, CPU, static).batch(examples).inputs
+    collator = Collator(model, {}, CPU, static)
+    return replace(collator.load(collator.pack(Rows({}, captions)), examples), inputs=inputs)
+
+
+def scale_loss(losses, factor):
+    """What a model's `forward` gave, with the caption's loss multiplied."""
+    return losses | {CAPTION: replace(losses[CAPTION], sum=losses[CAPTION].sum * factor)}

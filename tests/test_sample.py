@@ -23,8 +23,8 @@ def test_the_name_comes_from_the_text_near_the_photo_and_the_thing_from_the_phot
     }
     train(load_config(SAMPLE, json.dumps(fewer)), Path("run"))
     trained = load_model(Path("run/model.tar.gz"))
-    captioner, experiment = trained.captioner(torch.device("cpu")), trained.experiment
-    dataset = Scan(experiment.dataset_reader.corpus(), experiment.window, ["test"]).require("test")
+    captioner, recipe = trained.captioner(torch.device("cpu")), trained.recipe
+    dataset = Scan(recipe.dataset_reader.corpus(), recipe.window, ["test"]).require("test")
     examples, references = zip(*dataset, strict=True)
 
     def accuracies(inputs):

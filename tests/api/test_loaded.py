@@ -19,7 +19,7 @@ from tell.common.errors import DataError, TellError
 from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.images import load_image
 from tell.encoders.detectors import Mtcnn
-from tell.models import Model
+from tell.models import TransformAndTell
 from tell.models.captioner import Caption, Captioner
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw, save_photo
 from tests.support import RESNET, ROOT, generator_model, outside_cases, tiny_config
@@ -153,14 +153,14 @@ def test_extractive_quotes_the_sentence_with_the_hinted_name_and_adds_the_rest(e
 
 
 def test_hints_reach_the_tokens_that_a_model_reads(generator, monkeypatch):
-    read, encode = [], Model.encode
+    read, encode = [], TransformAndTell.encode
 
-    def spy(self, examples, extracted):
-        contexts = encode(self, examples, extracted)
+    def spy(self, batch):
+        contexts = encode(self, batch)
         read.append(self.decoder.tokenizer.decode(contexts["article"].token_ids[0].tolist()))
         return contexts
 
-    monkeypatch.setattr(Model, "encode", spy)
+    monkeypatch.setattr(TransformAndTell, "encode", spy)
     result = generator.caption(
         f"{STORY} {RAIN * 99}", draw(), names="Omar Haddad", place="Hunslet", date="May 3"
     )

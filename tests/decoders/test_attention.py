@@ -11,7 +11,7 @@ from tell.decoders.attention import ContextAttention, Source
 from tell.decoders.lstm import DotAttention
 from tell.decoders.rows import Rows
 from tell.models import Model
-from tests.support import generator_model, text_example
+from tests.support import batch_of, generator_model, text_example
 
 SMALL = {"width": 16, "vocab_size": 12, "cutoffs": [4, 8]}
 CONVOLUTION = {"type": "dynamic_conv", "heads": 2, "ffn_width": 8, "kernel_sizes": [1, 3]} | SMALL
@@ -79,7 +79,8 @@ def test_the_lstms_attention_is_too():
 def test_a_generators_weights_are_those_that_transformers_reports(generators, kind):
     model = build(Model, generator_model(generators[kind]))
     model.load_pretrained()
-    contexts = model.eval().encode([text_example("Ann Lee opened the bridge."), text_example("Rain.")], {})
+    examples = [text_example("Ann Lee opened the bridge."), text_example("Rain.")]
+    contexts = model.eval().encode(batch_of(model, examples))
     ids, article = torch.tensor([model.caption_ids("Ann Lee in Leeds.")] * 2), contexts["article"]
     theirs = AutoModelForSeq2SeqLM.from_pretrained(generators[kind], attn_implementation="eager")
     opening = int(kind == "bart")

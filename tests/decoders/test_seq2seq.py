@@ -10,7 +10,7 @@ from tell.data import Context
 from tell.decoders.projection import ContextProjection
 from tell.generation import Search
 from tell.models import Model
-from tests.support import BART, ROBERTA, T5, generator_model, text_example
+from tests.support import BART, ROBERTA, T5, batch_of, generator_model, text_example
 
 TEXTS = [
     "Mayor Ann Lee opened the new bridge in Leeds on Monday.",
@@ -42,7 +42,7 @@ def test_a_real_model_scores_and_writes_as_in_transformers(name):
     opening = 2 if name == BART else 1
     expected = theirs.generate(**inputs, max_new_tokens=5 + opening, **settings)[:, opening:]
     found, _ = ours.find_captions(
-        EXAMPLES, {}, build(Search, {"type": "beam", "beam_size": 1, "max_tokens": 6})
+        batch_of(ours, EXAMPLES), build(Search, {"type": "beam", "beam_size": 1, "max_tokens": 6})
     )
     decode = ours.decoder.tokenizer.decode
     assert [decode(best.ids) for (best,) in found] == [decode(row.tolist()) for row in expected]
@@ -52,7 +52,7 @@ def test_a_real_model_scores_and_writes_as_in_transformers(name):
     logits = theirs(**inputs, labels=labels).logits.log_softmax(-1)
     log_probs = logits.gather(-1, labels[..., None])[:, opening - 1 :, 0]
     torch.testing.assert_close(
-        ours.decoder(ids, ours.encode(EXAMPLES, {})).log_probs, log_probs, atol=1e-3, rtol=0
+        ours.decoder(ids, ours.encode(batch_of(ours, EXAMPLES))).log_probs, log_probs, atol=1e-3, rtol=0
     )
 
 
@@ -62,8 +62,8 @@ def test_a_real_model_scores_and_writes_as_in_transformers(name):
 def test_stepping_equals_teacher_forcing_of_one_example_however_rows_are_reordered(generators, kind, copy):
     model = make_model(generators[kind], copy=copy)
     decoder, ids = model.decoder, torch.tensor([model.caption_ids("Mayor Ann Lee in York")])
-    alone = torch.cat([decoder(ids, model.encode([each], {})).log_probs for each in EXAMPLES])
-    state, owners = decoder.start(model.encode(EXAMPLES, {})), torch.arange(3)
+    alone = torch.cat([decoder(ids, model.encode(batch_of(model, [each]))).log_probs for each in EXAMPLES])
+    state, owners = decoder.start(model.encode(batch_of(model, EXAMPLES))), torch.arange(3)
     for position, order in enumerate([[2, 0, 1, 0], [1, 1, 0, 2, 3], [2, 3, 0], [2, 0, 1], [1, 1]]):
         state, owners = decoder.reorder(state, torch.tensor(order)), owners[order]
         prediction, state = decoder.step(ids[0, position].expand(len(order)), state)
@@ -80,8 +80,8 @@ def test_stepping_equals_teacher_forcing_of_one_example_however_rows_are_reorder
 def test_just_what_is_trained_gets_a_gradient_and_is_saved(generators, kind, tuning):
     model = make_model(generators[kind], tuning=tuning, copy=True).train()
     with torch.autocast("cpu", torch.bfloat16):
-        loss = model(EXAMPLES, {}, [model.caption_ids(text) for text in TEXTS])
-    loss.backward()
+        (loss,) = model(batch_of(model, EXAMPLES, [model.caption_ids(text) for text in TEXTS])).values()
+    loss.sum.backward()
     with_gradient = {
         name
         for name, each in model.named_parameters()

@@ -16,7 +16,7 @@ from tell.data.windows import LeadWindow
 from tell.encoders import Encoder, Extractor, filling
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
-from tests.support import RESNET, ROBERTA, make_example
+from tests.support import RESNET, ROBERTA, extract, make_example
 
 CPU = torch.device("cpu")
 PATCHES = {"type": "patches", "backbone": RESNET}
@@ -50,9 +50,9 @@ def fill(store, dataset, **extractors):
 @pytest.mark.parametrize("config", [PATCHES, {"type": "roberta", "name": ROBERTA, "max_tokens": 16}])
 def test_stored_and_live_features_are_the_same_bits(tmp_path, dataset, config):
     extractor, examples = build(Encoder, config).extractor, [example for example, _ in dataset][:5]
-    live = FeatureSource(extractor, FeatureStore(tmp_path, 0), CPU).context(examples)
+    live = extract(FeatureSource(extractor, FeatureStore(tmp_path, 0), CPU), examples)
     sources, _ = fill(FeatureStore(tmp_path), dataset, one=extractor)
-    stored = sources["one"].context(examples)
+    stored = extract(sources["one"], examples)
     assert all(network._network is None for network in extractor.networks())
     torch.testing.assert_close(vars(stored), vars(live), atol=0, rtol=0)
 
@@ -106,7 +106,7 @@ def test_the_budget_holds_and_what_is_left_out_is_computed_live(tmp_path, datase
     assert left_out == {"large": 16, "small": 0}
     assert 800_000 < store.used_bytes() <= 1_000_000
     assert "store.max_gb" in caplog.text
-    assert sources["large"].context([example for example, _ in dataset]).vectors.eq(1).all()
+    assert extract(sources["large"], [example for example, _ in dataset]).vectors.eq(1).all()
 
 
 def test_values_that_half_precision_cannot_hold_are_an_error(tmp_path, dataset):

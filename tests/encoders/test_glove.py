@@ -18,7 +18,7 @@ from tell.encoders import Encoder, word_vectors
 from tell.encoders.features import FeatureSource
 from tell.encoders.glove_text import read_vectors
 from tell.loading import load_model
-from tests.support import make_example, tiny_config
+from tests.support import extract, make_example, tiny_config
 
 CLEAN = "the 1 2 3\ncafé 0.1 -0.2 3e-1\n. . . 7 7 7\nagent 4 5 6\nThe 9 9 9\n2020 8 8 8\nthe 0 0 0\n"
 TEXT = "İ The zzz agent, Café 2020"
@@ -40,7 +40,7 @@ def glove(content=CLEAN, name="vectors.txt", **keys):
 def encode(encoder, *texts):
     examples = [make_example(Path("a.png").absolute(), text=text) for text in texts]
     source = FeatureSource(encoder.extractor, build(FeatureStore, {}), torch.device("cpu"))
-    return encoder(examples, source.context(examples))
+    return encoder(examples, extract(source, examples))
 
 
 def test_words_are_lower_cased_and_those_without_a_vector_dropped():

@@ -20,12 +20,11 @@ from tell.data.dataset import ALL, Scan
 from tell.data.images import recompress
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
-from tell.encoders.features import extract_all
 from tell.loading import load_model
 from tests.encoders import darknet
 from tests.encoders.portraits import draw_face, draw_group
 from tests.original_files import WIDTH, checkpoint, write_config
-from tests.support import RESNET, ROBERTA, ROOT, record, write_corpus
+from tests.support import RESNET, ROBERTA, ROOT, extract_all, record, write_corpus
 
 pytestmark = pytest.mark.usefixtures("torch_home")
 
@@ -238,7 +237,7 @@ def test_looking_for_faces_in_the_releases_crops_is_warned_of(caplog):
     encoder = build(Encoder, {"type": "faces", "stored": "faces", "detector": "mtcnn", "embedder": RESNET})
     for size, is_warned in (((224, 225), False), ((224, 224), True)):
         Image.new("RGB", size).save(folder / "group.png")
-        encoder.check([Scan(Corpus(folder), LeadWindow(), [ALL]).require(ALL)])
+        encoder.extractor.check_data([Scan(Corpus(folder), LeadWindow(), [ALL]).require(ALL)])
         assert ("full-size photos" in caplog.text) == is_warned
 
 

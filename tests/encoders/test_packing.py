@@ -18,15 +18,16 @@ from tell.data.store import FeatureStore
 from tell.decoders.layers import xavier_linear
 from tell.encoders import Encoder, packing
 from tell.encoders.features import FeatureSource
-from tell.encoders.packing import Int8Weight, PackedWeight, can_pack
+from tell.encoders.packing import Int8Weight, PackedWeight
 from tell.generation import Search
-from tell.models import Model
+from tell.models import Batch, Model
+from tell.models.collator import Collator
 from tell.training.workflow import train
 from tests.gpu.support import CAPTIONS, article_of, every_model, model_section, task_config
-from tests.support import ROBERTA, make_example, text_example
+from tests.support import ROBERTA, extract, make_example, text_example
 
 CPU = torch.device("cpu")
-needs_x86 = pytest.mark.skipif(not can_pack(CPU), reason="needs an x86 CPU with AVX2")
+needs_x86 = pytest.mark.skipif(not PackedWeight.runs_on(CPU), reason="needs an x86 CPU with AVX2")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -99,13 +100,16 @@ def test_a_finalised_model_predicts_as_before(model, int8):
         name: Context(torch.randn(2, *shape), torch.ones(2, shape[0], dtype=torch.bool))
         for name, shape in shapes.items()
     }
+    batch = Batch(
+        extracted | Collator(model, {}, CPU, static=False).batch(examples).inputs, examples=examples
+    )
 
     def predictions():
-        found, contexts = model.find_captions(examples, extracted, build(Search, {"max_tokens": 2}))
+        found, contexts = model.find_captions(batch, build(Search, {"max_tokens": 2}))
         return [best.ids for (best,) in found], model.decoder(ids, contexts).log_probs
 
     written, log_probs = predictions()
-    model.finalise(CPU, int8)
+    model.finalise(CPU, "int8" if int8 else "auto")
     assert not any("lora" in name or "parametrizations" in name for name, _ in model.named_parameters())
     if int8:
         assert 1e-5 < error(predictions()[1], log_probs) < 0.05
@@ -126,10 +130,10 @@ def test_int8_features_are_close_and_never_meet_exact_ones(tmp_path, layer_mix):
 
     exact, rounded = open_source(False), open_source(True)
     assert exact.extractor.fingerprint() != rounded.extractor.fingerprint()
-    first = rounded.context([example]).vectors.float()
-    assert 1e-3 < error(first, exact.context([example]).vectors.float()) < 0.1
+    first = extract(rounded, [example]).vectors.float()
+    assert 1e-3 < error(first, extract(exact, [example]).vectors.float()) < 0.1
     rounded.release()
-    assert torch.equal(rounded.context([example]).vectors.float(), first)
+    assert torch.equal(extract(rounded, [example]).vectors.float(), first)
 
 
 @needs_x86
@@ -149,6 +153,6 @@ def test_the_key_reaches_evaluate_and_load(tell, tmp_path):
 
 @pytest.mark.parametrize(("device", "has_avx2"), [("cuda", True), ("mps", True), ("cpu", False)])
 def test_int8_is_refused_where_it_cannot_run(device, has_avx2, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: has_avx2)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": has_avx2}, raising=False)
     with pytest.raises(ConfigurationError, match=f"int8 runs only on .* '{device}' .* to fp32"):
-        build(Model, model_section("bart")).finalise(torch.device(device), int8=True)
+        build(Model, model_section("bart")).finalise(torch.device(device), "int8")

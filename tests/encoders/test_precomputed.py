@@ -10,11 +10,13 @@ from tell.config import build
 from tell.data.corpus import Corpus, cache_corpus
 from tell.data.dataset import Scan
 from tell.data.readers.corpus import CorpusReader
+from tell.data.store import FeatureStore
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
+from tell.encoders.features import FeatureSource
 from tell.training.stepper import Stepper
 from tell.training.workflow import train
-from tests.support import record, tiny_config, write_corpus
+from tests.support import CPU, extract, record, tiny_config, write_corpus
 
 VALUES = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
 
@@ -34,8 +36,11 @@ def dataset(corpus):
     return Scan(corpus, LeadWindow(), ["train"]).require("train")
 
 
-def encode(corpus, module=None):
-    return (module or encoder())([example for example, _ in dataset(corpus)], None)
+def encode(corpus, module=None, device=CPU):
+    module, examples = (module or encoder()).to(device), [example for example, _ in dataset(corpus)]
+    return module(
+        examples, extract(FeatureSource(module.extractor, build(FeatureStore, {}), device), examples)
+    )
 
 
 def test_every_form_gives_its_exact_values(tmp_path):
@@ -53,7 +58,7 @@ def test_every_form_gives_its_exact_values(tmp_path):
 def test_layers_are_mixed_by_learned_weights_or_else_the_last_is_used(tmp_path):
     np.save(tmp_path / "a.npy", np.stack([VALUES, 3 * VALUES], axis=1))
     corpus, mixing = Corpus(corpus_with(tmp_path, {"x": "a.npy"}, {"x": None})), encoder(layers=2)
-    assert list(mixing.state_dict()) == ["mix.weights"] and mixing.extractor is None
+    assert list(mixing.state_dict()) == ["mix.weights"] and mixing.extractor.is_idle
     mixing.load_state_dict({"mix.weights": torch.zeros(2)})
     mixed = encode(corpus, mixing).vectors
     torch.testing.assert_close(mixed[0], torch.tensor(2 * VALUES))
@@ -63,7 +68,7 @@ def test_layers_are_mixed_by_learned_weights_or_else_the_last_is_used(tmp_path):
 
 @pytest.mark.parametrize("layers", [None, 2])
 def test_a_batch_with_nothing_found_is_on_the_models_device(tmp_path, layers):
-    context = encode(Corpus(corpus_with(tmp_path, {"x": None})), encoder(layers=layers).to("meta"))
+    context = encode(Corpus(corpus_with(tmp_path, {"x": None})), encoder(layers=layers), torch.device("meta"))
     assert context.vectors.shape == (1, 0, 3)
     assert context.vectors.is_meta and context.mask.is_meta
 
@@ -103,7 +108,7 @@ def test_a_bad_file_is_named_in_use_and_ahead_of_it(tmp_path, write, keys, messa
     with pytest.raises(DataError, match=rf"bad\.npy.*{message}"):
         encode(corpus)
     with pytest.raises(DataError, match=rf"bad\.npy.*{message}"):
-        encoder().check(dataset(corpus))
+        encoder().extractor.check_data([dataset(corpus)])
 
 
 def test_training_reads_stored_features_and_stops_before_its_first_step_for_a_bad_one(tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ def test_an_experiment_trains_archives_reloads_and_evaluates(path, inputs, tell)
     shutil.rmtree("run")
     loaded = load_model(archive)
     torch.testing.assert_close(dict(loaded.model.state_dict()), trained, rtol=0, atol=0)
-    untrained = dict(loaded.experiment.build_model().named_parameters())
+    untrained = dict(loaded.recipe.build_model().named_parameters())
     unchanged = [name for name, start in untrained.items() if start.any() and start.equal(trained[name])]
     assert all(".vocabulary." in name for name in unchanged), "only a band that no caption uses may not learn"
 

@@ -9,11 +9,12 @@ import pytest
 import torch
 
 from tell.common import TellError
-from tell.models import Model
+from tell.models import TransformAndTell
 from tell.training.checkpoints import load_checkpoint, newest_first, rewind, save_checkpoint
 from tell.training.trainer import Trainer
 from tests.faults.processes import run_forked
 from tests.faults.results import differences, results
+from tests.support import scale_loss
 
 
 def flip(file, place):
@@ -142,12 +143,12 @@ def test_a_second_process_is_refused_while_the_first_trains(tasks):
 
 def poison(monkeypatch, is_bad):
     """Makes the loss NaN at the training steps, counted from 1, for which `is_bad` holds."""
-    real, steps = Model.forward, iter(range(1, 1000))
+    real, steps = TransformAndTell.forward, iter(range(1, 1000))
 
     def forward(self, *inputs):
-        return real(self, *inputs) * (math.nan if self.training and is_bad(next(steps)) else 1)
+        return scale_loss(real(self, *inputs), math.nan if self.training and is_bad(next(steps)) else 1)
 
-    monkeypatch.setattr(Model, "forward", forward)
+    monkeypatch.setattr(TransformAndTell, "forward", forward)
 
 
 def test_a_step_that_is_not_finite_changes_no_weight_and_is_counted(tell, world, monkeypatch):

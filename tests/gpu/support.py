@@ -10,6 +10,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM
 import tell
 from tell.common.files import cache_dir
 from tell.common.hub import from_pretrained
+from tell.common.runtime import pick_precision
 from tests.support import BART, RESNET, ROBERTA, generator_model, record, tiny_config, write_corpus
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -27,6 +28,15 @@ _SIZES = {
         for key, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 16))
     },
 }
+
+
+def allow_fp16_on_the_cpu(patch):
+    """torch has fp16 there, though it is too slow for users."""
+    for module in ("tell.training.experiment", "tell.models.model"):
+        patch.setattr(
+            f"{module}.pick_precision",
+            lambda name, *rest: name if name == "fp16" else pick_precision(name, *rest),
+        )
 
 
 @cache

@@ -10,12 +10,11 @@ from tell import load
 from tell.common import ConfigurationError
 from tell.config import build
 from tell.data.dataset import Scan
-from tell.encoders.features import extract_all
 from tell.training.experiment import Experiment
 from tell.training.workflow import train
 from tests.encoders.portraits import draw_group
 from tests.gpu.support import CAPTIONS, article_of, captions_of, every_model, needs_gpu, task_config
-from tests.support import RESNET
+from tests.support import RESNET, extract_all
 
 pytestmark = pytest.mark.slow
 

@@ -7,13 +7,21 @@ from pathlib import Path
 import pytest
 import torch
 
-from tell.models import Model
+from tell.models import Model, TransformAndTell
+from tell.models.model import CAPTION
 from tell.training.checkpoints import load_checkpoint
 from tell.training.workflow import train
 from tests.gpu.support import CAPTIONS, captions_of, every_model, task_config
+from tests.support import scale_loss
 
 FIRST_SCALE = 2.0**16
 TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@pytest.fixture(autouse=True)
+def eager(monkeypatch):
+    """These tests watch each step from Python, which a replayed graph would pass by."""
+    monkeypatch.setattr(TransformAndTell, "capturable", False)
 
 
 def record_losses(patch):
@@ -21,11 +29,11 @@ def record_losses(patch):
     forward, steps = Model.forward, []
 
     def recording(model, *inputs):
-        loss = forward(model, *inputs)
+        losses = forward(model, *inputs)
         if model.training:
-            ones = torch.ones(1, 1, device=loss.device)
-            steps.append((loss.item(), (ones @ ones).dtype))
-        return loss
+            ones, loss = torch.ones(1, 1, device=model.device), losses[CAPTION]
+            steps.append(((loss.sum / loss.count).item(), (ones @ ones).dtype))
+        return losses
 
     patch.setattr(Model, "forward", recording)
     return steps
@@ -74,7 +82,7 @@ def disturb(patch, overflow_at=None, stop_at=None):
             raise KeyboardInterrupt
         weights.append(torch.cat([each.detach().flatten() for each in model.state_dict().values()]))
         # Such a loss and its gradients are finite in fp32.
-        return forward(model, *inputs) * (1e6 if len(weights) - 1 == overflow_at else 1)
+        return scale_loss(forward(model, *inputs), 1e6 if len(weights) - 1 == overflow_at else 1)
 
     patch.setattr(Model, "forward", disturbed)
     return weights

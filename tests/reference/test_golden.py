@@ -13,7 +13,7 @@ from tell.decoders.positions import Positions
 from tell.generation.greedy import GreedySearch
 from tell.loading import load_model
 from tell.reference.weights import translate_weights
-from tests.support import outside_cases, record, write_corpus
+from tests.support import batch_of, outside_cases, record, write_corpus
 
 
 def read_json(path):
@@ -47,17 +47,20 @@ def load_case(folder, case, sizes, scratch):
     loaded = load_model(
         folder / "config.yaml", scratch / "best.th", overrides, write_corpus(scratch, records)
     )
-    experiment = loaded.experiment
-    dataset = Scan(experiment.dataset_reader.corpus(), experiment.window, [ALL]).require(ALL)
+    recipe = loaded.recipe
+    dataset = Scan(recipe.dataset_reader.corpus(), recipe.window, [ALL]).require(ALL)
     return loaded.model.eval(), [example for example, _ in dataset]
 
 
 @pytest.mark.reference
 @pytest.mark.parametrize("folder", outside_cases("reference/golden/*", lambda path: path.is_dir()))
-def test_golden_case(folder, tmp_path):
+@pytest.mark.parametrize("static", [False, True], ids=["ordinary", "static"])
+def test_golden_case(folder, static, tmp_path):
     sizes, case = read_json(folder / "sizes.json"), load_file(folder / "case.safetensors")
     model, examples = load_case(folder, case, sizes, tmp_path)
-    decoder, contexts = model.decoder, model.encode(examples, {})
+    if static:
+        model.use_static_shapes()
+    decoder, contexts = model.decoder, model.encode(batch_of(model, examples, static=static))
     close(Positions(511, sizes["width"]).table[2:], decoder.positions.table[2:])
 
     ids = case["in.caption_ids"][:, : 1 + case["out.hidden"].size(1)]
@@ -69,8 +72,9 @@ def test_golden_case(folder, tmp_path):
 
     assert model.max_caption_tokens == sizes["max_caption_len"]
     captions = [row[row != sizes["pad_id"]].tolist() for row in ids]
-    assert sum(len(caption) - 1 for caption in captions) == case["out.n_targets"]
-    close(model(examples, {}, captions) / case["out.n_targets"], case["out.loss_all_terms"])
+    (loss,) = model(batch_of(model, examples, captions, static)).values()
+    assert loss.count == case["out.n_targets"]
+    close(loss.sum / case["out.n_targets"], case["out.loss_all_terms"])
 
     with torch.no_grad():
         found = GreedySearch(sizes["max_new_tokens"]).search(decoder, contexts)

@@ -6,11 +6,12 @@ import torch
 from tell.config import build
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
-from tell.encoders.features import FeatureSource, extract_all
+from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
+from tell.models.collator import Collator
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
-from tests.support import tiny_config
+from tests.support import CPU, extract_all, tiny_config
 
 INDICES = [5, 0, 3, 3]
 
@@ -21,8 +22,8 @@ def make_feed(**store):
     experiment = build(Experiment, tiny_config(changes))
     model = experiment.build_model()
     dataset = Scan(experiment.dataset_reader.corpus(), experiment.window, ["train"]).require("train")
-    sources = experiment.feature_sources(model, torch.device("cpu"))
-    feed = Feed(dataset, sources, model)
+    sources = experiment.feature_sources(model, CPU)
+    feed = Feed(dataset, Collator(model, sources, CPU, static=False))
     fill_store(experiment.store, sources, [dataset])
     return feed, sources, model
 
@@ -41,14 +42,16 @@ def assert_same(found, expected):
 def test_a_batch_is_what_the_examples_give_whether_read_ahead_or_not(filled):
     feed, sources, model = filled
     examples, references = zip(*(feed.dataset[index] for index in INDICES), strict=True)
-    for ahead in ([], [INDICES], [INDICES, [1], [2]]):
-        for indices in ahead:
-            feed.read_ahead(indices)
+    captions = list(map(model.caption_ids, references))
+    for following in ([], [INDICES], [[1], INDICES]):
+        feed.batch([2], following)
         batch = feed.batch(INDICES)
-        assert_same(batch.extracted, extract_all(sources, examples))
-        assert batch.captions == list(map(model.caption_ids, references))
+        assert_same(batch.inputs, extract_all(sources, examples))
+        assert [
+            row[real].tolist() for row, real in zip(batch.caption_ids, batch.caption_mask, strict=True)
+        ] == captions
         assert list(batch.examples) == list(examples) and batch.examples[1:3] == list(examples[1:3])
-    assert feed.lengths[5].tolist() == [len(examples[0].passage.text), len(batch.captions[0]) - 1]
+    assert feed.lengths[5].tolist() == [len(examples[0].passage.text), len(captions[0]) - 1]
 
 
 def test_a_stored_example_is_not_parsed(filled, monkeypatch):
@@ -59,13 +62,13 @@ def test_a_stored_example_is_not_parsed(filled, monkeypatch):
 @pytest.mark.parametrize("harm", ["damage", "delete"])
 def test_what_is_lost_in_a_run_is_stored_again(filled, harm, monkeypatch, caplog):
     feed, sources, _ = filled
-    expected, shelf = feed.batch(range(6)).extracted, sources["image"].shelf
+    expected, shelf = feed.batch(range(6)).inputs, sources["image"].shelf
     for shard in shelf.folder.glob("*.safetensors"):
         raw = shard.read_bytes()
         shard.write_bytes(raw[:9000] + b"\xff\xff" + raw[9002:])
     if harm == "delete":
         shutil.rmtree(shelf.folder)
-    assert_same(feed.batch(range(6)).extracted, expected)
+    assert_same(feed.batch(range(6)).inputs, expected)
     assert "stored again" in caplog.text and (shelf.folder / "extractor.json").exists()
     monkeypatch.delattr(FeatureSource, "_extract")
-    assert_same(feed.batch(range(6)).extracted, expected)
+    assert_same(feed.batch(range(6)).inputs, expected)

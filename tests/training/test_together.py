@@ -43,14 +43,14 @@ def config(tmp_path_factory):
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """The texts that RoBERTa has read."""
-    texts, real = [], TextExtractor.extract
+    """The texts that RoBERTa has read, as token ids."""
+    texts, real = [], TextExtractor.embed
 
-    def extract(self, examples):
-        texts.extend(example.passage.text for example in examples)
-        return real(self, examples)
+    def embed(self, ids, mask):
+        texts.extend(tuple(row[within].tolist()) for row, within in zip(ids, mask, strict=True))
+        return real(self, ids, mask)
 
-    monkeypatch.setattr(TextExtractor, "extract", extract)
+    monkeypatch.setattr(TextExtractor, "embed", embed)
     return texts
 
 

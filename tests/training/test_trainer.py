@@ -25,7 +25,7 @@ from tell.training.trainer import Trainer
 from tell.training.validation import Validation
 from tell.training.workflow import train
 from tests.gpu.support import task_config, tiny
-from tests.support import BART, record, tiny_config, write_corpus
+from tests.support import BART, record, scale_loss, tiny_config, write_corpus
 
 NO_DROPOUT = {"model.decoder.dropout": 0}
 
@@ -206,7 +206,9 @@ def test_a_caption_metric_can_choose_the_best_epoch():
 
 def test_a_loss_that_is_not_finite_is_skipped_until_it_persists(monkeypatch):
     real, factors = Model.forward, [math.nan]
-    monkeypatch.setattr(Model, "forward", lambda *inputs: real(*inputs) * (factors.pop() if factors else 1))
+    monkeypatch.setattr(
+        Model, "forward", lambda *inputs: scale_loss(real(*inputs), factors.pop() if factors else 1)
+    )
     monkeypatch.setattr(trainer, "_MOST_SKIPS_IN_A_ROW", 3)
     metrics = train(tiny_config(), Path("once"))
     assert metrics["skipped_steps"] == 1 and math.isfinite(metrics["best_validation_loss"])
@@ -221,7 +223,7 @@ def test_a_loss_that_is_not_finite_is_skipped_until_it_persists(monkeypatch):
 )
 def test_automatic_precision(device, has_bf16, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16}, raising=False)
     assert pick_precision("auto", torch.device(device)) == expected
 
 
