@@ -2,7 +2,8 @@
 
 It projects every context at each token, rebuilds normalised weights at each call, takes the softmax over
 the whole vocabulary to generate, stacks the article's layers to mix them, and updates tensor by tensor.
-It calls our linear maps, norms and dropout, and nothing else of ours.
+It calls our linear maps, norms and dropout, and nothing else of ours. It also runs under autocast, and on
+half-precision weights.
 """
 
 import math
@@ -21,7 +22,7 @@ from tell.models import Model
 
 class Features(NamedTuple):
     layers: list[Tensor]
-    """Each (batch, positions, width), in fp32. Only a context with a layer mix has more than one."""
+    """Each (batch, positions, width). Only a context with a layer mix has more than one."""
     mask: Tensor
 
     @classmethod
@@ -41,7 +42,7 @@ class PlainModel:
         for name, (layers, mask) in features.items():
             vectors = layers[0]
             if len(layers) > 1:
-                shares = self.encoders[name].mix.weights.softmax(dim=0)
+                shares = self.encoders[name].mix.weights.softmax(dim=0).to(vectors.dtype)
                 vectors = (torch.stack(layers, dim=2) * shares[:, None]).sum(dim=2)
             contexts[name] = Context(vectors, mask)
         return contexts
@@ -90,11 +91,11 @@ class PlainModel:
 
     def _read(self, ids: Tensor, position: int, contexts: Mapping[str, Context], state: dict) -> Tensor:
         """(batch, length) to (batch, length, width). `state` is changed in place."""
-        x = torch.zeros(*ids.shape, self.decoder.width, device=ids.device)
+        x = self.vocabulary.tables[0].weight.new_zeros(*ids.shape, self.decoder.width)
         for band, (start, stop) in enumerate(self.vocabulary.bands):
             inside = (ids >= start) & (ids < stop)
             rows = self.vocabulary.tables[band](ids[inside] - start)
-            x[inside] = self.vocabulary.input_projections[band](rows)
+            x[inside] = self.vocabulary.input_projections[band](rows).to(x.dtype)
         positions = self.decoder.positions.table[position + 2 :][: ids.size(1)]
         x = self._drop(x * self.decoder.width**0.5 + positions * (ids != self.markers.pad_id)[..., None])
         if isinstance(self.decoder, LstmDecoder):
@@ -122,7 +123,7 @@ class PlainModel:
     def _attend(self, layer: Any, x: Tensor, context: Context) -> Tensor:
         def by_head(vectors: Tensor, slot: Tensor | None = None) -> Tensor:
             if slot is not None:
-                slots = torch.stack([slot, torch.zeros_like(slot)])
+                slots = torch.stack([slot, torch.zeros_like(slot)]).to(vectors.dtype)
                 vectors = torch.cat([vectors, slots.expand(len(x), -1, -1)], dim=1)
             return vectors.unflatten(-1, (layer.heads, -1)).transpose(1, 2)
 

@@ -109,8 +109,8 @@ def start(folder: Path) -> dict[str, Any]:
     from tell.data.store import FeatureStore
     from tell.encoders.features import FeatureSource
     from tell.encoders.filling import fill_store
-    from tell.encoders.precomputed import check_stored_features
     from tell.models import Model
+    from tell.models.collator import Collator
     from tell.training.feed import Feed
 
     encoders = {
@@ -121,7 +121,8 @@ def start(folder: Path) -> dict[str, Any]:
     with torch.device("meta"):
         model = build(Model, {"encoders": encoders})
     store, window, seconds = FeatureStore(max_gb=0), build(Window, "location"), {}
-    sources = {"article": FeatureSource(model.extractors["article"], store, torch.device("cpu"))}
+    cpu = torch.device("cpu")
+    sources = {"article": FeatureSource(model.extractors["article"], store, cpu)}
     model.caption_ids("This loads the tokeniser.")
 
     def timed(name: str, work: Callable[[], Any]) -> Any:
@@ -131,8 +132,8 @@ def start(folder: Path) -> dict[str, Any]:
 
     corpus = timed("reader", _reader(folder).corpus)
     dataset = timed("scan", lambda: Scan(corpus, window, ["train"]).require("train"))
-    timed("stored_features", lambda: check_stored_features(model, [dataset]))
-    timed("index", lambda: Feed(dataset, sources, model))
+    timed("stored_features", lambda: model.check_data([dataset]))
+    timed("index", lambda: Feed(dataset, Collator(model, sources, cpu, static=False)))
     timed("store_keys", lambda: fill_store(store, sources, [dataset]))
     return seconds
 

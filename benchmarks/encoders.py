@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-import torchvision
 from PIL import Image
 
 from benchmarks.measuring import DEVICE, Cost, cost, counted_gflop, main
-from benchmarks.short_run import ROBERTA
+from benchmarks.stand_ins import ROBERTA, resnet
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo
+from tell.data.collate import Packed, row_length
 from tell.data.context import Features
 from tell.data.image_checks import ImageChecker
 from tell.data.shards import KEY_BYTES
@@ -40,7 +40,7 @@ def stage_costs() -> tuple[dict[str, Cost], dict[str, float]]:
     with TemporaryDirectory() as temporary, torch.no_grad():
         folder = Path(temporary)
         example, store = _example(folder), FeatureStore(folder / "store")
-        text, image = TextExtractor(ROBERTA, 512), _resnet()
+        text, image = TextExtractor(ROBERTA, 512, "fp32"), _resnet()
         layers, patches = (FeatureSource(each, store, DEVICE) for each in (text, image))
         last = FeatureSource(LastLayer(text), store, DEVICE)
         batch, examples = layers.batch_size, [example] * layers.batch_size
@@ -79,15 +79,19 @@ def _store_costs(kind: str, source: FeatureSource, row: Features) -> dict[str, C
     }
     write = cost(lambda: source.shelf.add(entries), _BATCH, repeats=1, warm_ups=0)
     source.refresh()
-    read = cost(lambda: source.collate([source.shelf.get(key) for key in entries]), _BATCH, repeats=1)
+
+    def read_batch() -> None:
+        packed = Packed({kind: [source.shelf.get(key) for key in entries]}, {kind: row_length(row)})
+        source.finish(packed.to(DEVICE)[kind])
+
+    read = cost(read_batch, _BATCH, repeats=1)
     return {f"write_{kind}": write, f"read_{kind}": read}
 
 
 def _resnet() -> Any:
     backbone = {"type": "torchvision", "name": "resnet152"}
     extractor = build(Encoder, {"type": "patches", "backbone": backbone, "keep_crops": True}).extractor
-    # Without trained statistics, only blocks that start as the identity keep their output within fp16.
-    extractor.backbone.own_weights = torchvision.models.resnet152(zero_init_residual=True).state_dict()
+    extractor.backbone.own_weights = resnet("resnet152").state_dict()
     return extractor
 
 

@@ -68,7 +68,8 @@ class Stopwatch:
         self.seconds: Counter[str] = Counter()
         self.found = dict.fromkeys(FOUND, 1)
         for name, source in captioner.sources.items():
-            self._time(name, source, "context")
+            self._time(name, source, "rows")
+            self._time(name, source, "finish")
             if name in FOUND:
                 _after(source.extractor.detector, "detect", lambda _, name=name: _boxes(self.found[name]))
         search = captioner.search

@@ -20,6 +20,7 @@ from PIL import Image
 from torch import nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
+from benchmarks.stand_ins import ROBERTA
 from tell.config import load_config
 from tell.data.context import Features
 from tell.data.store import Shelf
@@ -30,7 +31,6 @@ from tell.models.collator import Collator
 from tell.training.run import Job
 from tell.training.workflow import train_all
 
-ROBERTA = "FacebookAI/roberta-large"
 BUDGET_BYTES = 3e6
 """Of the store, for each example at full size."""
 PHOTOS = {"train": 382, "valid": 4, "test": 11}

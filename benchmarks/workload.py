@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -102,29 +103,36 @@ class Workload:
         )
 
     def generate(self, contexts: Mapping[str, Context]) -> list[Hypothesis]:
-        """By the experiment's own search. Call it inside `steered`."""
+        """By the experiment's own search. Call it inside `steered`, or after `never_end`."""
         self.experiment.search.max_tokens = len(BANDS)
         found, _ = self.model.eval().find_captions(Batch(contexts), self.experiment.search)
         if any(len(best.ids) != len(BANDS) for best, *_ in found):
             raise RuntimeError("A caption ended early, which would flatter its cost.")
         return [best for best, *_ in found]
 
+    @torch.no_grad()
+    def never_end(self) -> None:
+        """With a logit of zero, the end marker is never the likeliest."""
+        self.decoder.vocabulary.tables[0].weight[self.decoder.tokenizer.vocabulary.end_id] = 0
+
     @contextmanager
     def steered(self, batch: int, every_band: bool = False) -> Iterator[None]:
         """Makes each caption's tokens come from the bands in `BANDS`, in an order of its own.
 
         Random weights would hardly ever choose a rare token, so a search would skip every softmax tail.
-        With `every_band`, it can skip none.
+        With `every_band`, it can skip none. The steering is Python, so the search uses no CUDA graph.
         """
         vocabulary, random, steps = self.decoder.vocabulary, Random(0), count()
         bands = torch.tensor([_shuffled(BANDS, random) for _ in range(batch)], device=DEVICE).T
         tails = torch.arange(1, len(vocabulary.bands), device=DEVICE)
         favoured = (bands[..., None] == tails) | every_band  # (tokens, batch, tails)
         shifts = torch.where(favoured, _DECISIVE_LOGIT, -_DECISIVE_LOGIT)
-        with torch.no_grad():  # with a logit of zero, the end marker is never the likeliest
-            vocabulary.tables[0].weight[self.decoder.tokenizer.vocabulary.end_id] = 0
-        with vocabulary.tail_selector.register_forward_hook(
-            lambda *call: call[-1] + shifts[next(steps) % len(BANDS)]
+        self.never_end()
+        with (
+            patch.object(self.decoder, "captured_steps", None),
+            vocabulary.tail_selector.register_forward_hook(
+                lambda *call: call[-1] + shifts[next(steps) % len(BANDS)]
+            ),
         ):
             yield
 

@@ -79,6 +79,6 @@ def test_the_timed_step_trains_every_parameter():
     before, (train, validate) = deepcopy(workload.model.state_dict()), workload.steps(2)
     loss = validate()
     train()
-    assert validate() < loss
+    assert validate()[0, 0] < loss[0, 0]  # the sums, of the caption's loss
     unchanged = [name for name, each in workload.model.named_parameters() if each.equal(before[name])]
     assert all(".faces." in name for name in unchanged)  # there are none
