@@ -34,7 +34,7 @@ def test_a_page_reads(page):
         ("sh", "python scripts/run_table.py nytimes out -o '{epochs: 1}'", "unknown key"),
         ("sh", "unlisted --flag", "not found"),
         ("yaml", "window: {type: lead, max_tokens: 3}", "fit no config"),
-        ("python", "from tell.models import Model", "only the names"),
+        ("python", "from tell.models.collator import Collator", "only the names"),
         ("", "Anything", "No check knows"),
     ],
 )

@@ -8,7 +8,7 @@ top level:
   trainer: [trainer]
   store: [store]
   random_seed: [integer (0 to 4294967295), default 0]
-  inference_precision: [fp32, int8, default "fp32"]
+  inference_precision: [auto, fp32, bf16, fp16, int8, default "auto"]
   start_from: [path, 'null', default null]
 dataset_reader:
   type: [default corpus]
@@ -100,7 +100,7 @@ encoder:
     name: [text, default "FacebookAI/roberta-large"]
     max_tokens: [integer (3 or more), default 512]
     layer_mix: [boolean, default true]
-    precision: [fp32, bf16, default "fp32"]
+    precision: [auto, fp32, bf16, default "auto"]
   seq2seq:
     tuning: [tuning]
     name: [text, default "facebook/bart-base"]
@@ -230,6 +230,8 @@ trainer:
   freeze_mix_after: [number (at least 0 and below 1), 'null', default null]
   device: [auto, cpu, cuda, mps, default "auto"]
   precision: [auto, fp32, bf16, fp16, default "auto"]
+  static_shapes: [boolean, auto, default "auto"]
+  compile: [boolean, auto, default "auto"]
 optimizer:
   type: [default bert_adam]
   bert_adam:

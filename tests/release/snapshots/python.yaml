@@ -210,6 +210,22 @@ tell.data.Context:
   collate():
     rows: [required, position 1, by name]
     device: [default 'cpu', position 2, by name]
+tell.models.Batch:
+  ():
+    inputs: [required, position 1, by name]
+    caption_ids: [default None, position 2, by name]
+    caption_mask: [default None, position 3, by name]
+    examples: [default (), position 4, by name]
+  inputs: [attribute]
+  caption_ids: [attribute]
+  caption_mask: [attribute]
+  examples: [attribute]
+tell.models.Loss:
+  ():
+    sum: [required, position 1, by name]
+    count: [required, position 2, by name]
+  sum: [attribute]
+  count: [attribute]
 tell.text.Tokens:
   subclass of: [tuple]
   ():
@@ -282,15 +298,53 @@ tell.text.Tokenizer:
   encode():
     text: [required, position 1, by name]
     max_tokens: [required, position 2, by name]
+tell.models.Model:
+  subclass of: [Configurable, Module, Registrable]
+  a subclass writes: {}
+  decoder: [attribute]
+  extractors: [attribute]
+  loss_weights: [attribute]
+  context_widths: [attribute]
+  prepare_inputs():
+    example: [required, position 1, by name]
+  caption_ids():
+    caption: [required, position 1, by name]
+  padded_length():
+    name: [required, position 1, by name]
+    longest: [required, position 2, by name]
+  encode():
+    batch: [required, position 1, by name]
+  forward():
+    batch: [required, position 1, by name]
+  caption_loss():
+    batch: [required, position 1, by name]
+    contexts: [required, position 2, by name]
+  load_pretrained(): {}
+  capturable: [attribute]
+tell.models.TransformAndTell:
+  subclass of: [Configurable, Model, Module, Registrable]
+  a subclass writes: {}
+  ():
+    encoders: [required, position 1, by name]
+    decoder: [required, position 2, by name]
+    contexts: [default None, position 3, by name]
+    max_caption_tokens: [default None, position 4, by name]
+  encoders: [attribute]
+  max_caption_tokens: [attribute]
 tell.encoders.Encoder:
   subclass of: [Configurable, Module, Registrable]
   a subclass writes: {}
   width: [attribute]
   extractor: [attribute]
+  prepare_input():
+    example: [required, position 1, by name]
+  padded_length():
+    longest: [required, position 1, by name]
   forward():
     examples: [required, position 1, by name]
     extracted: [required, position 2, by name]
   load_pretrained(): {}
+  capturable: [attribute]
 tell.encoders.Extractor:
   a subclass writes:
     content: [required, arity 1]
@@ -352,6 +406,7 @@ tell.decoders.Decoder:
     ids: [required, position 1, by name]
     contexts: [required, position 2, by name]
   load_pretrained(): {}
+  capturable: [attribute]
 tell.generation.Search:
   subclass of: [Configurable, Registrable]
   a subclass writes:
