@@ -1,5 +1,6 @@
 """Every call of CUDA's streams and graphs. It is kept thin, so that tests can stand in for it on a CPU."""
 
+import gc
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from typing import Any, TypeVar
 import torch
 
 T = TypeVar("T")
+
+_CAPTURE_MODE = "thread_local"  # other threads pin batches meanwhile, which the default takes for an error
 
 
 class Gpu:
@@ -54,15 +57,18 @@ class Gpu:
     def record(self, work: Callable[[], T], pool: Any) -> tuple[Callable[[], None], T]:
         """Runs no kernel. Returns a function that replays them, and the tensors that each replay fills."""
         graph = torch.cuda.CUDAGraph()
-        with self._recording_stream() as stream:
+        with self._recording_stream() as stream, _without_garbage_collection():
+            # Dropping any graph frees its stream's cuBLAS workspace, though other graphs point at it (pytorch
+            # issue 193402). Freeing it now makes this graph take a new one, from a pool that it keeps alive.
+            _record_and_drop(stream)
             try:
-                # Other threads pin batches meanwhile, which the default mode would take for an error.
-                with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+                with torch.cuda.graph(graph, pool, stream, capture_error_mode=_CAPTURE_MODE):
                     result = work()
             except Exception:
-                # torch's random generator refuses eager use until some capture has ended well.
-                with suppress(Exception), torch.cuda.graph(torch.cuda.CUDAGraph(), stream=stream):
-                    torch.zeros(1, device=stream.device)
+                with suppress(Exception):
+                    _record_and_drop(
+                        stream
+                    )  # the random generator refuses eager use until one has ended well
                 raise
         return graph.replay, result
 
@@ -86,6 +92,25 @@ def gpu_of(device: torch.device) -> Gpu | None:
 
 
 _gpu = cache(Gpu)
+
+
+def _record_and_drop(stream: torch.cuda.Stream) -> None:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode=_CAPTURE_MODE):
+        torch.zeros(1, device=stream.device)
+    graph.reset()
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """It could destroy an earlier model's graphs, which CUDA forbids during a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

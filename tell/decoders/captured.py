@@ -78,6 +78,7 @@ def capture_steps(decoder: Decoder, device: torch.device, eager: Sequence[Decode
     if eager:
         logger.info("Decoding runs eagerly, since %s cannot be captured.", type(eager[-1]).__name__)
     else:
+        decoder.requires_grad_(False)  # or a graph would point at casts that autocast keeps only for a while
         decoder.captured_steps = CapturedSteps(decoder, device)
 
 

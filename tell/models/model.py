@@ -156,6 +156,7 @@ class Model(nn.Module, Registrable):
         elif precision == "fp32" and PackedWeight.runs_on(device):
             PackedWeight.put_into(self.decoder)  # an encoder has many rows, and would gain little
         if cuda.gpu_of(device):
+            self.use_static_shapes()
             eager = [each for each in decoders if not (each.has_fixed_state and is_capturable(each))]
             capture_steps(self.decoder, device, eager)
 
