@@ -69,7 +69,7 @@ class Stepper:
         self._learn = Graphed(
             partial(self._backward, self._losses), "the training step", device, self._learned
         )
-        self._validate = Graphed(self._losses_alone, "the validation step", device)
+        self._validate = Graphed(self._losses_alone, "the validation step", device, tolerance=1e-3)
         # The same kernels on the same numbers. Any tolerance would hide a change as small as an update.
         self._update = Graphed(self._apply_gradients, "the update", device, self._updated, tolerance=0)
         if self._is_static and cuda.gpu_of(self._device) and self._options.compile:
@@ -78,7 +78,7 @@ class Stepper:
             self._learn.compiled = partial(self._backward, compiled)
             self._learn.repays_compiling = self._repays_compiling
         self._first_progress: float | None = None
-        self._progress = 0.0
+        self._progress, self._updated_count = 0.0, 0
 
     def train(
         self,
@@ -102,6 +102,9 @@ class Stepper:
         torch.manual_seed(np.random.SeedSequence([self._seed, step, process_rank()]).generate_state(1)[0])
         totals = torch.stack([self._learn(each, counts) for each in batches]).sum(dim=0)
         sum_gradients(self._parameters)
+        if len(self._gradients()) != self._updated_count:  # a graph would pass by a parameter that joins late
+            self._updated_count = len(self._gradients())
+            self._update.forget()
         return self._update(sum_over_processes(totals * bool(share)))
 
     def loss(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]] = ()) -> Tensor:
@@ -160,9 +163,7 @@ class Stepper:
             raise ConfigurationError(
                 f"{type(self.model).__name__} returns the loss '{min(unknown)}'. Add it to its loss_weights."
             )
-        zero = torch.zeros(
-            (), device=self._device
-        )  # adding to it makes a tensor of a plain count, with no copy
+        zero = torch.zeros((), device=self._device)  # added to a plain count, it makes a tensor with no copy
         pairs = [(losses[name].sum, losses[name].count) if name in losses else (0, 0) for name in names]
         return torch.stack([zero + each for pair in pairs for each in pair]).view(-1, 2)
 
