@@ -124,8 +124,8 @@ class FeatureSource:
         return replace(context, vectors=context.vectors.to(self.extractor.dtype))  # it travelled in fp16
 
     def _embed(self, tokens: Context, static: bool, key: Hashable) -> Tensor:
-        key = key and (key, tokens.mask.shape)
-        if (vectors := self._latest_batches.get(key)) is not None:
+        place = (key, tokens.mask.shape)
+        if (vectors := self._latest_batches.get(place)) is not None:
             return vectors
         extractor: Any = self.extractor
         if self.origin:
@@ -135,7 +135,7 @@ class FeatureSource:
                 tokens.token_ids, tokens.mask
             )
         if key and self.keep:
-            self._latest_batches[key] = vectors
+            self._latest_batches[place] = vectors
             while sum(map(len, self._latest_batches.values())) > 2 * self.keep:  # a GPU works a batch ahead
                 self._latest_batches.popitem(last=False)
         return vectors
