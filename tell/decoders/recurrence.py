@@ -19,7 +19,8 @@ def recurrent_map(weight: Tensor, bias: Tensor | None, length: int, rows: int) -
     gives their sum.
     """
     weight = autocast(weight)
-    if not weight.requires_grad:  # and a weight that is packed for captioning stays so
+    # A weight that is packed for captioning stays so. torch.compile cannot follow a list that fills later.
+    if not weight.requires_grad or torch.compiler.is_compiling():
         return partial(linear, weight=weight, bias=bias)
     inputs: list[Tensor] = []
     zeros = iter(_WeightGradient.apply(weight, inputs, length, rows).unbind())

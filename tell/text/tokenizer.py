@@ -67,10 +67,13 @@ class PretrainedTokenizer(Tokenizer):
 
     def __init__(self, name: str = "FacebookAI/roberta-base", leading_space: bool = False) -> None:
         self.name, self.leading_space = name, leading_space
+        self._vocabulary: Vocabulary | None = None
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return _load(self.name)[1]
+        if self._vocabulary is None:  # kept here, since torch.compile ignores `cache` and would trace `_load`
+            self._vocabulary = _load(self.name)[1]
+        return self._vocabulary
 
     def split(self, text: str) -> Tokens:
         if not (self.leading_space and text):
