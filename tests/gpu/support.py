@@ -1,5 +1,6 @@
 """A task that every tiny model learns in a few steps: to say which of two articles it was given."""
 
+import json
 from functools import cache
 from pathlib import Path
 
@@ -11,12 +12,14 @@ import tell
 from tell.common.files import cache_dir
 from tell.common.hub import from_pretrained
 from tell.common.runtime import pick_precision
+from tell.config.files import override
 from tests.support import BART, RESNET, ROBERTA, generator_model, record, tiny_config, write_corpus
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 every_model = pytest.mark.parametrize("model", ["dynamic_conv", "lstm", "bart"])
 # Of different lengths, so that batches are padded, and with tokens from every band of the vocabulary.
 CAPTIONS = ["Rain in Leeds", "Ann Lee opens harbour"]
+LETTERS = "tests.distributed.parts.Letters"
 STEPS = 50
 RATES = {"dynamic_conv": 0.012, "lstm": 0.015, "bart": 0.02}
 _SIZES = {
@@ -98,6 +101,15 @@ def task_config(folder, model, device, precision="fp32", steps=STEPS):
     )
     config["trainer"]["optimizer"]["lr"] = RATES[model]
     return config | {"model": model_section(model)}
+
+
+def small_config(model="dynamic_conv", changes=None):
+    """For comparing runs: 14 photos with texts of several lengths, in batches of 4, 4, 4 and 2."""
+    section = model_section(model) | {"contexts": ["article"]}
+    if model != "bart":  # bytes, since a real vocabulary would take most of the time
+        section["decoder"] |= {"tokenizer": {"type": LETTERS}, "vocab_size": 256, "cutoffs": [64, 110]}
+    settings = {"store": {"path": "empty", "max_gb": 0}, "trainer.sample_captions": 0}
+    return override(tiny_config(settings) | {"model": section}, json.dumps(changes or {}))
 
 
 def captions_of(run, device, **overrides):
