@@ -2,6 +2,7 @@
 
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -48,6 +49,20 @@ class Pixels(Encoder):
             raise DataError("This process met bad data.")
         note("read", examples)
         return extracted
+
+
+class Sometimes(Pixels):
+    """Only one article's photos use its parameter, so most batches leave that unused."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shift = torch.nn.Parameter(torch.zeros(self.width))
+
+    def forward(self, examples, extracted):
+        chosen = torch.tensor([example.article.id.endswith("3") for example in examples])
+        if not chosen.any():
+            return extracted
+        return replace(extracted, vectors=extracted.vectors + chosen[:, None, None] * self.shift)
 
 
 def note(what, examples):

@@ -128,6 +128,17 @@ def test_training_survives_a_killed_process_and_gives_the_weights_of_one(tell):
 
 
 @pytest.mark.slow
+def test_batches_that_leave_a_parameter_unused_give_the_weights_of_one_process(tell):
+    changes = {"model.encoders.image.type": f"{PARTS}.Sometimes", "data_loader.batch_size": 3}
+    train = "train", "config.json", "-o", json.dumps(changes), "--json", "-s"
+    result(launch(TORCHRUN, *train, "two"))
+    assert tell(*train, "one", *PLUGIN).code == 0
+    two, one = (load_file(f"{run}/best.safetensors") for run in ("two", "one"))
+    assert one["encoders.image.shift"].any()
+    torch.testing.assert_close(two, one, atol=2e-4, rtol=0)
+
+
+@pytest.mark.slow
 def test_evaluation_survives_an_error_and_scores_each_photo_once_as_one_process_does(tell):
     tell("train", "config.json", "-s", "run", *PLUGIN)
     # Five batches, of which the last is short.
