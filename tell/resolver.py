@@ -158,9 +158,7 @@ def _untrained(name: str, overrides: str) -> _UntrainedModel:
     if not name.strip():
         raise TellError("vlm needs a model on the Hugging Face hub, or its folder. Write vlm:NAME.")
     config = override(apply_overrides(_AS_IT_IS, {"model.name": name}), overrides)
-    return _UntrainedModel(
-        Path(name), SavedModel(config, {}, {}), data=Path(ARTICLES)
-    )  # which is never opened
+    return _UntrainedModel(Path(name), SavedModel(config, {}, {}), data=Path(ARTICLES))  # never opened
 
 
 def _changed_prompt(typed: str, resolved: dict[str, Any], options: ModelOptions) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 //   TELL_CORPUS=path/to/corpus tell train corpus/vlm -s runs/vlm
 {
   dataset_reader: { type: 'corpus', path: std.extVar('TELL_CORPUS') },
-  window: { type: 'retrieval', max_tokens: 192, name_tokens: 24 },
+  window: { type: 'retrieval', max_tokens: 256, name_tokens: 48 },
 
   model: {
     type: 'vlm',
@@ -18,8 +18,7 @@
   search: {
     type: 'consensus',
     pool: { type: 'sample', samples: 8, temperature: 0.7, top_k: 20, max_tokens: 64, no_repeat_ngram: 3, grounded: true },
-    check: { spacy_model: 'en_core_web_lg' },
-    n_best: 3,
+    n_best: 4,
   },
 
   data_loader: { batch_size: 4 },

@@ -1,6 +1,7 @@
 """Features that come with a corpus: a `.npy` file for one photo, or some rows of a shared one."""
 
 import os
+import threading
 import warnings
 import zlib
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from tell.common.errors import DataError, summary_of
 from tell.common.files import typed_path
 
 _FORMS = 'the path of a .npy file, null for none found, or {"path": "...", "rows": [start, stop]}'
+_QUIETLY = threading.Lock()  # two threads in `catch_warnings` could leave all warnings off for good
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def open_array(path: Path) -> np.ndarray:
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise DataError(f"{path} does not exist, or is not a file. Restore it, or correct its path.")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _QUIETLY, warnings.catch_warnings(action="ignore"):
             array = np.lib.format.open_memmap(path, mode="r")
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}). Check the file.") from error

@@ -80,7 +80,7 @@ class Decoder(nn.Module, Registrable):
         return None
 
     def load_pretrained(self) -> None:
-        """Gives trainable parameters pretrained values. Called before training, and never for a dry run."""
+        """Gives it pretrained weights, before training or before loading saved ones that leave those out."""
 
     def check_tokenizers(self, tokenizers: Mapping[str, Tokenizer | None]) -> None:
         """Raises if it cannot read the contexts' token ids, given each one's tokeniser where it is known."""

@@ -41,7 +41,7 @@ class Encoder(nn.Module, Registrable):
         return extracted
 
     def load_pretrained(self) -> None:
-        """Gives its parameters pretrained values. Called before training, and never for a dry run."""
+        """Gives it pretrained weights, before training or before loading saved ones that leave those out."""
 
     def freezable_mix(self) -> LayerMix | None:
         """The mix of its extractor's layers, if `forward` also takes vectors that are mixed already."""

@@ -172,6 +172,7 @@ class Model(nn.Module, Registrable):
             PackedWeight.put_into(self.decoder)  # an encoder has many rows, and would gain little
         self.eval().to(device)
         if cuda.gpu_of(device):
+            self.use_static_shapes()
             eager = [each for each in decoders if not (each.has_fixed_state and is_capturable(each))]
             capture_steps(self.decoder, device, eager)
 

@@ -1,11 +1,14 @@
 """Each test here runs on a GPU where there is one, and on the CPU too, so that its body is always tried."""
 
-import pytest
-import torch
-from accelerate import Accelerator
+from collections import Counter
+from types import SimpleNamespace
 
-from tell.training import hardware
-from tests.gpu.support import needs_gpu
+import pytest
+
+from tell.common import cuda
+from tell.common.graphs import Graphed
+from tests.gpu.stand_in import StandIn
+from tests.gpu.support import allow_fp16_on_the_cpu, needs_gpu
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -15,16 +18,19 @@ def device(request, monkeypatch):
     return request.param
 
 
-def allow_fp16_on_the_cpu(monkeypatch):
-    """torch has fp16 and loss scaling there. They are too slow for users, and Accelerate leaves them off."""
-    create, pick = Accelerator.__init__, hardware.pick_precision
+@pytest.fixture
+def gpu(device, monkeypatch):
+    """A real one, or a stand-in on the CPU. `replays` counts by each graphed function's name."""
+    if device == "cpu":
+        stand_in = StandIn()
+        monkeypatch.setattr(cuda, "gpu_of", lambda _: stand_in)
+    capture, replays = Graphed._capture, Counter()
 
-    def create_with_a_scaler(self, *arguments, **options):
-        create(self, *arguments, **options)
-        if self.mixed_precision == "fp16":
-            self.native_amp, self.scaler = True, torch.amp.GradScaler("cpu")
+    def counted(self, *arguments):
+        if graph := capture(self, *arguments):
+            replay = graph.replay
+            graph.replay = lambda: (replays.update([self._name]), replay())
+        return graph
 
-    monkeypatch.setattr(Accelerator, "__init__", create_with_a_scaler)
-    monkeypatch.setattr(
-        hardware, "pick_precision", lambda name, on: name if name == "fp16" else pick(name, on)
-    )
+    monkeypatch.setattr(Graphed, "_capture", counted)
+    return SimpleNamespace(device=device, replays=replays)
