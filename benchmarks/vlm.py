@@ -1,7 +1,7 @@
 """A vision-language model beside transformers' own `generate`, from a story and a photo's file to captions.
 
-Both have the same weights, precision, prompt and single tile, and write the same number of tokens. The story and
-the photo are synthetic, and no feature is stored. The two take turns.
+Both have the same weights, precision, prompt and single tile, and write the same number of tokens. The story
+and the photo are synthetic, and no feature is stored. The two take turns.
 """
 
 import statistics

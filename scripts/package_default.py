@@ -2,8 +2,8 @@
 
     python scripts/package_default.py RUN
 
-Its weights are rounded to fp16, which halves the file. Its config is expt/default/config.jsonnet as it is now,
-so the window and the search can be chosen after training.
+Its weights are rounded to fp16, which halves the file. Its config is expt/default/config.jsonnet as it is
+now, so the window and the search can be chosen after training.
 """
 
 import argparse

@@ -27,7 +27,7 @@ _REAL_PHOTO = "A real photo"
 _STORY = """\
 Navy's oldest serving officer retires
 
-Grace Hopper, a computer scientist and rear admiral in the United States Navy, retired on Thursday at the age of 79.
+Grace Hopper, a computer scientist and rear admiral in the Navy, retired on Thursday at the age of 79.
 
 Hopper programmed the Harvard Mark I during the Second World War, and her work on compilers led to COBOL.
 

@@ -39,4 +39,4 @@ def generator(generator_archive):
 
 @pytest.fixture(scope="session")
 def extractive():
-    return tell.load()
+    return tell.load("extractive")

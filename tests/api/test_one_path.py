@@ -56,7 +56,7 @@ def test_evaluate_caption_predict_and_python_agree_alone_and_in_a_batch(tell, mo
 
 @pytest.mark.parametrize("page", outside_cases("pages/*.html"))
 def test_a_real_page_gets_captions_or_a_reason(tell, page):
-    outcome = tell("caption", page, "--no-download", "--json")
+    outcome = tell("caption", page, "--model", "extractive", "--no-download", "--json")
     known = json.loads((OUTSIDE / "pages/expected.json").read_text()).get(page.name, {}).get("photos", [])
     if outcome.code:
         assert not known and page.name in outcome.err and "--image" in outcome.err

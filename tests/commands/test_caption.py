@@ -25,6 +25,12 @@ def files(isolated):
 
 
 @pytest.fixture
+def tell(tell):
+    """With `extractive`, which loads at once, unless a test names another model."""
+    return lambda command, *words: tell(command, *["--model", "extractive"] * (command == "caption"), *words)
+
+
+@pytest.fixture
 def model(finished_run):
     return "--model", finished_run / "model.tar.gz"
 
@@ -37,11 +43,8 @@ def described(path):
     return etree.parse(path).xpath("//*[local-name()='description']//*[@xml:lang='x-default']/text()")
 
 
-def test_without_a_model_it_quotes_and_says_how_to_get_a_better_one(tell):
-    outcome = tell("caption", *APART)
-    assert (outcome.code, outcome.out) == (0, f"{MAYOR}\n")
-    assert all(word in outcome.err for word in ("extractive", "tell train", "--model"))
-    assert tell("caption", *APART, "--model", "extractive") == (0, f"{MAYOR}\n", "")
+def test_extractive_quotes_and_says_nothing_else(tell):
+    assert tell("caption", *APART) == (0, f"{MAYOR}\n", "")
 
 
 def test_hints_and_attention_come_out_in_json(tell, monkeypatch):

@@ -28,6 +28,12 @@ class Fixed(Captioner):
 
 
 @pytest.fixture
+def tell(tell):
+    """With `extractive`, which loads at once, unless a test names another model."""
+    return lambda command, *words: tell(command, *["--model", "extractive"] * (command == "serve"), *words)
+
+
+@pytest.fixture
 def started(monkeypatch):
     """The address and the app of each server that the command would have run."""
     servers = []
@@ -40,11 +46,11 @@ def started(monkeypatch):
     return servers
 
 
-def test_by_default_it_serves_extractive_on_loopback_and_says_so(tell, started):
+def test_by_default_it_serves_on_loopback_and_says_where(tell, started):
     outcome = tell("serve", "--port", 0, "--json")
     ((address, gate),) = started
     assert address == "127.0.0.1" and gate.access.token is None
-    assert "extractive" in outcome.err and f"Serving at {outcome.json['url']} " in outcome.err
+    assert f"Serving at {outcome.json['url']} " in outcome.err
 
 
 def test_off_loopback_the_link_has_a_token_unless_the_operator_chose_it(tell, started, monkeypatch):

@@ -23,6 +23,7 @@ from tests.ingest.support import photo
 from tests.original_data import write_release
 from tests.stories import MAYOR, STORY, story
 from tests.support import ROBERTA, ROOT
+from tests.vlms import IMAGE_SIZE, tiny_vlm
 from tests.web import news_page
 
 _NAMES = {
@@ -67,6 +68,7 @@ class StandIns:
             self._readers[name] = {"path": str(dump), "image_dir": str(images)}
         glove = {"vectors": str(folder / "glove.txt"), "spacy_model": None, "width": 2}
         parts = {"seq2seq": {"name": bart}, "roberta": {"name": self._roberta}, "glove": glove}
+        parts["vlm"] = {"name": tiny_vlm("smolvlm"), "image_size": IMAGE_SIZE}
         write_tiny_configs(folder / "checkout", parts | self._readers)
 
     def check_out(self, page: Path) -> None:
@@ -104,6 +106,16 @@ class StandIns:
             patch.setenv("TELL_CORPUS", str(self._folder / "corpus"))
             assert main(["train", str(config), "-s", str(run)]) == main(["evaluate", str(run)]) == 0
         return run
+
+    @cached_property
+    def default_archive(self) -> Path:
+        """In place of the model that comes with tell, which takes seconds for each caption."""
+        self.corpus(self._folder / "open")
+        run, config = self._folder / "default", self._folder / "checkout/expt/default/config.jsonnet"
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TELL_CORPUS", str(self._folder / "open"))
+            assert main(["train", str(config), "-s", str(run)]) == 0
+        return run / "model.tar.gz"
 
     def run(self, path: Path) -> None:
         shutil.copytree(self._run, path)

@@ -12,6 +12,7 @@ from tests.support import RESNET, ROOT
 _BY_KEY = {
     "backbone": RESNET,
     "match": None,
+    "hint_share": 0,
     "freeze_layers": 1,
     "examples_per_epoch": 4,
     "batch_size": 4,

@@ -13,6 +13,7 @@ from tell.config import load_config
 from tell.loading import load_model
 from tests.original_data import write_release
 from tests.support import RESNET, ROBERTA, ROOT
+from tests.vlms import IMAGE_SIZE, tiny_vlm
 
 CONFIGS = [
     path for data in ("nytimes", "goodnews") for path in sorted(ROOT.glob(f"expt/{data}/*/config.yaml"))
@@ -108,6 +109,22 @@ def test_the_best_recipe_dry_runs_at_full_size_and_trains_at_a_tiny_one(data, in
     assert not tell("evaluate", "run/model.tar.gz", "--json").json["skipped"]
     lines = [json.loads(line) for line in Path("generations.jsonl").read_text().splitlines()]
     assert len(lines) == 2 and all(line["generation"] and line["alternatives"] for line in lines)
+
+
+@pytest.mark.parametrize("data", ["nytimes", "goodnews"])
+def test_the_vlm_recipe_trains_on_a_release_at_a_tiny_size(data, inputs, tell):
+    dump, image_dir = inputs[1][data]
+    changes = {
+        "dataset_reader.path": str(dump),
+        "dataset_reader.image_dir": str(image_dir),
+        "model.name": tiny_vlm("smolvlm"),
+        "model.image_size": IMAGE_SIZE,
+        "search.pool": {"type": "sample", "samples": 2, "max_tokens": 3},
+        "data_loader": {"batch_size": 2, "examples_per_epoch": 4},
+        "trainer.num_epochs": 1,
+    }
+    metrics = tell("train", f"{data}/vlm", "-s", "run", "-o", json.dumps(changes), "--json").json
+    assert math.isfinite(metrics["best_validation_loss"]) and not metrics["skipped"]
 
 
 def test_the_corpus_recipe_and_each_of_its_parts_dry_run(tell):

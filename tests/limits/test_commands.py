@@ -74,7 +74,7 @@ def test_score_names_a_line_that_is_too_long():
 @needs_caps
 @pytest.mark.slow
 def test_the_server_refuses_and_goes_on():
-    with start_tell("serve", "--port", 0) as server:
+    with start_tell("serve", "--model", "extractive", "--port", 0) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
 
@@ -93,7 +93,7 @@ def test_the_server_refuses_and_goes_on():
 
 
 def test_the_python_api_checks_what_was_never_a_file():
-    model, photo = tell.load(), Image.new("RGB", (8, 8))
+    model, photo = tell.load("extractive"), Image.new("RGB", (8, 8))
     articles = [TOO_LONG, Article([Paragraph(TOO_LONG), Photo()]), "Some text.", "Some text."]
     results = model.caption(articles, [photo, photo, Image.new("1", (100_001, 1)), photo])
     assert all(LONG_MESSAGE in each.error for each in results[:2])
@@ -104,6 +104,12 @@ def test_the_python_api_checks_what_was_never_a_file():
 
 
 def test_caption_skips_a_corpuss_line_and_says_where(tell):
-    outcome = tell("caption", write_corpus(Path("in"), [record(text=TOO_LONG), record()]), "--json")
+    outcome = tell(
+        "caption",
+        write_corpus(Path("in"), [record(text=TOO_LONG), record()]),
+        "--model",
+        "extractive",
+        "--json",
+    )
     assert [each["caption"] for each in outcome.json] == [None, "Some text."]
     assert "articles.jsonl:1: the article has 5,000,015 characters" in outcome.err

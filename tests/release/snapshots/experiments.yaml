@@ -17,6 +17,8 @@ names:
 - corpus/parts/4_photo
 - corpus/parts/5_without_lora
 - corpus/tell
+- corpus/vlm
+- default
 - goodnews/1_lstm_glove
 - goodnews/2_transformer_glove
 - goodnews/3_lstm_roberta
@@ -26,6 +28,7 @@ names:
 - goodnews/8_transformer_faces
 - goodnews/9_transformer_objects
 - goodnews/best
+- goodnews/vlm
 - nytimes/1_lstm_glove
 - nytimes/2_transformer_glove
 - nytimes/3_lstm_roberta
@@ -37,4 +40,5 @@ names:
 - nytimes/9_transformer_objects
 - nytimes/base
 - nytimes/best
+- nytimes/vlm
 - sample

@@ -1,20 +1,28 @@
 # What the last release promised, and all that was added since. Written by `make renew`.
 tell.load:
   ():
-    model: [default 'extractive', position 1, by name]
+    model: [default 'default', position 1, by name]
     overrides: [default '', by name]
     weights: [default None, by name]
     include_package: [default (), by name]
     device: [default 'auto', by name]
     batch_size: [default None, by name]
+    style: [default None, by name]
+    language: [default None, by name]
+    examples: [default None, by name]
+    base_url: [default None, by name]
 tell.api.load:
   ():
-    model: [default 'extractive', position 1, by name]
+    model: [default 'default', position 1, by name]
     overrides: [default '', by name]
     weights: [default None, by name]
     include_package: [default (), by name]
     device: [default 'auto', by name]
     batch_size: [default None, by name]
+    style: [default None, by name]
+    language: [default None, by name]
+    examples: [default None, by name]
+    base_url: [default None, by name]
 tell.__version__: {}
 tell.api.LoadedModel:
   caption():
@@ -41,6 +49,7 @@ tell.api.LoadedModel:
   name: [attribute]
   needs_pixels: [attribute]
   batch_size: [attribute]
+  usage: [attribute]
 tell.api.Request:
   ():
     article: [required, position 1, by name]
@@ -77,6 +86,8 @@ tell.api.Result:
   id: [attribute]
   article_id: [attribute]
   position: [attribute]
+  missing_hints: [attribute]
+  flags: [attribute]
   to_json(): {}
 tell.api.Name:
   text: [attribute]

@@ -65,6 +65,8 @@ POST /api/caption:
           start: [integer]
           end: [integer]
           text: [string]
+      missing_hints: [list of string]
+      flags: [list of string]
       quote:
         position: [integer]
         start: [integer]
