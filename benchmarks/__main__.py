@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.measuring import main
 
-BENCHMARKS = ("decoder", "runs", "seq2seq", "latency", "feed")
+BENCHMARKS = ("decoder", "runs", "seq2seq", "vlm", "latency", "feed")
 
 
 def measure() -> dict[str, Any]:

@@ -26,7 +26,11 @@ _AP_SHARE = 0.15
 def variants(label: dict[str, Any], is_textbook: bool) -> list[tuple[str, dict[str, Any]]]:
     """Captions, each with what its prompt asks. A textbook's photo gets one. A blog's is more like news."""
     plain = [(label["plain"], {"style": "plain"})]
-    hinted = [(label["hinted"], {"style": "plain", "names": label["names"]})] if "hinted" in label else []
+    hinted = (
+        [(label["hinted"], {"style": "plain", "hints": {"names": label["names"]}})]
+        if "hinted" in label
+        else []
+    )
     ap = [(label["ap"], {"style": "ap"})] if zlib.crc32(label["id"].encode()) / 2**32 < _AP_SHARE else []
     if not is_textbook:
         return 2 * plain + hinted + ap

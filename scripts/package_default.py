@@ -2,8 +2,8 @@
 
     python scripts/package_default.py RUN
 
-Its weights are rounded to fp16, which halves the file. Its config is expt/default/config.jsonnet as it is
-now, so the window and the search can be chosen after training.
+Its weights are rounded to fp16, which halves the file. It captions with the window and the search of
+expt/corpus/vlm.jsonnet as they are now, so those can be chosen after training.
 """
 
 import argparse
@@ -21,7 +21,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path)
     trained = load_model(parser.parse_args().run)
-    config = load_config(experiments()["default"], '{"dataset_reader.path": "corpus"}', allow_unset=True)
+    recipe = load_config(experiments()["corpus/vlm"], '{"dataset_reader.path": "corpus"}', allow_unset=True)
+    config = trained.config | {key: recipe[key] for key in ("dataset_reader", "window", "search")}
     weights = serialise({name: each.half() for name, each in trained.model.state_dict().items()})
     write_archive(
         DEFAULT_ARCHIVE, resolve(Experiment, config), trained.model, trained.saved.pretrained, weights

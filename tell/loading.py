@@ -1,6 +1,7 @@
 """Finds a trained model from what a user names: a run folder, an archive, or a config with weights."""
 
 import logging
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,7 @@ from tell.reference.configs import load_any_config
 logger = logging.getLogger(__name__)
 
 _ARCHIVE = "model.tar.gz"
+DEFAULT_MODEL = "default"
 DEFAULT_ARCHIVE = Path(__file__).parent / "models" / "default" / _ARCHIVE
 """The model that comes with the package. Its card lies beside it."""
 
@@ -103,6 +105,11 @@ class TrainedModel:
         return ModelCaptioner(model, sources, recipe.search, device)
 
 
+def model_path(typed: str) -> Path:
+    """A folder of the user's that has the default model's name is given as ./default."""
+    return DEFAULT_ARCHIVE if typed == DEFAULT_MODEL else Path(os.path.expanduser(typed))  # noqa: PTH111 (never raises)
+
+
 def load_model(
     source: Path, weights: Path | None = None, overrides: str = "", data: Path | None = None
 ) -> TrainedModel:
@@ -156,7 +163,7 @@ def _from_hub(source: Path) -> Path:
     is_folder = name and (source.parts[0] in _USUAL_FOLDERS or Path(source.parts[0]).exists())
     looks_local = is_folder or source.suffix.lower() in (*SUFFIXES, ".gz", ".th")
     if not name or (looks_local and not name["scheme"]):
-        built_in = {*Captioner.list_available(), "default"} - {"chat"}
+        built_in = {*Captioner.list_available(), DEFAULT_MODEL} - {"chat"}
         names = suggest(str(source), built_in).replace("Valid:", "Built-in names:")
         raise TellError(f"{missing}. {names} A language model is chat:NAME or vlm:NAME.")
     try:

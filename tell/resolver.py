@@ -22,15 +22,13 @@ from tell.data.style_files import read_style
 from tell.data.windows import LeadWindow
 from tell.encoders.extractor import move_networks
 from tell.evaluation import extractive  # noqa: F401
-from tell.loading import DEFAULT_ARCHIVE, TrainedModel, load_model
+from tell.loading import DEFAULT_MODEL, TrainedModel, load_model, model_path
 from tell.models import Model, chat  # noqa: F401
 from tell.models.archive import SavedModel
 from tell.models.captioner import Captioner
 from tell.models.weights import load_pretrained
 
 logger = logging.getLogger(__name__)
-
-DEFAULT_MODEL = "default"
 
 _DOWNLOAD = (
     "The default model is built on %s, which is now downloaded from the Hugging Face hub, once (1 GB). The "
@@ -78,7 +76,7 @@ class System:
         model = self.model
         return (
             None
-            if isinstance(model, _UntrainedModel) or (model and model.source == DEFAULT_ARCHIVE)
+            if isinstance(model, _UntrainedModel) or (model and model.source == model_path(DEFAULT_MODEL))
             else model
         )
 
@@ -121,7 +119,7 @@ def resolve_model(typed: str, options: ModelOptions, data: Path | None = None) -
     if kind:
         model: TrainedModel = _untrained(name, options.overrides)
     else:
-        model = load_model(_path(typed), options.weights, options.overrides, data)
+        model = load_model(model_path(typed), options.weights, options.overrides, data)
     if typed == DEFAULT_MODEL and not is_cached(base := model.config["model"].get("name", "")):
         logger.warning(_DOWNLOAD, base)
     if prompt := _changed_prompt(typed, model.config["model"], options):
@@ -176,10 +174,3 @@ def _changed_prompt(typed: str, resolved: dict[str, Any], options: ModelOptions)
     if options.style is not None:
         changes["style"] = read_style(options.style)
     return {**prompt, **changes} if changes and prompt else None
-
-
-def _path(typed: str) -> Path:
-    """A folder of the user's that has the default model's name is given as ./default."""
-    if typed == DEFAULT_MODEL:
-        return DEFAULT_ARCHIVE
-    return Path(os.path.expanduser(typed))  # noqa: PTH111 (never raises)

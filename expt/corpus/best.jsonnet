@@ -1,4 +1,4 @@
-// The best recipe for a small archive, at a size that trains on two CPU cores. docs/results.md has its scores.
+// BART on a small archive, at a size that trains on two CPU cores. docs/results.md has its scores.
 //
 //   TELL_CORPUS=path/to/corpus tell train expt/corpus/best.jsonnet -s runs/best
 local bart = 'facebook/bart-base';

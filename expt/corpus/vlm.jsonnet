@@ -2,6 +2,7 @@
 //
 //   TELL_CORPUS=path/to/corpus tell train corpus/vlm -s runs/vlm
 {
+  start_from: 'default',  // the adapter that comes with tell. For another base model or rank, set this to null.
   dataset_reader: { type: 'corpus', path: std.extVar('TELL_CORPUS') },
   window: { type: 'retrieval', max_tokens: 256, name_tokens: 48 },
 

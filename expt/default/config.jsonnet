@@ -2,5 +2,7 @@
 //
 //   TELL_CORPUS=path/to/corpus tell train expt/default/config.jsonnet -s runs/default
 (import '../corpus/vlm.jsonnet') {
+  start_from: null,
+  window: { type: 'retrieval', max_tokens: 192, name_tokens: 24 },  // as the labels were written from
   model+: { prompt: { style: 'plain' }, hint_share: 0.08, style_share: 0 },
 }

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 from tell.api.inputs import Inputs, locate, names_a_file
 from tell.api.loaded import LoadedModel, stream
 from tell.api.results import Result
-from tell.api.wishes import HINT_KEYS, Wish, failed_wish, hints_from_json, wish_for_photo, wishes_for_article
+from tell.api.wishes import Wish, failed_wish, wish_for_photo, wishes_for_article
 from tell.common.bounded import read_lines
 from tell.common.errors import DataError, TellError
 from tell.common.files import typed_path
 from tell.data import Article
 from tell.data.article import article_from_json
 from tell.data.corpus import Corpus, is_blank, parse_line
-from tell.data.hints import Hints
+from tell.data.hints import HINT_KEYS, Hints, hints_from_json
 from tell.ingest.web.urls import is_url
 
 logger = logging.getLogger(__name__)

@@ -19,7 +19,8 @@ from tell.common.runtime import pick_device
 from tell.config import import_plugins
 from tell.data.corpus import ARTICLES
 from tell.data.hints import Hints
-from tell.resolver import DEFAULT_MODEL, ModelOptions, resolve_model
+from tell.loading import DEFAULT_MODEL
+from tell.resolver import ModelOptions, resolve_model
 
 _BATCH_SIZE = 8
 # The encoders, windows, tokenisers and searches that never look at the photo. Any other part might.

@@ -4,18 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from PIL import Image
 
 from tell.api.inputs import ArticleLike, ImageLike, Inputs, with_photo
 from tell.api.requests import Request, photo_of
-from tell.common.errors import DataError, TellError, suggest
+from tell.common.errors import DataError, TellError
 from tell.data import Article, Photo
 from tell.data.corpus import Corpus
-from tell.data.hints import Hints
-
-HINT_KEYS = ("names", "place", "date")
+from tell.data.hints import Hints, hints_from_json
 
 
 class Wish(NamedTuple):
@@ -74,16 +72,6 @@ def wishes_by_line(inputs: Inputs, corpus: Corpus, hints: Hints, attention: bool
         else:
             article = replace(article, id=article.id or f"line-{line.number}")
             yield wishes_for_article(inputs, article, hints, attention)
-
-
-def hints_from_json(record: Any, others: Hints) -> Hints:
-    """What the record lacks comes from `others`. Raises DataError."""
-    if not isinstance(record, dict):
-        raise DataError('"hints" must be an object, such as {"names": ["Ann Lee"], "place": "Leeds"}')
-    for key in record.keys() - set(HINT_KEYS):
-        raise DataError(f"\"hints\" has no key '{key}'. {suggest(key, HINT_KEYS)}")
-    own = Hints(**record)
-    return Hints(own.names or others.names, own.place or others.place, own.date or others.date)
 
 
 def _wish(inputs: Inputs, article: Article, position: int, hints: Hints, attention: bool) -> Wish:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from tell.common.errors import DataError
+from tell.common.errors import DataError, suggest
 from tell.common.limits import HINT_CHARACTERS
 from tell.text.plain import one_paragraph
 from tell.text.words import WORD, fold
 
 HINTS = -2
 """Stands for `Hints.line`, where a position in the body is expected."""
+HINT_KEYS = ("names", "place", "date")
 
 _PREPOSITION = re.compile(r"(?:in|at|on|near|outside|inside|off|aboard|over|above|during) ")
 
@@ -63,6 +65,16 @@ class Hints:
         """Sorts texts: first by the names that they lack, then by the rest."""
         missing = self.missing_from(text)
         return len(missing.names), bool(missing.place) + bool(missing.date)
+
+
+def hints_from_json(record: Any, others: Hints) -> Hints:
+    """What the record lacks comes from `others`. Raises DataError."""
+    if not isinstance(record, dict):
+        raise DataError('"hints" must be an object, such as {"names": ["Ann Lee"], "place": "Leeds"}')
+    for key in record.keys() - set(HINT_KEYS):
+        raise DataError(f"\"hints\" has no key '{key}'. {suggest(key, HINT_KEYS)}")
+    own = Hints(**record)
+    return Hints(own.names or others.names, own.place or others.place, own.date or others.date)
 
 
 def _clean(hint: object, what: str) -> str | None:

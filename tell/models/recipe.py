@@ -34,7 +34,7 @@ class Recipe(Configurable):
         random_seed: Of the first weights, the batches and dropout.
         inference_precision: Of a trained model, once it is loaded to caption. `auto` is half precision on a
             GPU, and fp32 elsewhere.
-        start_from: A trained model, whose weights training begins with.
+        start_from: A trained model, whose weights training begins with. `default` comes with tell.
     """
 
     dataset_reader: DatasetReader

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import torch
 
+from tell.common.errors import DataError
 from tell.common.runtime import pick_precision
 from tell.config.scalars import PositiveInt, Share
 from tell.data import Example
 from tell.data.context import Features
-from tell.data.hints import Hints
+from tell.data.hints import Hints, hints_from_json
 from tell.data.prompt import STYLES, Prompt
 from tell.decoders.vlm import IMAGE, PROMPT, VlmDecoder
 from tell.encoders.pretrained import Tuning
@@ -19,7 +20,7 @@ from tell.models.model import Model
 from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
 
 _SHORTEST_AP_CAPTION = 18  # words
-_MOST_HINTED_NAMES = 8
+_MOST_HINTED_NAMES, _LONGEST_HINT = 8, 36  # so that all fit the limit on hints
 _A_DAY = re.compile(r"[A-Z]|\d{4}")  # unlike "three weeks", which a tagger also takes for a date
 
 
@@ -65,7 +66,7 @@ class VisionLanguageModel(Model):
         return {PROMPT: {"token_ids": torch.tensor(ids)}}
 
     def prepare_training_inputs(self, example: Example, caption: str) -> dict[str, Features]:
-        """A photo's own `names` and `style`, if the corpus gives them, are always used."""
+        """A photo's own `hints` and `style`, if the corpus gives them, are always used."""
         given, is_ap = (
             example.photo.extra,
             len(caption.split()) >= _SHORTEST_AP_CAPTION and caption.endswith("."),
@@ -73,7 +74,10 @@ class VisionLanguageModel(Model):
         style = given.get("style") if given.get("style") in list(STYLES) else None
         if style is None and _draw("style", caption) < self.style_share:
             style = "ap" if is_ap else "plain"
-        hints = Hints(given["names"]) if given.get("names") else self._hints_for(example, caption)
+        try:
+            hints = hints_from_json(given.get("hints") or {}, Hints()) or self._hints_for(example, caption)
+        except DataError as error:
+            raise DataError(f"{example.image.path}: {error}") from error
         return self.prepare_inputs(replace(example, hints=hints), style)
 
     def prepare_to_train(self, dtype: torch.dtype | None) -> None:
@@ -92,7 +96,8 @@ class VisionLanguageModel(Model):
         (tags,) = Tagger(self.spacy_model).tag([caption])
 
         def found(*labels: str) -> list[str]:
-            return [re.sub("['’]s$", "", each.text) for each in tags.entities if each.label in labels]
+            texts = (re.sub("['’]s$", "", each.text) for each in tags.entities if each.label in labels)
+            return [each for each in texts if len(each) <= _LONGEST_HINT]
 
         people = Hints(found("PERSON")[:_MOST_HINTED_NAMES])
         if _draw("hints", caption) < self.hint_share:

@@ -12,7 +12,7 @@ from tell.config import resolve
 from tell.config.files import merge, override, read_config
 from tell.config.overrides import apply_overrides
 from tell.config.registry import without_imports
-from tell.loading import TrainedModel, load_model
+from tell.loading import TrainedModel, load_model, model_path
 from tell.models import Model
 from tell.models.archive import SavedModel, frozen_weights
 from tell.models.weights import loadable_shapes
@@ -56,7 +56,7 @@ def _load_start(source: Any) -> TrainedModel:
     if source.startswith("$") and not Path(source).exists():  # how a dry run reads an unset variable
         raise ConfigurationError(f"start_from: the model's design comes from there. Set {source[1:]}.")
     with _naming_the_key():
-        return load_model(Path(source).expanduser())
+        return load_model(model_path(source))
 
 
 def build_model(experiment: Experiment, start: TrainedModel | None) -> tuple[Model, SavedModel | None]:

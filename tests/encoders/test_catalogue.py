@@ -67,7 +67,7 @@ def test_it_covers_every_config_and_every_default(configs):
     for part in (each for kind in _registry.values() for each in kind.values()):
         if part.__module__.startswith("tell."):
             name = inspect.signature(part).parameters.get("name")
-            named |= {name.default} if name and isinstance(name.default, str) else set()
+            named |= {name.default} if name and isinstance(name.default, str) and name.default else set()
     assert named == BY_NAME.keys() - ALTERNATIVES
 
 

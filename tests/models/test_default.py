@@ -28,9 +28,11 @@ OPEN_SOURCES = ("18f", "chihacknight", "dta", "openglam", "openscapes", "opensta
 def test_it_is_small_and_is_what_its_config_and_its_card_say():
     saved = read_archive(DEFAULT_ARCHIVE)
     assert DEFAULT_ARCHIVE.stat().st_size <= 10**7 and all("lora_" in name for name in saved.weights)
-    config = load_config(experiments()["default"], '{"dataset_reader.path": "corpus"}', allow_unset=True)
-    ours, theirs = (resolve(Recipe, each) for each in (config, saved.config))
-    assert all(ours[key] == theirs[key] for key in ("dataset_reader", "window", "model", "search"))
+    theirs = resolve(Recipe, saved.config)
+    for name, keys in (("corpus/vlm", ("window", "search")), ("default", ("model", "data_loader"))):
+        ours = resolve(Recipe, load_config(experiments()[name], allow_unset=True))
+        assert all(ours[key] == theirs[key] for key in keys)
+    assert theirs["dataset_reader"] == {"type": "corpus", "path": "corpus"}
     card = DEFAULT_ARCHIVE.with_name("README.md").read_text("utf-8")
     assert all(each in card for each in (ours["model"]["name"], *OPEN_SOURCES))
 
