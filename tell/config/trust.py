@@ -88,7 +88,7 @@ def _guarded(section: Any, parents: tuple[str, ...] = ()) -> Iterator[_Setting]:
 
 def _reaches_out(path: tuple[str, ...], value: Any, section: dict[Any, Any]) -> bool:
     match path:
-        case ("store", "path") | (*_, "corpus_dir"):
+        case ("store", "path") | (*_, "corpus_dir") | (*_, "prompt", "examples"):
             return True
         case (*_, "mongo_host"):
             return value != "localhost"

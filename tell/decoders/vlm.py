@@ -5,6 +5,7 @@ which a mask lets each see only the prompt and its own tokens. So no key or valu
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from tell.text import Tokenizer, Tokens, Vocabulary
 
 PROMPT, IMAGE = "prompt", "image"
 """The names of its contexts."""
+
+_LENGTH_STEP = 16  # with a new length at every training step, a CPU's freed memory would seldom fit again
 
 
 class _Format(NamedTuple):
@@ -111,7 +114,13 @@ class VlmDecoder(Decoder):
         self.pretrained.load()
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
-        logits = self._read_prompt(contexts, ids[:, :-1], use_cache=False).logits
+        prompt = contexts[PROMPT]
+        assert prompt.token_ids is not None
+        extra = (0, -(prompt.mask.size(1) + ids.size(1) - 1) % _LENGTH_STEP)
+        padded = replace(
+            prompt, token_ids=functional.pad(prompt.token_ids, extra), mask=functional.pad(prompt.mask, extra)
+        )
+        logits = self._read_prompt({**contexts, PROMPT: padded}, ids[:, :-1], use_cache=False).logits
         log_probs = -functional.cross_entropy(
             logits.flatten(0, 1).float(), ids[:, 1:].flatten(), reduction="none"
         )

@@ -65,7 +65,7 @@ class TextExtractor(TokenExtractor):
     def embed(self, ids: Tensor, mask: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16", cache_enabled=False):
             output = self.network(ids, attention_mask=mask, output_hidden_states=True)
-        return torch.stack([layer.half() for layer in output.hidden_states], dim=2)
+        return torch.stack(output.hidden_states, dim=2)
 
 
 class LastLayer(DerivedExtractor):

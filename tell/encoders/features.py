@@ -129,11 +129,12 @@ class FeatureSource:
             return vectors
         extractor: Any = self.extractor
         if self.origin:
-            vectors = extractor.derive(self.origin._embed(tokens, static, key)).half()
+            vectors = extractor.derive(self.origin._embed(tokens, static, key))
         else:
             vectors = (extractor.graphed_embed() if static else extractor.embed)(
                 tokens.token_ids, tokens.mask
             )
+        vectors = vectors.half()  # as stored ones are
         if key and self.keep:
             self._latest_batches[place] = vectors
             while sum(map(len, self._latest_batches.values())) > 2 * self.keep:  # a GPU works a batch ahead

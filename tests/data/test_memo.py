@@ -103,15 +103,15 @@ def test_stored_features_are_checked_again_only_when_they_change(tmp_path, parse
     article["body"][1]["features"] = {"x": "x.npy"}
     np.save(tmp_path / "x.npy", np.ones((1, 3)))
     dataset = scan(write_corpus(tmp_path, [article])).dataset("train")
-    PrecomputedEncoder("x", 3).check(dataset)
+    PrecomputedEncoder("x", 3).extractor.check_data([dataset])
     parsed.clear()
-    PrecomputedEncoder("x", 3).check(dataset)
+    PrecomputedEncoder("x", 3).extractor.check_data([dataset])
     assert not parsed
     with pytest.raises(DataError, match="expects"):
-        PrecomputedEncoder("x", 4).check(dataset)
+        PrecomputedEncoder("x", 4).extractor.check_data([dataset])
     np.save(tmp_path / "x.npy", np.full((2, 3), np.nan))
     with pytest.raises(DataError, match="not finite"):
-        PrecomputedEncoder("x", 3).check(dataset)
+        PrecomputedEncoder("x", 3).extractor.check_data([dataset])
 
 
 def test_a_readers_unchanged_articles_are_not_scanned_again(tmp_path, parsed):

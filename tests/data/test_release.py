@@ -56,7 +56,7 @@ def test_every_photo_has_its_own_caption_faces_and_objects(tmp_path, dataset):
             assert labels == [split, reference]
             faces = owner.get("facenet_details", {}).get("embeddings", [])
             for name, width, values in (("faces", 512, faces), ("objects", 2048, objects.get(key, []))):
-                vectors = PrecomputedEncoder(name, width)([example], None).vectors[0]
+                vectors = PrecomputedEncoder(name, width).extractor.read_stored(example)["vectors"]
                 assert np.array_equal(vectors, np.array(values, np.float16).reshape(-1, width))
     assert not expected
     assert "PROPN" not in source.corpus().file.read_text()
@@ -213,7 +213,7 @@ def test_a_dump_without_tags_or_objects_gives_neither(tmp_path, caplog):
     assert not (source.corpus().folder / "name_counters.json").exists()
     assert "It has no `objects`" in caplog.text
     with pytest.raises(DataError, match="has no 'objects'"):
-        PrecomputedEncoder("objects", 2048)([examples(source, "train")[0].example], None)
+        PrecomputedEncoder("objects", 2048).extractor.read_stored(examples(source, "train")[0].example)
 
 
 def test_bad_documents_are_named_and_are_counted_at_every_start(tmp_path, caplog):

@@ -69,6 +69,6 @@ def test_a_source_without_tokens_or_with_other_ids_is_refused():
     decoder = make_decoder("lstm")
     with pytest.raises(ConfigurationError, match="no tokens to copy"):
         decoder.start({"article": Context.collate([{"vectors": torch.zeros(2, 4)}])})
-    decoder.check_source(PretrainedTokenizer(BART))
+    decoder.check_tokenizers({"article": PretrainedTokenizer(BART)})
     with pytest.raises(ConfigurationError, match="other token ids"):
-        decoder.check_source(PretrainedTokenizer(T5))
+        decoder.check_tokenizers({"article": PretrainedTokenizer(T5)})

@@ -79,8 +79,10 @@ def test_at_the_papers_sizes_only_a_long_context_with_few_queries_is_folded(
     positions, width, queries, folded
 ):
     with torch.device("meta"):
-        source = Source(torch.empty(1, positions, width), mask=None)
-        assert ContextAttention(1024, width, 16, 0).folding_pays(source, queries) == folded
+        attention = ContextAttention(1024, width, 16, 0)
+    vectors = torch.empty(1, positions, width)
+    assert attention.folding_pays(Source(vectors, mask=None), queries) == folded
+    assert not attention.folding_pays(Source(vectors.to("meta"), mask=None), queries)  # only a CPU folds
 
 
 @pytest.mark.parametrize("kind", ["projected", "folded", "folded until it widens", "lstm", "copy"])

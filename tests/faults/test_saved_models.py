@@ -198,7 +198,7 @@ def test_every_key_that_names_a_path_has_been_judged():
     keys = {
         key for each in ours for key, argument in _arguments(each).items() if has_path(argument.annotation)
     }
-    assert keys == {"path", "weights", "vectors", "image_dir", "start_from", "corpus_dir"}
+    assert keys == {"path", "weights", "vectors", "image_dir", "start_from", "corpus_dir", "examples"}
 
 
 @pytest.mark.parametrize("name", ["out.log", "log", "checkpoints", "best_by_step", ".lock", "evaluations"])

@@ -89,7 +89,7 @@ def test_a_corpus_file_of_any_name_is_not_taken_for_a_dump(config, corpus):
 def test_a_resnet_that_cannot_be_used_is_reported(config, caplog, held, reason):
     torch.save(checkpoint(WIDTHS) | (resnet(held) if held else {}), "best.th")
     loaded = load_model(config, Path("best.th"), stand_ins(RESNET))
-    assert reason in caplog.text and backbone_of(loaded).own_weights is None
+    assert backbone_of(loaded).own_weights is None and reason in caplog.text
 
 
 @pytest.mark.parametrize(
