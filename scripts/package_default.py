@@ -2,8 +2,8 @@
 
     python scripts/package_default.py RUN
 
-Its weights are rounded to fp16, which halves the file. It captions with the window and the search of
-expt/corpus/vlm.jsonnet as they are now, so those can be chosen after training.
+Its weights are rounded to fp16, which halves the file. It captions with the search of its config as that is
+now, and with the longer window of expt/corpus/vlm.jsonnet, which holds more of an article's names.
 """
 
 import argparse
@@ -21,12 +21,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path)
     trained = load_model(parser.parse_args().run)
-    recipe = load_config(experiments()["corpus/vlm"], '{"dataset_reader.path": "corpus"}', allow_unset=True)
-    config = trained.config | {key: recipe[key] for key in ("dataset_reader", "window", "search")}
+    own, recipe = (load_config(experiments()[name], allow_unset=True) for name in ("default", "corpus/vlm"))
+    config = resolve(Experiment, trained.config | {"search": own["search"], "window": recipe["window"]})
+    config["dataset_reader"]["path"] = "corpus"  # where it was trained is nobody else's concern
     weights = serialise({name: each.half() for name, each in trained.model.state_dict().items()})
-    write_archive(
-        DEFAULT_ARCHIVE, resolve(Experiment, config), trained.model, trained.saved.pretrained, weights
-    )
+    write_archive(DEFAULT_ARCHIVE, config, trained.model, trained.saved.pretrained, weights)
     print(f"Wrote {DEFAULT_ARCHIVE.stat().st_size:,} bytes to {DEFAULT_ARCHIVE}.")
 
 

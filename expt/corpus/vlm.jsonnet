@@ -18,7 +18,7 @@
   },
   search: {
     type: 'consensus',
-    pool: { type: 'sample', samples: 8, temperature: 0.7, top_k: 20, max_tokens: 64, no_repeat_ngram: 3, grounded: true },
+    pool: { type: 'sample', samples: 16, temperature: 0.7, top_k: 20, max_tokens: 64, no_repeat_ngram: 3, grounded: true },
     n_best: 4,
   },
 

@@ -39,7 +39,9 @@ def load_training_config(
     start = None if source is None else _load_start(source)
     if start is None or is_original_config(config):
         return load_any_config(path, overrides, allow_unset=allow_unset), start
-    return apply_overrides(merge({key: start.config[key] for key in _INHERITED}, config), changes), start
+    config = merge({key: start.config[key] for key in _INHERITED}, config)
+    # The run records a path, also for the default model's name.
+    return apply_overrides(config, changes) | {"start_from": str(model_path(source))}, start
 
 
 def _load_saved(run: RunFolder, overrides: str) -> tuple[dict[str, Any], TrainedModel | None]:

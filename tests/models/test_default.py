@@ -14,6 +14,7 @@ from tell.config.finding import experiments
 from tell.loading import DEFAULT_ARCHIVE
 from tell.models.archive import read_archive
 from tell.models.recipe import Recipe
+from tell.training.finetuning import load_training_config
 from tests.support import ROOT
 
 PORTRAIT = Path(get_data_path(), "sample_data", "grace_hopper.jpg")
@@ -29,10 +30,10 @@ def test_it_is_small_and_is_what_its_config_and_its_card_say():
     saved = read_archive(DEFAULT_ARCHIVE)
     assert DEFAULT_ARCHIVE.stat().st_size <= 10**7 and all("lora_" in name for name in saved.weights)
     theirs = resolve(Recipe, saved.config)
-    for name, keys in (("corpus/vlm", ("window", "search")), ("default", ("model", "data_loader"))):
+    for name, keys in (("corpus/vlm", ("window",)), ("default", ("model", "search", "data_loader"))):
         ours = resolve(Recipe, load_config(experiments()[name], allow_unset=True))
         assert all(ours[key] == theirs[key] for key in keys)
-    assert theirs["dataset_reader"] == {"type": "corpus", "path": "corpus"}
+    assert saved.config["dataset_reader"] == {"type": "corpus", "path": "corpus"}
     card = DEFAULT_ARCHIVE.with_name("README.md").read_text("utf-8")
     assert all(each in card for each in (ours["model"]["name"], *OPEN_SOURCES))
 
@@ -47,6 +48,11 @@ def test_its_download_is_announced_before_it_starts(monkeypatch, caplog):
         monkeypatch.setattr(resolver, "is_cached", lambda name, answer=is_cached: answer)
         resolver.resolve_model("default", resolver.ModelOptions())
         assert ("SmolVLM-500M-Instruct, which is now downloaded" in caplog.text) != is_cached
+
+
+def test_the_recipe_for_an_archive_starts_from_it_wherever_it_is_run():
+    config, start = load_training_config(experiments()["corpus/vlm"], allow_unset=True)
+    assert resolve(Recipe, config)["start_from"] == str(start.source) == str(DEFAULT_ARCHIVE)
 
 
 def test_it_has_no_corpus_of_its_own_to_evaluate(tell):
