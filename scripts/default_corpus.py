@@ -46,6 +46,9 @@ def relabelled(article: Article, labels: dict[str, Any]) -> Iterator[Article]:
     ]
     for position, photo in article.photos():
         if label := labels.get(photo.id or f"{article.id}_{position}"):
+            label = {
+                key: each or photo.caption for key, each in label.items()
+            }  # null keeps the published one
             for caption, extra in variants(label, article.extra["source"].startswith("openstax")):
                 own = replace(photo.with_absolute_paths(), caption=caption, extra=extra)
                 yield replace(article, body=[*body[:position], own, *body[position + 1 :]])
