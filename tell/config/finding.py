@@ -42,7 +42,7 @@ def find_config(given: Path) -> Path:
         return config
     if os.path.isfile(given / "articles.jsonl"):  # noqa: PTH113
         raise ConfigurationError(
-            f"{given} is a corpus, and no config. To use it: TELL_CORPUS={given} tell train corpus/best"
+            f"{given} is a corpus, and no config. To use it: TELL_CORPUS={given} tell train corpus/vlm"
         )
     raise ConfigurationError(
         f"{given}: there is no config here. Give a YAML or Jsonnet file, {or_name(given)}"

@@ -113,5 +113,5 @@ def test_a_file_may_have_the_name_of_the_experiment_that_it_extends():
 
 def test_a_corpus_in_place_of_a_config_gets_the_command():
     write("corpus/articles.jsonl", "")
-    with pytest.raises(ConfigurationError, match="TELL_CORPUS=corpus tell train corpus/best"):
+    with pytest.raises(ConfigurationError, match="TELL_CORPUS=corpus tell train corpus/vlm"):
         find_config(Path("corpus"))
