@@ -5,6 +5,7 @@ import threading
 import warnings
 import zlib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,8 @@ def open_array(path: Path) -> np.ndarray:
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise DataError(f"{path} does not exist, or is not a file. Restore it, or correct its path.")
     try:
-        with _QUIETLY, warnings.catch_warnings(action="ignore"):
-            array = np.lib.format.open_memmap(path, mode="r")
+        status = path.stat()
+        array = _mapped(path.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns))
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}). Check the file.") from error
     except Exception as error:  # a damaged header raises many kinds of error
@@ -69,6 +70,12 @@ def open_array(path: Path) -> np.ndarray:
             "one vector is (1, width)."
         )
     return array
+
+
+@lru_cache(maxsize=16)  # all of a release's photos share a few files
+def _mapped(path: Path, _version: tuple[int, ...]) -> np.ndarray:
+    with _QUIETLY, warnings.catch_warnings(action="ignore"):
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 
 
 def named_file(name: str, folder: Path) -> Path:
