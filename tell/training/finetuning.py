@@ -41,7 +41,7 @@ def load_training_config(
         return load_any_config(path, overrides, allow_unset=allow_unset), start
     config = merge({key: start.config[key] for key in _INHERITED}, config)
     # The run records a path, also for the default model's name.
-    return apply_overrides(config, changes) | {"start_from": str(model_path(source))}, start
+    return apply_overrides(config, changes) | {"start_from": str(model_path(str(source)))}, start
 
 
 def _load_saved(run: RunFolder, overrides: str) -> tuple[dict[str, Any], TrainedModel | None]:
