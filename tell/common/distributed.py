@@ -90,6 +90,10 @@ def copy_from_first(module: nn.Module) -> None:
 
 
 def _connect() -> None:
+    # Imported later, as an optimiser would, this keeps the group in its default arguments. The group's
+    # threads would then outlive it, and could abort the process as it exits.
+    import torch.distributed.nn
+
     # What the host says goes by gloo, and so never waits for a GPU. NCCL starts only if it is used.
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
     try:

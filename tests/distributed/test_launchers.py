@@ -105,6 +105,20 @@ def test_a_stray_world_size_is_explained(tell, monkeypatch):
     assert outcome.code == 1 and "unset WORLD_SIZE" in outcome.err
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads threads' names in /proc")
+def test_no_thread_of_the_group_outlives_a_command():
+    Path("work.py").write_text(
+        "import pathlib, torch\n"
+        "from tell.common.distributed import together\n"
+        "with together(''):\n"
+        "    torch.optim.AdamW([torch.zeros(1, requires_grad=True)])\n"
+        "print(*(each.read_text() for each in pathlib.Path('/proc/self/task').glob('*/comm')))\n"
+    )
+    finished = launch(f"{TORCHRUN} work.py")  # which ignores the arguments that follow
+    assert finished.returncode == 0 and finished.stdout and "gloo" not in finished.stdout, finished.stderr
+
+
 def test_two_processes_prepare_what_one_would(tell):
     report = result(launch(TORCHRUN, "prepare", "config.json", "--json"))
     assert report["not_stored"] == {"image": 0}
