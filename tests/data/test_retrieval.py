@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from tell.api import Captioner
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo, Similarity, Window
 from tell.data.article import TITLE
 from tell.data.vector_cache import cached_vectors
-from tell.models.captioner import Captioner
 from tests.support import text_example
 
 FILLERS = [f"Then the {n}a was {n}b, and so were all of the {n}c and {n}d." for n in "abcdefghijklmnopqrst"]
