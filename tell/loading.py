@@ -91,9 +91,8 @@ class TrainedModel:
         """The model cannot be trained or saved afterwards."""
         recipe, model = self.recipe, self.model
         model.finalise(device, recipe.inference_precision)
-        if (
-            recipe.inference_precision == "int8"
-        ):  # but not in the window, so that the model reads the same text
+        if recipe.inference_precision == "int8":
+            # Not in the window, so that the model reads the same text.
             for network in networks_in([model.extractors, recipe.search]):
                 network.use_int8()
         sources = recipe.feature_sources(model, device)

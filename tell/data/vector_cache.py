@@ -7,7 +7,7 @@ import numpy as np
 
 from tell.common.cache import Cache
 
-_CACHE = Cache("vectors-1")
+_CACHE = Cache("vectors")
 
 
 def cached_vectors(

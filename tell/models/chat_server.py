@@ -94,7 +94,7 @@ class ChatServer:
             http_client=openai.DefaultHttpxClient(follow_redirects=False),  # photos go only where we say
         )
         self._model, self._concurrency = model, concurrency
-        self._cache = Cache("replies-1") if cache else None
+        self._cache = Cache("replies") if cache else None
         self._refused: set[str] = set()
         self._has_announced = self._has_answered = False
         self._alone, self._counting = threading.Lock(), threading.Lock()

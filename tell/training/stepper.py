@@ -30,7 +30,7 @@ from tell.training.optimizers import LossScale
 
 logger = logging.getLogger(__name__)
 
-# On an H100, compiling the paper's model takes 48 s for a shape, and saves 4 ms at each use of it.
+# Estimated from a prototype on an H100, where compiling took 48 s for a shape, and saved 4 ms at each use.
 _USES_THAT_REPAY_COMPILING = 20_000
 _CALLS_TO_JUDGE_A_SHAPE = 200
 
