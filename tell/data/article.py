@@ -73,6 +73,19 @@ class Article:
         """Each photo with its position in the body."""
         return [(position, item) for position, item in enumerate(self.body) if isinstance(item, Photo)]
 
+    def split_of(self, photo: Photo | None = None) -> str:
+        """The photo's own split, else the article's, else `train`. `val` and the like come out as `valid`."""
+        given = (normal_split(each or "") for each in (photo and photo.split, self.split))
+        return next(filter(None, given), "train")
+
+    def splits(self) -> set[str]:
+        """Those that its photos are in. Without a photo, its own."""
+        return {self.split_of(photo) for _, photo in self.photos()} or {self.split_of()}
+
+    def has_split(self) -> bool:
+        """Whether it or one of its photos names a split, and is not just in `train` for want of one."""
+        return bool(self.split or any(photo.split for _, photo in self.photos()))
+
     def without_captions(self) -> "Article":
         """Drops credits too, since they are usually cut from captions."""
         body = [

@@ -61,8 +61,7 @@ class Corpus:
     def has_splits(self) -> bool:
         for line in self.lines():
             with contextlib.suppress(DataError):
-                article = self.parse(line.raw)
-                if article.split or any(photo.split for _, photo in article.photos()):
+                if self.parse(line.raw).has_split():
                     return True
         return False
 
