@@ -2,18 +2,22 @@
 
 import argparse
 import importlib
+import io
 import json
 import logging
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 
 from tell import __version__
 from tell.commands.completion import answer_shell
 from tell.common.errors import NO_ROOM, TellError
 from tell.common.extras import explain_import
+from tell.common.files import cache_dir
 from tell.common.logs import log_to_stderr, printable
 from tell.common.processes import is_main_process
 from tell.common.stopping import exit_status, interrupt_on_sigterm
@@ -54,6 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     log_to_stderr(level if is_main_process() else logging.ERROR)
     if arguments.file_friendly_logging:
         os.environ["FILE_FRIENDLY_LOGGING"] = "true"
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not become "Wa??sa" in a redirected file
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         # What a library or a plugin prints must not get into the result.
         with redirect_stdout(sys.stderr), interrupt_on_sigterm():
@@ -61,6 +68,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if result and is_main_process():  # a command that streams has printed its own
             _print_result(json.dumps(result.value, indent=2) if arguments.json else result.text)
         return 0
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        _drop_stdout()
+        return 128 + signal.SIGPIPE
     except (TellError, OSError, ModuleNotFoundError) as error:
         if arguments.verbose:
             traceback.print_exc()
@@ -72,14 +82,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _print_result(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        print(text, flush=True)
     except OSError as error:
-        # Else the flush at exit would fail again, with a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_stdout()
         error.filename = "standard output"
         raise
+
+
+def _drop_stdout() -> None:
+    """Else the flush at exit would fail again, with a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _describe(error: Exception) -> str:
@@ -88,9 +101,15 @@ def _describe(error: Exception) -> str:
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror}. {_remedy(error)}".strip()
+
+
+def _remedy(error: OSError) -> str:
+    is_named = isinstance(error.filename, str | Path)
+    in_cache = is_named and Path(error.filename).absolute().is_relative_to(cache_dir())
     if error.errno in NO_ROOM:
-        return (
-            f"{place}{error.strerror}. What was there is whole. Free some disk, then run the command again "
-            "(train: with -r)."
-        )
-    return f"{place}{error.strerror}. Check the path, its permissions and the free disk space."
+        where = ", or set TELL_CACHE to a larger one" if in_cache else ""
+        return f"What was there is whole. Free some disk{where}, then run the command again (train: with -r)."
+    if in_cache or (is_named and Path(error.filename) in cache_dir().parents):
+        return "That is tell's cache. Set TELL_CACHE to a folder that you can write in."
+    return "Check the path and its permissions." if error.filename else ""

@@ -1,11 +1,10 @@
-"""The optional parts. An import of tell's that fails for want of one says how to install it."""
+"""The optional dependencies, and the command that installs one that is missing."""
 
 import importlib.util
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable
-from types import FrameType
 from typing import NamedTuple
 
 from tell.common.errors import TellError
@@ -21,11 +20,21 @@ class Extra(NamedTuple):
 EXTRAS = {
     "serve": Extra(
         "The web page",
-        ("anyio>=4", "fastapi>=0.115,<1", "python-multipart>=0.0.18", "starlette>=0.40", "uvicorn>=0.32,<1"),
+        (
+            "anyio>=4",
+            "fastapi>=0.115.7,<1",
+            "python-multipart>=0.0.18",
+            "starlette>=0.44",
+            "uvicorn>=0.32,<1",
+        ),
         ("anyio", "fastapi", "python_multipart", "starlette", "uvicorn"),
     ),
     "mongo": Extra("Reading a MongoDB dump or server", ("pymongo>=4.6,<5",), ("bson", "pymongo")),
     "plots": Extra("Drawing plots", ("matplotlib>=3.9",), ("matplotlib",)),
+    "photos": Extra(
+        "Reading HEIC and camera raw files", ("pi-heif>=1.0", "rawpy>=0.25"), ("pi_heif", "rawpy")
+    ),
+    "parquet": Extra("Reading Parquet", ("pyarrow>=17",), ("pyarrow",)),
 }
 _EXTRA_OF = {module: name for name, extra in EXTRAS.items() for module in extra.modules}
 
@@ -46,7 +55,7 @@ def missing_modules(extra: str) -> list[str]:
 
 
 def require(extra: str) -> None:
-    """For failing before costly work, where the import itself would come after it."""
+    """Call it before importing an extra's modules, and before costly work that will need them."""
     if missing := missing_modules(extra):
         raise _missing(missing[0])
 
@@ -56,27 +65,6 @@ def explain_import(error: ModuleNotFoundError) -> TellError:
     if module in _EXTRA_OF:
         return _missing(module)
     return TellError(f"{error}. Run `tell doctor`, which says what this installation lacks.")
-
-
-def explain_missing_extras() -> None:
-    """From now on, in the Python API as in commands."""
-    if not any(isinstance(finder, _LastFinder) for finder in sys.meta_path):
-        sys.meta_path.append(_LastFinder())
-
-
-class _LastFinder:
-    """Python asks it only for a module that no other finder has. It speaks only to tell's own imports:
-    other libraries probe for these modules, and expect None or the usual error."""
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in _EXTRA_OF and _importer(sys._getframe(1)).startswith("tell."):
-            raise _missing(name)
-
-
-def _importer(frame: FrameType | None) -> str:
-    while frame and frame.f_code.co_filename.startswith("<frozen importlib._bootstrap"):
-        frame = frame.f_back
-    return frame.f_globals.get("__name__", "") if frame else ""
 
 
 def _missing(module: str) -> MissingExtraError:

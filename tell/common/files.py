@@ -20,6 +20,12 @@ from tell.common.limits import Limit
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time
 _MOST_SINGLE_FLUSHES = 1000
+# What Windows and macOS save. With DOS's and mainframes' encodings too, "£5" is taken for Greek.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "mac_roman", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp932", "gb18030", "cp949", "big5hkscs"),
+)
 
 
 def cache_dir() -> Path:
@@ -35,14 +41,11 @@ def wide_encoding(start: bytes) -> str | None:
 
 
 def decode(raw: bytes) -> str:
-    """UTF-8 with or without a BOM, UTF-16 or 32, else Windows-1252. Raises UnicodeDecodeError."""
-    try:
-        return raw.decode(wide_encoding(raw) or "utf-8-sig")
-    except UnicodeDecodeError:
-        # Any valid multi-byte sequence means damaged UTF-8, which Windows-1252 would garble silently.
-        if wide_encoding(raw) or not raw.decode("utf-8", "ignore").isascii():
-            raise
-        return raw.decode("cp1252")
+    """The text of a user's file, in whichever encoding it was saved. Raises UnicodeDecodeError."""
+    import chardet
+
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS, prefer_superset=True)
+    return raw.decode(found["encoding"] or "utf-8")
 
 
 def well_formed(text: str) -> str:
@@ -77,11 +80,14 @@ def read_text(path: Path, limit: Limit | None = None) -> str:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
+    """One of our own files, which are UTF-8."""
     try:
-        value = parse_json(read_text(path), path)
+        value = parse_json(path.read_text(encoding="utf-8-sig"), path)
+    except OSError as error:
+        raise TellError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     except json.JSONDecodeError as error:
         raise TellError(f"{path}:{error.lineno}: not valid JSON ({error.msg}). Restore the file.") from error
-    except ValueError as error:  # a number of thousands of digits
+    except ValueError as error:  # not UTF-8, or a number of thousands of digits
         raise TellError(f"{path}: not valid JSON ({summary_of(error)}). Restore the file.") from error
     if not isinstance(value, dict):
         raise TellError(f"{path}: expected a JSON object. Restore the file.")

@@ -24,15 +24,15 @@ def from_pretrained(
     import transformers
     from huggingface_hub import is_offline_mode
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-
     def load(offline: bool) -> Any:
         factory = getattr(transformers, auto_class)
         place = str(Path(name).expanduser()) if name.startswith("~/") else name
         if offline and not Path(place).is_dir():
             place = _cached_folder(name)
-        loaded = factory.from_pretrained(place, local_files_only=offline, trust_remote_code=False, **options)
+        with _quiet(transformers.logging):
+            loaded = factory.from_pretrained(
+                place, local_files_only=offline, trust_remote_code=False, **options
+            )
         validate(loaded)
         return loaded
 
@@ -51,6 +51,20 @@ def from_pretrained(
             f"Cannot load the pretrained model '{name}' ({summary_of(error)}). {mend}, "
             f"or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
         ) from error
+
+
+@contextmanager
+def _quiet(logs: Any) -> Iterator[None]:
+    """transformers reports every unused weight. Its settings are process-wide, so they are put back."""
+    verbosity, has_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logs.set_verbosity(verbosity)
+        if has_bars:
+            logs.enable_progress_bar()
 
 
 def _cached_folder(name: str) -> str:
