@@ -20,9 +20,15 @@ from tell.common.limits import Limit
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time
 _MOST_SINGLE_FLUSHES = 1000
+_NO_LETTERS = re.compile(r"[\W_]+")
+_UNICODE = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    *(f"utf-{bits}{end}" for bits in (16, 32) for end in ("", "-le", "-be")),
+)
 # What Windows and macOS save. With DOS's and mainframes' encodings too, "£5" is taken for Greek.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+_LEGACY = (
     *("cp1252", "mac_roman", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp932", "gb18030", "cp949", "big5hkscs"),
 )
@@ -40,12 +46,22 @@ def wide_encoding(start: bytes) -> str | None:
     return None if encoding.startswith("utf-8") or not any(start[:4]) else encoding
 
 
-def decode(raw: bytes) -> str:
-    """The text of a user's file, in whichever encoding it was saved. Raises UnicodeDecodeError."""
+def decode(raw: bytes, declared: str | None = None) -> str:
+    """The text of a user's file, in whichever encoding it was saved. Raises UnicodeDecodeError.
+
+    `declared` is the encoding that a web server named. It counts unless the bytes are plainly Unicode, and a
+    stray byte is then replaced, as in a browser.
+    """
     import chardet
 
-    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS, prefer_superset=True)
-    return raw.decode(found["encoding"] or "utf-8")
+    found = chardet.detect(
+        raw,
+        max_bytes=len(raw) + 1,
+        include_encodings=(*_UNICODE, *([declared] if declared else _LEGACY)),
+        no_match_encoding=declared or "cp1252",
+        prefer_superset=True,
+    )
+    return raw.decode(found["encoding"] or "utf-8", "replace" if declared else "strict")
 
 
 def well_formed(text: str) -> str:
@@ -58,6 +74,16 @@ def composed(text: str) -> str:
     if text.isascii() or unicodedata.is_normalized("NFC", text := well_formed(text)):
         return text
     return "".join(unicodedata.normalize("NFC", piece) for piece in _MANY_MARKS.split(text))
+
+
+def caseless(name: str) -> str:
+    """For comparing names as the file systems of Windows and macOS do."""
+    return composed(name).casefold()
+
+
+def letters(text: str) -> str:
+    """For comparing texts whatever their case, spacing and punctuation."""
+    return _NO_LETTERS.sub("", caseless(text))
 
 
 def typed_path(text: str, folder: Path = Path()) -> Path:
