@@ -73,7 +73,7 @@ def write_report(
 
 def _render(**parts: Any) -> str:
     def read(*names: str) -> str:
-        return "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in names)
+        return "\n".join((files("tell.reporting") / "assets" / name).read_text("utf-8") for name in names)
 
     def source(text: str) -> str:
         return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

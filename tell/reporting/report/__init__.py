@@ -1,1 +1,0 @@
-"""`tell report`: scores, loss curves and captions side by side, in one HTML file."""
