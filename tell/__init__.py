@@ -6,7 +6,7 @@ print(tell.load("runs/best").caption("story.txt", "photo.jpg"))
 
 from typing import TYPE_CHECKING
 
-from tell.common.exports import on_first_use
+from tell.common.imports import on_first_use
 
 if TYPE_CHECKING:
     from tell.api import load

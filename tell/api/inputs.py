@@ -12,10 +12,9 @@ from typing import Self
 from PIL import Image
 
 from tell.api.requests import article_from_text
-from tell.common.bounded import parse_json, read_bytes
 from tell.common.errors import DataError
 from tell.common.files import decode
-from tell.common.limits import ARTICLE_BYTES, DOWNLOAD_BYTES, PAGE_BYTES, LimitError
+from tell.common.limits import ARTICLE_BYTES, DOWNLOAD_BYTES, PAGE_BYTES, LimitError, parse_json, read_bytes
 from tell.data import Article, Photo
 from tell.data.article import article_from_json, check_article
 from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page

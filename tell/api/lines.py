@@ -14,9 +14,9 @@ from tell.api.inputs import Inputs, locate, names_a_file
 from tell.api.loaded import LoadedModel, stream
 from tell.api.results import Result
 from tell.api.wishes import Wish, failed_wish, wish_for_photo, wishes_for_article
-from tell.common.bounded import read_lines
 from tell.common.errors import DataError, TellError
 from tell.common.files import typed_path
+from tell.common.limits import read_lines
 from tell.data import Article
 from tell.data.article import article_from_json
 from tell.data.corpus import Corpus, is_blank, parse_line

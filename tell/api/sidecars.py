@@ -15,10 +15,9 @@ from tell.api.outputs import Output
 from tell.api.pipeline import identify
 from tell.api.requests import Request
 from tell.api.results import Result
-from tell.common.bounded import read_bytes
 from tell.common.errors import DataError, summary_of
 from tell.common.files import atomic
-from tell.common.limits import METADATA_BYTES
+from tell.common.limits import METADATA_BYTES, read_bytes
 from tell.ingest.photos.metadata import read_metadata
 
 logger = logging.getLogger(__name__)

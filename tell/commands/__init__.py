@@ -16,11 +16,10 @@ from pathlib import Path
 from tell import __version__
 from tell.commands.completion import answer_shell
 from tell.common.errors import NO_ROOM, TellError
-from tell.common.extras import explain_import
 from tell.common.files import cache_dir
+from tell.common.imports import explain_import
 from tell.common.logs import log_to_stderr, printable
-from tell.common.processes import is_main_process
-from tell.common.stopping import exit_status, interrupt_on_sigterm
+from tell.common.processes import exit_status, interrupt_on_sigterm, is_main_process
 
 _COMMANDS = (
     "demo ingest stats train prepare evaluate score table report caption predict serve convert "

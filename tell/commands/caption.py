@@ -18,9 +18,8 @@ from tell.commands.captioning import (
     loaded,
     streaming,
 )
-from tell.common.bounded import read_stream
 from tell.common.errors import DataError, TellError
-from tell.common.limits import ARTICLE_BYTES
+from tell.common.limits import ARTICLE_BYTES, read_stream
 from tell.common.logs import one_line
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any
 from tell.commands import evaluate, train
 from tell.commands.options import Result, add_config_options
 from tell.common.errors import TellError
-from tell.common.extras import EXTRAS, install_command, missing_modules
+from tell.common.imports import EXTRAS, install_command, missing_modules
 
 logger = logging.getLogger(__name__)
 

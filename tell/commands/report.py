@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.data.corpus import Corpus
     from tell.evaluation.columns import choose_columns
     from tell.evaluation.names import load_names
-    from tell.reporting.report.page import write_report
+    from tell.reporting.report import write_report
     from tell.text.tagger import DEFAULT_SPACY_MODEL
 
     output = arguments.output

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tell.commands.options import Result, add_config_options, check_writable, count_or_all
 from tell.common.errors import TellError
-from tell.common.extras import MissingExtraError, require
+from tell.common.imports import MissingExtraError, require
 
 logger = logging.getLogger(__name__)
 
@@ -46,9 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins
     from tell.evaluation.markup import FORMATS
-    from tell.reporting.stats.figures import measure
-    from tell.reporting.stats.subject import open_subject
-    from tell.reporting.stats.tables import stats_tables
+    from tell.reporting.stats import measure, open_subject
+    from tell.reporting.stats_tables import stats_tables
 
     folder = _plot_folder(arguments)
     import_plugins(arguments.include_package)
@@ -56,7 +55,7 @@ def run(arguments: argparse.Namespace) -> Result:
     figures = measure(subject, arguments.sample, arguments.faces, arguments.spacy_model)
     plots = []
     if folder:
-        from tell.reporting.stats.plots import write_plots
+        from tell.reporting.plots import write_plots
 
         plots = [str(file) for file in write_plots(figures, folder, arguments.plots)]
     if plots:

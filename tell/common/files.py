@@ -13,9 +13,8 @@ from typing import Any
 
 import platformdirs
 
-from tell.common.bounded import parse_json, read_bytes
 from tell.common.errors import NO_ROOM, TellError, summary_of
-from tell.common.limits import Limit
+from tell.common.limits import Limit, parse_json, read_bytes
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time

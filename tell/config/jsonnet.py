@@ -10,10 +10,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tell.common.bounded import parse_json
 from tell.common.errors import ConfigurationError, TellError
 from tell.common.files import well_formed
-from tell.common.limits import CONFIG_EXPANDED, CONFIG_NESTING, JSONNET_BYTES, JSONNET_SECONDS
+from tell.common.limits import CONFIG_EXPANDED, CONFIG_NESTING, JSONNET_BYTES, JSONNET_SECONDS, parse_json
 from tell.config.slips import InvalidTextError, UnsetVariableError
 
 Importer = Callable[[str, str], tuple[str, str]]

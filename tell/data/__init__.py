@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tell.common.exports import on_first_use
+from tell.common.imports import on_first_use
 from tell.data import nearby, retrieval  # noqa: F401
 from tell.data.article import Article, Paragraph, Photo
 from tell.data.example import Example

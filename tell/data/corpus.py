@@ -12,11 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tell.common.bounded import check_line, parse_json, read_lines
 from tell.common.errors import DataError
 from tell.common.files import atomic, cache_dir, decode, read_json_object, wide_encoding, write_json
 from tell.common.formats import check_stamp, stamp
-from tell.common.limits import LINE_BYTES
+from tell.common.limits import LINE_BYTES, check_line, parse_json, read_lines
 from tell.data.article import Article, Photo, article_from_json, article_to_json
 
 ARTICLES = "articles.jsonl"

@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 import tell
-from tell.common.extras import EXTRAS, install_command
+from tell.common.imports import EXTRAS, install_command
 from tell.diagnosis.findings import Finding
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tell.common.bounded import check_line, check_nesting, read_lines
 from tell.common.errors import DataError
 from tell.common.files import composed, read_text
+from tell.common.limits import check_line, check_nesting, read_lines
 
 SIDES = ("caption", "generated")
 """How the keys of a line's tags begin: those of the reference, and those of the text."""

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tell.common.bounded import parse_json
 from tell.common.errors import DataError, summary_of
 from tell.common.files import read_text
+from tell.common.limits import parse_json
 from tell.data.corpus import Corpus
 from tell.evaluation.generations import SIDES, Generation
 from tell.evaluation.photos import digest

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tell.common.exports import on_first_use
+from tell.common.imports import on_first_use
 from tell.ingest.options import Options
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from tell.common.bounded import parse_json
 from tell.common.errors import DataError, TellError
+from tell.common.limits import parse_json
 from tell.data.corpus import ARTICLES, Corpus
 from tell.ingest.lines import text_lines
 from tell.ingest.options import Options

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tell.common.bounded import read_bytes
 from tell.common.errors import DataError
 from tell.common.files import atomic
-from tell.common.limits import IMAGE_BYTES
+from tell.common.limits import IMAGE_BYTES, read_bytes
 from tell.data.images import load_image, open_image
 from tell.data.stored_features import StoredFeature, open_array
 from tell.ingest.looks import look_of

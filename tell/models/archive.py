@@ -15,11 +15,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from tell import __version__
-from tell.common.bounded import parse_json
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
 from tell.common.formats import META, check_stamp, stamp
-from tell.common.limits import CONFIG_BYTES, Limit
+from tell.common.limits import CONFIG_BYTES, Limit, parse_json
 from tell.config import build
 from tell.config.plugins import plugins_listed, plugins_needed
 from tell.config.registry import PluginPart

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 
-from tell.common.bounded import parse_json
 from tell.common.errors import DataError, suggest, summary_of
 from tell.common.files import decode
+from tell.common.limits import parse_json
 from tell.serving.admission import Limits
 from tell.serving.refusals import Refusal, refusal_of
 from tell.serving.schemas import CaptionRequest

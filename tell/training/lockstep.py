@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable, Sequence
 
 from tell.common.distributed import gather
+from tell.common.processes import DeferredStop, interrupt_for
 from tell.common.progress import Progress, format_duration
-from tell.common.stopping import DeferredStop, interrupt_for
 from tell.training.trainer import Place, Trainer
 
 logger = logging.getLogger(__name__)

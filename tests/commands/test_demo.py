@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tell.commands import demo
-from tell.common.stopping import Terminated
+from tell.common.processes import Terminated
 from tell.text import tagger
 
 _TINY = json.dumps(

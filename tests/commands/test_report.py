@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tell.reporting.report import articles
+from tell.reporting import origins as articles
 from tests.evaluation.lines import line, system, write_lines
 from tests.reporting.runs import COLOURS, REFERENCES, lines_for, make_corpus, make_run, report
 

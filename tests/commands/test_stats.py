@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tell.common import extras
-from tell.reporting.stats.census import month_of
+from tell.common import imports as extras
+from tell.reporting.census import month_of
 from tell.training.preparing import prepare
 from tests.original_data import write_release
 from tests.support import RESNET, record, tiny_config, write_corpus

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tell.common.bounded import parse_json
-from tell.common.limits import LimitError
+from tell.common.limits import LimitError, parse_json
 from tell.data import Article, Paragraph, Photo
 from tell.data.article import check_article
 from tell.data.corpus import Corpus

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.evaluation.generations import Generation
-from tell.reporting.report.charts import loss_charts
-from tell.reporting.report.losses import Losses, Point, read_losses
-from tell.reporting.report.marks import Reference, names_in
-from tell.reporting.report.thumbnails import sampling_order
+from tell.reporting.curves import Losses, Point, loss_charts, read_losses
+from tell.reporting.examples import sampling_order
+from tell.reporting.marks import Reference, names_in
 from tell.training.tensorboard import Board
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from tell.common.stopping import Terminated
+from tell.common.processes import Terminated
 from tell.encoders.article import TextExtractor
 from tell.training import trainer
 from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint

@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tell.common.bounded import parse_json
 from tell.common.files import well_formed
-from tell.common.limits import ARTICLE_PHOTOS, LimitError
+from tell.common.limits import ARTICLE_PHOTOS, LimitError, parse_json
 from tell.ingest.pages.addresses import web_address
 from tell.ingest.pages.captions import plain
 from tell.ingest.pages.tree import Node

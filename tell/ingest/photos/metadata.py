@@ -10,9 +10,8 @@ from typing import Any
 
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
-from tell.common.bounded import read_bytes
 from tell.common.errors import DataError, summary_of
-from tell.common.limits import FIELD_CHARACTERS, METADATA_BYTES, LimitError
+from tell.common.limits import FIELD_CHARACTERS, METADATA_BYTES, LimitError, read_bytes
 from tell.data.images import open_image
 from tell.ingest.dates import parse_date
 from tell.ingest.photos.captions import Captions, is_boilerplate, split_caption

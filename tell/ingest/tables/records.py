@@ -6,10 +6,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tell.common.bounded import check_nesting, parse_json
 from tell.common.errors import DataError
 from tell.common.files import read_text
-from tell.common.limits import FIELD_CHARACTERS, JSON_NESTING, TABLE_COLUMNS, TABLE_JSON_BYTES, LimitError
+from tell.common.limits import (
+    FIELD_CHARACTERS,
+    JSON_NESTING,
+    TABLE_COLUMNS,
+    TABLE_JSON_BYTES,
+    LimitError,
+    check_nesting,
+    parse_json,
+)
 from tell.ingest.lines import first_text, text_lines
 from tell.ingest.source import Rejection
 from tell.ingest.tables.grid import MALFORMED, Cells

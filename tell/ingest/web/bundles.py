@@ -5,9 +5,8 @@ import plistlib
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from tell.common.bounded import read_bytes
 from tell.common.errors import DataError
-from tell.common.limits import BUNDLE_BYTES
+from tell.common.limits import BUNDLE_BYTES, read_bytes
 
 T = TypeVar("T")
 

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tell.common.bounded import read_bytes
 from tell.common.errors import DataError
 from tell.common.files import atomic
-from tell.common.limits import PAGE_BYTES
+from tell.common.limits import PAGE_BYTES, read_bytes
 from tell.data.article import Article, Photo
 from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.folder import is_corpus_folder

@@ -1,12 +1,54 @@
-"""Brings together what each run wrote for the same photo."""
+"""The runs of a report, and what each of them wrote for the same photo."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from tell.evaluation.generations import Generation
+from tell.evaluation.generations import Generation, read_generations
 from tell.evaluation.photos import PhotoKey, PhotoName, photo_key, rows_by_photo
-from tell.reporting.report.systems import System
+from tell.evaluation.runs import Row, Run, find_generations, group_seeds, load_run
+from tell.evaluation.scoring import Scorer
+
+
+@dataclass
+class ReportedRun:
+    name: str
+    run: Run
+    generations: list[Generation]
+    row: int
+    """Its place in the table of scores, which its other seeds share."""
+
+    @property
+    def folder(self) -> Path:
+        """Where the run's config and logs are, if it has any."""
+        own = self.run.file.absolute().parent
+        return own.parent.parent if own.parent.name == "evaluations" else own
+
+
+def load_reported_runs(
+    paths: Sequence[Path], scorer: Scorer, protocol: str | None
+) -> tuple[list[Row], list[ReportedRun]]:
+    """The rows that `tell table` would print, and every run in them."""
+    generations = {file: read_generations(file) for file in find_generations(paths)}
+    rows = group_seeds([load_run(file, scorer, protocol, lines) for file, lines in generations.items()])
+    return rows, [
+        ReportedRun(_name(run, row), run, generations[run.file], number)
+        for number, row in enumerate(rows)
+        for run in row.runs
+    ]
+
+
+def _name(run: Run, row: Row) -> str:
+    """The row's, with what tells this seed's path from the others'."""
+    if len(row.runs) == 1:
+        return row.name
+    shared = os.path.commonpath([each.file.absolute() for each in row.runs])
+    parts = run.file.absolute().relative_to(shared).parts
+    own = "/".join(part for part in parts if part not in ("serialization", "generations.jsonl"))
+    return own if row.name in own or own in row.name.split(", ") else f"{row.name}/{own}".rstrip("/")
+
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +77,7 @@ class Case:
         return ""
 
 
-def pair(systems: Sequence[System]) -> list[Case]:
+def pair(systems: Sequence[ReportedRun]) -> list[Case]:
     """Every photo of any system, in the order of first appearance."""
     keys = [list(map(photo_key, system.generations)) for system in systems]
     paired_by, tables = rows_by_photo(keys)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tell.evaluation.markup import Table
-from tell.reporting.stats.coverage import ARTICLE, OWN, PAPER_TOKENS
+from tell.reporting.stats import ARTICLE, OWN, PAPER_TOKENS
 
 Figures = Mapping[str, Any]
 

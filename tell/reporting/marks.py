@@ -11,13 +11,13 @@ from tell.evaluation.generations import Generation
 _DATES_AND_NUMBERS = {"DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL"}
 
 
-class Name(NamedTuple):
+class NameSpan(NamedTuple):
     text: str
     start: int
     end: int
 
 
-def names_in(text: str, entities: Sequence[dict[str, str]]) -> list[Name]:
+def names_in(text: str, entities: Sequence[dict[str, str]]) -> list[NameSpan]:
     """Lines keep entities in order, but not their places. One that is not in the text is left out."""
     names, cursor = [], 0
     for entity in entities:
@@ -25,7 +25,7 @@ def names_in(text: str, entities: Sequence[dict[str, str]]) -> list[Name]:
         if start is not None:
             cursor = start + len(entity["text"])
             if entity["label"].upper() not in _DATES_AND_NUMBERS:
-                names.append(Name(entity["text"], start, cursor))
+                names.append(NameSpan(entity["text"], start, cursor))
     return names
 
 

@@ -1,11 +1,12 @@
-"""The optional dependencies, and the command that installs one that is missing."""
+"""Imports that are put off: optional dependencies, and modules that take seconds to load."""
 
+import importlib
 import importlib.util
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
 
@@ -75,3 +76,14 @@ def _missing(module: str) -> MissingExtraError:
     )
     error.name = module
     return error
+
+
+def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """A `__getattr__` for the package. `homes` has each name's module, relative to it."""
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module '{package}' has no attribute '{name}'")
+        return getattr(importlib.import_module(homes[name], package), name)
+
+    return find

@@ -8,22 +8,67 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
 from tell import __version__
 from tell.common.files import atomic, well_formed
 from tell.data.corpus import Corpus
-from tell.evaluation.columns import Column
+from tell.evaluation.ablation import Line, ablation_table, column_notes
+from tell.evaluation.columns import REFERENCE_KEYS, Column
 from tell.evaluation.names import NameCounters
+from tell.evaluation.runs import Row
 from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import ENTITY_F1, warn_of_mismatches
-from tell.reporting.report.charts import loss_charts
-from tell.reporting.report.examples import gather_examples
-from tell.reporting.report.losses import read_losses
-from tell.reporting.report.scores import score_table
-from tell.reporting.report.systems import load_systems
+from tell.reporting.curves import loss_charts, read_losses
+from tell.reporting.examples import gather_examples
+from tell.reporting.pairing import load_reported_runs
+
+
+class ScoreCell(NamedTuple):
+    value: str
+    interval: str
+    is_best: bool
+
+
+class ScoreRow(NamedTuple):
+    name: str
+    number: int | None
+    """None for the references' own row."""
+    seeds: int
+    cells: list[ScoreCell]
+
+
+class ScoreTable(NamedTuple):
+    headings: list[str]
+    rows: list[ScoreRow]
+    notes: list[str]
+    signatures: list[str]
+
+
+def score_table(rows: Sequence[Row], columns: Sequence[Column]) -> ScoreTable:
+    table, records = ablation_table([Line(row.name, row) for row in rows], columns, intervals=True)
+    best = {}
+    for column in columns:
+        values = {record["scores"][column.key]["value"] for record in records if record["runs"]} - {None}
+        if len(values) > 1 and column.key not in REFERENCE_KEYS:  # of which more is not better
+            best[column] = max(values)
+    numbers = iter(range(len(rows)))
+    lines = []
+    for record, texts in zip(records, table.cells, strict=True):
+        cells = []
+        for column, text in zip(columns, texts[table.labels :], strict=True):
+            value, bracket, interval = text.partition(" [")
+            is_best = column in best and record["scores"][column.key]["value"] == best[column]
+            cells.append(ScoreCell(value, bracket.strip() + interval, is_best))
+        number = next(numbers) if record["runs"] else None
+        lines.append(ScoreRow(record["name"], number, len(record["runs"]), cells))
+    notes = [*table.notes, *["The highest of each column is in bold."] * bool(best)]
+    signatures = dict.fromkeys(run.signature() for row in rows for run in row.statistics)
+    headings = [column.heading for column in columns]
+    return ScoreTable(headings, lines, notes + column_notes(rows, columns, paper=False), list(signatures))
+
 
 _STYLES = ("page.css", "examples.css")
 _SCRIPTS = ("card.js", "list.js")
@@ -42,7 +87,7 @@ def write_report(
     with _warnings() as warnings:
         # With an entity score among its keys, the scorer tags the lines that have no tags.
         with Scorer(protocol, names, keys=[ENTITY_F1, *(column.key for column in columns)]) as scorer:
-            rows, systems = load_systems(paths, scorer, protocol)
+            rows, systems = load_reported_runs(paths, scorer, protocol)
         warn_of_mismatches({system.name: system.run.statistics for system in systems})
         data = gather_examples(systems, corpora, most_photos)
         losses = [read_losses(system.folder) for system in systems]

@@ -10,7 +10,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
 from tell.common.files import atomic
-from tell.reporting.stats.tables import PLACES, Figures, sample_size
+from tell.reporting.stats_tables import PLACES, Figures, sample_size
 
 _BLUE, _ORANGE, _GREY = "#2b6cb0", "#e8963a", "#5f5f5f"
 _LAST_BAR = 6  # and more

@@ -1,0 +1,127 @@
+"""Every photo with its article and its captions, as the data that the page's script draws."""
+
+import base64
+import io
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from tell.common.errors import DataError
+from tell.common.progress import Progress
+from tell.data.corpus import Corpus
+from tell.data.images import load_image
+from tell.reporting.marks import Reference
+from tell.reporting.origins import Origin, collect_articles, locate
+from tell.reporting.pairing import Case, ReportedRun, pair
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_SIDE = 480
+_JPEG_QUALITY = 72
+_AT_RANDOM = 8  # for each of the highest, and of the lowest
+
+
+def sampling_order(scores: Sequence[float]) -> list[int]:
+    """All indices. Any first so many are a tenth the highest, a tenth the lowest, and the rest at random.
+
+    So the first page has photos in either order of score.
+    """
+    ranked = np.argsort(scores, kind="stable").tolist()
+    shuffled = np.random.default_rng(0).permutation(len(scores)).tolist()
+    order = []
+    for turn in range(len(scores)):
+        order += [ranked[-1 - turn], ranked[turn], *shuffled[turn * _AT_RANDOM : (turn + 1) * _AT_RANDOM]]
+    return list(dict.fromkeys(order))
+
+
+def embed_photos(
+    paths: Mapping[int, Path | None], order: Sequence[int], most: int | None
+) -> dict[int, str | None]:
+    """A data URL for the first `most` that can be read, and None for each that is missing or damaged."""
+    present = {number: path for number in order if (path := paths[number]) and os.path.isfile(path)}  # noqa: PTH113
+    photos: dict[int, str | None] = dict.fromkeys(number for number in order if number not in present)
+    wanted = len(present) if most is None else min(most, len(present))
+    lost = len(photos)
+    with Progress("Embedding photos", wanted, "photos") as progress:
+        for number, path in present.items():
+            if len(photos) - lost == wanted:
+                break
+            try:
+                photos[number] = _data_url(path)
+                progress.advance(1)
+            except DataError as error:
+                logger.debug("%s.", error)
+                photos[number], lost = None, lost + 1
+    return photos
+
+
+def _data_url(path: Path) -> str:
+    image, buffer = load_image(path), io.BytesIO()
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.info.clear()  # a JPEG's comment would be written again, and may not be meant for readers
+    image.save(buffer, "JPEG", quality=_JPEG_QUALITY, optimize=True)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+_SCORES = {"cider": "CIDEr", "rouge": "ROUGE"}
+_REMEDY = "If the corpus has moved or changed, give the one that was evaluated with --corpus."
+
+
+def gather_examples(
+    systems: Sequence[ReportedRun], corpora: Sequence[Corpus], most_photos: int | None
+) -> dict[str, list[dict[str, Any]]]:
+    """`examples`, and the `articles` that they point to. What is absent is said in warnings."""
+    cases = pair(systems)
+    examples = [_example(case, systems) for case in cases]
+    order = sampling_order([fmean(each["cider"] for each in e["captions"] if each) for e in examples])
+
+    origins, problems = locate(cases, systems, corpora)
+    articles = collect_articles(cases, order, origins, systems, all_whole=most_photos is None)
+    for number, placing in articles.placings.items():
+        examples[number] |= {"article": placing.article, "place": placing.paragraph}
+    if lost := len(cases) - len(articles.placings):
+        reasons = " ".join([*problems, _REMEDY])
+        logger.warning("No article was found for %s. %s", _share(lost, len(cases)), reasons)
+    for number, case in enumerate(cases):
+        if number not in articles.placings:
+            examples[number]["title"] = case.detail("article", "title")
+
+    paths = {number: _image(case, origins.get(number)) for number, case in enumerate(cases)}
+    photos = embed_photos(paths, order, most_photos)
+    for number, photo in photos.items():
+        examples[number]["photo"] = photo
+    if lost := sum(photo is None for photo in photos.values()):
+        logger.warning("No readable image was found for %s. %s", _share(lost, len(cases)), _REMEDY)
+    return {"examples": examples, "articles": articles.records}
+
+
+def _example(case: Case, systems: Sequence[ReportedRun]) -> dict[str, Any]:
+    reference = Reference(case.lines[0])
+    captions: list[dict[str, Any] | None] = [None] * len(systems)
+    for (number, row), line in zip(case.rows.items(), case.lines, strict=True):
+        terms = systems[number].run.statistics.terms
+        scores = {name: round(100 * float(terms[key][row, 0]), 1) for name, key in _SCORES.items()}
+        marks = {kind: found for kind, found in reference.judge(line).items() if found}
+        captions[number] = {"text": line.text} | scores | marks
+    return {
+        "id": next((key.id for key in case.keys if key.id), ""),
+        "reference": case.reference,
+        "names": [[name.start, name.end] for name in reference.names],
+        "captions": captions,
+    }
+
+
+def _image(case: Case, origin: Origin | None) -> Path | None:
+    """The corpus knows best: it may have moved, and `--shuffle-images` writes another photo's path."""
+    if origin:
+        return origin.image
+    return Path(path) if (path := case.detail("image_path") or case.detail("image")) else None
+
+
+def _share(some: int, total: int) -> str:
+    return "any photo" if some == total else f"{some:,} of the {total:,} photos"
