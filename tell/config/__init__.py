@@ -1,9 +1,12 @@
 """The registry, and the way from a config file to objects."""
 
 from tell.common.errors import ConfigurationError as ConfigurationError
+from tell.config.files import files_read as files_read
 from tell.config.files import load_config
+from tell.config.files import paths_in as paths_in
 from tell.config.plugins import import_plugins as import_plugins
 from tell.config.registry import Configurable, Registrable
+from tell.config.registry import Missing as Missing
 from tell.config.schema import Lazy, build
 from tell.config.schema import resolve as resolve
 

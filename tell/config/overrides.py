@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tell.common.errors import ConfigurationError, suggest
-from tell.common.limits import CONFIG_NESTING
+from tell.common.limits import JSON_NESTING
 
 
 def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,8 +34,8 @@ def merge_overrides(config: Any, changes: Any, path: str = "") -> Any:
     """As AllenNLP 0.9 had them, for the original's configs: sections merge, and missing ones are added."""
     if not isinstance(changes, dict):
         return changes
-    if path.count(".") >= CONFIG_NESTING.most:
-        raise CONFIG_NESTING.refusal(f"--overrides: {path:.40}")
+    if path.count(".") >= JSON_NESTING.most:
+        raise JSON_NESTING.refusal(f"--overrides: {path:.40}")
     merged: Any = copy.copy(config) if isinstance(config, dict | list) else {}
     for dotted, value in changes.items():
         key, nested, rest = dotted.partition(".")

@@ -11,9 +11,9 @@ from typing import Any
 
 from tell.common.errors import ConfigurationError
 from tell.common.files import read_text
-from tell.common.formats import META
 from tell.config.registry import PluginPart, noting_plugin_parts
 from tell.config.schema import resolve
+from tell.config.trust import holds_saved_model
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _imported: set[str] = set()
 def import_plugins(packages: Iterable[str] = ()) -> None:
     """Imports installed plugins, those in AllenNLP's two plugin files, and `packages`."""
     named = [(name, "--include-package") for name in packages]
-    is_in_model = _is_saved_model(Path())
+    is_in_model = Path("config.json").exists() and holds_saved_model(Path())
     if is_in_model and _LOCAL_LISTING.exists():
         logger.warning("%s is ignored in a saved model's folder. Use --include-package.", _LOCAL_LISTING)
     wanted = [*_discover([] if is_in_model else [_LOCAL_LISTING]), *named]
@@ -62,12 +62,6 @@ def plugins_listed(meta: dict[str, Any]) -> tuple[PluginPart, ...]:
 
 def _imported_as(module: str) -> str:
     return min((each for each in _imported if f"{module}.".startswith(f"{each}.")), key=len, default=module)
-
-
-def _is_saved_model(folder: Path) -> bool:
-    """A run or an unpacked archive, which may be someone else's. Its stamp proves nothing."""
-    held = {META, "best.safetensors", "weights.safetensors"}
-    return (folder / "config.json").exists() and any((folder / name).exists() for name in held)
 
 
 def _discover(local: list[Path]) -> Iterator[tuple[str, str]]:

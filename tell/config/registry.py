@@ -20,6 +20,18 @@ class Configurable:
     """Constructor arguments that the program passes, and a config cannot."""
 
 
+class Missing(NamedTuple):
+    """Data or weights that a part needs, and that are not on this machine."""
+
+    what: str
+    remedy: str
+    blocks: bool = True
+    """False for what downloads by itself, or may never be needed."""
+
+    def __str__(self) -> str:
+        return f"{self.what}. {self.remedy}"
+
+
 class PluginPart(NamedTuple):
     kind: str
     name: str
@@ -87,7 +99,9 @@ class Registrable(Configurable):
                     f"{cls.__name__}."
                 )
             taken = _registry[cls].get(name)
-            if taken is not None and not exist_ok:
+            # A notebook's cell that is run again defines its class anew.
+            is_redefined = taken not in (None, subclass) and repr(taken) == repr(subclass)
+            if taken is not None and not (exist_ok or is_redefined):
                 raise ConfigurationError(
                     f"The {cls.__name__} '{name}' is already registered by {taken.__module__}. "
                     "Choose another name, or pass exist_ok=True to replace it."

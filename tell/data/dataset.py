@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from tell.common.errors import DataError
 from tell.common.progress import Progress
-from tell.data.article import SPLITS, UNUSED, Article, Photo, normal_split
+from tell.data.article import SPLITS, UNUSED, Article, Photo
 from tell.data.corpus import Corpus, Line
 from tell.data.example import Example, Labelled
 from tell.data.image_checks import ImageChecker, MissingImageError
@@ -177,7 +177,7 @@ class _Indexer:
                 entries += np.array(entry, dtype=_ENTRY).tobytes()
 
     def _entries_for(self, article: Article, photo: Photo, where: str) -> bytearray | None:
-        split = normal_split(photo.split or article.split or "train")
+        split = article.split_of(photo)
         if split == UNUSED:
             return None
         self._found[split] += 1

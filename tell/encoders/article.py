@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
+from tell.config import Missing
 from tell.config.scalars import Range
 from tell.data import Context, Example
 from tell.data.collate import padded_size
 from tell.data.context import Features, token_features
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor
+from tell.encoders.frozen import missing_from_hub
 from tell.encoders.layer_mix import LayerMix, weighted_sum
 from tell.encoders.shared_attention import shared_attention
 from tell.text.tokenizer import PretrainedTokenizer
@@ -51,6 +53,9 @@ class TextExtractor(TokenExtractor):
 
     def weights_type(self, device: torch.device) -> torch.dtype | None:
         return torch.float16 if self._halves_on_gpu and device.type == "cuda" else None
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
 
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name, unused=("pooler.",))

@@ -12,16 +12,30 @@ from PIL import Image
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, TellError, suggest, summary_of
-from tell.config import Registrable
+from tell.config import Missing, Registrable
 from tell.config.scalars import PositiveInt
 from tell.encoders.catalogue import FACENET
-from tell.encoders.downloads import find_weights
+from tell.encoders.downloads import find_weights, missing_download
 from tell.encoders.frozen import FrozenNetwork, load_weights
 
 logger = logging.getLogger(__name__)
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
+# The checksum in the name of each one's IMAGENET1K_V1 file. Asking torchvision would take seconds of imports.
+_RESNETS = {
+    "resnet18": "f37072fd",
+    "resnet34": "b627a593",
+    "resnet50": "0676ba61",
+    "resnet101": "63fe2227",
+    "resnet152": "394f9c45",
+    "resnext50_32x4d": "7cdf4587",
+    "resnext101_32x8d": "8ba56ff5",
+    "resnext101_64x4d": "173b62eb",
+    "wide_resnet50_2": "95faca4d",
+    "wide_resnet101_2": "32ee1156",
+}
 
 
 def to_pixels(images: Sequence[Image.Image], device: torch.device) -> Tensor:
@@ -141,19 +155,23 @@ class TorchvisionBackbone(Backbone):
     def __init__(
         self, name: str = "resnet152", weights: Path | None = None, input_size: PositiveInt = 224
     ) -> None:
-        from torchvision import models
-
-        known = models.list_models(include=["resnet*", "resnext*", "wide_resnet*"])
-        if name not in known:
-            raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, known)}")
+        if name not in _RESNETS:
+            raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, _RESNETS)}")
         self.name, self.input_size = name, input_size
         self.own_weights = weights
         self.width = 512 if name in ("resnet18", "resnet34") else 2048  # the others have bottlenecks
 
+    @property
+    def _url(self) -> str:
+        return f"https://download.pytorch.org/models/{self.name}-{_RESNETS[self.name]}.pth"
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_download(self, self._url)
+
     def load(self) -> nn.Module:
         from torchvision import models
 
-        source = find_weights(self.own_weights, models.get_model_weights(self.name).IMAGENET1K_V1.url)
+        source = find_weights(self.own_weights, self._url)
         resnet = models.get_model(self.name)
         stages = OrderedDict(list(resnet.named_children())[:-2])  # all but the pooling and the classifier
         return load_weights(nn.Sequential(stages), source)
@@ -173,6 +191,9 @@ class FaceNet(Embedder):
 
     def __init__(self, weights: Path | None = None) -> None:
         self.own_weights = weights
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_download(self, FACENET.source)
 
     def load(self) -> nn.Module:
         from facenet_pytorch import InceptionResnetV1

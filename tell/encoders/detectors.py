@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor, nn
 
 from tell.common.hub import from_pretrained, pretrained_network
-from tell.config import Registrable
+from tell.config import Missing, Registrable
 from tell.config.scalars import Fraction, PositiveInt
 from tell.encoders.backbones import normalise, to_pixels
-from tell.encoders.frozen import FrozenNetwork, load_weights
+from tell.encoders.frozen import FrozenNetwork, load_weights, missing_from_hub
 
 _MOST_FACE_PIXELS = 2500 * 2500
 
@@ -82,6 +82,9 @@ class Detr(Detector):
         self, name: str = "facebook/detr-resnet-50", confidence: Fraction = 0.3, size: PositiveInt = 800
     ) -> None:
         self.name, self.confidence, self.size = name, confidence, size
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
 
     def load(self) -> nn.Module:
         self._processor = from_pretrained("AutoImageProcessor", self.name)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.graphs import Graphed
+from tell.config import Missing
 from tell.data import Context, Example
 from tell.data.context import Features
 from tell.data.dataset import Dataset
@@ -53,6 +54,12 @@ class Extractor:
     def read_stored(self, example: Example) -> Features | None:
         """What the photo brings, with the fields that `extract` gives, or None if it brings nothing."""
         return {"vectors": self.stored.read(example)} if self.stored and self.stored.are_in(example) else None
+
+    def missing_inputs(self) -> list[Missing]:
+        """The files that its networks need and this machine lacks. It loads and downloads nothing."""
+        # An extractor may be a frozen network itself.
+        own = FrozenNetwork.missing_inputs(self) if isinstance(self, FrozenNetwork) else []
+        return own + [item for each in self.networks() if each is not self for item in each.missing_inputs()]
 
     def check_data(self, datasets: Sequence[Dataset]) -> None:
         """Raises now what would otherwise be raised for one of these photos, hours later."""

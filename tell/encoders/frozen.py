@@ -12,7 +12,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from tell.common.errors import TellError
-from tell.common.hub import without_hub_kernels
+from tell.common.hub import is_cached, without_hub_kernels
+from tell.config import Missing
 from tell.encoders.packing import Int8Weight
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,12 @@ class FrozenNetwork:
 
     def load(self) -> nn.Module:
         raise NotImplementedError
+
+    def missing_inputs(self) -> list[Missing]:
+        """The files that `load` needs and this machine lacks. It loads and downloads nothing."""
+        if isinstance(self.own_weights, Path) and not self.own_weights.exists():
+            return [Missing(f"The weights of {self.name} are not at {self.own_weights}", "Correct the path.")]
+        return []
 
     def weights_type(self, device: torch.device) -> torch.dtype | None:
         """What its weights are converted to on the device, if anything."""
@@ -98,6 +105,14 @@ class FrozenNetwork:
     def expect(self, digest: str | None) -> None:
         """For a network that may never load: it compares its weights with these only if it does."""
         self._expected_digest = digest
+
+
+def missing_from_hub(name: str) -> list[Missing]:
+    """For a model on the Hugging Face hub, or in a folder."""
+    if name.startswith(("/", ".", "~")) and not Path(name).expanduser().is_dir():
+        return [Missing(f"There is no folder of a pretrained model at {name}", "Correct the path.")]
+    remedy = f"It downloads at first use, from https://huggingface.co/{name}"
+    return [] if is_cached(name) else [Missing(f"{name} is not on this machine", remedy, blocks=False)]
 
 
 def convert_weights(network: nn.Module, dtype: torch.dtype) -> None:

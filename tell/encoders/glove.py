@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from tell.common.errors import ConfigurationError
+from tell.common.errors import ConfigurationError, TellError
+from tell.config import Missing
 from tell.config.scalars import PositiveInt
 from tell.data import Example
 from tell.data.collate import padded_size
@@ -16,7 +17,7 @@ from tell.data.context import Features
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork
-from tell.encoders.word_vectors import WordTable, from_spacy, from_text
+from tell.encoders.word_vectors import WordTable, from_spacy, from_text, missing_vectors
 from tell.text.words import break_long_words
 
 
@@ -32,7 +33,12 @@ class WordExtractor(Extractor, FrozenNetwork):
         # The table counts by its digest, wherever it came from.
         self._source, self._width, self.max_tokens = source, width, max_tokens
 
+    def missing_inputs(self) -> list[Missing]:
+        return missing_vectors(self._source)
+
     def load(self) -> WordTable:
+        for missing in self.missing_inputs():
+            raise TellError(str(missing))
         if isinstance(self._source, Path):
             return from_text(self._source, self._width)
         return from_spacy(self._source, self._width)

@@ -1,6 +1,7 @@
 """Scores sentences against a photo, with a model that embeds both in one space."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from torch import nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
+from tell.config import Missing
 from tell.data.article import Photo
 from tell.data.images import centre_crop_box, load_image
 from tell.data.similarity import Similarity
 from tell.data.vector_cache import cached_vectors
-from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.frozen import FrozenNetwork, missing_from_hub
 
 
 @Similarity.register("image_text")
@@ -30,6 +32,9 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
     def __init__(self, name: str = "google/siglip-base-patch16-224") -> None:
         self.name = name
 
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
+
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name)
         if not all(
@@ -38,13 +43,20 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
             raise ConfigurationError(
                 f"'{self.name}' does not embed both images and text. Name a SigLIP or a CLIP."
             )
-        self._processor = from_pretrained("AutoProcessor", self.name)
         return network
 
+    @cached_property
+    def _processor(self) -> Any:
+        return from_pretrained("AutoProcessor", self.name)
+
     def scores(self, photo: Photo, texts: Sequence[str]) -> list[float]:
+        scale = torch.exp(self.network.get_parameter("logit_scale")).item()
+        return [cosine * scale for cosine in self.cosines(photo, texts)]
+
+    def cosines(self, photo: Photo, texts: Sequence[str]) -> list[float]:
         if photo.path is None or not texts:
             return [0.0] * len(texts)
-        path, network = photo.path, self.network
+        path = photo.path
         label = " ".join(filter(None, (self.weights_digest(), self.rounding)))
 
         def embed_photo(_: list[int]) -> np.ndarray:
@@ -57,7 +69,7 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
 
         image = cached_vectors(f"image {label}", [path.read_bytes()], embed_photo)[0]
         vectors = cached_vectors(f"text {label}", [text.encode() for text in texts], embed_texts)
-        return (vectors @ image * torch.exp(network.get_parameter("logit_scale")).item()).tolist()
+        return (vectors @ image).tolist()
 
     def _seen_part(self, image: Image.Image) -> Image.Image:
         """CLIP scales the shorter side before it crops, which would make a thin photo huge."""

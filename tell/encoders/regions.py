@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from PIL import Image
 
+from tell.config import Missing
 from tell.config.scalars import PositiveInt
 from tell.data import Context, Example
 from tell.data.collate import padded_size
@@ -39,6 +40,12 @@ class RegionExtractor(Extractor):
             if "boxes" in features
             else features | {"boxes": torch.zeros(len(features["vectors"]), 4)}
         )
+
+    def missing_inputs(self) -> list[Missing]:
+        if self.stored is None:
+            return super().missing_inputs()
+        when = f"and only photos that bring no {self.stored.name} need them"
+        return [Missing(f"{each.what}, {when}", each.remedy, False) for each in super().missing_inputs()]
 
     def check_data(self, datasets: Sequence[Dataset]) -> None:
         """Reads all that the photos bring, and loads the networks if any brings nothing."""

@@ -11,10 +11,11 @@ from torch import nn
 
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.common.runtime import HALF_TYPES, pick_precision
+from tell.config import Missing
 from tell.data import Example
 from tell.data.context import Features
 from tell.encoders.extractor import Extractor
-from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.frozen import FrozenNetwork, missing_from_hub
 from tell.encoders.pretrained import VLM_CLASS, drop_module
 from tell.encoders.shared_attention import shared_attention
 
@@ -50,6 +51,9 @@ class VisionTower(Extractor, FrozenNetwork):
 
     def weights_type(self, device: torch.device) -> torch.dtype | None:
         return HALF_TYPES.get(pick_precision("auto", device))
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
 
     def load(self) -> nn.Module:
         network = pretrained_network(VLM_CLASS, self.name, attn_implementation=shared_attention(True))

@@ -13,6 +13,7 @@ from torch import nn
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic, cache_dir, leftovers, read_text
 from tell.common.locks import locked
+from tell.config import Missing
 from tell.encoders.catalogue import GLOVE
 from tell.encoders.glove_text import read_vectors
 
@@ -41,13 +42,22 @@ class WordTable(nn.Module):
         return digest.hexdigest()
 
 
+def missing_vectors(source: Path | str) -> list[Missing]:
+    """`source` is a text file, or a spaCy model."""
+    if isinstance(source, Path):
+        what = f"{source}: there is no such file of word vectors"
+        remedy = (
+            f"Download {GLOVE.source}, and give its path as `vectors`, zipped or not. Or set `vectors` to "
+            "null, and name a `spacy_model`."
+        )
+        return [] if source.is_file() else [Missing(what, remedy)]
+    what = f"The spaCy model '{source}' is neither installed nor a folder with one model"
+    remedy = f"Run `python -m spacy download {source}`, or install spacy-model-{source} from conda-forge."
+    return [] if _find_spacy_vectors(source) else [Missing(what, remedy)]
+
+
 def from_text(path: Path, width: int) -> WordTable:
     """Parses the file only if the cache has no copy of it as it is now."""
-    if not path.is_file():
-        raise TellError(
-            f"{path}: there is no such file of word vectors. Download {GLOVE.source}, and give its path as "
-            "`vectors`, zipped or not. Or set `vectors` to null, and name a `spacy_model`."
-        )
     name = hashlib.sha256(json.dumps([_identity(path), width]).encode()).hexdigest()[:24]
     folder = cache_dir() / f"word-vectors-{_CACHE_VERSION}" / name
     index, vectors = folder / "index.npz", folder / "vectors.f32"
@@ -87,13 +97,14 @@ def _open_cached(index: Path, vectors: Path, width: int) -> WordTable:
 def from_spacy(model: str, width: int) -> WordTable:
     """Reads the model's files and runs none of its code, so it need not suit the installed spaCy."""
     file = _find_spacy_vectors(model)
+    assert file is not None
     table = _read_spacy(model, file, _identity(file))
     if table.vectors.shape[1] != width:
         raise TellError(f"The vectors of '{model}' are {table.vectors.shape[1]} wide. Set `width` to that.")
     return table
 
 
-def _find_spacy_vectors(model: str) -> Path:
+def _find_spacy_vectors(model: str) -> Path | None:
     package = importlib.util.find_spec(model) if model.isidentifier() else None
     installed = package.submodule_search_locations if package else None
     for folder in [*(installed or ()), Path(model).expanduser()]:
@@ -101,10 +112,7 @@ def _find_spacy_vectors(model: str) -> Path:
         for pattern in ("vocab/vectors", "*/vocab/vectors", "*/*/vocab/vectors"):
             if len(found := list(Path(folder).glob(pattern))) == 1:
                 return found[0]
-    raise TellError(
-        f"The spaCy model '{model}' is neither installed nor a folder with one model. Run `python -m spacy "
-        f"download {model}`, or install spacy-model-{model} from conda-forge."
-    )
+    return None
 
 
 @cache

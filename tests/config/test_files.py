@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from tell.common import TellError
-from tell.config import Configurable, build, load_config
+from tell.config import Configurable, build, files_read, load_config, paths_in
+from tell.config.files import read_config
 
 BASE = {"a": {"type": "x", "b": 1, "c": [1, 2]}, "d": "text"}
 
@@ -93,6 +94,13 @@ def test_bad_overrides(overrides, message):
         ("c.yaml", "", "must be a section"),
         ("c.yaml", "extends: c.yaml", "in a circle"),
         ("c.yaml", "extends: gone.yaml", "no file 'gone.yaml'"),
+        ("c.yaml", "a: &a [*a]", "c.yaml: not valid YAML: Circular"),
+        ("c.yaml", "a: !!binary aGk=", "c.yaml: not valid YAML"),
+        pytest.param("c.yaml", "a: " + "[" * 2000, "c.yaml: it is nested too deeply", id="nested"),
+        pytest.param("c.yaml", "#" * (10**6 + 1), "the limit is 1,000,000", id="large"),
+        ("c.jsonnet", "local f(n) = 1 + f(n); {a: f(1)}", "recurses without end"),
+        ("c.jsonnet", "import 'c.jsonnet'", "in a circle"),
+        ("c.jsonnet", "{a: 1e999}", "too large"),
         ("c.jsonnet", "{\na: }", r"c\.jsonnet:2"),
         ("c.jsonnet", "import 'gone.yaml'", "gone.yaml: cannot be read"),
     ],
@@ -155,3 +163,62 @@ def test_a_path_may_have_backslashes():
     assert path_of(r"~\new") == Path("~/new").expanduser().resolve()
     with pytest.raises(TellError, match=r"path: expected a path.*write / instead"):
         path_of(r'"data\new"')
+
+
+def test_aliases_dates_and_imports_in_overrides():
+    write("c.yaml", "a: &a {x: 1, day: 2019-06-01}\nb: {<<: *a, x: 2}")
+    assert load_config("c.yaml", "{c: (import 'c.yaml').b.x}") == {
+        "a": {"x": 1, "day": "2019-06-01"},
+        "b": {"x": 2, "day": "2019-06-01"},
+        "c": 2,
+    }
+
+
+def test_a_variable_stays_text_whatever_it_holds(monkeypatch):
+    monkeypatch.setenv("PLACE", 'a", "b": "\\n')
+    assert load_config(write("c.yaml", "a: ${PLACE}")) == {"a": 'a", "b": "\\n'}
+
+
+def test_jsonnet_in_a_folder_with_an_accent_imports_from_there():
+    write("café😀/base.libsonnet", "{a: 1}")
+    assert load_config(write("café😀/c.jsonnet", "import 'base.libsonnet'")) == {"a": 1}
+
+
+@pytest.mark.parametrize("weights", ["meta.json", "best.safetensors", "weights.safetensors", "best.th"])
+@pytest.mark.parametrize(
+    ("name", "text", "given"),
+    [
+        ("config.json", "{a: importstr '../secret.txt'}", "theirs/config.json"),
+        ("config.json", "{a: importstr '../secret.txt'}", "theirs"),
+        ("config.jsonnet", "{a: importstr '../secret.txt'}", "theirs"),
+        ("config.json", '{"extends": "other.jsonnet"}', "theirs/config.json"),
+        ("config.yaml", "extends: other.jsonnet", "theirs"),
+    ],
+)
+def test_jsonnet_that_comes_with_a_saved_model_is_never_run(weights, name, text, given):
+    write("secret.txt", "secret")
+    write("theirs/other.jsonnet", "{a: importstr '../secret.txt'}")
+    write(f"theirs/{name}", text)
+    assert load_config(given) == {"a": "secret"}
+    with pytest.raises(TellError, match="never run"):
+        read_config(Path(given), "", allow_unset=False, trusted=False)
+    write(f"theirs/{weights}", "")
+    with pytest.raises(TellError, match="never run"):
+        load_config(given)
+    assert load_config("theirs/other.jsonnet") == {"a": "secret"}
+
+
+def test_the_inputs_of_a_config_are_listed():
+    write("base.yaml", "a: 1")
+    write("numbers.libsonnet", "{b: 2}")
+    write("mine.jsonnet", "(import 'numbers.libsonnet') + {extends: 'base.yaml'}")
+    with files_read() as outer, files_read() as inner:
+        load_config("mine.jsonnet")
+    assert {each.name for each in inner} == {"mine.jsonnet", "numbers.libsonnet", "base.yaml"}
+    assert outer == inner
+
+    write("image/config.json", "")
+    config = {"type": "base.yaml", "contexts": ["image"], "marker": ".", "gone": "/no/such/file"}
+    assert paths_in(config) == []
+    config |= {"parts": [{"name": "image"}], "words": "base.yaml", "path": str(Path("image").absolute())}
+    assert paths_in(config) == [Path("image"), Path("base.yaml"), Path("image").absolute()]

@@ -1,11 +1,12 @@
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import Field
 
 from tell.config import Configurable, ConfigurationError, Lazy, Registrable, build, resolve
 from tell.config.scalars import Fraction, PositiveInt
@@ -63,6 +64,21 @@ def test_builds_nested_parts_from_text_values():
     assert camera.card == Path.cwd() / "a"
 
 
+def test_a_whole_number_may_be_written_as_yaml_reads_it():
+    assert resolve(Lens, {"length": "1e3"})["length"] == 1000
+
+
+def test_a_plugin_may_use_pydantics_constraints_and_classes_of_its_own():
+    @dataclass
+    class Tripod(Configurable):
+        legs: Annotated[int, Field(le=3)] = 3
+        head: Hashable = None
+
+    assert build(Tripod, {"legs": "2", "head": ["ball"]}) == Tripod(2, ["ball"])
+    with pytest.raises(ConfigurationError, match="legs: Input should be less than or equal to 3"):
+        build(Tripod, {"legs": 4})
+
+
 def test_a_string_or_a_class_path_stands_for_a_type():
     assert type(build(Lens, "prime")) is Prime
     assert type(build(Lens, {"type": f"{__name__}.Prime"})) is Prime
@@ -89,7 +105,13 @@ def test_a_lazy_part_gets_what_the_program_supplies():
         ({"lens": {"length": True}}, "lens.length: expected a whole number"),
         ({"lens": {"length": 0}}, "lens.length: expected 1 or more"),
         ({"lens": {"length": 13}}, "lens: 13 is unlucky."),
-        ({"lens": {"type": "zoom", "reach": [1]}}, "lens.reach: expected a list of 2"),
+        ({"lens": {"type": "zoom", "reach": [1]}}, "lens.reach: this list is too short"),
+        ({"lens": {"type": "zoom", "reach": [1, 2, 3]}}, "lens.reach: Tuple should have at most 2 items"),
+        ({"spares": {"a": {"length": "x"}}}, "spares.a.length: expected a whole number"),
+        ({"spares": ["a"]}, "spares: expected a section"),
+        ({"flash": "perhaps"}, "flash: expected true or false"),
+        ({"card": ""}, "card: expected a path"),
+        ({"noise": 1}, "noise: expected at least 0 and below 1"),
         ({"mode": "manuel"}, "mode: 'manuel' is not a choice. Did you mean 'manual'?"),
         ({"noise": "nan"}, "noise: expected a number"),
         ({"tags": ["a", 1]}, "tags.1: expected text"),
@@ -112,6 +134,13 @@ def test_a_name_is_registered_once():
     with pytest.raises(ConfigurationError, match="already registered"):
         Lens.register("prime")(Zoom)
     assert Lens.register("prime", exist_ok=True)(Prime) is Lens.by_name("prime")
+
+
+def test_a_class_that_is_defined_again_replaces_itself():
+    def cell():
+        return Lens.register("macro")(type("Macro", (Prime,), {}))
+
+    assert cell() is not cell() is Lens.by_name("macro")
 
 
 words = st.sampled_from(

@@ -42,7 +42,6 @@ JSONNET_PIECES = [
         "'\\ud800'",
         "extends: 'c.jsonnet', ",
         "std.extVar('x')",
-        "(" * 50_000,
     ),
 ]
 

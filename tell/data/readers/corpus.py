@@ -2,8 +2,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tell.common.errors import DataError
+from tell.config import Missing
 from tell.data.article import Article
-from tell.data.corpus import Corpus
+from tell.data.corpus import ARTICLES, Corpus
 from tell.data.readers.reader import DatasetReader
 
 
@@ -17,6 +18,12 @@ class CorpusReader(DatasetReader):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def missing_inputs(self) -> list[Missing]:
+        if self.path.is_file() or (self.path / ARTICLES).is_file():
+            return []
+        remedy = f"Give a folder that has an {ARTICLES}. `tell ingest` makes one."
+        return [Missing(f"{self.path}: there is no corpus here", remedy)]
 
     def corpus(self) -> Corpus:
         return Corpus(self.path)

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from tell.config import Registrable
+from tell.config import Missing, Registrable
 from tell.data.article import Article
 from tell.data.corpus import Corpus, cache_corpus
 
@@ -16,6 +16,10 @@ class DatasetReader(Registrable):
 
     def read(self) -> Iterable[Article]:
         raise NotImplementedError
+
+    def missing_inputs(self) -> list[Missing]:
+        """The data that it needs and this machine lacks, found without reading any."""
+        return []
 
     def corpus(self) -> Corpus:
         """The articles in the one form that everything downstream reads."""

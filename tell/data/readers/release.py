@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from tell.common.errors import ConfigurationError, DataError
 from tell.common.files import cache_dir
+from tell.config import Missing
 from tell.config.scalars import PositiveInt, Range
 from tell.data.article import Article
 from tell.data.corpus import Corpus
@@ -58,6 +59,13 @@ class ReleaseReader(DatasetReader):
         self.database, self.image_dir, self.path, self.corpus_dir = database, image_dir, path, corpus_dir
         self._host, self._port = mongo_host, mongo_port
         self._corpus: Corpus | None = None
+
+    def missing_inputs(self) -> list[Missing]:
+        try:
+            self._check_images(Path(self.image_dir))
+        except DataError as error:
+            return [Missing(*str(error).split(". ", 1))]
+        return []
 
     def corpus(self) -> Corpus:
         if self._corpus is None:

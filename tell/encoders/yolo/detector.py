@@ -7,11 +7,12 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from tell.config import Missing
 from tell.config.scalars import Fraction, Range
 from tell.encoders.backbones import to_pixels
 from tell.encoders.catalogue import YOLO
 from tell.encoders.detectors import Detector
-from tell.encoders.downloads import find_weights
+from tell.encoders.downloads import find_weights, missing_download
 from tell.encoders.yolo.files import fill
 from tell.encoders.yolo.letterbox import letterbox, to_photo
 from tell.encoders.yolo.network import COARSEST_STRIDE, YoloNetwork
@@ -44,6 +45,9 @@ class YoloV3Spp(Detector):
         size: InputSize = 416,
     ) -> None:
         self.own_weights, self.confidence, self.overlap, self.size = weights, confidence, overlap, size
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_download(self, YOLO.source)
 
     def load(self) -> nn.Module:
         source = find_weights(self.own_weights, YOLO.source)
