@@ -12,10 +12,9 @@ from typing import Any
 import rjsonnet
 import yaml
 
-from tell.common.bounded import parse_json
 from tell.common.errors import ConfigurationError, TellError
 from tell.common.files import read_json_object, read_text, typed_path, well_formed
-from tell.common.limits import CONFIG_BYTES
+from tell.common.limits import CONFIG_BYTES, parse_json
 from tell.config.finding import EXPERIMENTS, SUFFIXES, YAML_SUFFIXES, find_config, match_config, or_name
 from tell.config.overrides import apply_overrides
 from tell.config.trust import holds_saved_model
