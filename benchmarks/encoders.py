@@ -17,15 +17,13 @@ from benchmarks.measuring import DEVICE, Cost, cost, counted_gflop, main
 from benchmarks.stand_ins import ROBERTA, resnet
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo
-from tell.data.collate import Packed, row_length
-from tell.data.context import Features
+from tell.data.batch import Features, Packed, row_length
 from tell.data.image_checks import ImageChecker
-from tell.data.shards import KEY_BYTES
-from tell.data.store import FeatureStore
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
-from tell.encoders.article import FrozenMix, LastLayer, TextExtractor
 from tell.encoders.features import FeatureSource
+from tell.encoders.roberta import FrozenMix, LastLayer, TextExtractor
+from tell.encoders.store import KEY_BYTES, FeatureStore
 
 _BATCH = 15
 

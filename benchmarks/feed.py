@@ -22,7 +22,7 @@ from benchmarks.loader_corpus import write_features
 from benchmarks.measuring import main
 from tell.config import build, load_config
 from tell.data import Example
-from tell.data.collate import Batch, Packed
+from tell.data.batch import Batch, Packed
 from tell.data.dataset import Scan
 from tell.models.collator import Collator
 from tell.training.experiment import Experiment

@@ -29,7 +29,7 @@ from tell.data.article import article_from_json, article_to_json
 from tell.data.corpus import parse_line
 from tell.data.grounding import Grounds
 from tell.data.images import load_image
-from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
+from tell.data.synthetic import FIRST_NAMES, LAST_NAMES
 from tell.text.sentences import sentence_spans
 from tell.text.tagger import Tagger
 from tell.text.tokenizer import PretrainedTokenizer

@@ -10,13 +10,13 @@ from PIL import Image
 
 from tell.common.files import atomic
 from tell.data import Example
-from tell.data.context import Features
+from tell.data.batch import Features
 from tell.data.corpus import ARTICLES
 from tell.data.dataset import Dataset
-from tell.data.shards import KEY
 from tell.encoders import Encoder, Extractor
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import key_measure
+from tell.encoders.store import KEY
 
 # The paper's table 1 has 974 words an article, 18 a caption, and 1.8 photos an article.
 PARAGRAPHS, PARAGRAPH_WORDS, CAPTION_WORDS, PHOTOS = 20, 49, 18, 2

@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
+from tell.data.synthetic import FIRST_NAMES, LAST_NAMES
 from tell.evaluation.columns import choose_columns
 from tell.evaluation.generations import Generation, generation_lines
 from tell.evaluation.scoring import Scorer

@@ -26,8 +26,7 @@ from typing import Any, NamedTuple
 import httpx2
 import psutil
 
-from tell.data.readers.drawings import COLOURS, THINGS, draw_scene
-from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
+from tell.data.synthetic import COLOURS, FIRST_NAMES, LAST_NAMES, THINGS, draw_scene
 
 LEVEL = 1.05
 """Memory in the last quarter of the requests may be this much of that in the second."""

@@ -22,11 +22,11 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from benchmarks.stand_ins import ROBERTA
 from tell.config import load_config
-from tell.data.context import Features
-from tell.data.store import Shelf
-from tell.encoders.article import FrozenMix, TextExtractor
+from tell.data.batch import Features
 from tell.encoders.backbones import Backbone
-from tell.encoders.image import PatchExtractor
+from tell.encoders.roberta import FrozenMix, TextExtractor
+from tell.encoders.store import FeatureFolder
+from tell.encoders.vision import PatchExtractor
 from tell.models.collator import Collator
 from tell.training.run import Job
 from tell.training.workflow import train_all
@@ -76,7 +76,7 @@ def count_calls(configs: Sequence[Path], changes: dict[str, Any] | None = None) 
         count(
             Collator, "pack", lambda rows: (f"read_{kind_of(each)}" for each in chain(*rows.inputs.values()))
         )
-        count(Shelf, "add", lambda entries: (f"write_{kind_of(each)}" for each in entries.values()))
+        count(FeatureFolder, "add", lambda entries: (f"write_{kind_of(each)}" for each in entries.values()))
 
         folder = Path(temporary)
         _write_inputs(folder)

@@ -3,8 +3,7 @@
 from pathlib import Path
 from random import Random
 
-from tell.data.readers.drawings import draw_scene
-from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
+from tell.data.synthetic import FIRST_NAMES, LAST_NAMES, draw_scene
 
 PHOTO_SIZE = (1024, 768)
 _SENTENCES = (

@@ -19,10 +19,10 @@ from tell.common.runtime import HALF_TYPES
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo, Window
 from tell.data.image_checks import ImageChecker
-from tell.data.store import FeatureStore
 from tell.encoders.features import FeatureSource
 from tell.encoders.pretrained import VLM_CLASS
-from tell.encoders.vision_tower import process
+from tell.encoders.store import FeatureStore
+from tell.encoders.vision import process
 from tell.generation import Search
 from tell.models import Model
 from tell.models.captioner import ModelCaptioner

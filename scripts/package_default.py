@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 from tell.config import load_config, resolve
-from tell.config.finding import experiments
+from tell.config.experiments import experiments
 from tell.loading import DEFAULT_ARCHIVE, load_model
 from tell.models.archive import write_archive
 from tell.models.weights import serialise

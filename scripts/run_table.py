@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tell.common.errors import TellError, suggest
 from tell.config import import_plugins, resolve
-from tell.config.finding import find_table
+from tell.config.experiments import find_table
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:

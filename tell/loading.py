@@ -13,8 +13,15 @@ import torch
 from tell.common.errors import TellError, suggest
 from tell.common.hub import hub_file
 from tell.config import build, resolve
-from tell.config.files import override
-from tell.config.finding import SUFFIXES, default_run_folder, experiments, find_config, match_config, or_name
+from tell.config.experiments import (
+    SUFFIXES,
+    default_run_folder,
+    experiments,
+    find_config,
+    match_config,
+    or_name,
+)
+from tell.config.parsing import override
 from tell.config.registry import without_imports
 from tell.config.trust import refuse_untrusted
 from tell.data.corpus import ARTICLES

@@ -12,8 +12,7 @@ import torch
 from tell.common.errors import TellError
 from tell.common.hub import is_cached
 from tell.config import build, resolve
-from tell.config.files import override
-from tell.config.overrides import apply_overrides
+from tell.config.parsing import apply_overrides, override
 from tell.config.schema import takes_key
 from tell.data import Window
 from tell.data.corpus import ARTICLES

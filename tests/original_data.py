@@ -13,8 +13,7 @@ import numpy as np
 from bson.int64 import Int64
 from fastcrc import crc64
 
-from tell.data.readers.drawings import COLOURS, THINGS, draw_scene
-from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
+from tell.data.synthetic import COLOURS, FIRST_NAMES, LAST_NAMES, THINGS, draw_scene
 
 TERMINATOR = b"\xff" * 4
 _TOWNS = ("Bristol", "Denver", "Lisbon", "Oslo")

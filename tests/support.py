@@ -12,9 +12,9 @@ from PIL import Image
 from tell.config import load_config
 from tell.data import Article, Example, Paragraph, Photo
 from tell.data.image_checks import ImageChecker
-from tell.data.store import FeatureStore
 from tell.data.windows import LeadWindow
 from tell.encoders.features import FeatureSource
+from tell.encoders.store import FeatureStore
 from tell.models import Model
 from tell.models.collator import Collator, Rows
 from tell.models.model import CAPTION

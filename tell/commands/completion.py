@@ -40,7 +40,7 @@ def _files_and_names(prefix: str, action: argparse.Action, **others: Any) -> lis
         return ["train", "valid", "test", "all"]
     choices = FilesCompleter()(prefix, action=action, **others)
     if action.metavar == "CONFIG":
-        from tell.config.finding import experiments
+        from tell.config.experiments import experiments
 
         choices += experiments()
     elif action.metavar == "MODEL":

@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     from tell.common.distributed import together
     from tell.common.runtime import explain_out_of_memory
-    from tell.config.finding import default_run_folder, find_config
+    from tell.config.experiments import default_run_folder, find_config
     from tell.config.plugins import import_plugins
     from tell.training.finetuning import load_training_config
     from tell.training.run import Job

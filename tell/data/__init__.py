@@ -13,7 +13,7 @@ from tell.data.stored_features import StoredFeature
 from tell.data.windows import Passage, Window
 
 if TYPE_CHECKING:
-    from tell.data.context import Context
+    from tell.data.batch import Context
 
 __all__ = [
     "Article",

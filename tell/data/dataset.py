@@ -23,10 +23,27 @@ from tell.data.image_checks import ImageChecker, MissingImageError
 from tell.data.images import ImageFile
 from tell.data.memo import Arrays, Watch, remember, wait_until_settled
 from tell.data.passes import Column, Measure, Pass
-from tell.data.skips import Skips
 from tell.data.windows import Window
 
 logger = logging.getLogger(__name__)
+
+_SHOWN_PER_REASON = 10
+
+
+class Skips:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+
+    def add(self, reason: str, where: str, detail: str) -> None:
+        self.counts[reason] += 1
+        level = logging.WARNING if self.counts[reason] <= _SHOWN_PER_REASON else logging.DEBUG
+        logger.log(level, "%s: %s: %s.", where, reason, detail.rstrip("."))
+
+    def summary(self) -> str:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.counts.most_common())
+        hidden = any(count > _SHOWN_PER_REASON for count in self.counts.values())
+        return f"Skipped {self.counts.total():,} ({reasons}).{' --verbose lists them all.' * hidden}"
+
 
 ALL = "all"
 """In place of a split's name: every photo."""

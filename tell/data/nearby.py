@@ -1,6 +1,6 @@
 """The window for a model whose tokeniser is unknown."""
 
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data.article import TITLE, Article
 from tell.data.windows import Excerpt, Passage, Window, text_at
 

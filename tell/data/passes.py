@@ -13,8 +13,8 @@ import numpy as np
 from tell.common.locks import share_work
 from tell.common.progress import Progress
 from tell.data import memo
-from tell.data.batching import chunks
 from tell.data.example import Labelled
+from tell.data.loader import chunks
 
 if TYPE_CHECKING:
     from tell.data.dataset import Dataset

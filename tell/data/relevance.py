@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import TypeVar, cast
 
 from tell.config import Configurable
-from tell.config.scalars import NonNegativeFloat, PositiveInt
+from tell.config.schema import NonNegativeFloat, PositiveInt
 from tell.data.article import Article, Photo
 from tell.data.cues import Sentence, sentences_with_cues, weigh
 from tell.data.similarity import Similarity

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tell.config.scalars import NonNegativeInt, PositiveInt
+from tell.config.schema import NonNegativeInt, PositiveInt
 from tell.data.article import TITLE, Article
 from tell.data.cue_weights import FOR_A_WINDOW
 from tell.data.cues import Sentence

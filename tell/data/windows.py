@@ -6,7 +6,7 @@ from itertools import count
 from typing import Literal, NamedTuple
 
 from tell.config import Registrable
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data.article import TITLE, Article, Paragraph
 from tell.text.tokenizer import Tokenizer, first_tokens
 

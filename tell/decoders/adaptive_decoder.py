@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
-from tell.config.scalars import Fraction, PositiveFloat, PositiveInt
+from tell.config.schema import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive import AdaptiveVocabulary
 from tell.decoders.decoder import Decoder, Prediction

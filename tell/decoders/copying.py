@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, suggest
 from tell.config import Lazy
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.rows import Rows

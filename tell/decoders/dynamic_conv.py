@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
 from tell.decoders.attention import ContextAttention, Memory, Source

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
 from tell.decoders.decoder import Decoder

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, suggest
-from tell.config.scalars import Fraction, PositiveInt
+from tell.config.schema import Fraction, PositiveInt
 from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.projection import ContextProjection
 from tell.decoders.rows import Rows
-from tell.encoders.pretrained import Seq2SeqHalf, Tuning
-from tell.encoders.shared_attention import SharedRows
+from tell.encoders.pretrained import Seq2SeqHalf, SharedRows, Tuning
 from tell.text.tokenizer import PretrainedTokenizer
 
 

@@ -20,7 +20,7 @@ from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.rows import Rows
 from tell.encoders.pretrained import LanguageHalf, Tuning
-from tell.encoders.vision_tower import process, processor_of
+from tell.encoders.vision import process, processor_of
 from tell.text import Tokenizer, Tokens, Vocabulary
 
 PROMPT, IMAGE = "prompt", "image"

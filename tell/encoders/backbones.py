@@ -13,9 +13,8 @@ from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, TellError, suggest, summary_of
 from tell.config import Missing, Registrable
-from tell.config.scalars import PositiveInt
-from tell.encoders.catalogue import FACENET
-from tell.encoders.downloads import find_weights, missing_download
+from tell.config.schema import PositiveInt
+from tell.encoders.catalogue import FACENET, find_weights, missing_download
 from tell.encoders.frozen import FrozenNetwork, load_weights
 
 logger = logging.getLogger(__name__)

@@ -1,12 +1,69 @@
-from collections.abc import Sequence
+"""The base of all encoders, the learned mix of layers, and the encoder of vectors that a corpus brings."""
 
-from torch import nn
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
 
 from tell.config import Registrable
+from tell.config.schema import PositiveInt
 from tell.data import Context, Example
-from tell.data.context import Features
-from tell.encoders.extractor import Extractor
-from tell.encoders.layer_mix import LayerMix
+from tell.data.batch import Features, padded_size
+from tell.data.dataset import Dataset
+from tell.encoders.extractor import Extractor, StoredVectors
+
+# Values widened at a time. On a CPU they stay in its cache, and a GPU wants few, large kernels.
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**18, 2**26
+
+
+class LayerMix(nn.Module):
+    """A weighted mean of the layers: the sum over l of softmax(weights)[l] * layer[l]."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.rand(layers))
+
+    @property
+    def shares(self) -> Tensor:
+        return self.weights.softmax(dim=0)
+
+    def forward(self, layers: Tensor) -> Tensor:
+        return weighted_sum(self.shares, layers)
+
+
+def weighted_sum(shares: Tensor, layers: Tensor) -> Tensor:
+    """(layers,) and frozen (..., layers, width) to (..., width), in the type of `shares`."""
+    if torch.compiler.is_compiling():  # which makes one kernel of this, and never holds the products
+        return (shares[:, None] * layers).sum(dim=-2)
+    mixed = _WeightedSum.apply(shares, layers.flatten(end_dim=-3))
+    return mixed.unflatten(0, layers.shape[:-2])
+
+
+class _WeightedSum(torch.autograd.Function):
+    """Widens fp16 layers a chunk at a time. Autograd would keep them all in fp32: 52 MB an article."""
+
+    @staticmethod
+    def forward(context: Any, shares: Tensor, layers: Tensor) -> Tensor:
+        context.save_for_backward(layers)
+        mixed, size = shares.new_empty(len(layers), 1, layers.size(2)), _chunk_size(layers)
+        for chunk, into in zip(layers.split(size), mixed.split(size), strict=True):
+            torch.bmm(shares.expand(len(chunk), 1, -1), chunk.to(shares.dtype), out=into)
+        return mixed.squeeze(1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (layers,) = context.saved_tensors
+        by_position, size = gradient.new_empty(len(layers), 1, layers.size(1)), _chunk_size(layers)
+        chunks = (each.split(size) for each in (layers, gradient, by_position))
+        for chunk, part, into in zip(*chunks, strict=True):
+            torch.bmm(part[:, None], chunk.to(gradient.dtype).mT, out=into)
+        return by_position.sum(dim=(0, 1)), None
+
+
+def _chunk_size(layers: Tensor) -> int:
+    return max(1, (_CPU_CHUNK if layers.is_cpu else _ACCELERATOR_CHUNK) // layers.shape[1:].numel())
 
 
 class Encoder(nn.Module, Registrable):
@@ -46,3 +103,53 @@ class Encoder(nn.Module, Registrable):
     def freezable_mix(self) -> LayerMix | None:
         """The mix of its extractor's layers, if `forward` also takes vectors that are mixed already."""
         return None
+
+
+class CorpusExtractor(Extractor):
+    """Computes nothing, so every photo must bring its vectors."""
+
+    _stored: StoredVectors
+
+    def __init__(self, stored: StoredVectors) -> None:
+        self._stored = stored
+
+    def read_stored(self, example: Example) -> Features:
+        return {"vectors": self._stored.read(example)}
+
+    def check_data(self, datasets: Sequence[Dataset]) -> None:
+        for dataset in datasets:
+            if lacking := self._stored.lacking(dataset):
+                self.read_stored(dataset[lacking[0]].example)
+
+
+@Encoder.register("precomputed")
+class PrecomputedEncoder(Encoder):
+    """Vectors that come with the corpus, read where they lie.
+
+    Args:
+        name: The key in each photo's `features`.
+        width: Of the stored vectors.
+        max_vectors: Only this many are read, from the first.
+        layers: How many layers each position has. A mix of them is learned. Otherwise the last is used.
+    """
+
+    capturable = True
+
+    def __init__(
+        self,
+        name: str,
+        width: PositiveInt,
+        max_vectors: PositiveInt | None = None,
+        layers: PositiveInt | None = None,
+    ) -> None:
+        super().__init__()
+        self.width, self.max_vectors = width, max_vectors
+        self.extractor = CorpusExtractor(StoredVectors(name, width, max_vectors, layers))
+        self.mix = LayerMix(layers) if layers else None
+
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.max_vectors)
+
+    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
+        assert extracted is not None
+        return replace(extracted, vectors=self.mix(extracted.vectors)) if self.mix else extracted

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,9 @@ from tell.common import cuda
 from tell.common.errors import TellError
 from tell.common.runtime import computing_in
 from tell.data import Context, Example
-from tell.data.context import Features
-from tell.data.shards import KEY, KEY_BYTES
-from tell.data.store import FeatureStore, Shelf
+from tell.data.batch import Features
 from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor, move_networks
+from tell.encoders.store import KEY, KEY_BYTES, FeatureFolder, FeatureStore
 
 _ACCELERATOR_BATCH = 32
 
@@ -57,13 +56,13 @@ class FeatureSource:
         return not (self.tokens_of and self.origin is None and cuda.gpu_of(self.device))
 
     @property
-    def shelf(self) -> Shelf:
+    def shelf(self) -> FeatureFolder:
         """It is named by the weights, so an idle extractor's is opened only when a photo needs it."""
         if self._shelf is None:
             self._shelf = self._open_shelf()
         return self._shelf
 
-    def _open_shelf(self) -> Shelf:
+    def _open_shelf(self) -> FeatureFolder:
         return self._store.shelf(self.extractor.fingerprint(), self.extractor.describe())
 
     def refresh(self) -> None:
@@ -147,3 +146,32 @@ class FeatureSource:
             gpu.join()  # the second stream may still be reading their weights
         for network in self.extractor.networks():
             network.release()
+
+
+def share_sources(models: Sequence[dict[str, FeatureSource]], batch_size: int) -> None:
+    """Gives equal extractors one source, which holds its last batch. All must use one store and device."""
+    first: dict[str, FeatureSource] = {}
+
+    def shared(source: FeatureSource) -> FeatureSource:
+        if source.extractor.stored:  # its fingerprint leaves out what photos bring, and may need weights
+            return source
+        known = first.setdefault(source.extractor.fingerprint(), source)
+        if known is not source:
+            known.keep = batch_size
+        elif source.origin:
+            source.origin = shared(source.origin)
+        return known
+
+    for sources in models:
+        sources.update({name: shared(source) for name, source in sources.items()})
+
+
+def worth_storing(models: Sequence[Mapping[str, FeatureSource]]) -> dict[str, FeatureSource]:
+    """Each source once, but for those that follow at no cost from one that is read anyway."""
+    read = [source for sources in models for source in sources.values()]
+    chosen: dict[str, FeatureSource] = {}
+    for number, sources in enumerate(models, start=1):
+        for name, source in sources.items():
+            if source not in chosen.values() and source.origin not in read:
+                chosen[f"{name} ({number})" if name in chosen else name] = source
+    return chosen

@@ -14,12 +14,11 @@ import numpy as np
 from tell.common.locks import share_work
 from tell.common.processes import process_count
 from tell.common.progress import Progress, format_bytes, format_duration
-from tell.data.context import Features
+from tell.data.batch import Features
 from tell.data.dataset import Dataset
 from tell.data.passes import Measure
-from tell.data.shards import HEADER_BYTES, KEY, KEY_BYTES, stored_bytes
-from tell.data.store import FeatureStore
 from tell.encoders.features import FeatureSource
+from tell.encoders.store import HEADER_BYTES, KEY, KEY_BYTES, FeatureStore, stored_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ def fill_store(
 ) -> dict[str, int]:
     """Stores what the datasets lack. Returns, for each context, how many features did not fit."""
     wanted = _wanted({name: each for name, each in sources.items() if each.is_worth_storing}, datasets)
-    every_job = [_Job(name, sources[name], datasets, each) for name, each in wanted.items()]
+    every_job = [_Filling(name, sources[name], datasets, each) for name, each in wanted.items()]
     jobs = [job for job in every_job if len(job.missing)]
     if jobs and store.free_bytes():
         for job in jobs:
@@ -114,7 +113,7 @@ def _needing(source: FeatureSource, dataset: Dataset) -> np.ndarray:
     return np.array(stored.lacking(dataset), int) if stored else np.arange(len(dataset))
 
 
-class _Job:
+class _Filling:
     """The features that one context lacks, and their cost as measured on a sample."""
 
     def __init__(
@@ -193,7 +192,7 @@ class _Job:
         }
 
 
-def _announce(store: FeatureStore, jobs: Sequence[_Job]) -> None:
+def _announce(store: FeatureStore, jobs: Sequence[_Filling]) -> None:
     room = free = store.free_bytes()
     lines, total = [], 0.0
     for job in jobs:

@@ -1,24 +1,275 @@
 """The baselines' article context: a fixed vector for each lower-cased word that has one."""
 
-from collections.abc import Sequence
-from functools import cache
+import gzip
+import hashlib
+import importlib.util
+import io
+import json
+import logging
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, partial
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, cast
 
 import numpy as np
 import torch
+from torch import nn
 
-from tell.common.errors import ConfigurationError, TellError
+from tell.common.errors import ConfigurationError, TellError, summary_of
+from tell.common.files import atomic, cache_dir, leftovers, read_text, wide_encoding
+from tell.common.limits import VECTOR_LINE
+from tell.common.locks import locked
+from tell.common.progress import Progress
 from tell.config import Missing
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data import Example
-from tell.data.collate import padded_size
-from tell.data.context import Features
+from tell.data.batch import Features, padded_size
+from tell.encoders.catalogue import GLOVE
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork
-from tell.encoders.word_vectors import WordTable, from_spacy, from_text, missing_vectors
 from tell.text.words import break_long_words
+
+_MEGABYTE = 10**6
+_LINES_BETWEEN_REPORTS = 10_000
+# Each way of packing has errors of its own, and a zip's damaged index fails as a seek or as a number.
+_DAMAGE = (EOFError, OSError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def read_vectors(path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each word with its vector, in the file's order."""
+    megabytes, reported = path.stat().st_size // _MEGABYTE + 1, 0
+    with path.open("rb") as raw, Progress("Reading word vectors", megabytes, "MB") as progress:
+        try:
+            for count, entry in enumerate(_entries(_text(_unpack(raw, path, width)), path, width), start=1):
+                yield entry
+                if count % _LINES_BETWEEN_REPORTS == 0:
+                    done = raw.tell() // _MEGABYTE
+                    progress.advance(done - reported)
+                    reported = done
+        except _DAMAGE as error:
+            raise TellError(
+                f"{path}: this is damaged or cut off ({summary_of(error)}). Get it again."
+            ) from error
+
+
+def _unpack(raw: IO[bytes], path: Path, width: int) -> Any:
+    magic = raw.read(4)
+    raw.seek(0)
+    if magic.startswith(b"\x1f\x8b"):
+        return gzip.open(raw)
+    if magic != b"PK\x03\x04":
+        return raw
+    # glove.6B.zip holds a file for each of four widths.
+    archive = zipfile.ZipFile(raw)
+    names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+    widths = {name: _width_of(next(_lines(_text(archive.open(name)), path), (0, ""))[1]) for name in names}
+    fitting = [name for name in names if widths[name] == width]
+    if len(fitting) != 1:
+        held = ", ".join(f"{name} ({each} wide)" for name, each in widths.items() if each) or "no vectors"
+        raise TellError(
+            f"{path}: expected one file of {width}-wide vectors, but it holds {held}. "
+            "Set `width`, or unzip it and name one file."
+        )
+    return archive.open(fitting[0])
+
+
+def _text(stream: Any) -> IO[str]:
+    if encoding := wide_encoding(stream.peek(4)[:4]):
+        return io.TextIOWrapper(stream, encoding)
+    return io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
+
+
+def _lines(text: IO[str], path: Path) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(partial(text.readline, VECTOR_LINE.most + 1), ""), start=1):
+        if len(line) > VECTOR_LINE.most:
+            raise VECTOR_LINE.refusal(f"{path}:{number}: the line")
+        # Only these are trimmed: other white space, such as U+0085, is a word in some files.
+        if line := line.replace("\t", " ").rstrip(" \n"):
+            yield number, line
+
+
+def _entries(text: IO[str], path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
+    lines = _lines(text, path)
+    first = next(lines, (1, ""))
+    found, header = _width_of(first[1]), _header(first[1])
+    if not found:
+        raise TellError(f"{path}:{first[0]}: expected a word and its numbers. Give a GloVe text file.")
+    if found != width:
+        raise TellError(f"{path}: its vectors are {found} wide, not {width}. Set `width` to {found}.")
+    count = 0
+    for number, line in lines if header else chain([first], lines):
+        word, *numbers = line.rsplit(" ", width)  # from the right, since glove.840B has words with spaces
+        vector = _vector(numbers)
+        if vector is None or len(vector) != width:
+            raise TellError(
+                f"{path}:{number}: expected a word and {width} finite numbers. The file is cut off, "
+                "damaged or binary. Get it again, as text."
+            )
+        count += 1
+        yield _repaired(word), vector
+    if header and (count < header[0] or not count):
+        raise TellError(
+            f"{path}: it has {count:,} words, but its first line says {header[0]:,}. Get it again."
+        )
+
+
+def _header(line: str) -> tuple[int, int] | None:
+    """word2vec's first line: the number of words, and their width."""
+    fields = line.split()
+    return (int(fields[0]), int(fields[1])) if len(fields) == 2 and all(map(str.isdecimal, fields)) else None
+
+
+def _width_of(first_line: str) -> int:
+    if header := _header(first_line):
+        return header[1]
+    return len(list(takewhile(lambda field: _vector([field]) is not None, first_line.split(" ")[:0:-1])))
+
+
+def _vector(numbers: list[str]) -> np.ndarray | None:
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.array(numbers, dtype=np.float32)
+    except ValueError:
+        return None
+    return vector if np.isfinite(vector).all() else None
+
+
+def _repaired(word: str) -> str:
+    """A word that is not UTF-8 is taken as Windows-1252."""
+    raw = word.encode("utf-8", "surrogateescape")
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", "replace")
+
+
+logger = logging.getLogger(__name__)
+
+_CACHE_VERSION = 1
+
+
+class WordTable(nn.Module):
+    """Words go by spaCy's 64-bit ids. `keys` rise, and `rows` gives each one's row of `vectors`."""
+
+    def __init__(self, keys: np.ndarray, rows: np.ndarray, vectors: np.ndarray) -> None:
+        super().__init__()
+        self.keys, self.rows, self.vectors = keys, rows, vectors
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """Each word's row, or -1."""
+        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.rows[places], -1)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for part in (self.keys, self.rows, self.vectors):
+            digest.update(np.ascontiguousarray(part).data)
+        return digest.hexdigest()
+
+
+def missing_vectors(source: Path | str) -> list[Missing]:
+    """`source` is a text file, or a spaCy model."""
+    if isinstance(source, Path):
+        what = f"{source}: there is no such file of word vectors"
+        remedy = (
+            f"Download {GLOVE.source}, and give its path as `vectors`, zipped or not. Or set `vectors` to "
+            "null, and name a `spacy_model`."
+        )
+        return [] if source.is_file() else [Missing(what, remedy)]
+    what = f"The spaCy model '{source}' is neither installed nor a folder with one model"
+    remedy = f"Run `python -m spacy download {source}`, or install spacy-model-{source} from conda-forge."
+    return [] if _find_spacy_vectors(source) else [Missing(what, remedy)]
+
+
+def from_text(path: Path, width: int) -> WordTable:
+    """Parses the file only if the cache has no copy of it as it is now."""
+    name = hashlib.sha256(json.dumps([_identity(path), width]).encode()).hexdigest()[:24]
+    folder = cache_dir() / f"word-vectors-{_CACHE_VERSION}" / name
+    index, vectors = folder / "index.npz", folder / "vectors.f32"
+    with locked(folder / ".lock", f"reading {path}"):
+        try:
+            return _open_cached(index, vectors, width)
+        except Exception:  # absent or damaged, in any of the ways that NumPy and zipfile report
+            logger.info("Reading %s. This happens once.", path)
+        for leftover in leftovers(folder):
+            leftover.unlink()
+        _write_cache(path, width, index, vectors)
+        return _open_cached(index, vectors, width)
+
+
+def _write_cache(path: Path, width: int, index: Path, vectors: Path) -> None:
+    from spacy.strings import get_string_id
+
+    words = []
+    with atomic(vectors) as temporary, temporary.open("wb") as file:
+        for word, vector in read_vectors(path, width):
+            words.append(get_string_id(word))
+            file.write(vector.tobytes())
+    keys, rows = np.unique(np.array(words, dtype=np.uint64), return_index=True)  # a word's first line counts
+    digest = WordTable(keys, rows, np.memmap(vectors, np.float32, "r")).digest
+    with atomic(index) as temporary, temporary.open("wb") as file:
+        np.savez(file, keys=keys, rows=rows, lines=len(words), digest=digest)
+
+
+def _open_cached(index: Path, vectors: Path, width: int) -> WordTable:
+    with index.open("rb") as file, np.load(file) as stored:
+        mapped = np.memmap(vectors, np.float32, "r", shape=(int(stored["lines"]), width))
+        table = WordTable(stored["keys"], stored["rows"], mapped)
+        table.digest = str(stored["digest"])
+    return table
+
+
+def from_spacy(model: str, width: int) -> WordTable:
+    """Reads the model's files and runs none of its code, so it need not suit the installed spaCy."""
+    file = _find_spacy_vectors(model)
+    assert file is not None
+    table = _read_spacy(model, file, _identity(file))
+    if table.vectors.shape[1] != width:
+        raise TellError(f"The vectors of '{model}' are {table.vectors.shape[1]} wide. Set `width` to that.")
+    return table
+
+
+def _find_spacy_vectors(model: str) -> Path | None:
+    package = importlib.util.find_spec(model) if model.isidentifier() else None
+    installed = package.submodule_search_locations if package else None
+    for folder in [*(installed or ()), Path(model).expanduser()]:
+        # A pipeline's folder, a package, or an unpacked download.
+        for pattern in ("vocab/vectors", "*/vocab/vectors", "*/*/vocab/vectors"):
+            if len(found := list(Path(folder).glob(pattern))) == 1:
+                return found[0]
+    return None
+
+
+@cache
+def _read_spacy(model: str, file: Path, identity: tuple[str, int, int, int]) -> WordTable:
+    import srsly  # type: ignore[import-untyped]
+
+    try:
+        vectors, words = np.load(file, mmap_mode="r"), srsly.read_msgpack(file.with_name("key2row"))
+        keys, rows = np.fromiter(words, np.uint64), np.fromiter(words.values(), np.int64)
+    except (OSError, EOFError, ValueError) as error:
+        raise TellError(f"{file.parent}: this is damaged ({summary_of(error)}). Install it again.") from error
+    if not len(keys):
+        raise TellError(f"The spaCy model '{model}' has no word vectors. Name one such as en_core_web_lg.")
+    if "glove" not in read_text(file.parent.with_name("meta.json")).lower():
+        logger.warning(
+            "The vectors of '%s' are not GloVe's, which the paper used: spaCy's models no longer hold them. "
+            "They do for training a new model, but not for the original's checkpoints.",
+            model,
+        )
+    order = keys.argsort()
+    return WordTable(keys[order], rows[order], vectors)
+
+
+def _identity(file: Path) -> tuple[str, int, int, int]:
+    status = file.stat()
+    return str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class WordExtractor(Extractor, FrozenNetwork):

@@ -3,8 +3,9 @@
 import inspect
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +13,99 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError, suggest
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.config import Configurable
-from tell.config.scalars import Fraction, NonNegativeInt, PositiveFloat, PositiveInt
+from tell.config.schema import Fraction, NonNegativeInt, PositiveFloat, PositiveInt, Range
+from tell.data import Context, Example
+from tell.data.batch import Features, padded_size, token_features
+from tell.encoders.encoder import Encoder
 from tell.encoders.frozen import digest_of
-from tell.encoders.shared_attention import shared_attention
+from tell.text.tokenizer import PretrainedTokenizer
+
+# MERGED: An attention for transformers' models in which a search's rows share their example's keys and values
+#
+# transformers itself copies those for each beam, and again at each token. Its masks also wait for the GPU, to
+# see whether a batch has any padding, and these never do.
+
+
+class Grouping(Protocol):
+    """Between (rows, length, width) and (examples, their rows * length, width)."""
+
+    def group(self, x: Tensor) -> Tensor: ...
+
+    def ungroup(self, x: Tensor) -> Tensor: ...
+
+
+class SharedRows(NamedTuple):
+    mask: Tensor
+    """(examples, 1, 1, positions). An attention that is given this very tensor is over the contexts."""
+    rows: Grouping
+    seen: list[Tensor] | None = None
+    """If given, each layer adds its heads' mean weights: (rows, length, positions)."""
+
+
+@cache
+def shared_attention(long_prompts: bool = False) -> str:
+    """Registers it, and returns its name. With `long_prompts`, a CPU in bf16 takes `_attend_by_products`."""
+    from transformers import AttentionInterface, AttentionMaskInterface
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+    from transformers.masking_utils import bidirectional_mask_function, sdpa_mask
+
+    def attend(
+        module: nn.Module,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        attention_mask: Tensor | None,
+        shared_rows: SharedRows | None = None,
+        **options: Any,
+    ) -> tuple[Tensor, None]:
+        """`query` is (rows, heads, length, head width), and the result (rows, length, heads, head width)."""
+        is_plain = not any(options.get(key) is not None for key in ("position_bias", "softcap", "s_aux"))
+        if (
+            long_prompts
+            and query.is_cpu
+            and value.dtype == torch.bfloat16
+            and is_plain
+            and not options.get("dropout")
+        ):
+            return _attend_by_products(query, key, value, attention_mask, options.get("scaling")), None
+        if shared_rows is None or attention_mask is not shared_rows.mask:
+            return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        (mask, rows, seen), heads = shared_rows, query.size(1)
+        queries = rows.group(query.transpose(1, 2).flatten(2)).unflatten(2, (heads, -1)).transpose(1, 2)
+        if seen is not None:
+            scores = queries @ key.mT * (options.get("scaling") or query.size(-1) ** -0.5)
+            seen.append(rows.ungroup(scores.masked_fill(~mask, -torch.inf).softmax(dim=-1).mean(dim=1)))
+        options.pop("position_bias", None)  # T5's is zero over a context
+        output, _ = sdpa_attention_forward(module, queries, key, value, mask, **options)
+        return rows.ungroup(output.flatten(2)).unflatten(2, (heads, -1)), None
+
+    def make_mask(**options: Any) -> Tensor | None:
+        if options.get("mask_function") is bidirectional_mask_function:
+            padding = options.get("attention_mask")
+            return None if padding is None else padding[:, None, None]
+        return sdpa_mask(**options | {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False})
+
+    name = "tell_long" if long_prompts else "tell_shared"
+    AttentionInterface.register(name, attend)
+    AttentionMaskInterface.register(name, make_mask)
+    return name
+
+
+def _attend_by_products(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
+) -> Tensor:
+    """torch's fused kernel uses none of a CPU's bf16 instructions, and takes twice as long as this.
+
+    The query heads that share a key head are read together, so that its keys are not repeated.
+    """
+    rows, heads, length, width = query.shape
+    queries = (query * (scale or width**-0.5)).reshape(rows, key.size(1), -1, width)
+    scores = (queries @ key.mT).view(rows, heads, length, -1)
+    if mask is not None:
+        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -1e30)
+    weights = scores.softmax(dim=-1).view(rows, key.size(1), -1, key.size(2))
+    return (weights @ value).view(rows, heads, length, -1).transpose(1, 2).contiguous()
+
 
 VLM_CLASS = "AutoModelForImageTextToText"
 
@@ -246,3 +337,47 @@ def _put_back_unchanged(half: PretrainedHalf, state: dict[str, Tensor], prefix: 
             half._changed.add(name)
         elif name in unchanged:
             state[f"{prefix}network.{name}"] = current
+
+
+@Encoder.register("seq2seq")
+class Seq2SeqEncoder(Encoder):
+    """A pretrained generator's own encoder, for each token. It is trained, so nothing is stored.
+
+    Args:
+        tuning: Which of its weights are trained.
+        name: A model like BART or T5 on the Hugging Face hub, or a folder.
+        max_tokens: How much of the window is read, with the start and end markers.
+    """
+
+    capturable = True
+
+    def __init__(
+        self,
+        tuning: Tuning,
+        name: str = "facebook/bart-base",
+        max_tokens: Annotated[int, Range(lambda tokens: tokens >= 3, "3 or more")] = 512,
+    ) -> None:
+        super().__init__()
+        self.pretrained = Seq2SeqHalf(name, tuning, is_encoder=True)
+        positions = getattr(self.pretrained.config, "max_position_embeddings", max_tokens)
+        if max_tokens > positions:
+            raise ConfigurationError(f"max_tokens is {max_tokens}, but {name} reads {positions} at most.")
+        self.width, self.max_tokens = self.pretrained.config.hidden_size, max_tokens
+        self.tokenizer, self.capturable = PretrainedTokenizer(name), self.pretrained.capturable
+
+    def load_pretrained(self) -> None:
+        self.pretrained.load()
+
+    def prepare_input(self, example: Example) -> Features:
+        vocabulary = self.tokenizer.vocabulary
+        first = int(vocabulary.start_id == vocabulary.pad_id)  # T5 starts only its decoder, and with padding
+        tokens = token_features(self.tokenizer, example.passage.text, self.max_tokens)
+        return {field: each[first:] for field, each in tokens.items()}
+
+    def padded_length(self, longest: int) -> int:
+        return padded_size(longest, self.max_tokens)
+
+    def forward(self, examples: Sequence[Example], extracted: Context | None) -> Context:
+        assert extracted is not None
+        output = self.pretrained.network(input_ids=extracted.token_ids, attention_mask=extracted.mask)
+        return replace(extracted, vectors=output.last_hidden_state)

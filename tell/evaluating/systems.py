@@ -12,8 +12,8 @@ from tell.common.logs import log_usage
 from tell.common.processes import process_count, process_rank
 from tell.common.progress import Progress
 from tell.config.schema import section_of
-from tell.data.batching import chunks
 from tell.data.dataset import Dataset
+from tell.data.loader import chunks
 from tell.data.prompt import prompt_of
 from tell.encoders.filling import Repair, fill_store
 from tell.encoders.frozen import digest_of

@@ -7,8 +7,8 @@ from typing import Any
 from tell.common.logs import one_line
 from tell.common.progress import Progress
 from tell.data import Example
-from tell.data.batching import chunks
 from tell.data.dataset import Dataset
+from tell.data.loader import chunks
 from tell.evaluation.generations import Generation
 from tell.models.captioner import Captioner
 

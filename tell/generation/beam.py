@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from tell.common.errors import ConfigurationError
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.generation.search import Search
 from tell.generation.stepwise import Option, StepwiseSearch
 

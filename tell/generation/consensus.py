@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
 
-from tell.config.scalars import NonNegativeInt, PositiveFloat, PositiveInt
+from tell.config.schema import NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Context, Example
 from tell.data.cue_weights import FOR_A_WINDOW
 from tell.data.grounding import Grounds

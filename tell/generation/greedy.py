@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data import Context, Example
 from tell.decoders import Decoder
 from tell.decoders.captured import steps_of

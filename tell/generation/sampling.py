@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from tell.config.scalars import NonNegativeInt, PositiveFloat, PositiveInt, Range
+from tell.config.schema import NonNegativeInt, PositiveFloat, PositiveInt, Range
 from tell.generation.search import Search
 from tell.generation.stepwise import Option, StepwiseSearch
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveInt
+from tell.config.schema import NonNegativeFloat, NonNegativeInt, PositiveInt
 from tell.data import Context, Example
 from tell.data.grounding import Grounds
 from tell.decoders import Decoder

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from tell.common.files import well_formed
-from tell.data.skips import Skips
+from tell.data.dataset import Skips
 from tell.ingest.folder import json_line
 from tell.ingest.source import Rejection
 

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from tell.common.errors import ConfigurationError, DataError
-from tell.config.scalars import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from tell.config.schema import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Example, ImageFile
 from tell.data.prompt import Prompt, correction
 from tell.models.captioner import Caption, Captioner

@@ -8,8 +8,7 @@ import torch
 
 from tell.common import cuda
 from tell.data import Example
-from tell.data.collate import Batch, Packed, padded_size, row_length
-from tell.data.context import Features
+from tell.data.batch import Batch, Features, Packed, padded_size, row_length
 from tell.encoders.features import FeatureSource
 from tell.models.model import Model
 

@@ -15,14 +15,13 @@ from tell.common.errors import ConfigurationError
 from tell.common.runtime import HALF_TYPES, computing_in, pick_precision
 from tell.config import Registrable
 from tell.data import Context, Example
-from tell.data.collate import Batch
-from tell.data.context import Features
+from tell.data.batch import Batch, Features
 from tell.data.dataset import Dataset
 from tell.decoders import Decoder
 from tell.decoders.captured import capture_steps
 from tell.encoders import Encoder, Extractor
+from tell.encoders.encoder import LayerMix
 from tell.encoders.frozen import convert_weights
-from tell.encoders.layer_mix import LayerMix
 from tell.encoders.packing import Int8Weight, PackedWeight
 from tell.generation import Hypothesis, Search
 

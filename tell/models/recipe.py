@@ -9,12 +9,12 @@ import torch
 
 from tell.common.hub import without_hub_kernels
 from tell.config import Configurable, Lazy
-from tell.config.scalars import Range
+from tell.config.schema import Range
 from tell.data import DatasetReader, Window
-from tell.data.batching import DataLoader
-from tell.data.store import FeatureStore
+from tell.data.loader import DataLoader
 from tell.encoders.extractor import move_networks
 from tell.encoders.features import FeatureSource
+from tell.encoders.store import FeatureStore
 from tell.generation import Search
 from tell.models.model import Model
 

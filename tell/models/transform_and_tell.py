@@ -9,13 +9,12 @@ from torch import nn
 
 from tell.common.errors import ConfigurationError, suggest
 from tell.config import Lazy
-from tell.config.scalars import PositiveInt
+from tell.config.schema import PositiveInt
 from tell.data import Context, Example
-from tell.data.collate import Batch
-from tell.data.context import Features
+from tell.data.batch import Batch, Features
 from tell.decoders import Decoder
 from tell.encoders import Encoder
-from tell.encoders.layer_mix import LayerMix
+from tell.encoders.encoder import LayerMix
 from tell.models.model import Model, in_own_precision
 
 

@@ -8,14 +8,14 @@ import torch
 
 from tell.common.errors import DataError
 from tell.common.runtime import pick_precision
-from tell.config.scalars import PositiveInt, Share
+from tell.config.schema import PositiveInt, Share
 from tell.data import Example
-from tell.data.context import Features
+from tell.data.batch import Features
 from tell.data.hints import Hints, hints_from_json
 from tell.data.prompt import STYLES, Prompt
 from tell.decoders.vlm import IMAGE, PROMPT, VlmDecoder
 from tell.encoders.pretrained import Tuning
-from tell.encoders.vision_tower import VisionTower
+from tell.encoders.vision import VisionTower
 from tell.models.model import Model
 from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
 

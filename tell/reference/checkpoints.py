@@ -8,9 +8,9 @@ from torch import Tensor
 
 from tell.common.errors import TellError
 from tell.decoders.lstm import LstmDecoder
-from tell.encoders.article import RobertaEncoder
 from tell.encoders.glove import GloveEncoder
-from tell.encoders.image import PatchExtractor
+from tell.encoders.roberta import RobertaEncoder
+from tell.encoders.vision import PatchExtractor
 from tell.models import Model, TransformAndTell
 from tell.reference.variants import CONTEXTS, Network
 from tell.reference.weights import LAYER_MIX, translate_weights

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tell.common.errors import ConfigurationError
-from tell.config.files import merge, read_config
-from tell.config.overrides import apply_overrides, merge_overrides
+from tell.config.parsing import apply_overrides, merge, merge_overrides, read_config
 from tell.reference.model_configs import translate_model
 from tell.reference.sections import Section
 from tell.reference.variants import READER_TYPES

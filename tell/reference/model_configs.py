@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tell.config.files import merge
+from tell.config.parsing import merge
 from tell.reference.sections import Section
 from tell.reference.variants import DECODER_TYPES, MODEL_TYPES
 

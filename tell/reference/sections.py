@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from tell.common.errors import ConfigurationError, suggest
-from tell.config.scalars import SCALAR_NAMES, convert_scalar
+from tell.config.schema import SCALAR_NAMES, convert_scalar
 
 T = TypeVar("T")
 

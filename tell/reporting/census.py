@@ -19,9 +19,9 @@ from tell.common.progress import Progress
 from tell.config import build
 from tell.data.article import SPLITS, Article, Paragraph, Photo, normal_split
 from tell.data.corpus import Corpus, Line
+from tell.data.dataset import Skips
 from tell.data.image_checks import ImageChecker
 from tell.data.images import ImageFile
-from tell.data.skips import Skips
 from tell.data.stored_features import open_array
 from tell.ingest.dates import readings
 
@@ -196,8 +196,8 @@ class _FaceFinder:
     def __init__(self, store: Any) -> None:
         # Here, because stored faces need no torch.
         from tell.common.runtime import pick_device
-        from tell.data.store import FeatureStore
         from tell.encoders import Detector, Extractor
+        from tell.encoders.store import FeatureStore
 
         self._detector = build(Detector, "mtcnn")
         self._detector.move_to(pick_device())
@@ -222,7 +222,7 @@ class _FaceFinder:
             return len(self._detector.detect(file.load())), "detected"
 
     def _look_up(self, file: ImageFile) -> int | None:
-        from tell.data.shards import KEY_BYTES
+        from tell.encoders.store import KEY_BYTES
 
         key = hashlib.blake2b(file.digest, digest_size=KEY_BYTES).digest()
         for shelf, limit in self._shelves:

@@ -15,8 +15,8 @@ from tell.common.errors import DataError, TellError
 from tell.common.formats import META, is_stamped
 from tell.common.progress import Progress
 from tell.config import build, resolve
-from tell.config.files import override
-from tell.config.finding import SUFFIXES, find_config, match_config
+from tell.config.experiments import SUFFIXES, find_config, match_config
+from tell.config.parsing import override
 from tell.config.registry import without_imports
 from tell.config.trust import read_run_config, refuse_untrusted
 from tell.data import Article, DatasetReader, Paragraph, Window

@@ -8,7 +8,7 @@ import torch
 from tell.common.errors import ConfigurationError, suggest
 from tell.common.runtime import Precision, pick_device, pick_precision
 from tell.config import Configurable, Lazy
-from tell.config.scalars import Fraction, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from tell.config.schema import Fraction, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from tell.evaluation.coco import COCO_METRICS
 from tell.models.recipe import Recipe
 from tell.training.optimizers import Optimizer

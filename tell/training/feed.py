@@ -19,8 +19,7 @@ import torch
 
 from tell.config.schema import section_of
 from tell.data import Example, StoredFeature
-from tell.data.collate import Batch, Packed
-from tell.data.context import Features
+from tell.data.batch import Batch, Features, Packed
 from tell.data.dataset import Dataset
 from tell.data.passes import Column, Measure
 from tell.encoders.features import FeatureSource

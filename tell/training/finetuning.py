@@ -9,8 +9,7 @@ from typing import Any
 
 from tell.common.errors import ConfigurationError, TellError
 from tell.config import resolve
-from tell.config.files import merge, override, read_config
-from tell.config.overrides import apply_overrides
+from tell.config.parsing import apply_overrides, merge, override, read_config
 from tell.config.registry import without_imports
 from tell.loading import TrainedModel, load_model, model_path
 from tell.models import Model

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tell.data.dataset import Dataset
-from tell.data.store import FeatureStore
-from tell.encoders.article import FrozenMix
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
+from tell.encoders.roberta import FrozenMix
+from tell.encoders.store import FeatureStore
 from tell.models import Model
 
 logger = logging.getLogger(__name__)

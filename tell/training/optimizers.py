@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from tell.config import Registrable
-from tell.config.scalars import Fraction, NonNegativeFloat, PositiveFloat
+from tell.config.schema import Fraction, NonNegativeFloat, PositiveFloat
 
 _LATE_STEP = 1e12  # by which Adam's bias correction is exactly 1
 _STEPS_TO_DOUBLE = 2000

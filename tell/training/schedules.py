@@ -1,7 +1,7 @@
 """Learning rate schedules. They follow the share of the budget's examples used, not a count of steps."""
 
 from tell.config import Registrable
-from tell.config.scalars import Fraction, PositiveFloat
+from tell.config.schema import Fraction, PositiveFloat
 
 
 class LearningRateScheduler(Registrable):

@@ -15,8 +15,8 @@ from tell.common.distributed import gather
 from tell.common.errors import TellError
 from tell.common.files import write_json
 from tell.common.processes import is_main_process
-from tell.data.batching import chunks
 from tell.data.dataset import Dataset
+from tell.data.loader import chunks
 from tell.encoders.features import FeatureSource
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
 from tell.models import Model

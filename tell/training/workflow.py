@@ -17,8 +17,8 @@ from tell.common.memory import PeakMemory
 from tell.common.processes import is_main_process, process_count
 from tell.config import build
 from tell.data.dataset import Dataset, Scan
+from tell.encoders.features import share_sources, worth_storing
 from tell.encoders.filling import fill_store
-from tell.encoders.sharing import share_sources, worth_storing
 from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.experiment import Experiment, Runtime
 from tell.training.lockstep import train_in_lockstep

@@ -10,7 +10,7 @@ from tell.api.attention import traced_attention
 from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.copying import CopyingDecoder
-from tell.encoders.detectors import Mtcnn
+from tell.encoders.regions import Mtcnn
 from tell.generation import Hypothesis
 from tell.models.captioner import Trace
 from tell.text.tokenizer import PretrainedTokenizer

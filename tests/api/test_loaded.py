@@ -18,7 +18,7 @@ from tell.api.photos import as_file
 from tell.common.errors import DataError, TellError
 from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.images import load_image
-from tell.encoders.detectors import Mtcnn
+from tell.encoders.regions import Mtcnn
 from tell.models import TransformAndTell
 from tell.models.captioner import Caption, Captioner
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw, save_photo

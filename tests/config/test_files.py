@@ -5,7 +5,7 @@ import pytest
 
 from tell.common import TellError
 from tell.config import Configurable, build, files_read, load_config, paths_in
-from tell.config.files import read_config
+from tell.config.parsing import read_config
 
 BASE = {"a": {"type": "x", "b": 1, "c": [1, 2]}, "d": "text"}
 

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from tell.common import ConfigurationError
-from tell.config import finding, load_config
-from tell.config.finding import default_run_folder, experiments, find_config, find_table, match_config
+from tell.config import experiments as finding
+from tell.config import load_config
+from tell.config.experiments import default_run_folder, experiments, find_config, find_table, match_config
 from tests.support import ROOT, SAMPLE
 
 

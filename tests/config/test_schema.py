@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import Field
 
 from tell.config import Configurable, ConfigurationError, Lazy, Registrable, build, resolve
-from tell.config.scalars import Fraction, PositiveInt
+from tell.config.schema import Fraction, PositiveInt
 
 
 class Lens(Registrable):

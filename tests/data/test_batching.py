@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.data.batching import DataLoader
+from tell.data.loader import DataLoader
 
 
 def lengths(count):

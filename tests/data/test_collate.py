@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data import Context
-from tell.data.collate import Packed, padded_size
+from tell.data.batch import Packed, padded_size
 from tests.support import CPU
 
 

@@ -13,7 +13,7 @@ from tell.data.corpus import Corpus, cache_corpus
 from tell.data.dataset import Scan
 from tell.data.readers.corpus import CorpusReader
 from tell.data.windows import LeadWindow
-from tell.encoders.precomputed import PrecomputedEncoder
+from tell.encoders.encoder import PrecomputedEncoder
 from tell.training.workflow import train
 from tests.support import record, tiny_config, write_corpus
 

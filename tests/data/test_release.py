@@ -14,7 +14,7 @@ from tell.common import DataError
 from tell.data.dataset import Scan
 from tell.data.release import staging
 from tell.data.windows import LeadWindow, LocationWindow
-from tell.encoders.precomputed import PrecomputedEncoder
+from tell.encoders.encoder import PrecomputedEncoder
 from tell.text.tokenizer import Tokenizer, Tokens
 from tests.data.release_support import content, examples, reader, write_folder
 from tests.original_data import make_collections, tags, write_archive

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tell.common import TellError
-from tell.data.store import FeatureStore
+from tell.encoders.store import FeatureStore
 
 KEYS = [bytes(16), b"a" + bytes(15), b"a" * 16, bytes(15) + b"\xff"]
 

@@ -16,8 +16,8 @@ from tell.api import Captioner
 from tell.commands import build_parser
 from tell.common import TellError
 from tell.config import load_config, resolve
-from tell.config.files import merge, override
-from tell.config.finding import find_config, find_table
+from tell.config.experiments import find_config, find_table
+from tell.config.parsing import merge, override
 from tell.config.plugins import import_plugins
 from tell.reference.configs import load_any_config
 from tell.training.experiment import Experiment

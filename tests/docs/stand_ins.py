@@ -14,7 +14,7 @@ from torchvision import models
 from transformers import AutoTokenizer, RobertaConfig, RobertaModel
 
 from tell.commands import main
-from tell.config.files import merge
+from tell.config.parsing import merge
 from tests import original_files
 from tests.docs.pages import blocks
 from tests.docs.tiny_configs import write_tiny_configs

@@ -16,8 +16,8 @@ import pytest
 
 from tell import loading
 from tell.commands import build_parser
-from tell.config import finding
-from tell.encoders import downloads
+from tell.config import experiments as finding
+from tell.encoders import catalogue as downloads
 from tell.serving.running import Server
 from tests.docs.pages import PAGES, SHELLS, blocks
 from tests.docs.reader import Reader, tell_arguments

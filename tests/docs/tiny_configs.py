@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tell.config import load_config
-from tell.config.files import merge
+from tell.config.parsing import merge
 from tests.support import RESNET, ROOT
 
 _BY_KEY = {

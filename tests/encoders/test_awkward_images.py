@@ -11,7 +11,7 @@ from tell.config import build
 from tell.data import Photo
 from tell.data.images import load_image
 from tell.encoders import Detector, Encoder
-from tell.encoders.image_text import ImageTextSimilarity
+from tell.encoders.vision import ImageTextSimilarity
 from tests.encoders.test_encoders import draw_face
 from tests.support import RESNET, ROBERTA, make_example, outside_cases
 

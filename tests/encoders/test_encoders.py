@@ -11,7 +11,7 @@ from tell.common.hub import pretrained_network
 from tell.config import build
 from tell.data import Context
 from tell.encoders import Backbone, Detector, Encoder
-from tell.encoders.article import KNOWN_SIZES, read_sizes
+from tell.encoders.roberta import KNOWN_SIZES, read_sizes
 from tests.encoders.portraits import draw_face
 from tests.support import RESNET, ROBERTA, make_example
 

@@ -10,12 +10,12 @@ from PIL import Image
 from tell.common import TellError
 from tell.config import build
 from tell.data.dataset import Scan
-from tell.data.readers.synthetic import SyntheticReader
-from tell.data.store import FeatureStore
+from tell.data.synthetic import SyntheticReader
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder, Extractor, filling
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
+from tell.encoders.store import FeatureStore
 from tests.support import RESNET, ROBERTA, extract, make_example
 
 CPU = torch.device("cpu")

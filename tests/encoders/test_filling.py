@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from tell.data.dataset import Scan
-from tell.data.readers.synthetic import SyntheticReader
-from tell.data.store import FeatureStore
+from tell.data.synthetic import SyntheticReader
 from tell.data.windows import LeadWindow
 from tell.encoders import Extractor, filling
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
+from tell.encoders.store import FeatureStore
 
 
 class Wide(Extractor):

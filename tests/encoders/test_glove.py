@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from tell.common import TellError
 from tell.config import ConfigurationError, build
-from tell.data.store import FeatureStore
-from tell.encoders import Encoder, word_vectors
+from tell.encoders import Encoder
+from tell.encoders import glove as word_vectors
 from tell.encoders.features import FeatureSource
-from tell.encoders.glove_text import read_vectors
+from tell.encoders.glove import read_vectors
+from tell.encoders.store import FeatureStore
 from tell.loading import load_model
 from tests.support import extract, make_example, tiny_config
 

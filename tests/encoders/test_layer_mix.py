@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from tell.encoders import layer_mix
-from tell.encoders.layer_mix import LayerMix
+from tell.encoders import encoder as layer_mix
+from tell.encoders.encoder import LayerMix
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)

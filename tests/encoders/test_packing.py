@@ -14,11 +14,11 @@ from tell import load
 from tell.common import ConfigurationError
 from tell.config import build
 from tell.data import Context
-from tell.data.store import FeatureStore
 from tell.decoders.layers import xavier_linear
 from tell.encoders import Encoder, packing
 from tell.encoders.features import FeatureSource
 from tell.encoders.packing import Int8Weight, PackedWeight
+from tell.encoders.store import FeatureStore
 from tell.generation import Search
 from tell.models import Batch, Model
 from tell.models.collator import Collator

@@ -10,10 +10,10 @@ from tell.config import build
 from tell.data.corpus import Corpus, cache_corpus
 from tell.data.dataset import Scan
 from tell.data.readers.corpus import CorpusReader
-from tell.data.store import FeatureStore
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
 from tell.encoders.features import FeatureSource
+from tell.encoders.store import FeatureStore
 from tell.training.stepper import Stepper
 from tell.training.workflow import train
 from tests.support import CPU, extract, record, tiny_config, write_corpus

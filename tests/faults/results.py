@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tell.data.shards import Shard
+from tell.encoders.store import Shard
 
 _TIMINGS = ("seconds", "training_seconds", "peak_memory_bytes")
 

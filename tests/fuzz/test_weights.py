@@ -14,8 +14,8 @@ from torch import nn
 
 from tell.config import build
 from tell.encoders.frozen import load_weights, read_weights
-from tell.encoders.glove_text import read_vectors
-from tell.encoders.yolo.files import fill
+from tell.encoders.glove import read_vectors
+from tell.encoders.yolo import fill
 from tell.reference.checkpoints import is_original_checkpoint, trained_weights
 from tell.reference.configs import load_any_config
 from tell.training.experiment import Experiment

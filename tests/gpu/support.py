@@ -12,7 +12,7 @@ import tell
 from tell.common.files import cache_dir
 from tell.common.hub import from_pretrained
 from tell.common.runtime import pick_precision
-from tell.config.files import override
+from tell.config.parsing import override
 from tests.support import BART, RESNET, ROBERTA, generator_model, record, tiny_config, write_corpus
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -76,7 +76,7 @@ def test_a_document_that_claims_gigabytes_is_not_read():
 @pytest.mark.slow
 def test_an_endless_line_of_word_vectors_is_not_read():
     Path("v.gz").write_bytes(gzip.compress(b"the 1 2\n") + gzip.compress(b"1 " * 10**7) * 200)
-    code = "from tell.encoders.glove_text import read_vectors; list(read_vectors(Path('v.gz'), 2))"
+    code = "from tell.encoders.glove import read_vectors; list(read_vectors(Path('v.gz'), 2))"
     assert "v.gz:2: the line is over the limit of 1,000,000 characters" in refusal(code, megabytes=1500)
 
 

@@ -14,8 +14,8 @@ from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.dynamic_conv import DynamicConvDecoder
 from tell.encoders import Encoder, Extractor, FrozenNetwork
-from tell.encoders.article import RobertaEncoder
 from tell.encoders.frozen import load_weights
+from tell.encoders.roberta import RobertaEncoder
 from tell.models import Loss, Model, TransformAndTell
 from tell.text.tokenizer import Vocabulary
 from tests.distributed.parts import Letters

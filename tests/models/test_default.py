@@ -10,7 +10,7 @@ from PIL import Image
 import tell as library
 from tell import resolver
 from tell.config import load_config, resolve
-from tell.config.finding import experiments
+from tell.config.experiments import experiments
 from tell.loading import DEFAULT_ARCHIVE
 from tell.models.archive import read_archive
 from tell.models.recipe import Recipe

@@ -14,9 +14,9 @@ from transformers import AutoModelForImageTextToText
 import tell
 from tell.common import ConfigurationError
 from tell.config import build
-from tell.data.store import FeatureStore
 from tell.encoders.features import FeatureSource
-from tell.encoders.vision_tower import VisionTower, process
+from tell.encoders.store import FeatureStore
+from tell.encoders.vision import VisionTower, process
 from tell.generation import Search
 from tell.models import Model
 from tell.models.collator import Collator

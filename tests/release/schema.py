@@ -16,8 +16,7 @@ from docstring_parser import DocstringStyle
 from tell.api import Captioner
 from tell.config import Configurable, Lazy, Registrable
 from tell.config.registry import _registry
-from tell.config.scalars import Range
-from tell.config.schema import _arguments
+from tell.config.schema import Range, _arguments
 from tell.training.experiment import Experiment
 from tests.support import ROOT
 

@@ -7,7 +7,7 @@ from typing import Any
 from unittest.mock import Mock
 
 from tell.commands import build_parser
-from tell.config.finding import experiments
+from tell.config.experiments import experiments
 from tell.ingest import Source
 from tell.serving.access import Access
 from tell.serving.app import create_app

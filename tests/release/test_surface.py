@@ -77,7 +77,7 @@ def test_the_manual_lists_just_what_the_packages_export():
 
 def test_the_example_plugin_imports_only_public_names():
     assert internal_imports("import tell.loading\nfrom tell.data import Article, store") == [
-        "tell.data.store",
+        "tell.encoders.store",
         "tell.loading",
     ]
     for file in (ROOT / "examples").rglob("*.py"):

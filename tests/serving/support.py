@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageDraw
 
-from tell.encoders.detectors import Detector
+from tell.encoders.regions import Detector
 from tell.models.captioner import Caption, Captioner
 
 STORY = "Nina Patel won a prize.\n\nThe rain held off, and roads were closed all day."

@@ -2,8 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
-from tell.data.readers.drawings import COLOURS, THINGS, draw_scene
-from tell.data.readers.synthetic import FIRST_NAMES, LAST_NAMES
+from tell.data.synthetic import COLOURS, FIRST_NAMES, LAST_NAMES, THINGS, draw_scene
 from tests.serving.support import encoded, wait_for
 from tests.support import write_corpus
 

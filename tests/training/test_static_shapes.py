@@ -8,7 +8,7 @@ from torch.optim import adam
 
 from tell.config import build
 from tell.data import Context
-from tell.data.collate import Packed
+from tell.data.batch import Packed
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
 from tell.data.windows import LocationWindow

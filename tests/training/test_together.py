@@ -11,7 +11,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from tell.common.processes import Terminated
-from tell.encoders.article import TextExtractor
+from tell.encoders.roberta import TextExtractor
 from tell.training import trainer
 from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint
 from tell.training.run import Job

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from tell.common.errors import ConfigurationError, DataError
 from tell.common.files import cache_dir
 from tell.config import Missing
-from tell.config.scalars import PositiveInt, Range
+from tell.config.schema import PositiveInt, Range
 from tell.data.article import Article
 from tell.data.corpus import Corpus
 from tell.data.mongo.dump import Dump

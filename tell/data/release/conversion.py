@@ -12,11 +12,11 @@ from tell.common.files import atomic
 from tell.common.formats import NAME_COUNTERS
 from tell.common.progress import Progress
 from tell.data.corpus import ARTICLES
+from tell.data.dataset import Skips
 from tell.data.mongo.source import Source, Survey, UnavailableError, decode
 from tell.data.release.layouts import LAYOUTS, Json, Layout
 from tell.data.release.staging import MalformedError, Staging
 from tell.data.release.view import View
-from tell.data.skips import Skips
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tell.common.errors import DataError, TellError
 from tell.common.limits import ARTICLE_PHOTOS
 from tell.data.article import SPLITS, normal_split
-from tell.data.skips import Skips
+from tell.data.dataset import Skips
 from tell.ingest.lines import read_story
 from tell.ingest.options import Options
 from tell.ingest.photos.articles import metadata_article, story_article

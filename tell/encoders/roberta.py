@@ -11,15 +11,13 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.config import Missing
-from tell.config.scalars import Range
+from tell.config.schema import Range
 from tell.data import Context, Example
-from tell.data.collate import padded_size
-from tell.data.context import Features, token_features
-from tell.encoders.encoder import Encoder
+from tell.data.batch import Features, padded_size, token_features
+from tell.encoders.encoder import Encoder, LayerMix, weighted_sum
 from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor
 from tell.encoders.frozen import missing_from_hub
-from tell.encoders.layer_mix import LayerMix, weighted_sum
-from tell.encoders.shared_attention import shared_attention
+from tell.encoders.pretrained import shared_attention
 from tell.text.tokenizer import PretrainedTokenizer
 
 # Width, hidden states and positions, so that these can be sized for a dry run with no network.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tell.config import Configurable
-from tell.config.scalars import Fraction, PositiveInt
+from tell.config.schema import Fraction, PositiveInt
 
 
 class DataLoader(Configurable):

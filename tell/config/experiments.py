@@ -1,6 +1,4 @@
 """Finds the config that a user names: a file of their own, or else an experiment that comes with tell."""
-# Path's own tests raise for a name that is too long.
-# ruff: noqa: PTH112
 
 import difflib
 import os
@@ -8,6 +6,10 @@ from pathlib import Path
 
 from tell.common.errors import ConfigurationError
 from tell.common.files import typed_path
+
+# Path's own tests raise for a name that is too long.
+# ruff: noqa: PTH112
+
 
 YAML_SUFFIXES = (".yaml", ".yml")
 SUFFIXES = (*YAML_SUFFIXES, ".jsonnet", ".json")

@@ -1,0 +1,228 @@
+"""What looks at a whole photo: the grid of patches, a vision-language model's tower, and CLIP's scores."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from tell.common.errors import ConfigurationError
+from tell.common.hub import from_pretrained, pretrained_network
+from tell.common.runtime import HALF_TYPES, pick_precision
+from tell.config import Missing
+from tell.config.schema import PositiveInt, Range
+from tell.data import Example
+from tell.data.article import Photo
+from tell.data.batch import Features
+from tell.data.images import Box, centre_crop_box, load_image, recompress
+from tell.data.similarity import Similarity
+from tell.data.vector_cache import cached_vectors
+from tell.encoders.backbones import Backbone
+from tell.encoders.encoder import Encoder
+from tell.encoders.extractor import Extractor
+from tell.encoders.frozen import FrozenNetwork, missing_from_hub
+from tell.encoders.pretrained import VLM_CLASS, drop_module, shared_attention
+
+
+class PatchExtractor(Extractor):
+    def __init__(self, backbone: Backbone, resize: int, jpeg_quality: int | None) -> None:
+        self.backbone, self.resize, self.jpeg_quality = backbone, resize, jpeg_quality
+
+    def content(self, example: Example) -> bytes:
+        return example.image.digest
+
+    def extract(self, examples: Sequence[Example]) -> list[Features]:
+        crops, boxes = zip(*(self.crop(example.image.load()) for example in examples), strict=True)
+        return [
+            {"vectors": patches.flatten(1).T, "boxes": _grid(box, patches.size(1), patches.size(2))}
+            for patches, box in zip(self.backbone.feature_map(crops), boxes, strict=True)
+        ]
+
+    def crop(self, image: Image.Image) -> tuple[Image.Image, Box]:
+        """What the backbone sees, and where that lies, as shares of the photo."""
+        side = self.backbone.input_size
+        left, top, right, bottom = centre_crop_box(image.size, self.resize, side)
+        # Scaling only the crop keeps a panorama from growing huge.
+        crop = image.resize((side, side), Image.Resampling.LANCZOS, box=(left, top, right, bottom))
+        if self.jpeg_quality is not None:
+            crop = recompress(crop, self.jpeg_quality)
+        return crop, (left / image.width, top / image.height, right / image.width, bottom / image.height)
+
+
+class CropKeepingExtractor(PatchExtractor):
+    def crop(self, image: Image.Image) -> tuple[Image.Image, Box]:
+        is_crop = image.width == image.height == self.backbone.input_size
+        return (image, (0, 0, 1, 1)) if is_crop else super().crop(image)
+
+
+def _grid(box: Box, rows: int, columns: int) -> Tensor:
+    """The box's cells: (rows * columns, 4)."""
+    left, top, right, bottom = box
+    y, x = torch.meshgrid(
+        torch.linspace(top, bottom, rows + 1), torch.linspace(left, right, columns + 1), indexing="ij"
+    )
+    return torch.stack([x[:-1, :-1], y[:-1, :-1], x[1:, 1:], y[1:, 1:]], dim=-1).flatten(0, 1)
+
+
+@Encoder.register("patches")
+class PatchEncoder(Encoder):
+    """A vector for each patch of the photo's centre crop: 7 by 7 of them, with a ResNet at 224 pixels.
+
+    Args:
+        backbone: Gives the grid of patches.
+        resize: The photo's shorter side is scaled to this, before a centre crop to the backbone's size.
+        jpeg_quality: The original's model saw crops that were saved as JPEG. Null skips that.
+        keep_crops: A photo of just the backbone's size is taken for such a crop, and used as it is.
+    """
+
+    capturable, box_kind = True, "patches"
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        resize: PositiveInt = 256,
+        jpeg_quality: Annotated[int, Range(lambda quality: 1 <= quality <= 100, "1 to 100")] | None = 75,
+        keep_crops: bool = False,
+    ) -> None:
+        super().__init__()
+        if resize < backbone.input_size:
+            raise ConfigurationError(
+                f"resize must be at least the backbone's input_size, {backbone.input_size}."
+            )
+        self.width = backbone.width
+        self.extractor = (CropKeepingExtractor if keep_crops else PatchExtractor)(
+            backbone, resize, jpeg_quality
+        )
+
+
+@Similarity.register("image_text")
+class ImageTextSimilarity(Similarity, FrozenNetwork):
+    """The logits of a SigLIP or a CLIP. Embeddings are cached.
+
+    Args:
+        name: On the Hugging Face hub, or a folder.
+    """
+
+    suits_int8 = True
+
+    def __init__(self, name: str = "google/siglip-base-patch16-224") -> None:
+        self.name = name
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
+
+    def load(self) -> nn.Module:
+        network = pretrained_network("AutoModel", self.name)
+        if not all(
+            hasattr(network, each) for each in ("get_text_features", "get_image_features", "logit_scale")
+        ):
+            raise ConfigurationError(
+                f"'{self.name}' does not embed both images and text. Name a SigLIP or a CLIP."
+            )
+        return network
+
+    @cached_property
+    def _processor(self) -> Any:
+        return from_pretrained("AutoProcessor", self.name)
+
+    def scores(self, photo: Photo, texts: Sequence[str]) -> list[float]:
+        scale = torch.exp(self.network.get_parameter("logit_scale")).item()
+        return [cosine * scale for cosine in self.cosines(photo, texts)]
+
+    def cosines(self, photo: Photo, texts: Sequence[str]) -> list[float]:
+        if photo.path is None or not texts:
+            return [0.0] * len(texts)
+        path = photo.path
+        label = " ".join(filter(None, (self.weights_digest(), self.rounding)))
+
+        def embed_photo(_: list[int]) -> np.ndarray:
+            return self._embed("get_image_features", images=[self._seen_part(load_image(path))])
+
+        def embed_texts(indices: list[int]) -> np.ndarray:
+            # SigLIP reads its last position, and was trained with full padding.
+            settings = {"padding": "max_length", "truncation": True}
+            return self._embed("get_text_features", text=[texts[index] for index in indices], **settings)
+
+        image = cached_vectors(f"image {label}", [path.read_bytes()], embed_photo)[0]
+        vectors = cached_vectors(f"text {label}", [text.encode() for text in texts], embed_texts)
+        return (vectors @ image).tolist()
+
+    def _seen_part(self, image: Image.Image) -> Image.Image:
+        """CLIP scales the shorter side before it crops, which would make a thin photo huge."""
+        crops = getattr(self._processor.image_processor, "do_center_crop", False)
+        if max(image.size) <= 4 * min(image.size) or not crops:
+            return image
+        return image.crop(centre_crop_box(image.size, min(image.size), min(image.size)))
+
+    def _embed(self, method: str, **inputs: Any) -> np.ndarray:
+        tensors = self._processor(**inputs, return_tensors="pt").to(self.device)
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            vectors = getattr(self.network, method)(**tensors).pooler_output
+        return nn.functional.normalize(vectors, dim=-1).cpu().numpy()
+
+
+# Tiles would enlarge a small photo to over ten times the tokens.
+_ONE_TILE = {"do_image_splitting": False, "do_pan_and_scan": False, "crop_to_patches": False}
+
+
+@cache
+def processor_of(name: str) -> Any:
+    return from_pretrained("AutoProcessor", name)
+
+
+def process(name: str, messages: list[dict[str, Any]], image: Image.Image) -> Mapping[str, Any]:
+    """The model's inputs for a conversation that has one image, and that it is to answer."""
+    processor = processor_of(name)
+    text = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    options = {key: value for key, value in _ONE_TILE.items() if hasattr(processor.image_processor, key)}
+    return processor(text=[text], images=[[image]], return_tensors="pt", add_special_tokens=False, **options)
+
+
+class VisionTower(Extractor, FrozenNetwork):
+    """Gives `vectors` (image tokens, layers, width). Most models feed only their first layer.
+
+    Every photo is scaled to the same square, so that all take the same tokens.
+    """
+
+    def __init__(self, name: str, image_size: int) -> None:
+        self.name, self.image_size, self.precision = name, image_size, "fp32"
+
+    def move_to(self, device: torch.device) -> None:
+        super().move_to(device)
+        self.precision = pick_precision("auto", device)  # which is part of the store's key
+
+    def weights_type(self, device: torch.device) -> torch.dtype | None:
+        return HALF_TYPES.get(pick_precision("auto", device))
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
+
+    def load(self) -> nn.Module:
+        network = pretrained_network(VLM_CLASS, self.name, attn_implementation=shared_attention(True))
+        for part in (network.get_decoder(), network.get_output_embeddings()):
+            drop_module(network, part)
+        return network
+
+    def content(self, example: Example) -> bytes:
+        return example.image.digest
+
+    def extract(self, examples: Sequence[Example]) -> list[Features]:
+        return [self._features(example.image.load()) for example in examples]
+
+    def _features(self, image: Image.Image) -> Features:
+        network: Any = self.network
+        square = image.resize((self.image_size, self.image_size), Image.Resampling.LANCZOS)
+        inputs = process(self.name, [{"role": "user", "content": [{"type": "image"}]}], square)
+        embed = network.base_model.get_image_features
+        wanted = inspect.signature(embed).parameters.keys() & inputs.keys() - {"input_ids", "attention_mask"}
+        arguments = {key: inputs[key].to(self.device) for key in wanted}
+        arguments["pixel_values"] = arguments["pixel_values"].to(
+            self.weights_type(self.device) or torch.float32
+        )
+        output = embed(**arguments, return_dict=True)
+        layers = [output.pooler_output, *(getattr(output, "deepstack_features", None) or ())]
+        return {"vectors": torch.stack([torch.cat(list(each)) for each in layers], dim=1)}
