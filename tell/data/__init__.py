@@ -30,4 +30,4 @@ __all__ = [
 ]
 
 # Only Context needs torch, which commands that just read or write articles should not wait for.
-__getattr__ = on_first_use(__name__, {"Context": ".context"})
+__getattr__ = on_first_use(__name__, {"Context": ".batch"})
