@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_package_option, check_writable, count_or_all
+from tell.commands.options import Result, add_package_option, count_or_all
 from tell.commands.score import add_scoring_options
 from tell.commands.table import add_runs_argument
 from tell.common.errors import TellError
@@ -34,27 +34,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
+    from tell.common.output import Output
     from tell.common.progress import format_bytes
     from tell.config import import_plugins
     from tell.data.corpus import Corpus
     from tell.evaluation.columns import choose_columns
     from tell.evaluation.names import load_names
-    from tell.reporting.report import write_report
+    from tell.reporting.report import make_report
     from tell.text.tagger import DEFAULT_SPACY_MODEL
 
-    output = arguments.output
-    check_writable(output, "Give a file such as report.html, in a writable folder, with -o.")
-    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
-        raise TellError(f"{output} exists, and is not a page, so it is left alone. Give FILE.html with -o.")
-    columns = choose_columns(arguments.columns.lower().split(","))
+    file = arguments.output
+    # Any other file may be an input that is found only later, such as a run's captions or a corpus's photo.
+    if file.is_file() and file.suffix.lower() not in (".html", ".htm"):
+        raise TellError(f"{file} exists, and is not a page, so it is left alone. Give FILE.html with -o.")
     import_plugins(arguments.include_package)
+    columns = choose_columns(arguments.columns.lower().split(","))
     corpora = [Corpus(path) for path in arguments.corpus]
-    names = arguments.names and load_names(arguments.names, DEFAULT_SPACY_MODEL)
-    summary = write_report(
-        arguments.runs, output, columns, corpora, arguments.photos, arguments.protocol, names
-    )
+    given = [*arguments.runs, *arguments.corpus, arguments.names]
+    with Output(file, inputs=[path for path in given if path and path.is_file()]) as output:
+        names = arguments.names and load_names(arguments.names, DEFAULT_SPACY_MODEL)
+        page, summary = make_report(
+            arguments.runs, columns, corpora, arguments.photos, arguments.protocol, names
+        )
+        output.write(file, content := page.encode())
+    summary = {"file": str(file), **summary, "bytes": len(content)}
     return Result(
         summary,
-        f"Wrote {output} ({format_bytes(summary['bytes'])}). Runs: {len(summary['runs'])}. Examples: "
+        f"Wrote {file} ({format_bytes(summary['bytes'])}). Runs: {len(summary['runs'])}. Examples: "
         f"{summary['examples']:,}. Photos embedded: {summary['photos']:,}.",
     )

@@ -2,15 +2,21 @@
 
 import argparse
 import logging
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tell.commands.options import Result, add_config_options, check_writable, count_or_all
+from tell.commands.options import Result, add_config_options, count_or_all
 from tell.common.errors import TellError
-from tell.common.imports import MissingExtraError, require
+from tell.common.imports import require
+
+if TYPE_CHECKING:
+    from tell.common.output import Output
 
 logger = logging.getLogger(__name__)
 
 _PLOTS = Path("stats")
+_PLOT_NAMES = ("faces-and-names", "entity-types", "names-in-windows")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,15 +55,17 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.reporting.stats import measure, open_subject
     from tell.reporting.stats_tables import stats_tables
 
-    folder = _plot_folder(arguments)
     import_plugins(arguments.include_package)
     subject = open_subject(arguments.corpus, arguments.overrides)
-    figures = measure(subject, arguments.sample, arguments.faces, arguments.spacy_model)
-    plots = []
-    if folder:
-        from tell.reporting.plots import write_plots
+    with ExitStack() as stack:
+        output = _hold_plots(arguments, subject.corpus.file, stack)
+        figures = measure(subject, arguments.sample, arguments.faces, arguments.spacy_model)
+        plots = []
+        if output:
+            from tell.reporting.plots import write_plots
 
-        plots = [str(file) for file in write_plots(figures, folder, arguments.plots)]
+            folder = arguments.output_dir or _PLOTS
+            plots = [str(file) for file in write_plots(figures, folder, arguments.plots, output)]
     if plots:
         logger.info("Wrote %s.\n", ", ".join(plots))
     heading = "## {}\n\n" if arguments.format == "md" else "% {}\n"
@@ -66,21 +74,18 @@ def run(arguments: argparse.Namespace) -> Result:
     return Result(figures | {"plots": plots}, text)
 
 
-def _plot_folder(arguments: argparse.Namespace) -> Path | None:
+def _hold_plots(arguments: argparse.Namespace, corpus: Path, stack: ExitStack) -> "Output | None":
     """In a read-only folder, or without matplotlib, the tables are still worth having."""
+    from tell.common.output import Output
+
     if arguments.plots == "none":
         return None
-    folder = arguments.output_dir or _PLOTS
+    files = [(arguments.output_dir or _PLOTS) / f"{name}.{arguments.plots}" for name in _PLOT_NAMES]
     try:
         require("plots")
-        check_writable(folder / f"plot.{arguments.plots}", "")
-    except MissingExtraError as error:
-        problem = f"Plots cannot be drawn. {error}"
-    except TellError:
-        problem = f"Plots cannot be written in {folder}. Give a writable folder with --output-dir."
-    else:
-        return folder
-    if arguments.output_dir:
-        raise TellError(problem)
-    logger.warning("%s", problem)
-    return None
+        return stack.enter_context(Output(*files, inputs=[corpus]))
+    except TellError as error:
+        if arguments.output_dir:
+            raise
+        logger.warning("No plots are drawn. %s", error)
+        return None

@@ -41,6 +41,21 @@ def log_to_stderr(level: int) -> None:
     _logger.propagate = False
 
 
+@contextmanager
+def shown() -> Iterator[None]:
+    """For calls from Python. They log as the commands do, unless the program has set logging up itself."""
+    level, handler = _logger.level, _StandardError(logging.INFO)
+    if not _logger.hasHandlers():
+        _logger.addHandler(handler)
+    if level == logging.NOTSET:
+        _logger.setLevel(min(logging.INFO, _logger.getEffectiveLevel()))
+    try:
+        yield
+    finally:
+        _logger.removeHandler(handler)
+        _logger.setLevel(level)
+
+
 def is_quiet() -> bool:
     return any(isinstance(each, _StandardError) and each.level > logging.INFO for each in _logger.handlers)
 

@@ -17,7 +17,7 @@ from tell.common.errors import DataError, TellError
 from tell.common.files import read_json_object
 from tell.common.progress import Progress
 from tell.config import build
-from tell.data.article import SPLITS, Article, Paragraph, Photo, normal_split
+from tell.data.article import SPLITS, Article, Paragraph, Photo
 from tell.data.corpus import Corpus, Line
 from tell.data.dataset import Skips
 from tell.data.image_checks import ImageChecker
@@ -116,19 +116,18 @@ class Census:
         for position, photo in article.photos():
             if not (photo.path or photo.url or photo.caption is not None):
                 continue  # it only holds a place in a converted dump
-            split = normal_split(photo.split or article.split or "train")
+            split = article.split_of(photo)
             has_file = bool(photo.path and os.path.isfile(photo.path))  # noqa: PTH113 (which never raises)
             by_split[split].append((photo, has_file))
             flags = (split == "train", photo.caption is not None, has_file)
             self._index.extend((line.offset, position, *flags, self._stored_faces(photo, where)))
-            self._has_splits |= bool(photo.split)
-        self._has_splits |= bool(article.split)
+        self._has_splits |= article.has_split()
 
         words = sum(len(item.text.split()) for item in article.body if isinstance(item, Paragraph))
         if (month := month_of(article.date or "")) is None and article.date:
             self._odd_date = self._odd_date or f"{where}: the date '{article.date}'"
         self.whole.add(words, month, [each for photos in by_split.values() for each in photos])
-        for split, photos in (by_split or {normal_split(article.split or "train"): []}).items():
+        for split, photos in (by_split or {article.split_of(): []}).items():
             self._splits[split].add(words, month, photos)
 
     def _stored_faces(self, photo: Photo, where: str) -> int:

@@ -97,20 +97,23 @@ def _step_losses(file: Path) -> Iterator[tuple[int, float]]:
 
 
 _TICKS = 5
-_MOST_DOTS = 30
+_LEGIBLE_HEIGHT = 15  # percent of a chart
 
 
 class Curve(NamedTuple):
     system: ReportedRun
     points: list[tuple[float, float]]
     """From the left, and from the top."""
-    dots: list[str]
-    """What each point says when pointed at. Empty where they are too many to be drawn."""
+    labels: list[str]
+    """What each point says when pointed at."""
+    best: str
+    last: str
 
 
 class Chart(NamedTuple):
     title: str
     unit: str
+    is_logarithmic: bool
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     curves: list[Curve]
@@ -134,33 +137,66 @@ class _Axis:
         return [(self.place(value), _short(value)) for value in values]
 
 
-def loss_charts(systems: Sequence[ReportedRun], logs: Sequence[Losses]) -> list[Chart]:
-    """Against the examples seen, unless a run has only epochs."""
-    everything = [point for losses in logs for points in losses for point in points]
-    by_examples = all(point.examples is not None for point in everything)
-    unit = "Examples seen" if by_examples else "Epochs"
+class _LogAxis:
+    """Runs between powers of ten. A loss of zero is drawn at the bottom."""
 
+    def __init__(self, low: float, high: float) -> None:
+        self._first, self._last = math.floor(math.log10(max(low, high / 1e6))), math.ceil(math.log10(high))
+
+    def place(self, value: float) -> float:
+        power = math.log10(max(value, 10.0**self._first))
+        return round(100 * (power - self._first) / (self._last - self._first), 2)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        values = (10.0**power for power in range(self._first, self._last + 1))
+        return [(self.place(value), _short(value)) for value in values]
+
+
+def loss_charts(systems: Sequence[ReportedRun], logs: Sequence[Losses]) -> list[Chart]:
+    """Against the examples seen, unless a run has only epochs.
+
+    The early fall can leave a run's later losses flat. Its second half then gets a chart of its own.
+    """
+    by_examples = all(point.examples is not None for losses in logs for points in losses for point in points)
+    charts = []
+    for title, series in zip(("Training loss", "Validation loss"), zip(*logs, strict=True), strict=True):
+        if runs := [(system, points) for system, points in zip(systems, series, strict=True) if points]:
+            charts.append(_chart(title, runs, by_examples))
+            heights = [y for each in charts[-1].curves for _, y in each.points[len(each.points) // 2 :]]
+            if max(len(points) for _, points in runs) >= 6 and max(heights) - min(heights) < _LEGIBLE_HEIGHT:
+                charts.append(_chart(f"{title}, second half", runs, by_examples, is_zoomed=True))
+    return charts
+
+
+def _chart(
+    title: str, runs: Sequence[tuple[ReportedRun, list[Point]]], by_examples: bool, is_zoomed: bool = False
+) -> Chart:
     def across(point: Point) -> float:
         return (point.examples or 0) if by_examples else point.epoch
 
-    charts = []
-    for title, series in zip(("Training loss", "Validation loss"), zip(*logs, strict=True), strict=True):
-        if losses := [point.loss for points in series for point in points]:
-            x = _Axis(0, max(map(across, everything)), least_step=1)
-            y = _Axis(min(losses), max(losses), least_step=0.05)
-            curves = [
-                Curve(
-                    system,
-                    [(x.place(across(point)), round(100 - y.place(point.loss), 2)) for point in points],
-                    [f"{point.loss:.3f} at epoch {point.epoch:.3g}" for point in points]
-                    * (len(points) <= _MOST_DOTS),
-                )
-                for system, points in zip(systems, series, strict=True)
-                if points
-            ]
-            y_ticks = [(round(100 - place, 2), label) for place, label in y.ticks()]
-            charts.append(Chart(title, unit, x.ticks(), y_ticks, curves))
-    return charts
+    def label(point: Point) -> str:
+        return f"{point.loss:.4g} at epoch {point.epoch:.3g}"
+
+    shown = [points[len(points) // 2 :] if is_zoomed else points for _, points in runs]
+    xs, losses = zip(*((across(point), point.loss) for points in shown for point in points), strict=True)
+    low, high = min(losses), max(losses)
+    x = _Axis(min(xs) if is_zoomed else 0, max(xs), least_step=1)
+    is_logarithmic = low >= 0 and high > max(20 * low, 1e-6)
+    y = _LogAxis(low, high) if is_logarithmic else _Axis(low, high, least_step=max(abs(high) / 1000, 1e-6))
+    curves = [
+        Curve(
+            system,
+            [(x.place(across(point)), round(100 - y.place(point.loss), 2)) for point in points],
+            [label(point) for point in points],
+            label(min(whole, key=lambda point: point.loss)),
+            label(whole[-1]),
+        )
+        for (system, whole), points in zip(runs, shown, strict=True)
+    ]
+    y_ticks = [(round(100 - place, 2), text) for place, text in y.ticks()]
+    return Chart(
+        title, "Examples seen" if by_examples else "Epochs", is_logarithmic, x.ticks(), y_ticks, curves
+    )
 
 
 def _short(value: float) -> str:

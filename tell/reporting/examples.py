@@ -5,6 +5,7 @@ import io
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,7 +16,8 @@ from tell.common.errors import DataError
 from tell.common.progress import Progress
 from tell.data.corpus import Corpus
 from tell.data.images import load_image
-from tell.reporting.marks import Reference
+from tell.evaluation.entities import PROTOCOLS
+from tell.reporting.marks import ReferenceNames
 from tell.reporting.origins import Origin, collect_articles, locate
 from tell.reporting.pairing import Case, ReportedRun, pair
 
@@ -23,19 +25,23 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_SIDE = 480
 _JPEG_QUALITY = 72
-_AT_RANDOM = 8  # for each of the highest, and of the lowest
 
 
-def sampling_order(scores: Sequence[float]) -> list[int]:
-    """All indices. Any first so many are a tenth the highest, a tenth the lowest, and the rest at random.
+def sampling_order(scores: Sequence[Sequence[float]]) -> list[int]:
+    """The order in which examples get their photos, from each one's scores by the runs.
 
-    So the first page has photos in either order of score.
+    Of every ten, one has the highest mean and one the lowest, five have the widest gaps between runs, and the
+    rest are random. So the first page has photos in each of those orders.
     """
-    ranked = np.argsort(scores, kind="stable").tolist()
-    shuffled = np.random.default_rng(0).permutation(len(scores)).tolist()
+    ranked = np.argsort([fmean(each) for each in scores], kind="stable").tolist()
+    gaps = [max(each) - min(each) for each in scores]
+    widest = [number for number in sorted(range(len(gaps)), key=lambda each: -gaps[each]) if gaps[number]]
+    shuffled = iter(np.random.default_rng(0).permutation(len(scores)).tolist())
     order = []
     for turn in range(len(scores)):
-        order += [ranked[-1 - turn], ranked[turn], *shuffled[turn * _AT_RANDOM : (turn + 1) * _AT_RANDOM]]
+        first, *others = widest[5 * turn : 5 * turn + 5] or [ranked[-1 - turn]]
+        chosen = dict.fromkeys([first, ranked[-1 - turn], ranked[turn], *others])
+        order += [*chosen, *islice(shuffled, 10 - len(chosen))]
     return list(dict.fromkeys(order))
 
 
@@ -73,12 +79,12 @@ _REMEDY = "If the corpus has moved or changed, give the one that was evaluated w
 
 
 def gather_examples(
-    systems: Sequence[ReportedRun], corpora: Sequence[Corpus], most_photos: int | None
+    systems: Sequence[ReportedRun], corpora: Sequence[Corpus], most_photos: int | None, protocol: str
 ) -> dict[str, list[dict[str, Any]]]:
     """`examples`, and the `articles` that they point to. What is absent is said in warnings."""
     cases = pair(systems)
-    examples = [_example(case, systems) for case in cases]
-    order = sampling_order([fmean(each["cider"] for each in e["captions"] if each) for e in examples])
+    examples = [_example(case, systems, protocol) for case in cases]
+    order = sampling_order([[each["cider"] for each in e["captions"] if each] for e in examples])
 
     origins, problems = locate(cases, systems, corpora)
     articles = collect_articles(cases, order, origins, systems, all_whole=most_photos is None)
@@ -100,8 +106,8 @@ def gather_examples(
     return {"examples": examples, "articles": articles.records}
 
 
-def _example(case: Case, systems: Sequence[ReportedRun]) -> dict[str, Any]:
-    reference = Reference(case.lines[0])
+def _example(case: Case, systems: Sequence[ReportedRun], protocol: str) -> dict[str, Any]:
+    reference = ReferenceNames(case.lines[0], PROTOCOLS[protocol].spelling)
     captions: list[dict[str, Any] | None] = [None] * len(systems)
     for (number, row), line in zip(case.rows.items(), case.lines, strict=True):
         terms = systems[number].run.statistics.terms

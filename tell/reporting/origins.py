@@ -6,6 +6,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -144,24 +145,25 @@ class EmbeddedArticles:
     def __init__(self, room: float) -> None:
         self.records: list[dict[str, Any]] = []
         self.placings: dict[int, Placing] = {}
-        self._whole: dict[object, int] = {}
         self._room = room
 
-    def add(self, case: int, identity: object, article: Article, position: int | None) -> None:
-        before, after = (
-            _paragraphs(part) for part in (article.body[: position or 0], article.body[position or 0 :])
-        )
+    def add(self, article: Article, positions: Mapping[int, int | None]) -> None:
+        """`positions` has the place in its body of each case's photo, by the case's number."""
+        parts = [_paragraphs(item) for item in article.body]
+        paragraphs, counts = [each for part in parts for each in part], [0, *accumulate(map(len, parts))]
         record = {"title": article.title, "date": article.date, "url": article.url}
-        if identity not in self._whole and self._room > 0:
-            self._whole[identity] = len(self.records)
-            self.records.append(record | {"paragraphs": before + after})
-            self._room -= sum(map(len, before + after))
-        number = self._whole.get(identity, len(self.records))
-        if identity not in self._whole:
-            room = _EXCERPT_CHARACTERS * (1 if before and after else 2)
-            before, after = [_end(each, room) for each in before[-1:]], [_start(e, room) for e in after[:1]]
-            self.records.append(record | {"paragraphs": before + after, "excerpt": True})
-        self.placings[case] = Placing(number, None if position is None else len(before))
+        if is_whole := self._room > 0:
+            self.records.append(record | {"paragraphs": paragraphs})
+            self._room -= sum(map(len, paragraphs))
+        for case, position in positions.items():
+            place = counts[position or 0]
+            if not is_whole:
+                room = _EXCERPT_CHARACTERS * (1 if 0 < place < len(paragraphs) else 2)
+                before = [_end(each, room) for each in paragraphs[max(place - 1, 0) : place]]
+                after = [_start(each, room) for each in paragraphs[place : place + 1]]
+                self.records.append(record | {"paragraphs": before + after, "excerpt": True})
+                place = len(before)
+            self.placings[case] = Placing(len(self.records) - 1, None if position is None else place)
 
 
 def collect_articles(
@@ -174,17 +176,23 @@ def collect_articles(
     """Cases early in `order` get their whole article."""
     articles = EmbeddedArticles(math.inf if all_whole else WHOLE_CHARACTERS)
     contexts = _contexts(cases, [number for number in order if number not in origins], systems)
+    # An article is read once, however many photos it has. Its key is its line in a corpus, or its text.
+    groups: defaultdict[tuple[Corpus, int] | str, dict[int, int | None]] = defaultdict(dict)
     for number in order:
         if origin := origins.get(number):
+            groups[origin.corpus, origin.offset][number] = origin.position
+        elif number in contexts:
+            groups[contexts[number]][number] = None
+    for key, positions in groups.items():
+        if isinstance(key, str):
+            article = Article([Paragraph(key)], url=cases[min(positions)].detail("web_url"))
+        else:
+            corpus, offset = key
             try:
-                article = origin.corpus.parse(origin.corpus.line_at(origin.offset))
+                article = corpus.parse(corpus.line_at(offset))
             except DataError as error:
-                raise DataError(
-                    f"{origin.corpus.file} changed while in use. Run the command again."
-                ) from error
-            articles.add(number, (origin.corpus.file, origin.offset), article, origin.position)
-        elif text := contexts.get(number):
-            articles.add(number, text, Article([Paragraph(text)], url=cases[number].detail("web_url")), None)
+                raise DataError(f"{corpus.file} changed while in use. Run the command again.") from error
+        articles.add(article, positions)
     if contexts:
         logger.warning(
             'For %s of the photos, the text shown is the "context" in the generations file, which may be '
@@ -207,9 +215,9 @@ def _contexts(
     return contexts
 
 
-def _paragraphs(items: Sequence[object]) -> list[str]:
+def _paragraphs(item: object) -> list[str]:
     """GoodNews has a whole article in one paragraph, with line breaks."""
-    lines = (line for item in items if isinstance(item, Paragraph) for line in item.text.split("\n"))
+    lines = item.text.split("\n") if isinstance(item, Paragraph) else []
     return [line.strip() for line in lines if line.strip()]
 
 

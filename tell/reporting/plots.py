@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter
 
-from tell.common.files import atomic
+from tell.common.output import Output
 from tell.reporting.stats_tables import PLACES, Figures, sample_size
 
 _BLUE, _ORANGE, _GREY = "#2b6cb0", "#e8963a", "#5f5f5f"
+_UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _LAST_BAR = 6  # and more
 _WIDTH, _MARGIN = 7.5, 0.15  # inches
 
 
-def write_plots(figures: Figures, folder: Path, suffix: str) -> list[Path]:
+def write_plots(figures: Figures, folder: Path, suffix: str, output: Output) -> list[Path]:
     """Only those for which there is something to show."""
     written = []
     for name, axes in _plots(figures):
@@ -26,8 +28,9 @@ def write_plots(figures: Figures, folder: Path, suffix: str) -> list[Path]:
         if figures["synthetic"]:
             axes.set_title("Synthetic data", loc="right", color=_GREY, fontsize=9, pad=24)
         written.append(folder / f"{name}.{suffix}")
-        with atomic(written[-1]) as temporary:
-            figure.savefig(temporary, format=suffix, dpi=160)
+        # Without a date or random ids, the same figures give the same file, and no old one is kept.
+        with output.publish(written[-1]) as draft, rc_context({"svg.hashsalt": "tell"}):
+            figure.savefig(draft, format=suffix, dpi=160, metadata=_UNDATED.get(suffix))
     return written
 
 

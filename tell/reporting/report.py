@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from tell import __version__
-from tell.common.files import atomic, well_formed
+from tell.common.files import well_formed
 from tell.data.corpus import Corpus
 from tell.evaluation.ablation import Line, ablation_table, column_notes
 from tell.evaluation.columns import REFERENCE_KEYS, Column
@@ -74,26 +74,24 @@ _STYLES = ("page.css", "examples.css")
 _SCRIPTS = ("card.js", "list.js")
 
 
-def write_report(
+def make_report(
     paths: Sequence[Path],
-    output: Path,
     columns: Sequence[Column],
-    corpora: Sequence[Corpus] = (),
-    most_photos: int | None = None,
-    protocol: str | None = None,
-    names: NameCounters | None = None,
-) -> dict[str, Any]:
-    """Returns what the file holds. Whatever is warned of on the way is in the page too."""
+    corpora: Sequence[Corpus],
+    most_photos: int | None,
+    protocol: str | None,
+    names: NameCounters | None,
+) -> tuple[str, dict[str, Any]]:
+    """The page, and a summary of it. Whatever is warned of on the way is in the page too."""
     with _warnings() as warnings:
         # With an entity score among its keys, the scorer tags the lines that have no tags.
         with Scorer(protocol, names, keys=[ENTITY_F1, *(column.key for column in columns)]) as scorer:
             rows, systems = load_reported_runs(paths, scorer, protocol)
         warn_of_mismatches({system.name: system.run.statistics for system in systems})
-        data = gather_examples(systems, corpora, most_photos)
+        data = gather_examples(systems, corpora, most_photos, scorer.protocol)
         losses = [read_losses(system.folder) for system in systems]
     examples = data["examples"]
     summary = {
-        "file": str(output),
         "runs": [system.name for system in systems],
         "examples": len(examples),
         "photos": sum(bool(each.get("photo")) for each in examples),
@@ -111,9 +109,7 @@ def write_report(
         is_synthetic=any("data" in system.run.statistics.settings for system in systems),
         data=_inert_json(data | {"runs": [{"name": each.name, "row": each.row} for each in systems]}),
     )
-    with atomic(output) as temporary:
-        temporary.write_bytes(well_formed(page).encode())
-    return summary | {"bytes": output.stat().st_size}
+    return well_formed(page), summary
 
 
 def _render(**parts: Any) -> str:

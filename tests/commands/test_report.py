@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tell.reporting import origins as articles
+from tell.data.corpus import Corpus
+from tell.reporting import origins
 from tests.evaluation.lines import line, system, write_lines
 from tests.reporting.runs import COLOURS, REFERENCES, lines_for, make_corpus, make_run, report
 
@@ -157,7 +158,7 @@ def test_a_large_photo_is_shrunk_and_set_upright(tell, corpus):
 
 
 def test_past_the_budget_only_the_text_around_a_photo_is_kept(tell, monkeypatch):
-    monkeypatch.setattr(articles, "WHOLE_CHARACTERS", 1)
+    monkeypatch.setattr(origins, "WHOLE_CHARACTERS", 1)
     make_run("good", lines_for(GOOD))
     file = make_corpus() / "articles.jsonl"
     file.write_text(file.read_text().replace("Before", "far " * 200 + "\\n" + "word " * 200 + "Before"))
@@ -190,7 +191,9 @@ def test_a_trained_run_has_its_curves_and_articles_on_any_split(tell, run):
         assert example["reference"].partition(" with ")[0] in paragraphs[example["place"] - 1]
     metrics = json.loads((run / "metrics.json").read_text())
     assert len(found.html.xpath("//figure[1]//circle")) == metrics["steps"]
-    assert found.texts("//figure[2]//circle")[-1].endswith(f"{metrics['validation_loss']:.3f} at epoch 2")
+    assert found.texts("//figure[last()]//circle")[-1].endswith(
+        f"{metrics['validation_loss']:.4g} at epoch 2"
+    )
     assert found.texts("//*[@class='badge']") == ["Synthetic data"]
 
 
@@ -200,7 +203,7 @@ def test_a_trained_run_has_its_curves_and_articles_on_any_split(tell, run):
         (["absent", "-o", "r.html"], 1, "no such run"),
         (["corpus", "-o", "r.html"], 1, "tell evaluate RUN"),
         (["good", "-o", "poor/generations.jsonl"], 1, "left alone"),
-        (["good", "-o", "poor"], 1, "cannot be written"),
+        (["good", "-o", "poor"], 1, "is a folder"),
         (["good", "-o", "r.html", "--corpus", "absent"], 1, "no corpus here"),
         (["good", "-o", "r.html", "--columns", "cidre"], 1, "Did you mean 'cider'?"),
         (["good", "-o", "r.html", "--photos", "some"], 2, "whole number or 'all'"),
@@ -211,3 +214,17 @@ def test_bad_arguments_change_nothing(tell, corpus, arguments, code, message):
     outcome = tell("report", *arguments)
     assert (outcome.code, outcome.out) == (code, "") and message in outcome.err
     assert {file: file.read_bytes() for file in Path().rglob("*.*")} == before
+
+
+def test_an_article_is_read_a_few_times_however_many_photos_it_has(tell, monkeypatch):
+    references = [f"photo {number}" for number in range(40)]
+    body = [
+        item
+        for each in references
+        for item in ({"type": "paragraph", "text": f"Before {each}."}, {"type": "image", "caption": each})
+    ]
+    make_corpus(references=["unused"], body=body)
+    parsed, parse = [], Corpus.parse
+    monkeypatch.setattr(Corpus, "parse", lambda *arguments: parsed.append(1) or parse(*arguments))
+    found = report(tell, write_lines([line(each, each) for each in references]), "--corpus", "corpus")
+    assert [each["place"] for each in found.examples] == list(range(1, 41)) and len(parsed) <= 3

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from tell.config import build
 from tell.data import DatasetReader
@@ -39,8 +40,10 @@ def test_a_trained_model_beside_the_baseline(tell, run, show):
     assert tell("evaluate", "extractive", corpus.file, "--output-dir", "extractive").code == 0
     page = show(run, "extractive")
 
-    assert texts(page, "tbody tr:last-child td")[2].startswith(f"{100 * scores['extractive']['CIDEr']:.1f} ")
-    assert page.locator(".chart polyline").count() == 2
+    assert texts(page, "#scores tbody tr:last-child td")[2].startswith(
+        f"{100 * scores['extractive']['CIDEr']:.1f} "
+    )
+    assert page.locator(".chart polyline").count() == page.locator(".values").count() >= 2
     files = [Path(each, "generations.jsonl").read_text().splitlines() for each in (run, "extractive")]
     cards = page.locator(".card").all()
     assert len(cards) == 4
@@ -108,10 +111,43 @@ def test_sorting_and_paging_reach_every_example_and_draw_one_page(tell, show):
     assert ids(page) == ranked(lambda strong, weak: abs(strong["cider"] - weak["cider"]))[40:]
 
 
+def test_the_view_and_each_example_have_an_address(show, open_page):  # noqa: F811
+    make_run("strong", system(0.8))
+    make_run("weak & <co>", system(0.4))
+    page = show("strong", "weak & <co>")
+
+    def view(tab):
+        return ids(tab), texts(tab, ".caption strong"), tab.get_by_role("searchbox").input_value()
+
+    fresh = view(page)
+    page.get_by_role("searchbox").press_sequentially("photo")
+    page.get_by_label("Sort by").select_option(label="CIDEr, lowest first")
+    page.get_by_label("Next page").click()
+    both = view(page)
+    page.get_by_role("checkbox", name="weak").uncheck()
+    page.get_by_role("link", name="Scores").click()
+    assert page.get_by_role("status").inner_text().startswith("21–40")
+    chosen = view(page)
+    page.reload()
+    assert view(page) == view(open_page(page.url)) == chosen != both
+
+    page.go_back()
+    expect(page.get_by_role("checkbox", name="weak")).to_be_checked()
+    assert view(page) == both
+    link = page.get_by_role("link", name="Link to this example").nth(7).evaluate("link => link.href")
+    card = open_page(link).locator(".card.addressed")
+    expect(card).to_be_in_viewport()
+    assert texts(card, "header > small")[0] == both[0][7]
+    for _ in range(3):
+        page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    assert view(page) == fresh
+
+
 def test_search(show):
-    references = ["Zoë O’Shea sails", "Bo (left) sails home", "Cy goes home"]
+    references = ["Zoë O’Shea sails", "Bo (left) sails home", "Cy Sørensen goes home to Mali"]
     make_corpus(references=references)
-    make_run("run", lines_for(["a boat", "a ship", "a house"], references=references))
+    make_run("run", lines_for(["a boat", "a ship for Ali", "a house"], references=references))
     page = show("run", "--photos", 2)
 
     def search(words):
@@ -120,6 +156,7 @@ def test_search(show):
 
     expected = {"zoe o'shea": [0], "HOME sails": [1], '"home sails"': [], "(left": [1], "ship": [1]}
     expected |= {"a2_1": [2], '"title 1"': [1], '"after photo 2"': [2], "": [0, 1, 2]}
+    expected = {"sorensen": [2], "ali": [1, 2], '"Ali"': [1], "“sail”": []} | expected
     assert {words: search(words) for words in expected} == expected
     page.get_by_label("Only with a photo").check()
     assert len(ids(page)) == page.locator(".card img").count() == 2
@@ -152,8 +189,8 @@ def test_users_text_stays_text(show):
     assert texts(card, ".text") == [references[0], markup + "\ufffd"] and texts(card, "h3") == [markup]
     card.get_by_role("button", name="Whole article").click()
     assert texts(card, ".whole p") == [text, "Photo"] and texts(card, ".whole b") == ["alert(1)"]
-    assert page.locator("tbody th").inner_text().strip() == name and name in page.title()
-    assert page.locator("[onerror], [onclick], .card a").count() == 0
+    assert page.locator("#scores tbody th").inner_text().strip() == name and name in page.title()
+    assert page.locator("[onerror], [onclick], .card h3 a").count() == 0
 
 
 def test_it_fits_a_phone_in_the_dark(show):

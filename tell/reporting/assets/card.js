@@ -3,6 +3,13 @@
 
 const { examples, articles, runs } = JSON.parse(document.getElementById("data").textContent);
 
+// An example's address is its id, which outlasts a new report, unless that is missing or taken.
+const byAddress = new Map();
+examples.forEach((example, number) => {
+  example.address = example.id && !byAddress.has(example.id) ? example.id : `~${number + 1}`;
+  byAddress.set(example.address, example);
+});
+
 const NEARBY_CHARACTERS = 260;
 const VERDICTS = {
   right: "Right: the reference has this name",
@@ -151,7 +158,9 @@ function drawHeading(example) {
   const isWeb = /^https?:\/\//i.test(url ?? "");
   const link = isWeb && element("a", { href: url, rel: "noreferrer", target: "_blank" }, title || url);
   const heading = (link || title) && element("h3", { dir: "auto" }, link || title);
-  return element("header", {}, heading, element("small", {}, [date, example.id].filter(Boolean).join(" · ")));
+  const facts = element("small", {}, [date, example.id].filter(Boolean).join(" · "));
+  const own = element("a", { href: `#${new URLSearchParams({ example: example.address })}` }, "Link to this example");
+  return element("header", {}, heading, facts, own);
 }
 
 function drawCard(example, shown) {

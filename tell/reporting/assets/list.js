@@ -1,7 +1,12 @@
-// Searches and sorts all the examples, and draws only the page of them that is in view.
+// Searches and sorts all the examples, and draws only the page of them that is in view. The view is kept in the address.
 
 const PAGE_SIZE = 20;
 const QUOTED_CHARACTERS = 50;
+// Letters and marks that Unicode does not take apart into ASCII and accents.
+const PLAIN_FORMS = {
+  ø: "o", ł: "l", đ: "d", ð: "d", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe", þ: "th",
+  "‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "\u00a0": " ",
+};
 
 const byId = (id) => document.getElementById(id);
 const controls = byId("controls");
@@ -34,12 +39,17 @@ let page = 0;
 function fold(text) {
   const lower = text.toLowerCase();
   if (/^[ -~\n]*$/.test(lower)) return lower;
-  return lower.normalize("NFD").replace(/[\u0300-\u036f]/g, "").replace(/[‘’]/g, "'").replace(/\u00a0/g, " ");
+  return lower.normalize("NFD").replace(/[\u0300-\u036f]/g, "").replace(/[^ -~]/g, (each) => PLAIN_FORMS[each] ?? each);
 }
 
+/** As patterns. What is in quotes matches whole words alone. */
 function searchTerms() {
-  const terms = fold(fields.search.value).replace(/[“”]/g, '"').match(/"[^"]*"?|[^\s"]+/g) ?? [];
-  return terms.map((term) => term.replaceAll('"', "").trim()).filter(Boolean);
+  const terms = fold(fields.search.value).match(/"[^"]*"?|[^\s"]+/g) ?? [];
+  return terms.flatMap((term) => {
+    const words = escapeForPattern(term.replaceAll('"', "").trim());
+    const pattern = term.startsWith('"') ? `(?<![\\p{L}\\p{N}])${words}(?![\\p{L}\\p{N}])` : words;
+    return words ? [new RegExp(pattern, "gu")] : [];
+  });
 }
 
 function shownRuns() {
@@ -49,10 +59,10 @@ function shownRuns() {
 // Folded texts are made at the first search that needs them.
 function has(example, term, shown, isDeep) {
   example.folded ??= fold([example.reference, titleOf(example), example.id].join("\n"));
-  const inCaption = (caption) => caption && (caption.folded ??= fold(caption.text)).includes(term);
-  if (example.folded.includes(term) || shown.some((run) => inCaption(example.captions[run]))) return true;
+  const inCaption = (caption) => caption && (caption.folded ??= fold(caption.text)).search(term) >= 0;
+  if (example.folded.search(term) >= 0 || shown.some((run) => inCaption(example.captions[run]))) return true;
   const article = isDeep && articles[example.article];
-  return Boolean(article) && (article.folded ??= fold(article.paragraphs.join("\n"))).includes(term);
+  return Boolean(article) && (article.folded ??= fold(article.paragraphs.join("\n"))).search(term) >= 0;
 }
 
 function sorted(list, { value, sign, combine = mean }, basis) {
@@ -75,7 +85,51 @@ function select() {
   fields.basis.disabled = !order.value || Boolean(order.combine);
   const basis = fields.basis.value && !fields.basis.disabled ? [Number(fields.basis.value)] : shown;
   if (order.value) matches = sorted(matches, order, basis);
-  turnTo(0);
+}
+
+/** What differs from a fresh page, as the part of an address after "#". */
+function viewAddress() {
+  const hidden = switches.filter((each) => !each.checked).map((each) => ["hide", runs[each.value].name]);
+  const view = [
+    ["search", fields.search.value],
+    ["order", fields.order.value],
+    ["basis", runs[fields.basis.value]?.name],
+    ...hidden,
+    ["articles", !fields.deep.checked && "no"],
+    ["pictured", fields.pictured.checked && "yes"],
+    ["page", page > 0 && page + 1],
+  ];
+  return `#${new URLSearchParams(view.filter(([, value]) => value))}`;
+}
+
+let wasTyping = false;
+
+/** One search is one step back, however many keys it took. */
+function remember(isTyping = false) {
+  if (viewAddress() !== (location.hash || "#")) history[isTyping && wasTyping ? "replaceState" : "pushState"](null, "", viewAddress());
+  wasTyping = isTyping;
+}
+
+/** Returns whether the address names a view that has yet to be scrolled to. */
+function showAddress() {
+  const view = new URLSearchParams(location.hash.slice(1));
+  const basis = runs.findIndex((run) => run.name === view.get("basis"));
+  fields.search.value = view.get("search") ?? "";
+  fields.order.value = [...fields.order.options].some((each) => each.value === view.get("order")) ? view.get("order") : "";
+  fields.basis.value = basis < 0 ? "" : basis;
+  for (const each of switches) each.checked = !view.getAll("hide").includes(runs[each.value].name);
+  fields.deep.checked = !view.has("articles");
+  fields.pictured.checked = view.has("pictured");
+  wasTyping = false;
+  select();
+  const place = matches.indexOf(byAddress.get(view.get("example")));
+  turnTo(place < 0 ? view.get("page") - 1 : place / PAGE_SIZE);
+  const card = place >= 0 && byId("cards").children[place % PAGE_SIZE];
+  if (card) {
+    card.classList.add("addressed");
+    card.scrollIntoView();
+  }
+  return [...view.values()].some(Boolean) && !card;
 }
 
 function turnTo(wanted) {
@@ -100,17 +154,18 @@ function turnTo(wanted) {
 
 /** Says why an example was found, where that is in a part of the article that the card does not show. */
 function quoteHiddenMatch(card, example) {
-  const term = searchTerms().find((each) => !fold(card.textContent).includes(each));
-  const text = term && articles[example.article]?.paragraphs.find((each) => fold(each).includes(term));
+  const term = searchTerms().find((each) => fold([...card.querySelectorAll("h3, small, p")].map((part) => part.textContent).join("\n")).search(each) < 0);
+  const text = term && articles[example.article]?.paragraphs.find((each) => fold(each).search(term) >= 0);
   if (!text) return;
-  const at = fold(text).indexOf(term);
-  const quote = text.slice(Math.max(0, at - QUOTED_CHARACTERS), at + term.length + QUOTED_CHARACTERS);
+  const [{ 0: found, index: at }] = fold(text).matchAll(term);
+  const quote = text.slice(Math.max(0, at - QUOTED_CHARACTERS), at + found.length + QUOTED_CHARACTERS);
   card.querySelector(".story").prepend(element("p", { className: "aside found" }, `Found in the article: …${quote}…`));
 }
 
 function turnAndScroll(wanted) {
   const before = page;
   turnTo(wanted);
+  remember();
   const overshoot = controls.getBoundingClientRect().bottom;
   if (page !== before && overshoot < 0) scrollBy(0, overshoot);
 }
@@ -124,8 +179,8 @@ function highlightSearch() {
     const text = fold(node.data);
     if (text.length !== node.length) continue; // its places would be off
     for (const term of terms) {
-      for (let at = text.indexOf(term); at >= 0; at = text.indexOf(term, at + term.length)) {
-        const ends = { startContainer: node, startOffset: at, endContainer: node, endOffset: at + term.length };
+      for (const { 0: found, index: at } of text.matchAll(term)) {
+        const ends = { startContainer: node, startOffset: at, endContainer: node, endOffset: at + found.length };
         highlight.add(new StaticRange(ends));
       }
     }
@@ -140,10 +195,22 @@ fields.basis.append(...runs.map((run, number) => new Option(run.name, number)));
 byId("basis").hidden = byId("runs").hidden = runs.length < 2;
 byId("pictured").hidden = new Set(examples.map((example) => Boolean(example.photo))).size < 2;
 
-controls.addEventListener("input", select);
+controls.addEventListener("input", ({ target }) => {
+  select();
+  turnTo(target.name === "run" ? page : 0);
+  remember(target.name === "search");
+});
 controls.addEventListener("submit", (event) => event.preventDefault());
 byId("cards").addEventListener("click", highlightSearch); // for an article that has just been opened
 byId("previous").addEventListener("click", () => turnAndScroll(page - 1));
 byId("next").addEventListener("click", () => turnAndScroll(page + 1));
 byId("page").addEventListener("change", (event) => turnAndScroll(event.target.value - 1));
-select();
+// These links would put a section in the address, in place of the view.
+for (const link of document.querySelectorAll(".masthead a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    document.querySelector(link.hash).scrollIntoView();
+  });
+}
+addEventListener("hashchange", showAddress);
+if (showAddress()) controls.scrollIntoView();
