@@ -20,11 +20,12 @@ _PATIENCE = timedelta(days=2)
 @contextmanager
 def together(going_on: str) -> Iterator[None]:
     """A command's whole work, which its processes finish together. `going_on` is said after any stop."""
+    connects = process_count() > 1 and not distributed.is_initialized()  # a caller's own group stays its own
     try:
-        if process_count() > 1:
+        if connects:
             _connect()
         yield
-        if distributed.is_initialized():
+        if connects:
             wait_for_all()
             distributed.destroy_process_group()
     except KeyboardInterrupt as interrupt:

@@ -63,6 +63,7 @@ PAGE_PARTS = Limit(150_000, "elements and runs of text", "Save the article alone
 PAGE_NESTING = Limit(400, "levels of nesting", "Save the article alone")
 BUNDLE_BYTES = Limit(100 * 10**6, "bytes", "Save the page as HTML, with its files in a folder")
 DOWNLOAD_BYTES = Limit(200 * 10**6, "bytes", "Save the file, and give that")
+TABLE_BYTES = Limit(2 * 10**9, "bytes", "Split it into several files")
 TABLE_COLUMNS = Limit(1000, "columns", "Delete those that are not needed")
 TABLE_JSON_BYTES = Limit(250 * 10**6, "bytes", "Write one object a line")
 WORKBOOK_BYTES = Limit(10**9, "bytes when unpacked", "Save it as CSV")

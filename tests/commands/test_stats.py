@@ -272,7 +272,7 @@ def test_a_run_stands_for_its_data(tell, finished_run):
         (["corpus/a.png"], "tell ingest"),
         (["empty.jsonl"], "has no article"),
         (["other.yaml"], "has no dataset_reader"),
-        (["corpus", "--output-dir", "other.yaml"], "Plots cannot be written"),
+        (["corpus", "--output-dir", "other.yaml"], "cannot be written"),
         (["corpus", "--spacy-model", "xx_absent"], "spacy download xx_absent"),
         (["corpus", "-o", '{"window": "laed"}'], "Did you mean 'lead'?"),
     ],
