@@ -4,9 +4,10 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote
 
-LONGEST_ADDRESS = 4000
+from tell.ingest.urls import picture_name, web_address
+
 PARTS_FOLDER = (
     r"[_.-](?i:files|archivos|arquivos|bestanden|bylos|datoteke|dateien|dosyalar|elemei|failid|fails|fajlovi"
     r"|ficheiros|fichiers|file|filer|fitxategiak|fitxers|pliki|soubory|tiedostot)"
@@ -14,24 +15,6 @@ PARTS_FOLDER = (
 """What browsers add to a page's name for the folder of its parts, in their users' languages."""
 
 _SAVED_FOLDER = re.compile(rf"(\./)?[^/:]+{PARTS_FOLDER}/[^/]+$")
-_RENDITION = re.compile(r"(\.(jpe?g|png|gif|webp|avif))+$|[-_]\d{2,4}x\d{2,4}|@\dx|-scaled")
-
-
-def web_address(reference: str | None, base: str | None = None) -> str | None:
-    """The absolute http or https address, if the reference makes one."""
-    with suppress(ValueError):
-        if reference and len(reference) < LONGEST_ADDRESS:
-            address = urljoin(base or "https:", reference.strip())
-            parts = urlsplit(address)
-            return address if parts.scheme in ("http", "https") and parts.hostname else None
-    return None
-
-
-def picture_name(reference: str) -> str:
-    """What the sizes of one picture usually share: its file's name, even inside a resizer's address."""
-    innermost = re.split(r"[=/](?=https?://)", unquote(reference[-1000:]))[-1]
-    name = re.split(r"[?#&]", innermost)[0].rstrip("/").rpartition("/")[2]
-    return _RENDITION.sub("", name.lower())
 
 
 def is_distinctive(name: str) -> bool:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+from tell.common.files import letters
 from tell.common.limits import FIELD_CHARACTERS
-from tell.ingest.pages.credits import bare_credit, is_credit, is_names, split_credit
+from tell.ingest.captions import Wording, plain_text
+from tell.ingest.credits import bare_credit, is_credit, is_names, split_credit
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import Node, text_of, tidy
-from tell.ingest.texts import letters, unescaped
 
 _CONTROL = re.compile(
     r"\W*((show|hide|toggle|close|open|view|expand|read|see|full|more) (the |full |all )?"
@@ -19,12 +19,8 @@ _CONTROL = re.compile(
     r"|\[\+\])\W*",
     re.I,
 )
+_NEWS_SENTENCE = "The mayor opens the new bridge on Monday."
 _ATTRIBUTE = re.compile(r"(?:data-(?:\w+-)?)?(caption|credit)")
-
-
-class Wording(NamedTuple):
-    caption: str | None = None
-    credit: str | None = None
 
 
 def is_control(text: str) -> bool:
@@ -67,7 +63,7 @@ def attribute_wording(nodes: Iterable[Node]) -> Wording:
 def plain(markup: str) -> str:
     """The text of a value that may hold HTML. Empty if it is too long to be a caption or a title."""
     is_long = len(markup) > FIELD_CHARACTERS.most
-    return "" if is_long else tidy(unescaped(re.sub(r"</?[a-z][^<>]*>", " ", markup)))
+    return "" if is_long else tidy(plain_text(markup))
 
 
 def _pieces(top: Node, credits: list[str], unseen: Role) -> list[str]:
@@ -158,7 +154,7 @@ def _split(pieces: list[str]) -> tuple[str, str | None]:
         ended = re.search(r"\w\w[.!?][\"'”’)]?$", head) and not tail.endswith(".")
         # In brackets, or with no space before it, a name stands apart as it would after a full stop.
         is_glued = re.fullmatch(r"[a-z][A-Z]", pieces[place - 1][-1] + pieces[place][0])
-        is_apart = (is_glued or tail.startswith("(")) and split_credit(f"The caption ends here. {tail}")[1]
+        is_apart = (is_glued or tail.startswith("(")) and split_credit(f"{_NEWS_SENTENCE} {tail}")[1]
         unfinished = re.search(r"(\b(of|by|the|an?|at|in|to|for|from|and|with|via)|[:/,(\[©])$", head, re.I)
         if head and tail[:1] not in ".,;:)" and not unfinished and not is_credit(head):
             whole_credit = split_credit(f"{head} {tail}")[1] or ""

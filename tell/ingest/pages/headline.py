@@ -2,10 +2,10 @@
 
 import re
 
+from tell.common.files import letters
 from tell.ingest.pages.metadata import Metadata
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import HEADINGS, Node, text_of
-from tell.ingest.texts import letters
 
 _LONGEST = 400
 _SITE_SEPARATOR = re.compile(r" (?:[|»•·–—-]|::) ")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from tell.common.files import well_formed
 from tell.common.limits import ARTICLE_PHOTOS, LimitError, parse_json
-from tell.ingest.pages.addresses import web_address
 from tell.ingest.pages.captions import plain
 from tell.ingest.pages.tree import Node
+from tell.ingest.urls import web_address
 
 _SAVED_FROM = re.compile(r"<!--\s*saved from url=\(\d+\)(\S+)")
 _ARTICLE_TYPE = re.compile(r"Article|Posting|Report")

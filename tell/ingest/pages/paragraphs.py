@@ -3,12 +3,14 @@
 import re
 from itertools import pairwise
 
+from tell.ingest.credits import is_names, split_credit
 from tell.ingest.pages.blocks import Block
 from tell.ingest.pages.captions import is_control
-from tell.ingest.pages.credits import is_names, split_credit
 from tell.ingest.pages.layout import Layout, kind
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import HEADINGS, Node, any_within
+from tell.ingest.urls import is_url
+from tell.text.plain import is_photo_mark
 
 _PLUG = re.compile(
     r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
@@ -62,6 +64,27 @@ def choose_paragraphs(blocks: list[Block], layout: Layout, headline: Node | None
     return [block for block in chosen[first:last] if block not in over_links]
 
 
+def fragment_paragraphs(blocks: list[Block], layout: Layout) -> list[Block]:
+    """A fragment is all story, so only what is plainly something else is left out."""
+    chosen = [
+        block
+        for block in blocks
+        if block.holder not in layout.not_text
+        and (is_photo_mark(block.text) or _is_text(block))
+        and not is_url(block.text)  # WordPress shows a video or a post in its place
+    ]
+    while len(chosen) > 1 and _is_byline(chosen[0]):
+        del chosen[0]
+    while len(chosen) > 1 and len(chosen[-1].text) < 500 and _END_NOTE.match(chosen[-1].text):
+        chosen.pop()
+    return chosen
+
+
+def _is_byline(block: Block) -> bool:
+    byline = _BYLINE.match(block.text) if len(block.text) < 120 else None
+    return bool(byline and (not byline[1] or is_names(byline[1])))
+
+
 def _is_text(block: Block) -> bool:
     text = block.text
     if not any(map(str.isalnum, text)) or is_control(text) or (len(text) < 300 and _PLUG.match(text)):
@@ -74,8 +97,7 @@ def _is_text(block: Block) -> bool:
 
 def _opens(block: Block, layout: Layout, headed: set[Node]) -> bool:
     """Whether it can be the first paragraph, unlike a standfirst, a byline or a list of key points."""
-    byline = _BYLINE.match(block.text) if len(block.text) < 120 else None
-    if not block.is_prose or (byline and (not byline[1] or is_names(byline[1]))):
+    if not block.is_prose or _is_byline(block):
         return False
     if block.element.has(Role.STANDFIRST) and kind(block.element) != layout.usual_kind:
         return False

@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from tell.ingest.pages.addresses import LONGEST_ADDRESS, picture_name
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import Node
+from tell.ingest.urls import LONGEST_ADDRESS, picture_name
 
 ENOUGH_WIDTH = 2048
 """A wider rendition costs more to fetch, and no encoder sees the difference."""

@@ -2,27 +2,29 @@
 
 from bisect import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tell.common.errors import DataError
+from tell.common.files import letters
 from tell.data.article import Article, Paragraph, Photo, check_article
-from tell.ingest.pages.addresses import Locator, is_distinctive, picture_name, web_address
+from tell.ingest.captions import clean_photo, repaired
+from tell.ingest.credits import bare_credit, split_credit
+from tell.ingest.pages.addresses import Locator, is_distinctive
 from tell.ingest.pages.blocks import Block, find_blocks
 from tell.ingest.pages.captions import read_wording
-from tell.ingest.pages.credits import bare_credit, split_credit
 from tell.ingest.pages.dates import published
-from tell.ingest.pages.decoding import page_text
-from tell.ingest.pages.figures import Figure, pair_captions
+from tell.ingest.pages.figures import Figure, Pairing, pair_captions
 from tell.ingest.pages.headline import find_headline, title_of
 from tell.ingest.pages.layout import Layout, find_layout
 from tell.ingest.pages.metadata import Metadata, read_metadata
 from tell.ingest.pages.names import Role
-from tell.ingest.pages.paragraphs import choose_paragraphs
+from tell.ingest.pages.paragraphs import choose_paragraphs, fragment_paragraphs
 from tell.ingest.pages.photos import choose_photos
 from tell.ingest.pages.pictures import find_pictures
-from tell.ingest.pages.refusals import refusal
-from tell.ingest.pages.tree import Node, parse
-from tell.ingest.texts import letters
+from tell.ingest.pages.refusals import page_text, refusal
+from tell.ingest.pages.tree import Node, parse, text_of
+from tell.ingest.urls import picture_name, web_address
 
 Placed = tuple[int, Photo]
 """A photo, after its place among the page's nodes."""
@@ -55,10 +57,7 @@ def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> A
     title = title_of(headline, metadata)
     locator = _locator(metadata, path)
 
-    pairing = pair_captions(nodes[0], find_pictures(nodes[0]))
-    blocks = find_blocks(
-        nodes, {*pairing.captions, *(node for each in pairing.figures for node in each.words)}
-    )
+    pairing, blocks = _figures_and_blocks(nodes)
     layout = find_layout(nodes, blocks, headline)
     figures = list(choose_photos(pairing.figures, blocks, layout, headline, locator))
     photos = list(_photos(figures, locator))
@@ -69,17 +68,42 @@ def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> A
     captioned = sum(photo.caption is not None for _, photo in photos)
     if reason := refusal(title, paragraphs, captioned, blocks, layout, metadata):
         raise DataError(reason)
-    items: list[tuple[int, Paragraph | Photo]] = [
-        (block.start, Paragraph(block.text)) for block in paragraphs
-    ]
-    items += [(place, photo) for place, photo in photos if uncaptioned or photo.caption]
     return Article(
-        [item for _, item in sorted(items, key=lambda each: each[0])],
-        title,
+        _in_page_order(
+            paragraphs, [(place, photo) for place, photo in photos if uncaptioned or photo.caption]
+        ),
+        title and repaired(title),
         url=metadata.url,
         date=published(metadata, layout.story, headline),
         extra={"language": metadata.language} if metadata.language else {},
     )
+
+
+def read_fragment(html: str, url: str | None = None, path: Path | None = None) -> Article:
+    """The HTML of a story alone, as a publishing system stores it. It has no menus to leave out."""
+    nodes = parse(f"<article>{html}</article>")
+    locator = _locator(read_metadata(nodes, "", url), path)
+    pairing, blocks = _figures_and_blocks(nodes)
+    headline = blocks[0].element if blocks and blocks[0].element.tag == "h1" else None
+    layout = replace(find_layout(nodes, blocks, headline), body=nodes[0], story=nodes[0])
+    figures = list(choose_photos(pairing.figures, blocks, layout, headline, locator))
+    photos = _distinct(list(_photos(figures, locator)))
+    blocks = _without_captions(blocks[1:] if headline else blocks, figures, photos)
+    body = _in_page_order(fragment_paragraphs(blocks, layout), photos)
+    return Article(body, repaired(text_of(headline)) if headline else None)
+
+
+def _figures_and_blocks(nodes: list[Node]) -> tuple[Pairing, list[Block]]:
+    pairing = pair_captions(nodes[0], find_pictures(nodes[0]))
+    words = {*pairing.captions, *(node for each in pairing.figures for node in each.words)}
+    return pairing, find_blocks(nodes, words)
+
+
+def _in_page_order(paragraphs: list[Block], photos: list[Placed]) -> list[Paragraph | Photo]:
+    items: list[tuple[int, Paragraph | Photo]] = [
+        (each.start, Paragraph(repaired(each.text))) for each in paragraphs
+    ]
+    return [item for _, item in sorted([*items, *photos], key=lambda each: each[0])]
 
 
 def _locator(metadata: Metadata, path: Path | None) -> Locator:
@@ -95,7 +119,7 @@ def _photos(figures: list[Figure], locator: Locator) -> Iterator[Placed]:
         file = next(filter(None, map(locator.file, references)), None)
         if url or file:
             caption, credit = figure.wording
-            yield figure.picture.node.start, Photo(file, caption, url=url, credit=credit)
+            yield figure.picture.node.start, clean_photo(Photo(file, caption, url=url, credit=credit))
 
 
 def _declared_photos(
@@ -118,7 +142,7 @@ def _declared_photos(
         node = wordings.get(letters(caption))
         if node or not (any_shown or has_player or len(caption.split()) < 4):
             credit = (node and read_wording([node]).credit) or credit or bare_credit(image.credit) or None
-            yield node.start if node else 0, Photo(None, caption, url=url, credit=credit)
+            yield node.start if node else 0, clean_photo(Photo(None, caption, url=url, credit=credit))
 
 
 def _distinct(photos: list[Placed]) -> list[Placed]:

@@ -1,12 +1,24 @@
-"""Says why a page is not an article."""
+"""Says why something is not a page, or a page not an article."""
 
 import re
 from itertools import pairwise
 
+from tell.common.errors import DataError
+from tell.common.files import decode, well_formed
+from tell.common.limits import PAGE_BYTES
+from tell.ingest.documents import foreign_format
 from tell.ingest.pages.blocks import Block
 from tell.ingest.pages.layout import Layout
 from tell.ingest.pages.metadata import Metadata
 
+_DECLARED = re.compile(rb"<(?:meta|\?xml)\s[^<>]{0,200}?(?:charset|encoding)\s*=[\s\"']{0,9}([\w-]+)", re.I)
+_OTHER_FORMATS = {
+    "JSON": r"\{\s*\"|\[\s*[{\"]",
+    "a WordPress export or a drawing": r"(<\?[^>]*>\s*|<!--[^>]*>\s*)*<(rss|svg)\b",
+    "a single-file web archive": r"(From|MIME-Version): |bplist",
+    "binary data": r"[^<]*[\x00-\x08]",
+}
+_TAG = re.compile(r"<(!doctype html|html|head|body|article|main|div|p|h1|table|figure)[\s>]", re.I)
 _STUB = 700
 """An article of more characters than this is taken as whole, whatever else the page says."""
 _PAYWALL = re.compile(
@@ -22,6 +34,30 @@ _ERROR = re.compile(
     r"|attention required|are you a (robot|human)\W*$|verify(ing)? you are human|before you continue)",
     re.I,
 )
+
+
+def page_text(content: bytes | str, charset: str | None = None) -> str:
+    """Raises DataError unless it is HTML."""
+    PAGE_BYTES.check(len(content), "the page")
+    if problem := foreign_format(content):
+        raise DataError(problem)
+    if isinstance(content, bytes):
+        declared = _DECLARED.search(content[:65536])
+        try:
+            content = decode(content, charset or (declared and declared[1].decode()) or None)
+        except UnicodeDecodeError:
+            raise DataError(
+                "this is binary data, not an HTML page. Save the article's page as HTML"
+            ) from None
+    text = well_formed(content).lstrip("\ufeff").strip()
+    if not text:
+        raise DataError("the page is empty. Save or fetch it again")
+    for name, start in _OTHER_FORMATS.items():
+        if re.match(start, text[:1000]):
+            raise DataError(f"this is {name}, not an HTML page. Save the article's page as HTML")
+    if not _TAG.search(text):
+        raise DataError("this is not an HTML page. Save the article's page as HTML")
+    return text
 
 
 def refusal(

@@ -10,8 +10,8 @@ from lxml import etree
 from tell.common.errors import DataError
 from tell.common.files import composed
 from tell.common.limits import PAGE_NESTING, PAGE_PARTS
-from tell.ingest.pages.addresses import LONGEST_ADDRESS
 from tell.ingest.pages.names import NAMING_ATTRIBUTES, Role, role_of
+from tell.ingest.urls import LONGEST_ADDRESS
 
 TEXT = "#text"
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})

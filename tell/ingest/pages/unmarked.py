@@ -2,14 +2,14 @@
 
 from itertools import islice
 
+from tell.common.files import letters
+from tell.ingest.credits import is_credit, is_names, split_credit
 from tell.ingest.pages.blocks import Block
 from tell.ingest.pages.captions import Wording, attribute_wording, is_control, read_wording
-from tell.ingest.pages.credits import is_credit, is_names, split_credit
 from tell.ingest.pages.figures import Figure
 from tell.ingest.pages.layout import Layout, kind
 from tell.ingest.pages.names import Role
 from tell.ingest.pages.tree import Node, between
-from tell.ingest.texts import letters
 
 _LONGEST = 600
 

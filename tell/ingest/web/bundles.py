@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from tell.common.errors import DataError
 from tell.common.limits import BUNDLE_BYTES, read_bytes
+from tell.data.article import Article
+from tell.ingest.pages.reading import read_page
+from tell.ingest.urls import is_url
 
 T = TypeVar("T")
 
@@ -19,6 +22,14 @@ class Bundle(NamedTuple):
     charset: str | None
     files: dict[str, bytes]
     """By their URLs."""
+
+
+def read_bundled_page(path: Path, uncaptioned: bool) -> tuple[Article, dict[str, bytes]]:
+    """The article, and the content of its photos by their URLs."""
+    url, content, charset, files = read_bundle(path)
+    article = read_page(content, url if is_url(url) else None, path, uncaptioned, charset=charset)
+    urls = {photo.url for _, photo in article.photos()}
+    return article, {url: each for url, each in files.items() if url in urls}
 
 
 def read_bundle(path: Path) -> Bundle:

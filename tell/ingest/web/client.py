@@ -1,5 +1,7 @@
 """The web as `tell ingest` uses it: one fetcher a run, for pages and for photos."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from tell.common.errors import DataError
@@ -51,8 +53,14 @@ def fetch_article(job: Job, url: str, article_id: str, where: str) -> Found | Re
 
 def download(url: str, fetcher: Fetcher) -> bytes:
     """A photo's bytes. Its page earns it no trust, since a page can name any address as its own."""
-    try:
+    with advising_to_allow():
         return fetcher.get(web_address(url) or url, DOWNLOAD_BYTES.most).content
+
+
+@contextmanager
+def advising_to_allow() -> Iterator[None]:
+    try:
+        yield
     except RefusedAddressError as error:
         raise _with_mend(error) from None
 

@@ -14,11 +14,11 @@ from tell.common.files import atomic
 from tell.common.limits import PAGE_BYTES, read_bytes
 from tell.data.article import Article, Photo
 from tell.data.images import PHOTO_SUFFIXES
+from tell.ingest.documents import START_BYTES
 from tell.ingest.folder import is_corpus_folder
 from tell.ingest.options import Options
 from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
 from tell.ingest.pages.addresses import PARTS_FOLDER
-from tell.ingest.pages.decoding import START_BYTES
 from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
 from tell.ingest.web.client import NOT_UNDERSTOOD

@@ -1,20 +1,9 @@
 """Web addresses: which are fetched, and how they are shown."""
 
-import re
-
 import httpx2
 
-from tell.common.logs import one_line
+from tell.ingest.urls import is_url, shown  # noqa: F401
 from tell.ingest.web.errors import FetchError
-
-_URL = re.compile(r"https?://\S+", re.IGNORECASE)
-_CREDENTIALS = re.compile(r"(?<=//)[^/?#]*@")
-_LONGEST_SHOWN = 300
-
-
-def is_url(text: object) -> bool:
-    """Whether it is one address, and not a path, or a text that begins with an address."""
-    return isinstance(text, str) and bool(_URL.fullmatch(text.strip()))
 
 
 def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
@@ -40,9 +29,3 @@ def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
 def host_of(url: httpx2.URL) -> str:
     """As it goes on the wire, so in ASCII."""
     return url.raw_host.decode("ascii")
-
-
-def shown(url: str) -> str:
-    """Fit for a message: on one line, short, and without a password."""
-    text = one_line(_CREDENTIALS.sub("", url, count=1))
-    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"

@@ -1,0 +1,99 @@
+"""Turns the markup that WordPress stores into the HTML that it shows.
+
+A stored post has shortcodes, such as `[caption]<img src="a.jpg"> Words[/caption]`, and blank lines in place
+of paragraph tags.
+"""
+
+import html
+import re
+from collections.abc import Callable, Iterable
+
+from tell.data.article import Photo
+from tell.ingest.captions import BLOCK_TAGS, INLINE_TAGS
+
+Attachments = Callable[[str | None], Iterable[Photo]]
+"""From an id in the media library to its photo, if any. None asks for all those uploaded to the post."""
+
+_HTML = re.compile(
+    rf"</(?:{INLINE_TAGS}|{BLOCK_TAGS})>|<br ?/?>|<!-- ?(?:wp:|more)|^\s*<(?:p|div)[\s>]"
+    r"|<img\s[^<>]{0,1000}src=[\"']?[^\s<>\"']*[./]",
+    re.I,
+)
+_SHORTCODE = re.compile(r"\[(/?)([a-z][\w-]{0,50})((?:\s[^\[\]]{0,3000})?)/?\]")
+_ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]{1,50}) ?= ?(?:\"([^\"]*)\"|'([^']*)'|[”“″]([^”“″]*)[”“″]|(\S+))")
+_PICTURE = re.compile(r"(?:<a\s[^<>]*>\s*)?<img\s[^<>]*>(?:\s*</a>)?(?:\s*</span>)?", re.I)
+_CAPTIONS = ("caption", "wp_caption")
+_PLAYERS = ("embed", "video", "audio", "playlist")
+_BUILT_IN = ("gallery", *_CAPTIONS, *_PLAYERS)
+
+
+def has_markup(text: str) -> bool:
+    """Whether it has HTML or shortcodes, unlike a text that says "[sic]" or mentions a <b> tag."""
+    return bool(_HTML.search(text)) or any(
+        closes or (name in _BUILT_IN and not rest) or _ATTRIBUTE.match(rest.strip())
+        for closes, name, rest in _SHORTCODE.findall(text)
+    )
+
+
+def shown_html(markup: str, attachments: Attachments = lambda key: ()) -> str:
+    """Its paragraphs are divided by line breaks, which the reader of pages understands."""
+    has_paragraphs = re.search(r"<p[\s>]", markup, re.I)
+    markup = _expanded(re.sub(r"\r\n?", "\n", markup), attachments)
+    line_end = r"\n[ \t]*\n" if has_paragraphs else r"\n"
+    return re.sub(rf"(<[^<>]*>)|{line_end}", lambda found: found[1] or "<br>" * found[0].count("\n"), markup)
+
+
+def figure_html(photo: Photo) -> str:
+    caption = f"<figcaption>{photo.caption}</figcaption>" if photo.caption else ""
+    return f'<figure><img src="{html.escape(photo.url or "")}">{caption}</figure>'
+
+
+def _expanded(markup: str, attachments: Attachments) -> str:
+    codes = list(_SHORTCODE.finditer(markup))
+    closed = {code[2] for code in codes if code[1]}
+    pieces: list[str] = []
+    opened: dict[str, tuple[int, dict[str, str]]] = {}  # by name: its place in `pieces`, and its attributes
+    end = 0
+    for code in codes:
+        closes, name, rest = code.groups()
+        found = _ATTRIBUTE.findall(html.unescape(rest) if "&#8" in rest else rest)
+        attributes = {key.lower(): "".join(values) for key, *values in found}
+        if not (attributes or name in closed or (name in _BUILT_IN and not rest)):
+            continue  # the writer's own brackets
+        pieces.append(markup[end : code.start()])
+        end = code.end()
+        if not closes:
+            opened[name] = len(pieces), attributes
+            pieces.append("".join(map(figure_html, _photos(name, attributes, attachments))))
+        elif name in opened:
+            start, attributes = opened.pop(name)
+            opened = {key: each for key, each in opened.items() if each[0] < start}
+            pieces[start + 1 :] = [_enclosed(name, attributes, "".join(pieces[start + 1 :]))]
+    return "".join([*pieces, markup[end:]])
+
+
+def _photos(name: str, attributes: dict[str, str], attachments: Attachments) -> list[Photo]:
+    """Those that the shortcode itself names. Themes and page builders have their own for a picture."""
+    if re.search("gallery|slideshow", name):
+        ids = re.findall(r"\d+", "".join(attributes.get(key, "") for key in ("ids", "include", "images")))
+        return [photo for key in ids or [None] for photo in attachments(key)]
+    if not re.search("image|img|photo|picture", name):
+        return []
+    source = next(filter(None, map(attributes.get, ("src", "url", "image", "img", "id"))), "")
+    photos = list(attachments(source)) if source.isdecimal() else [Photo(url=source)]
+    return [Photo(url=each.url, caption=attributes.get("caption") or each.caption) for each in photos]
+
+
+def _enclosed(name: str, attributes: dict[str, str], content: str) -> str:
+    if name in _PLAYERS:
+        return ""
+    if name not in _CAPTIONS:
+        if name == "media-credit":
+            return f'{content}<cite class="credit">{attributes.get("name", "")}</cite>'
+        # As a class, a name such as "pullquote" or "related" tells the reader of pages what this is.
+        return f'<span class="{name}">{content}</span>'
+    picture = _PICTURE.search(content)
+    start, end = picture.span() if picture else (0, 0)
+    # Before WordPress 3.4, the words were an attribute.
+    words = f"{attributes.get('caption', '')} {content[:start]} {content[end:]}"
+    return f"<figure>{content[start:end]}<figcaption>{words}</figcaption></figure>"
