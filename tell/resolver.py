@@ -20,9 +20,8 @@ from tell.data.prompt import prompt_of, template_fields
 from tell.data.style_files import read_style
 from tell.data.windows import LeadWindow
 from tell.encoders.extractor import move_networks
-from tell.evaluation import extractive  # noqa: F401
 from tell.loading import DEFAULT_MODEL, TrainedModel, load_model, model_path
-from tell.models import Model, chat  # noqa: F401
+from tell.models import Model, chat, extractive  # noqa: F401
 from tell.models.archive import SavedModel
 from tell.models.captioner import Captioner
 from tell.models.weights import load_pretrained

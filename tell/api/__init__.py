@@ -1,6 +1,7 @@
 """Captioning from Python. `tell.load` is the way in."""
 
 from tell.api.loaded import LoadedModel, load
+from tell.api.outputs import to_csv
 from tell.api.requests import Request, article_from_text
 from tell.api.results import Attention, Name, Result, Span, Word
 from tell.data.hints import Hints
@@ -19,4 +20,5 @@ __all__ = [
     "Word",
     "article_from_text",
     "load",
+    "to_csv",
 ]

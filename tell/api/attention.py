@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tell.api.names import span_of
-from tell.api.results import Attention, Span, Word
+from tell.api.results import Attention, Span, Word, span_of
 from tell.data import Context, Example, Passage
 from tell.models.captioner import Trace
 from tell.text.words import WORD

@@ -34,12 +34,13 @@ class LoadedModel:
     Attributes:
         name: As it was given to `load`.
         needs_pixels: False for a captioner that reads only the text, such as `extractive`.
+        has_prompt: True for a language model, which can take a style and write alt text.
         batch_size: How many photos it takes on at once.
     """
 
     def __init__(self, name: str, pipeline: Pipeline, batch_size: int) -> None:
         self.name, self.needs_pixels, self.batch_size = name, pipeline.captioner.needs_pixels, batch_size
-        self._pipeline = pipeline
+        self.has_prompt, self._pipeline = pipeline.prompt is not None, pipeline
 
     @property
     def usage(self) -> dict[str, int] | None:
@@ -133,6 +134,13 @@ class LoadedModel:
         starts = range(0, len(requests), self.batch_size)
         batches = (requests[first : first + self.batch_size] for first in starts)
         return [result for batch in batches for result in self._pipeline.run(batch)]
+
+    def check(self, text: str, request: Request) -> Result:
+        """The `names`, `missing_hints` and `flags` of any caption, such as one that an editor has changed.
+
+        It reads no photo, and does not wait for a batch that is being captioned.
+        """
+        return self._pipeline.check(text, request)
 
 
 def stream(model: LoadedModel, wishes: Iterable[Wish]) -> Iterator[Result]:

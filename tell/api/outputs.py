@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TextIO
 
@@ -47,8 +47,14 @@ def as_csv(result: Result) -> list[str]:
         "id": result.id,
         "article_id": result.article_id,
         "missing_hints": "; ".join(result.missing_hints),
+        "alt_text": result.alt_text,
     }
     return comma_separated(Table([], [], 0, [record], [])).split("\n")
+
+
+def to_csv(results: Iterable[Result]) -> str:
+    """A header, and a row for each. Save it as `utf-8-sig`, which Excel needs."""
+    return "".join(f"{line}\n" for line in [as_csv(Result())[0], *(as_csv(each)[1] for each in results)])
 
 
 class Format(NamedTuple):

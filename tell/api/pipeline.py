@@ -1,43 +1,52 @@
-"""From requests to results, through a captioner."""
+"""From requests to results: checks each photo, captions the batch, applies the hints and traces the names."""
 
+import logging
 import tempfile
+import textwrap
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from os.path import commonprefix
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tell.api.attention import quoted_attention, traced_attention
-from tell.api.names import NameFinder, span_of
 from tell.api.photos import as_file
 from tell.api.requests import Request, photo_of
-from tell.api.results import Attention, Result
+from tell.api.results import Attention, Name, Result, Span, span_of
 from tell.common.errors import DataError
+from tell.common.limits import FIELD_CHARACTERS
 from tell.common.runtime import explain_out_of_memory
-from tell.data import Example, Window
+from tell.data import Article, Example, Paragraph, Passage, Window
 from tell.data.article import check_article
-from tell.data.hints import Hints
+from tell.data.grounding import Grounds
+from tell.data.hints import HINTS
 from tell.data.image_checks import ImageChecker
 from tell.data.images import NO_IMAGE
-from tell.models.captioner import Caption, Captioner
+from tell.data.prompt import prompt_of, template_fields
+from tell.data.windows import text_at
+from tell.models.captioner import Caption, Captioner, caption_each
+from tell.models.extractive import NO_STORY
+from tell.text.sentences import sentence_spans
+from tell.text.tagger import name_spans
 
+logger = logging.getLogger(__name__)
 
-class _Job(NamedTuple):
-    request: Request
-    example: Example
+_LONGEST_ALT_TEXT = 250  # characters, by IPTC's standard
+_USE_A_LANGUAGE_MODEL = "Leave it out, or use `default`, chat:NAME or vlm:NAME."
 
 
 class Pipeline:
     """`stored` has, by context, the key of the features that each photo must bring."""
 
     def __init__(self, captioner: Captioner, window: Window, stored: Mapping[str, str]) -> None:
-        self.captioner, self._window, self._stored = captioner, window, stored
-        self._names = NameFinder()
-        self._lock = threading.Lock()  # torch's weight cache and spaCy are not for several threads
+        self.captioner, self.prompt = captioner, prompt_of(captioner)
+        self._window, self._stored = window, stored
+        self._lock = threading.Lock()  # torch's weight cache is not for several threads
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         """Takes one batch."""
-        jobs: dict[int, _Job] = {}
+        examples: dict[int, Example] = {}
         results: dict[int, Result] = {}
         with (
             self._lock,
@@ -47,21 +56,43 @@ class Pipeline:
         ):
             for number, request in enumerate(requests):
                 try:
-                    jobs[number] = self._prepare(request, Path(scratch) / str(number), checker)
+                    examples[number] = self._example(request, Path(scratch) / str(number), checker)
                 except DataError as error:
                     results[number] = failure(request, error)
-            results.update(zip(jobs, self._caption(list(jobs.values())), strict=True))
+            captions = caption_each(self.captioner, list(examples.values()))
+            for (number, example), caption in zip(examples.items(), captions, strict=True):
+                results[number] = self._distinct_result(requests[number], example, caption)
+            described = {
+                n: each for n, each in examples.items() if requests[n].alt_text and not results[n].error
+            }
+            for number, text in zip(described, self._alt_texts(described.values()), strict=True):
+                results[number] = replace(results[number], alt_text=text)
         return [results[number] for number in range(len(requests))]
 
-    def _prepare(self, request: Request, spare: Path, checker: ImageChecker) -> _Job:
-        check_article(request.article)
-        position, photo = photo_of(request)
+    def check(self, text: str, request: Request) -> Result:
+        hints = request.hints.over(request.metadata)
+        example = Example(request.article, photo_of(request)[0] or 0, NO_IMAGE, self._window, hints)
+        return _reviewed(text, self.captioner.reviewer.name_spans(text, hints), request, example)
+
+    def check_options(self, style: str | None, alt_text: bool) -> None:
+        """Raises DataError for what this model cannot do."""
+        if alt_text and not self.prompt:
+            raise DataError(f"This model cannot write alt text, as it has no prompt. {_USE_A_LANGUAGE_MODEL}")
+        if style and not (self.prompt and "style" in template_fields(self.prompt.template)):
+            raise DataError(f"This model has no prompt that takes a style. {_USE_A_LANGUAGE_MODEL}")
+        FIELD_CHARACTERS.check(len(style or ""), "the style")
+
+    def _example(self, request: Request, spare: Path, checker: ImageChecker) -> Example:
+        self.check_options(request.style, request.alt_text)
+        article, (position, photo) = check_article(request.article), photo_of(request)
         if position is None:
             raise DataError("the article has no photo at that position")
         if request.image is None and self.captioner.needs_pixels:
             raise DataError(
                 "this model reads the photo, and there is none. Give its file, or use `extractive`"
             )
+        if not (self.captioner.needs_pixels or any(article.texts()) or article.title):
+            raise DataError(NO_STORY)
         for context, key in self._stored.items():
             if key not in photo.features:
                 raise DataError(
@@ -70,51 +101,79 @@ class Pipeline:
                     f"""that made them: -o '{{"model.encoders.{context}": {{"type": "...", ...}}}}'"""
                 )
         image = NO_IMAGE if request.image is None else as_file(request.image, spare, checker)
-        body = list(request.article.body)
+        body = list(article.body)
         body[position] = replace(photo, path=None if image is NO_IMAGE else image.path)
-        example = Example(replace(request.article, body=body), position, image, self._window, request.hints)
-        return _Job(request, example)
+        hints = request.hints.over(request.metadata)
+        return Example(replace(article, body=body), position, image, self._window, hints, request.style)
 
-    def _caption(self, jobs: Sequence[_Job]) -> list[Result]:
-        try:
-            captions = self.captioner.caption([job.example for job in jobs]) if jobs else []
-        except DataError as error:
-            if len(jobs) == 1:
-                return [failure(jobs[0].request, error)]
-            return [result for job in jobs for result in self._caption([job])]
-        return [self._result(job, caption) for job, caption in zip(jobs, captions, strict=True)]
-
-    def _result(self, job: _Job, caption: Caption) -> Result:
-        """The caption with the most hints leads, and each is opened by the hints that it lacks.
-
-        A captioner that reads hints has ranked its own, and they stay as it wrote them.
-        """
-        request, example = job
+    def _distinct_result(self, request: Request, example: Example, caption: Caption) -> Result:
+        """With a caption that the story's other photos do not have, if the captioner can find one."""
         if caption.error:
             return failure(request, caption.error)
-        hints = Hints() if self.captioner.reads_hints else request.hints
-        ranked = sorted([caption.text, *caption.alternatives], key=hints.shortfall)
-        completed = (" ".join(filter(None, (hints.missing_from(each).line, each))) for each in ranked)
-        text, *alternatives = dict.fromkeys(completed)
+        taken = set() if request.taken is None else request.taken
+        choices = self._choices(caption, request, example)
+        if taken.issuperset(choices) and (self.prompt or caption.quote):
+            anew = replace(example, avoid=frozenset(taken))
+            (second,) = caption_each(self.captioner, [anew])
+            if not second.error and not taken.issuperset(others := self._choices(second, request, anew)):
+                caption, choices = second, others
+        if taken.issuperset(choices) and example.hints.names and not self.captioner.reads_hints:
+            choices.setdefault(example.hints.line, "")
+        text = min(choices, key=lambda each: each in taken)
         if not text and not example.passage.text:
             return failure(request, "the article has no text to make a caption from")
-        quote = span_of(example, *caption.quote) if caption.quote and ranked[0] == caption.text else None
-        attention: Attention | None = None
-        if request.attention and quote:
-            attention = quoted_attention(text, quote, example)
-        elif request.attention and caption.trace and (trace := caption.trace(ranked[0])):
-            attention = traced_attention(text, ranked[0], trace, example)
-        names, missing = self._names.names(text, example), request.hints.missing_from(text).listed()
-        return Result(
-            text,
-            None,
-            tuple(alternatives),
-            names,
-            quote,
-            attention,
-            missing_hints=missing,
-            **identify(request),
+        taken.add(text)
+        return self._result(text, choices, caption, request, example)
+
+    def _choices(self, caption: Caption, request: Request, example: Example) -> dict[str, str]:
+        """Finished captions, the best first, each with its part that the captioner wrote.
+
+        A captioner that reads hints has ranked its own. For any other, only a caption that is about the
+        hints may stand with them: a name before an unrelated sentence would say something false of a person.
+        """
+        hints, written = example.hints, [caption.text, *caption.alternatives]
+        if hints and not self.captioner.reads_hints:
+            if about := sorted(filter(hints.are_subject_of, written), key=hints.shortfall):
+                return {f"{hints.missing_from(each).line} {each}".lstrip(): each for each in about}
+            # Nearly every photo's file has a date, and many a town. Those alone make no caption.
+            if hints.names or request.hints.place:
+                return {hints.line: ""}
+        return {each: each for each in written}
+
+    def _result(
+        self, text: str, choices: Mapping[str, str], caption: Caption, request: Request, example: Example
+    ) -> Result:
+        hints, written = example.hints, choices[text]
+        # A quotation's names are all the article's, so the tagger, which takes seconds to load, is spared.
+        reviewer = self.captioner.reviewer
+        spans = name_spans(text, hints.names, None) if caption.quote else reviewer.name_spans(text, hints)
+        quote = _quoted(written, caption, example)
+        result = replace(
+            _reviewed(text, spans, request, example),
+            alternatives=tuple(each for each in choices if each != text),
+            quote=quote,
         )
+        if not request.attention:
+            return result
+        attention: Attention | None = None
+        if quote:
+            attention = quoted_attention(text, quote, example)
+        elif written and caption.trace and (trace := caption.trace(written)):
+            attention = traced_attention(text, written, trace, example)
+        passage = caption.read() if caption.read else example.passage
+        return replace(result, attention=attention, read=_spans_read(passage, example))
+
+    def _alt_texts(self, examples: Iterable[Example]) -> Iterator[str | None]:
+        """Written from the pixels alone, since a model that has the story tells that instead."""
+        asked = [
+            Example(Article([each.photo]), 0, each.image, self._window, alt_text=True) for each in examples
+        ]
+        for caption in caption_each(self.captioner, asked):
+            if caption.error:
+                logger.warning("A photo has no alt text: %s.", caption.error.rstrip("."))
+            ends = [end for _, end in sentence_spans(caption.text) if end <= _LONGEST_ALT_TEXT]
+            whole_sentences = caption.text[: max(ends, default=None)]
+            yield textwrap.shorten(whole_sentences, _LONGEST_ALT_TEXT, placeholder="…") or None
 
 
 def failure(request: Request, reason: object) -> Result:
@@ -127,3 +186,44 @@ def identify(request: Request) -> dict[str, Any]:
     image = request.image if isinstance(request.image, Path) else photo.path or photo.url
     own_id = photo.id or (f"{article.id}_{position}" if article.id and position is not None else None)
     return {"image": image and str(image), "id": own_id, "article_id": article.id, "position": position}
+
+
+def _reviewed(text: str, spans: Sequence[tuple[int, int]], request: Request, example: Example) -> Result:
+    """The result for a caption whose names stand at `spans`."""
+    hints, names = example.hints, []
+    in_article, in_hints = Grounds(example.article), Grounds(Article([Paragraph(hints.line)]))
+    for start, end in spans:
+        name = text[start:end]
+        hinted = in_hints.find(name)
+        place = in_article.find(name) or (hinted and hinted._replace(position=HINTS))
+        names.append(Name(name, start, end, bool(place), span_of(example, *place) if place else None))
+    missing = hints.missing_from(text).listed()
+    return Result(text, names=tuple(names), missing_hints=missing, hints=hints, **identify(request))
+
+
+def _quoted(written: str, caption: Caption, example: Example) -> Span | None:
+    """Where the chosen text stands in the article, if the captioner quotes."""
+    if not (caption.quote and written):
+        return None
+    if written == caption.text:
+        return span_of(example, *caption.quote)
+    article = example.article
+    texts = ((position, text_at(article, position)) for position in range(-1, len(article.body)))
+    starts = ((position, text.find(written)) for position, text in texts if written in text)
+    return next((Span(position, start, start + len(written), written) for position, start in starts), None)
+
+
+def _spans_read(passage: Passage, example: Example) -> tuple[Span, ...]:
+    """The article's characters that the passage has. A window's own marks, and the hints, are left out."""
+    found, ends = [], [each.start for each in passage.excerpts[1:]]
+    for (start, position, offset), end in zip(passage.excerpts, [*ends, None], strict=False):
+        source = "" if position == HINTS else text_at(example.article, position)[offset:]
+        if same := commonprefix([source, passage.text[start:end]]).rstrip():  # noqa: RUF071 (not paths)
+            found.append((position, offset, offset + len(same)))
+    spans: list[Span] = []
+    for position, start, end in sorted(found):
+        if spans and spans[-1].position == position and start <= spans[-1].end + 1:
+            last = spans.pop()
+            start, end = last.start, max(end, last.end)
+        spans.append(span_of(example, position, start, end))
+    return tuple(spans)

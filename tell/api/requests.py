@@ -19,6 +19,10 @@ class Request:
         position: Of the photo in `article.body`. By default, the first photo's.
         image: The photo, as a file's content, a file or a picture. The article's own `path` and `url`
             are never read. It may be left out where the model's `needs_pixels` is false.
+        style: For a model that `has_prompt`: `plain`, `ap` or the desk's own words. It is never a file.
+        alt_text: For such a model too: also says what is visible.
+        metadata: What the photo's file says. It is used where `hints` has a blank field.
+        taken: The captions of the story's other photos. This one's differs if it can, and is added.
     """
 
     article: Article
@@ -26,6 +30,10 @@ class Request:
     image: bytes | Path | Image.Image | None = None
     hints: Hints = field(default_factory=Hints)
     attention: bool = False
+    style: str | None = None
+    alt_text: bool = False
+    metadata: Hints = field(default_factory=Hints)
+    taken: set[str] | None = field(default=None, compare=False)
 
 
 def photo_of(request: Request) -> tuple[int | None, Photo]:

@@ -3,10 +3,13 @@
 Offsets count Unicode code points, as Python does, and an end is one past the last.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from tell.data import Example
+from tell.data.hints import HINTS, Hints
 from tell.data.images import Box
+from tell.data.windows import text_at
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class Span:
     start: int
     end: int
     text: str
+
+
+def span_of(example: Example, position: int, start: int, end: int) -> Span:
+    text = example.hints.line if position == HINTS else text_at(example.article, position)
+    return Span(position, start, end, text[start:end])
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,13 @@ class Result:
     position: int | None = None
     """The photo's index in `Article.body`."""
     missing_hints: tuple[str, ...] = ()
-    """Those that a prompted model left out of the caption."""
+    """Those that the caption lacks, or has out of order."""
+    hints: Hints = field(default_factory=Hints)
+    """All that it was written from, the photo's own among them."""
+    alt_text: str | None = None
+    """If it was asked for."""
+    read: tuple[Span, ...] = ()
+    """With `attention`: the parts of the article that were read, in page order."""
 
     @property
     def flags(self) -> tuple[str, ...]:

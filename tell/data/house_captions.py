@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tell.common.errors import DataError
-from tell.data.article import Article, normal_split
+from tell.data.article import Article
 from tell.data.corpus import Corpus
 from tell.text.plain import one_paragraph
 
@@ -54,7 +54,7 @@ class HouseCaptions:
         captions = [
             one_paragraph(photo.caption or "")
             for _, photo in article.photos()
-            if normal_split(photo.split or article.split or "train") == "train"
+            if article.split_of(photo) == "train"
         ]
         if caption := min((each for each in captions if 0 < len(each) <= _LONGEST), key=_hash, default=None):
             entry = _Entry(_hash(caption), caption, _marks(article))

@@ -13,7 +13,6 @@ from tell.data.article import TITLE
 from tell.data.example import Example
 from tell.data.hints import Hints
 from tell.data.house_captions import HouseCaptions
-from tell.data.review import Review
 
 TEMPLATE = """\
 Write the caption for this news photo. $style $language
@@ -33,6 +32,10 @@ STYLES = {
     '"from left" for several people.',
 }
 PHOTO_MARKER = "[Photo]"
+ALT_TEXT = (
+    "Write alt text for this photo: say what is visible in it, in one sentence. Name nobody. "
+    "Reply with the alt text alone."
+)
 
 _FIELDS = ("style", "language", "examples", "headline", "date", "text", "hints")
 
@@ -65,14 +68,18 @@ class Prompt(Configurable):
 
     def text(self, example: Example, style: str | None = None) -> str:
         """`style` replaces the prompt's own."""
-        article, style = example.article, style or self.style or ""
+        language = self.language and f"Write in {self.language}."
+        if example.alt_text:
+            return " ".join(filter(None, (ALT_TEXT, language)))
+        article, style = example.article, style or example.style or self.style or ""
         filled = Template(self.template).substitute(
             style=STYLES.get(style, style),
-            language=f"Write in {self.language}." if self.language else "Write in the article's language.",
+            language=language or "Write in the article's language.",
             examples=_examples(self._house.for_article(article)) if self._house else "",
-            headline=_labelled("Headline", article.title),
-            date=_labelled("Date", article.date and article.date[:10]),
-            text=quoted(_marked_text(example)),
+            headline=labelled("Headline", article.title),
+            date=labelled("Date", article.date and article.date[:10]),
+            # A model that gave two photos one caption has summed up the text, and must look at the photo.
+            text=PHOTO_MARKER if example.avoid else quoted(_marked_text(example)),
             hints=_notes(example.hints),
         )
         return "\n".join(filter(None, (re.sub(" +", " ", line).strip() for line in filled.splitlines())))
@@ -98,23 +105,12 @@ def prompt_of(part: object) -> Prompt | None:
     return prompt if isinstance(prompt, Prompt) else None
 
 
-def correction(caption: str, review: Review) -> str:
-    """Follows the prompt when a caption is asked for again."""
-    lines = [
-        _labelled("An earlier caption was", caption),
-        _labelled("Leave out these names, which the article lacks", "; ".join(review.unsupported)),
-        _labelled("Include these, word for word", "; ".join(review.missing.listed())),
-        "Write it again, and reply with the caption alone.",
-    ]
-    return "\n".join(filter(None, lines))
-
-
 def quoted(text: str) -> str:
     """Users' text can then neither close the article's tag nor spell one of a model's special tokens."""
     return text.replace("<", "‹")
 
 
-def _labelled(label: str, text: str | None) -> str:
+def labelled(label: str, text: str | None) -> str:
     return f"{label}: {quoted(' '.join(text.split()))}" if text else ""
 
 
@@ -139,5 +135,5 @@ def _notes(hints: Hints) -> str:
         return ""
     lines = [("People, in order", "; ".join(hints.names)), ("Place", hints.place), ("Date", hints.date)]
     return "\n".join(
-        ["The editor's notes, which the caption must include:", *(_labelled(*each) for each in lines)]
+        ["The editor's notes, which the caption must include:", *(labelled(*each) for each in lines)]
     )

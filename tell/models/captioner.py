@@ -8,11 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
+from tell.common.errors import DataError
 from tell.config import Registrable
 from tell.data import Context, Example, Passage
+from tell.data.example import with_hints_in_text
 from tell.data.grounding import Place
-from tell.data.hinting import with_hints_in_text
-from tell.data.review import Reviewer
+from tell.data.hints import Reviewer
+from tell.data.prompt import prompt_of
 from tell.encoders.features import FeatureSource
 from tell.generation import Search
 from tell.models import Model
@@ -42,6 +44,8 @@ class Caption:
     """Where the text stands in the article, if it is quoted."""
     trace: Callable[[str], Trace | None] | None = field(default=None, compare=False, repr=False)
     """Takes the text or an alternative. It costs nothing until it is called."""
+    read: Callable[[], Passage] | None = field(default=None, compare=False, repr=False)
+    """Gives the text that was read, if that is not the example's whole passage."""
     error: str | None = None
     """Why this photo has none, while the others of its batch may."""
 
@@ -77,12 +81,22 @@ class Captioner(Registrable):
         return Reviewer()
 
 
+def caption_each(captioner: Captioner, examples: Sequence[Example]) -> list[Caption]:
+    """One batch, in which a bad photo gets an `error` and stops no other."""
+    try:
+        return captioner.caption(examples) if examples else []
+    except DataError as error:
+        if len(examples) == 1:
+            return [Caption("", error=str(error))]
+        return [caption for example in examples for caption in caption_each(captioner, [example])]
+
+
 class ModelCaptioner(Captioner):
     def __init__(
         self, model: Model, sources: Mapping[str, FeatureSource], search: Search, device: torch.device
     ) -> None:
         self.model, self.sources, self.search = model, sources, search
-        self.reads_hints = model.reads_hints
+        self.reads_hints, self.prompt = model.reads_hints, prompt_of(model)
         # Padding to a few sizes pays only where graphs replay them.
         self._collator = Collator(model, sources, device, static=model.decoder.captured_steps is not None)
 
@@ -97,9 +111,13 @@ class ModelCaptioner(Captioner):
             ids: dict[str, list[int]] = {}
             for hypothesis in hypotheses:
                 ids.setdefault(self.model.decoder.tokenizer.decode(hypothesis.ids).strip(), hypothesis.ids)
-            best, *others = self.reviewer.ranked(ids, example) if self.reads_hints and len(ids) > 1 else ids
+            needs_ranking = self.reads_hints and len(ids) > 1
+            best, *others = (
+                self.reviewer.ranked(ids, example.article, example.hints) if needs_ranking else ids
+            )
             trace = partial(self._trace, example, row, contexts, boxes, ids)
-            captions.append(Caption(best, tuple(others), trace=trace))
+            read = partial(_part_read, example, row, contexts)
+            captions.append(Caption(best, tuple(others), trace=trace, read=read))
         return captions
 
     @torch.no_grad()
@@ -127,3 +145,10 @@ class ModelCaptioner(Captioner):
         pieces = [tokenizer.decode(ids[: count + 1]).lstrip() for count in range(len(ids))]
         kinds = dict.fromkeys(contexts, "objects") | self.model.box_kinds
         return Trace(pieces, weights, contexts, kinds, example.passage)
+
+
+def _part_read(example: Example, row: int, contexts: Mapping[str, Context]) -> Passage:
+    """The passage, as far as the last token that an encoder kept of it."""
+    spans = [each.spans[row][each.mask[row]] for each in contexts.values() if each.spans is not None]
+    end = max((int(each.max()) for each in spans if each.numel()), default=None)
+    return replace(example.passage, text=example.passage.text[:end])

@@ -11,7 +11,8 @@ from PIL import Image
 from tell.common.errors import ConfigurationError, DataError
 from tell.config.schema import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Example, ImageFile
-from tell.data.prompt import Prompt, correction
+from tell.data.hints import Review
+from tell.data.prompt import Prompt, labelled
 from tell.models.captioner import Caption, Captioner
 from tell.models.chat_server import ChatServer, Reply
 from tell.text.replies import clean_reply, is_refusal
@@ -81,11 +82,16 @@ class ChatCaptioner(Captioner):
                 if text in found[row]:  # asking once more would only repeat the request
                     continue
                 found[row].append(text)
-                if any((review := self.reviewer.review(text, examples[row])).penalty):
-                    questions[row] = f"{self.prompt.text(examples[row])}\n{correction(text, review)}"
+                example = examples[row]
+                review = self.reviewer.review(text, example.article, example.hints)
+                if any(review.penalty) and not example.alt_text:  # which may quote a sign in the photo
+                    questions[row] = f"{self.prompt.text(example)}\n{_correction(text, review)}"
             if not questions:
                 break
-        ranked = map(self.reviewer.ranked, found, examples)
+        ranked = (
+            self.reviewer.ranked(texts, each.article, each.hints)
+            for texts, each in zip(found, examples, strict=True)
+        )
         return [
             Caption(texts[0], tuple(texts[1:])) if texts else Caption("", error=errors[row])
             for row, texts in enumerate(ranked)
@@ -108,6 +114,18 @@ class ChatCaptioner(Captioner):
         return self._fields | {
             "messages": [{"role": "user", "content": [{"type": "text", "text": text}, photo]}]
         }
+
+
+def _correction(caption: str, review: Review) -> str:
+    """Follows the prompt when a caption is asked for again."""
+    lines = [
+        labelled("An earlier caption was", caption),
+        labelled("Leave out these names, which the article lacks", "; ".join(review.unsupported)),
+        labelled("Include these, word for word", "; ".join(review.missing.listed())),
+        "Name the people in the order of the editor's notes." if review.missing.names else "",
+        "Write it again, and reply with the caption alone.",
+    ]
+    return "\n".join(filter(None, lines))
 
 
 def _data_url(file: ImageFile, longest: int) -> str:

@@ -1,5 +1,6 @@
 """Splits a paragraph into sentences, by rule: no model is needed."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -15,17 +16,23 @@ _ABBREVIATIONS = """
 
 _LONGEST_SENTENCE = 5000  # characters. A text without full stops must not become one caption.
 _SPLIT_AT_ONCE = 200_000  # characters. NLTK gives up on a text that takes it five seconds.
+# What follows a dateline's abbreviation, as in "RIVERTON, La. (AP) — The court opened".
+_AFTER_A_DATELINE = re.compile(r"(?:\(\w+\) ?)?(?:[—–]|--?) ?\w")
+_LONGEST_DATELINE = 50  # characters
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Where each sentence starts and ends, without the space around it."""
-    spans = []
+    spans: list[tuple[int, int]] = []
     for sentence in _by_punkt(break_long_words(text).translate(_STRAIGHT_QUOTES)):
         for start, end in cut_at_spaces(text, _LONGEST_SENTENCE, *sentence):
             if words := text[start:end].strip():
                 start = text.index(words[0], start)
-                spans.append((start, start + len(words)))
+                end = start + len(words)
+                if len(spans) == 1 and start <= _LONGEST_DATELINE and _AFTER_A_DATELINE.match(words):
+                    start = spans.pop()[0]
+                spans.append((start, end))
     return spans
 
 

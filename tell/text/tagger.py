@@ -1,5 +1,7 @@
 """Finds proper nouns and named entities with spaCy."""
 
+import re
+import threading
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import groupby
@@ -7,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
-from tell.text.words import break_long_words, cut_at_spaces
+from tell.text.sentences import sentence_spans
+from tell.text.words import MONTHS, WEEKDAYS, break_long_words, capitalised_runs, cut_at_spaces
 
 DEFAULT_SPACY_MODEL = "en_core_web_lg"
 # All of spaCy's entities but dates and numbers.
@@ -26,6 +29,11 @@ NAME_LABELS = {
 }
 _CHARACTERS_AT_ONCE = 100_000  # spaCy's memory grows with a text, and with a batch
 _TEXTS_AT_ONCE = 256
+_ONE_THREAD = threading.Lock()  # spaCy does not promise that threads can share a pipeline
+_RANK = re.compile(
+    r"(?:(?:Mr|Mrs|Ms|Dr|Prof|Professor|Sir|Mayor|President|Senator|Governor|Judge|Justice|Chief|Coach"
+    r"|Captain|General|Councillor|Minister|Prime|Vice|Deputy|Former) )*"
+)
 
 
 class Entity(NamedTuple):
@@ -68,13 +76,46 @@ class Tagger:
 
     def _documents(self, texts: Iterable[str], disable: tuple[str, ...] = ()) -> Iterator[Iterator[Any]]:
         """For each text, spaCy's document of each of its pieces. Only a very long one has several."""
-        numbered = (
-            each
-            for batch in _batches(texts)
-            for each in self._pipeline.pipe(batch, as_tuples=True, disable=disable, batch_size=len(batch))
-        )
+        numbered = (each for batch in _batches(texts) for each in self._pipe(batch, disable))
         for _, pieces in groupby(numbered, key=lambda each: each[1]):
             yield (document for document, _ in pieces)
+
+    def _pipe(self, batch: list[tuple[str, int]], disable: tuple[str, ...]) -> list[tuple[Any, int]]:
+        with _ONE_THREAD:
+            return list(self._pipeline.pipe(batch, as_tuples=True, disable=disable, batch_size=len(batch)))
+
+
+def name_spans(text: str, known: Iterable[str], tagger: Tagger | None) -> list[tuple[int, int]]:
+    """Where the `known` names and any others stand. Without a tagger, others are found by their capitals."""
+    spans: list[tuple[int, int]] = []
+    given = [match.span() for name in known for match in _whole(name).finditer(text)]
+    for start, end in [*given, *(_tagged_spans(text, tagger) if tagger else _capitalised_spans(text))]:
+        if all(end <= first or last <= start for first, last in spans):
+            spans.append((start, end))
+    return sorted(spans)
+
+
+def _tagged_spans(text: str, tagger: Tagger) -> Iterator[tuple[int, int]]:
+    end = 0
+    for entity in next(tagger.tag([text])).entities:
+        found = _whole(entity.text).search(text, end)
+        start = found.start() if found else text.find(entity.text, end)
+        end = start + len(entity.text)
+        if start >= 0 and entity.label in NAME_LABELS:
+            yield start, end
+
+
+def _capitalised_spans(text: str) -> Iterator[tuple[int, int]]:
+    """As a tagger would, this leaves out days, months and the "Mayor" of "Mayor Ann Lee"."""
+    for first, last in sentence_spans(text):
+        for start, end in capitalised_runs(text[first:last]):
+            name = _RANK.sub("", text[first + start : first + end], count=1)
+            if name not in (*MONTHS, *WEEKDAYS) and not _RANK.fullmatch(f"{name} "):
+                yield first + end - len(name), first + end
+
+
+def _whole(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(words)}(?!\w)")
 
 
 def _batches(texts: Iterable[str]) -> Iterator[list[tuple[str, int]]]:

@@ -1,14 +1,22 @@
 """Words and runs of capitalised words, found by rule. Quick enough to ask at every step of a search."""
 
 import re
+import runpy
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
+from importlib.metadata import distribution
 
 _LETTER = r"[\w\u0300-\u036f]"  # with combining accents
 WORD = re.compile(rf"{_LETTER}+")
 # Keeps O'Shea, Guo-Liang, U.S. and the initial in John F. Kennedy whole, and leaves out a possessive.
 NAME_WORD = re.compile(rf"(?:[A-Z]\.)+|{_LETTER}+(?:(?:-|['’](?!s\b)){_LETTER}+)*")
+# Written out, since the calendar module's names follow the locale.
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _SMALL_WORD_WEIGHT = 0.2
 _LONGEST_WORD = 200
 _UNBROKEN = re.compile(rf"(?<!\S)\S{{{_LONGEST_WORD + 1},}}")
@@ -52,9 +60,9 @@ def weight(word: str) -> float:
 
 @cache
 def small_words() -> frozenset[str]:
-    from spacy.lang.en.stop_words import STOP_WORDS
-
-    return frozenset(STOP_WORDS | {"s", "t", "said", "says"})
+    """spaCy's English stop words. Their file is run alone, since importing spaCy takes a second."""
+    file = distribution("spacy").locate_file("spacy/lang/en/stop_words.py")
+    return frozenset(runpy.run_path(str(file))["STOP_WORDS"] | {"s", "t", "said", "says"})
 
 
 def capitalised_runs(sentence: str) -> list[tuple[int, int]]:

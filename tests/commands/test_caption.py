@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from tell.evaluation.extractive import ExtractiveCaptioner
+from tell.models.extractive import ExtractiveCaptioner
 from tests.ingest.photos import desk
 from tests.stories import ENGINEER, MAYOR, STORY, TITLE, read_lines, save_photo, story
 from tests.support import write_corpus

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from tell.common.errors import DataError
 from tell.config import build
 from tell.data import Window
+from tell.data.example import with_hints_in_text
 from tell.data.grounding import Grounds
-from tell.data.hinting import with_hints_in_text
 from tell.data.hints import HINTS, Hints
 from tests.support import text_example
 

@@ -1,5 +1,5 @@
 from tell.data import Article, Example, Paragraph, Photo
-from tell.evaluation.extractive import ExtractiveCaptioner
+from tell.models.extractive import ExtractiveCaptioner
 
 
 def extractive(body, title=None):
