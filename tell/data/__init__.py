@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tell.common.imports import on_first_use
-from tell.data import nearby, retrieval  # noqa: F401
+from tell.data import nearby, retrieval, synthetic  # noqa: F401
 from tell.data.article import Article, Paragraph, Photo
 from tell.data.example import Example
 from tell.data.images import ImageFile
