@@ -74,7 +74,7 @@ def generate(folder: Path, articles: int) -> dict[str, Any]:
 
 
 def _reader(folder: Path) -> Any:
-    from tell.data.readers.release import NYTimesReader
+    from tell.data.readers import NYTimesReader
 
     return NYTimesReader(image_dir=folder / "images", path=folder / "dump.gz")
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from tell.data.cues import sentences_with_cues
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 
 Gram = tuple[str, ...]
 

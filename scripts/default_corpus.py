@@ -17,7 +17,7 @@ from typing import Any
 from tell.data import Article, Photo
 from tell.data.article import UNUSED, article_to_json
 from tell.data.corpus import ARTICLES
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 
 LABELS = Path(__file__).parent.parent / "expt/default/labels.jsonl"
 _AP_SHARE = 0.15

@@ -25,7 +25,7 @@ from tell.config.parsing import override
 from tell.config.registry import without_imports
 from tell.config.trust import refuse_untrusted
 from tell.data.corpus import ARTICLES
-from tell.data.release.layouts import LAYOUTS
+from tell.data.dumps.layouts import LAYOUTS
 from tell.encoders.extractor import networks_in
 from tell.encoders.frozen import read_weights
 from tell.models import Model

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 from tell.common.files import atomic, cache_dir
 from tell.config.schema import NonNegativeInt
 from tell.data.article import Article, Paragraph, Photo
-from tell.data.readers.reader import DatasetReader
+from tell.data.readers import DatasetReader
 
 Outline = list[tuple[float, float]]
 

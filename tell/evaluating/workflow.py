@@ -13,7 +13,7 @@ from tell.common.runtime import pick_device
 from tell.data import DatasetReader
 from tell.data.article import normal_split
 from tell.data.dataset import ALL, Dataset, Scan
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 from tell.evaluating.names import seen_names
 from tell.evaluating.outputs import Outputs
 from tell.evaluating.systems import Captioned, caption_baseline, caption_with

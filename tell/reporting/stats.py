@@ -21,10 +21,10 @@ from tell.config.registry import without_imports
 from tell.config.trust import read_run_config, refuse_untrusted
 from tell.data import Article, DatasetReader, Paragraph, Window
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
+from tell.data.dumps.layouts import LAYOUTS
+from tell.data.dumps.mongo import Dump
 from tell.data.grounding import Grounds
-from tell.data.mongo.dump import Dump
-from tell.data.readers.release import ReleaseReader
-from tell.data.release.layouts import LAYOUTS
+from tell.data.readers import ReleaseReader
 from tell.reference.configs import load_any_config
 from tell.reporting.census import Census, count_faces, histogram, sample, share
 from tell.text.tagger import NAME_LABELS, Entity, Tagger, Word

@@ -47,7 +47,7 @@ sys.exit(tell.commands.main(["train", "expt/nytimes/9_transformer_objects", "--d
     needy = set(json.loads(done.stdout.splitlines()[0]))
     assert "tell.serving.app" in needy
     others = {each for each in needy if not each.startswith("tell.serving.")}
-    assert others == {"tell.data.mongo.server", "tell.reporting.plots"}
+    assert others == {"tell.data.dumps.mongo_server", "tell.reporting.plots"}
 
 
 def test_a_command_gives_the_exact_command_and_no_traceback():

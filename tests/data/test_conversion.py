@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from tell.common import DataError
-from tell.data.release import conversion
-from tell.data.release.layouts import Layout
+from tell.data.dumps import conversion
+from tell.data.dumps.layouts import DatabaseLayout
 from tests.data.release_support import content, examples, reader
 from tests.original_data import make_collections, write_archive, write_release
 
@@ -97,7 +97,7 @@ def test_a_stopped_pass_goes_on_from_its_last_commit(release, decoded, monkeypat
     decoded.clear()
     for _ in range(2):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            interrupt_at(patch, Layout, "stage_objects", 2)
+            interrupt_at(patch, DatabaseLayout, "stage_objects", 2)
             release(corpus_dir="stopped").corpus()
     assert content(release(corpus_dir="stopped")) == expected
     assert len(decoded) == total + 2
@@ -108,7 +108,7 @@ def test_a_stopped_pass_goes_on_from_its_last_commit(release, decoded, monkeypat
 def test_work_on_an_earlier_dump_is_not_carried_on(tmp_path, release, monkeypatch):
     monkeypatch.setattr(conversion, "_SECONDS_BETWEEN_COMMITS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        interrupt_at(patch, Layout, "stage_objects", 2)
+        interrupt_at(patch, DatabaseLayout, "stage_objects", 2)
         release().corpus()
     write_release(tmp_path, "goodnews", 1)
     assert content(release()) == content(release(corpus_dir="fresh"))
@@ -166,8 +166,8 @@ def test_a_folder_with_other_content_is_left_alone(tmp_path, release):
 
 _CONVERT = """
 import os, signal, sys
-from tell.data.readers.release import GoodNewsReader
-from tell.data.release import conversion, layouts
+from tell.data.readers import GoodNewsReader
+from tell.data.dumps import conversion, layouts
 
 conversion._SECONDS_BETWEEN_COMMITS = 0
 if sys.argv[3:]:

@@ -12,7 +12,7 @@ from tell.data import image_checks, memo
 from tell.data.article import article_from_json, article_to_json
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 from tell.data.windows import LeadWindow
 from tests.support import record, write_corpus
 

@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.common import DataError
-from tell.data.mongo.dump import Dump
-from tell.data.mongo.source import decode
+from tell.data.dumps.mongo import Dump, decode_bson
 from tests.data.release_support import write_folder
 from tests.original_data import write_archive
 from tests.support import outside_cases
@@ -25,7 +24,7 @@ def read(path, database="db", names=tuple(COLLECTIONS), **skip):
     dump.survey()
     found = {name: [] for name in names}
     for document in dump.documents(dict.fromkeys(names, 0) | skip):
-        found[document.collection].append(decode(document.raw, path))
+        found[document.collection].append(decode_bson(document.raw, path))
     return found
 
 

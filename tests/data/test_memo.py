@@ -11,7 +11,7 @@ from tell.config import Configurable, build
 from tell.data import corpus, image_checks, memo, passes
 from tell.data.corpus import Corpus, cache_corpus
 from tell.data.dataset import Scan
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 from tell.data.windows import LeadWindow
 from tell.encoders.encoder import PrecomputedEncoder
 from tell.training.workflow import train

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tell.common import DataError
 from tell.data.dataset import Scan
-from tell.data.release import staging
+from tell.data.dumps import layouts as staging
 from tell.data.windows import LeadWindow, LocationWindow
 from tell.encoders.encoder import PrecomputedEncoder
 from tell.text.tokenizer import Tokenizer, Tokens

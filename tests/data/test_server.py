@@ -12,9 +12,9 @@ from pymongo import MongoClient
 from pymongo.errors import ConnectionFailure
 
 from tell.common import DataError, TellError
-from tell.data.mongo import server
-from tell.data.mongo.dump import Dump
-from tell.data.mongo.server import Server
+from tell.data.dumps import mongo_server as server
+from tell.data.dumps.mongo import Dump
+from tell.data.dumps.mongo_server import MongoServer
 from tests.data.release_support import content, examples, reader
 from tests.original_data import make_collections, write_archive, write_release
 from tests.support import ROOT
@@ -133,7 +133,7 @@ def test_a_real_archive_is_truncated_wherever_it_is_cut(client, address, options
 
 def test_a_pass_over_the_server_can_start_in_the_middle(client, address):
     client.nytimes.articles.insert_many({"_id": key} for key in "cadb")
-    source = Server(HOST, address["mongo_port"], "nytimes", ["articles"])
+    source = MongoServer(HOST, address["mongo_port"], "nytimes", ["articles"])
     whole, rest = ([each.raw for each in source.documents({"articles": skip})] for skip in (0, 3))
     assert len(whole) == 4 and rest == whole[3:] == sorted(whole)[3:]
 

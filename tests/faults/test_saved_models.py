@@ -145,7 +145,7 @@ def test_a_pretrained_folders_code_is_not_run(run, world, caption, monkeypatch, 
     ids=" ".join,
 )
 def test_no_place_or_server_of_its_choosing_is_used(tell, run, world, monkeypatch, command):
-    from tell.data.mongo import server
+    from tell.data.dumps import mongo_server as server
 
     asked = []
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 import tell as library
 from tell.common.formats import VERSIONS
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 from tell.encoders.glove import WordExtractor
 from tell.models.archive import read_archive
 from tests.faults.results import results

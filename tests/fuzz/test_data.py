@@ -19,8 +19,7 @@ from tell.data import StoredFeature
 from tell.data.article import article_to_json
 from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Scan
-from tell.data.mongo.dump import Dump
-from tell.data.mongo.source import decode
+from tell.data.dumps.mongo import Dump, decode_bson
 from tell.data.windows import LeadWindow
 from tests.data.release_support import reader, write_folder
 from tests.fuzz.mutation import ODD_VALUES, damage_bytes, damage_text, damage_value, fuzz
@@ -132,7 +131,7 @@ def test_the_bytes_of_a_dump(form):
         dump = Dump(path, "db", list(collections))
         dump.survey()
         for document in dump.documents(dict.fromkeys(collections, 0)):
-            decode(document.raw, path)
+            decode_bson(document.raw, path)
 
     fuzz(attempt)
 

@@ -14,7 +14,7 @@ from tell.api.lines import QuestionReader
 from tell.common import TellError
 from tell.config import load_config
 from tell.data import StoredFeature
-from tell.data.mongo.dump import Dump
+from tell.data.dumps.mongo import Dump
 from tell.encoders.glove import read_vectors
 from tell.reference.weights import translate_weights
 from tests.original_data import write_archive

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tell.data import Paragraph
-from tell.data.readers.corpus import CorpusReader
+from tell.data.readers import CorpusReader
 
 
 class Ingested(NamedTuple):

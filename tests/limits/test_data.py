@@ -68,7 +68,7 @@ def test_a_phones_200_megapixels_are_past_only_pillows_limit():
 def test_a_document_that_claims_gigabytes_is_not_read():
     Path("dump").mkdir()
     huge_file("dump/a.bson", (2 * 10**9).to_bytes(4, "little"))
-    code = "from tell.data.mongo.dump import Dump; next(Dump(Path('dump'), 'db', ['a']).documents({'a': 0}))"
+    code = "from tell.data.dumps.mongo import Dump; next(Dump(Path('dump'), 'db', ['a']).documents({'a': 0}))"
     assert "a.bson is damaged: the document near byte 4 has 2,000,000,000 bytes" in refusal(code)
 
 

@@ -68,7 +68,7 @@ def test_an_archive_captions_as_the_pair_does_with_the_checkpoints_resnet(tell, 
 
 
 def test_data_may_be_the_dump_which_then_gives_the_rare_names(tell, config, tmp_path, monkeypatch):
-    monkeypatch.delattr("tell.data.mongo.server.Server")
+    monkeypatch.delattr("tell.data.dumps.mongo_server.MongoServer")
     dump, _ = write_release(tmp_path / "data", "nytimes", articles=3)
     torch.save(checkpoint({"image": 512, "article": 300}), "best.th")
     Path("glove.txt").write_text("the" + " 1" * 300)

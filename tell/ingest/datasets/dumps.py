@@ -12,14 +12,9 @@ from pathlib import Path
 
 from tell.common.errors import DataError
 from tell.data.article import article_from_json
-from tell.data.mongo.archive import MAGIC
-from tell.data.mongo.dump import Dump
-from tell.data.mongo.dump_file import GZIP_MAGIC
-from tell.data.mongo.source import decode
-from tell.data.release.conversion import check_database, read_source
-from tell.data.release.layouts import LAYOUTS, Layout
-from tell.data.release.staging import Staging
-from tell.data.release.view import View
+from tell.data.dumps.conversion import View, check_database, read_source
+from tell.data.dumps.layouts import LAYOUTS, DatabaseLayout, Staging
+from tell.data.dumps.mongo import GZIP_MAGIC, MAGIC, Dump, decode_bson
 from tell.ingest.datasets.release_images import ReleaseSource
 from tell.ingest.options import Options
 from tell.ingest.source import Found, Item, Job, Rejection, Source
@@ -64,7 +59,7 @@ class DumpSource(ReleaseSource):
             except sqlite3.Error as error:
                 raise DataError(f"{work}: the conversion cannot go on ({error}). Free some disk.") from error
 
-    def _items(self, dump: Dump, layout: Layout, staging: Staging, work: Path) -> Iterator[Item]:
+    def _items(self, dump: Dump, layout: DatabaseLayout, staging: Staging, work: Path) -> Iterator[Item]:
         near = [dump.path] if dump.path.is_dir() else []
         for parent in (dump.path.absolute().parent, Path(self.location).absolute().parent):
             near += [parent / each for each in (layout.name, f"data/{layout.name}", "")]
@@ -115,7 +110,7 @@ def _collections(path: Path) -> Iterator[str]:
         yield from (f"{database}.{name}" for name in names if database not in _SERVERS_OWN)
 
 
-def _news_in(path: Path) -> Iterator[tuple[Dump, Layout]]:
+def _news_in(path: Path) -> Iterator[tuple[Dump, DatabaseLayout]]:
     """A database under another name is known by its first article."""
     for database, names in sorted(_databases(path).items()):
         if "articles" in names:
@@ -123,5 +118,7 @@ def _news_in(path: Path) -> Iterator[tuple[Dump, Layout]]:
             fitting = [each for each in LAYOUTS if each.name == database]
             if not fitting:
                 first = next(Dump(place, database, ["articles"]).documents({"articles": 0}), None)
-                fitting = [each for each in LAYOUTS if first and each.telltale in decode(first.raw, path)]
+                fitting = [
+                    each for each in LAYOUTS if first and each.telltale in decode_bson(first.raw, path)
+                ]
             yield from ((Dump(place, database, (*each.required, "objects")), each) for each in fitting[:1])

@@ -13,7 +13,7 @@ from pymongo.database import Database
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from tell.common.errors import ConfigurationError, DataError
-from tell.data.mongo.source import Document, Survey, UnavailableError
+from tell.data.dumps.mongo import Document, Survey, UnavailableError
 
 PASSWORD_VARIABLE = "TELL_MONGO_PASSWORD"
 
@@ -30,7 +30,7 @@ _BAD_HOST = (
 )
 
 
-class Server:
+class MongoServer:
     def __init__(self, host: str, port: int, database: str, collections: Sequence[str]) -> None:
         self.database, self.collections = database, collections
         # Checked here, since pymongo's errors quote parts of a malformed URI.

@@ -1,25 +1,71 @@
-"""NYTimes800k and GoodNews, as the paper's authors released them."""
+"""Where an experiment's articles come from: a corpus, or one of the paper's two data sets."""
 
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from tell.common.errors import ConfigurationError, DataError
 from tell.common.files import cache_dir
-from tell.config import Missing
+from tell.config import Missing, Registrable
 from tell.config.schema import PositiveInt, Range
 from tell.data.article import Article
-from tell.data.corpus import Corpus
-from tell.data.mongo.dump import Dump
-from tell.data.mongo.source import Source
-from tell.data.readers.corpus import CorpusReader
-from tell.data.readers.reader import DatasetReader
-from tell.data.release.folder import ConvertedFolder
-from tell.data.release.layouts import GoodNews, Layout, NYTimes
-from tell.data.release.view import View
+from tell.data.corpus import ARTICLES, Corpus, cache_corpus
+from tell.data.dumps.conversion import ConvertedFolder, View
+from tell.data.dumps.layouts import DatabaseLayout, GoodNews, NYTimes
+from tell.data.dumps.mongo import DocumentSource, Dump
+
+
+class DatasetReader(Registrable):
+    """Turns a source into articles. A subclass needs only `read`."""
+
+    default_implementation = "corpus"
+
+    synthetic: ClassVar[bool] = False
+    """Whether the data is made up. Scores on it say so."""
+
+    def read(self) -> Iterable[Article]:
+        raise NotImplementedError
+
+    def missing_inputs(self) -> list[Missing]:
+        """The data that it needs and this machine lacks, found without reading any."""
+        return []
+
+    def corpus(self) -> Corpus:
+        """The articles in the one form that everything downstream reads."""
+        return cache_corpus(self.read())
+
+
+@DatasetReader.register("corpus")
+class CorpusReader(DatasetReader):
+    """Reads a corpus where it lies.
+
+    Args:
+        path: Its folder, or its JSON Lines file.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def missing_inputs(self) -> list[Missing]:
+        if self.path.is_file() or (self.path / ARTICLES).is_file():
+            return []
+        remedy = f"Give a folder that has an {ARTICLES}. `tell ingest` makes one."
+        return [Missing(f"{self.path}: there is no corpus here", remedy)]
+
+    def corpus(self) -> Corpus:
+        return Corpus(self.path)
+
+    def read(self) -> Iterator[Article]:
+        corpus = self.corpus()
+        for line in corpus.lines():
+            try:
+                yield corpus.parse(line.raw)
+            except DataError as error:
+                raise DataError(f"{corpus.file}:{line.number}: {str(error).rstrip('.')}.") from error
+
 
 Port = Annotated[int, Range(lambda port: 0 < port < 2**16, "1 to 65535")]
 
@@ -37,7 +83,7 @@ class ReleaseReader(DatasetReader):
         corpus_dir: Where the converted corpus is kept. By default, in the cache.
     """
 
-    layout: Layout
+    layout: DatabaseLayout
     eval_limit: int | None = None
     needs_images = True
     """Whether a missing image folder is an error. What only counts the data does without one."""
@@ -82,13 +128,13 @@ class ReleaseReader(DatasetReader):
     def read(self) -> Iterator[Article]:
         return CorpusReader(self.corpus().file).read()
 
-    def _source(self) -> Source:
+    def _source(self) -> DocumentSource:
         collections = (*self.layout.required, "objects")
         if self.path is not None:
             return Dump(Path(self.path).resolve(), self.database, collections)
-        from tell.data.mongo.server import Server  # pymongo is slow to import
+        from tell.data.dumps.mongo_server import MongoServer  # pymongo is slow to import
 
-        return Server(self._host, self._port, self.database, collections)
+        return MongoServer(self._host, self._port, self.database, collections)
 
     def _check_images(self, folder: Path) -> None:
         mend = (
@@ -136,3 +182,6 @@ class GoodNewsReader(ReleaseReader):
     ) -> None:
         super().__init__(database, image_dir, **source)
         self.eval_limit = eval_limit
+
+
+DatasetReader = DatasetReader

@@ -1,1 +1,0 @@
-"""The documents of a MongoDB database, from a server or straight from `mongodump`'s output."""

@@ -1,1 +1,0 @@
-"""Converts the databases of the original release to a corpus, once."""
