@@ -8,12 +8,11 @@ from tell.common.errors import DataError
 from tell.common.limits import DOWNLOAD_BYTES
 from tell.data.article import Article
 from tell.ingest.options import Options
-from tell.ingest.pages import read_page
-from tell.ingest.pages.addresses import web_address
+from tell.ingest.pages.reading import read_page
 from tell.ingest.source import Found, Job, Rejection
+from tell.ingest.urls import shown, web_address
 from tell.ingest.web.errors import FetchError, RefusedAddressError, RobotsError, UnreachableError
 from tell.ingest.web.fetcher import Fetched, Fetcher
-from tell.ingest.web.urls import shown
 
 NOT_UNDERSTOOD = "page not understood"
 NOT_FETCHED = "page not fetched"

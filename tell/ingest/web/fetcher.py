@@ -13,11 +13,12 @@ from protego import Protego
 from tell import __version__
 from tell.common.limits import DOWNLOAD_BYTES, PAGE_BYTES
 from tell.common.progress import format_bytes
+from tell.ingest.urls import shown
 from tell.ingest.web.addresses import Guard, Resolver, system_resolver
 from tell.ingest.web.errors import FetchError, RefusedAddressError, RobotsError, UnreachableError
 from tell.ingest.web.politeness import NotAskedError, Sites, retry_after
 from tell.ingest.web.transport import Deadline, Transport
-from tell.ingest.web.urls import host_of, parse_url, shown
+from tell.ingest.web.urls import host_of, parse_url
 
 __all__ = ["FetchError", "Fetched", "Fetcher", "RefusedAddressError", "RobotsError"]
 

@@ -12,10 +12,11 @@ from tell.common.files import wide_encoding
 from tell.ingest.lines import TextLine, text_lines
 from tell.ingest.options import Options
 from tell.ingest.source import Item, Job, Rejection, Source
+from tell.ingest.urls import is_url, shown
 from tell.ingest.web.client import fetch_article, run_fetcher
 from tell.ingest.web.errors import FetchError
 from tell.ingest.web.link_lists import Line, is_list, is_single_column, list_lines
-from tell.ingest.web.urls import is_url, parse_url, shown
+from tell.ingest.web.urls import parse_url
 
 _NOT_AN_ADDRESS = "not a web address"
 _TRACKING = re.compile(r"(utm_\w+|fbclid|gclid|mc_cid|mc_eid|smid|smtyp)(=.*)?", re.IGNORECASE)

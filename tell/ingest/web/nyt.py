@@ -6,10 +6,10 @@ from dataclasses import replace
 from tell.common.errors import DataError, TellError
 from tell.ingest.options import Options
 from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.urls import shown
 from tell.ingest.web.client import FORBIDDEN, NOT_FETCHED, fetch_article, run_fetcher
 from tell.ingest.web.language import foreign_language
 from tell.ingest.web.nyt_archive import Archive, parse_months
-from tell.ingest.web.urls import shown
 
 _PREFIXES = ("nyt:", "nytimes:")
 _ARTICLE_TYPES = ("article", "blogpost")

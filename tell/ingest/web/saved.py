@@ -14,15 +14,15 @@ from tell.common.files import atomic
 from tell.common.limits import PAGE_BYTES, read_bytes
 from tell.data.article import Article, Photo
 from tell.data.images import PHOTO_SUFFIXES
-from tell.ingest.documents import START_BYTES
+from tell.ingest.documents import PAGE_SUFFIXES, START_BYTES, starts_as_page
 from tell.ingest.folder import is_corpus_folder
 from tell.ingest.options import Options
-from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
 from tell.ingest.pages.addresses import PARTS_FOLDER
+from tell.ingest.pages.reading import read_page
 from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.urls import is_url
 from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
 from tell.ingest.web.client import NOT_UNDERSTOOD
-from tell.ingest.web.urls import is_url
 
 logger = logging.getLogger(__name__)
 
