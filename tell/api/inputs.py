@@ -18,12 +18,10 @@ from tell.common.limits import ARTICLE_BYTES, DOWNLOAD_BYTES, PAGE_BYTES, LimitE
 from tell.data import Article, Photo
 from tell.data.article import article_from_json, check_article
 from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
-from tell.ingest.pages.addresses import web_address
-from tell.ingest.web.bundles import BUNDLE_SUFFIXES, read_bundle
-from tell.ingest.web.client import read_fetched
-from tell.ingest.web.errors import FetchError, RefusedAddressError
-from tell.ingest.web.fetcher import Fetched, Fetcher
-from tell.ingest.web.urls import is_url
+from tell.ingest.pages.pictures import web_address
+from tell.ingest.web.connections import FetchError, RefusedAddressError, is_url
+from tell.ingest.web.fetcher import Fetched, Fetcher, read_fetched
+from tell.ingest.web.saved import BUNDLE_SUFFIXES, read_bundle
 from tell.text.plain import one_paragraph
 
 ArticleLike = Article | str | os.PathLike[str]

@@ -21,7 +21,7 @@ from tell.data import Article
 from tell.data.article import article_from_json
 from tell.data.corpus import Corpus, is_blank, parse_line
 from tell.data.hints import HINT_KEYS, Hints, hints_from_json
-from tell.ingest.web.urls import is_url
+from tell.ingest.web.connections import is_url
 
 logger = logging.getLogger(__name__)
 

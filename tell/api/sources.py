@@ -19,7 +19,7 @@ from tell.ingest.choosing import kinds
 from tell.ingest.options import Options
 from tell.ingest.photos.source import UNUSED_STORY, PhotoSource
 from tell.ingest.source import Found, Job, Rejection
-from tell.ingest.web.urls import is_url
+from tell.ingest.web.connections import is_url
 
 logger = logging.getLogger(__name__)
 

@@ -116,7 +116,7 @@ def _in_split(arguments: argparse.Namespace) -> str:
 def _photos_apart(arguments: argparse.Namespace, inputs: "Inputs", hints: "Hints") -> "list[Wish]":
     from tell.api.inputs import parse_article
     from tell.api.wishes import wish_for_photo
-    from tell.ingest.web.urls import is_url
+    from tell.ingest.web.connections import is_url
 
     given = arguments.article
     if given == "-":

@@ -15,10 +15,10 @@ from tell.data.image_checks import ImageChecker, MissingImageError, Version
 from tell.ingest.files import Copy, Files, digest_in_name, short
 from tell.ingest.index import Index
 from tell.ingest.looks import LookCache
-from tell.ingest.pages.addresses import web_address
+from tell.ingest.pages.pictures import web_address
 from tell.ingest.sizes import check_size
 from tell.ingest.source import Found, Rejection
-from tell.ingest.web.urls import shown
+from tell.ingest.web.connections import shown
 
 _ARTICLES_AHEAD = 32
 _MOST_THREADS = 4  # each holds a decoded photo

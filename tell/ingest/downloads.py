@@ -13,8 +13,7 @@ from tell.ingest.files import Copy, Files, digest_in_name
 from tell.ingest.index import Entry, Index, is_pending
 from tell.ingest.journal import Journal
 from tell.ingest.source import Job, Rejection
-from tell.ingest.web.client import download, run_fetcher
-from tell.ingest.web.fetcher import Fetcher
+from tell.ingest.web.fetcher import Fetcher, download, run_fetcher
 
 _ARTICLES_AT_ONCE = 128
 _THREADS = 4

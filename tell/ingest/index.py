@@ -12,7 +12,7 @@ from tell.data.corpus import Corpus, Line
 from tell.ingest.dates import readings
 from tell.ingest.files import digest_in_name
 from tell.ingest.merging import Digests, id_of, text_digest, words_digest
-from tell.ingest.pages.addresses import web_address
+from tell.ingest.pages.pictures import web_address
 
 _SCHEMA = """
 CREATE TABLE articles (

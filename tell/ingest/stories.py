@@ -135,7 +135,7 @@ def parse_story(content: bytes, path: Path, title: str | None = None, *, guess_t
 
 
 def read_fetched_story(page: "Fetched", title: str | None = None) -> Article:
-    from tell.ingest.web.client import read_fetched
+    from tell.ingest.web.fetcher import read_fetched
 
     return _finished(read_fetched(page, uncaptioned=True), title)
 
@@ -336,7 +336,7 @@ class StoryReader:
     def _read_file(self, path: Path, title: str | None) -> Article:
         if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
             return read_story_file(path, title)
-        from tell.ingest.web.bundles import read_bundled_page
+        from tell.ingest.web.saved import read_bundled_page
 
         article, files = read_bundled_page(path, uncaptioned=True)
         self._bundled |= files
@@ -349,7 +349,7 @@ class StoryReader:
         return Fetcher(public_only=True, allow=self._allowed, proxies=True, delay=_SECONDS_BETWEEN_FETCHES)
 
     def _fetch(self, url: str, max_bytes: int, is_typed: bool) -> "Fetched":
-        from tell.ingest.web.client import advising_to_allow
+        from tell.ingest.web.fetcher import advising_to_allow
 
         if not self._download:
             raise DataError(f"{url} would have to be fetched, and downloading is off. Give the file.")

@@ -11,8 +11,7 @@ from tell.common.limits import PAGE_BYTES
 from tell.data import Article, Paragraph
 from tell.data.article import check_article
 from tell.ingest.pages import read_page, starts_as_page
-from tell.ingest.web.client import read_fetched
-from tell.ingest.web.fetcher import Fetcher, FetchError, RefusedAddressError, RobotsError
+from tell.ingest.web.fetcher import Fetcher, FetchError, RefusedAddressError, RobotsError, read_fetched
 from tell.serving.admission import Limits
 from tell.serving.bodies import Upload
 from tell.serving.pictures import check_size

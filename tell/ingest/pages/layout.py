@@ -1,14 +1,73 @@
-"""Finds where on the page the article is, and which parts in and around it are something else."""
+"""Finds where on the page the article is, and chooses its paragraphs."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 
-from tell.ingest.pages.blocks import Block
-from tell.ingest.pages.insets import find_forms, find_teasers, other_stories
-from tell.ingest.pages.names import Role
-from tell.ingest.pages.tree import Node, between, common_ancestor
+from tell.ingest.credits import is_names, split_credit
+from tell.ingest.pages.figures import is_control
+from tell.ingest.pages.tree import HEADINGS, Node, Role, TextBlock, any_within, between, common_ancestor
+from tell.ingest.urls import is_url
+from tell.text.plain import is_photo_mark
+
+_LARGEST_BOX = 500
+
+
+def find_teasers(blocks: list[TextBlock], headline: Node | None) -> set[Node]:
+    """The small boxes around headings that link to other pages."""
+    headings = [block.runs[0] for block in blocks if block.is_heading]
+    prose = [block.runs[0] for block in blocks if block.is_prose and block.element.tag == "p"]
+    teasers = set()
+    for block in blocks:
+        if block.is_heading and block.linked > 0.9 and block.element is not headline:
+            box = block.element
+            while (
+                (outer := box.parent)
+                and outer.size <= _LARGEST_BOX
+                and len(between(headings, outer.start, outer.end)) == 1
+                and not between(prose, outer.start, block.start)
+                and len(between(prose, block.start, outer.end)) <= 2
+                and outer.tag not in ("body", "main")
+                and not outer.has(Role.BODY)
+                and box.tag not in ("li", "article")
+            ):
+                box = outer
+            teasers.add(box)
+    return teasers
+
+
+def find_forms(nodes: list[Node], trusted: set[Node]) -> set[Node]:
+    """The small boxes around fields to fill in, such as an offer of a newsletter."""
+    forms = set()
+    for box in nodes:
+        if box.tag == "input" and box.get("type") in ("email", "password"):
+            while (outer := box.parent) and outer.size <= _LARGEST_BOX and outer not in trusted:
+                box = outer
+            forms.add(box)
+    return forms
+
+
+def other_stories(nodes: list[Node], headline: Node | None) -> set[Node]:
+    """The articles that an endless page adds, each under a headline set just like the first."""
+    if not headline:
+        return set()
+    shape = _shape(headline)
+    stories = set()
+    for node in nodes:
+        if node.tag == headline.tag == "h1" and node.start > headline.end and _shape(node) == shape:
+            shared = common_ancestor(headline, node)
+            branch = next(each for each in node.lineage() if each.parent is shared)
+            # A long read may head each of its sections with an h1.
+            if branch is not node and branch.tag != "section" and shared.tag != "article":
+                stories.add(branch)
+    return stories
+
+
+def _shape(node: Node) -> list[str]:
+    return [node.get("class"), *(each.tag for each in node.lineage())]
+
 
 _NOT_PHOTOS = Role.FOREIGN | Role.COMMENTS | Role.PLAYER
 _NOT_TEXT = _NOT_PHOTOS | Role.FURNITURE | Role.HIDDEN | Role.CREDIT
@@ -19,11 +78,11 @@ _NAMES = ("class", "data-testid", "data-component", "itemprop", "id")
 
 
 @dataclass(frozen=True)
-class Layout:
+class PageLayout:
     body: Node
     story: Node
     """Holds the headline and the body."""
-    core: set[Block]
+    core: set[TextBlock]
     """The paragraphs that are marked up as most of the article's are."""
     usual_kind: str
     """The commonest `kind` among them."""
@@ -32,7 +91,7 @@ class Layout:
     teasers: set[Node]
 
 
-def find_layout(nodes: list[Node], blocks: list[Block], headline: Node | None) -> Layout:
+def find_layout(nodes: list[Node], blocks: list[TextBlock], headline: Node | None) -> PageLayout:
     """The article is the weightiest group of paragraphs that have the same path from the root."""
     trusted = set(headline.lineage()) if headline else set()
     trusted.update(node for node in nodes if node.tag in ("html", "body", "main"))
@@ -50,7 +109,7 @@ def find_layout(nodes: list[Node], blocks: list[Block], headline: Node | None) -
     strangers |= find_forms(nodes, trusted)
     not_text = _within(nodes, _NOT_TEXT, trusted, strangers)
     not_photos = _within(nodes, _NOT_PHOTOS, trusted, strangers)
-    return Layout(body, _story(body, headline), set(core), usual, not_text, not_photos, teasers)
+    return PageLayout(body, _story(body, headline), set(core), usual, not_text, not_photos, teasers)
 
 
 def kind(node: Node) -> str:
@@ -58,7 +117,7 @@ def kind(node: Node) -> str:
     return re.sub(r"\d+", "", next(filter(None, map(node.get, _NAMES)), ""))
 
 
-def _container(block: Block) -> Node:
+def _container(block: TextBlock) -> Node:
     """Text that only line breaks divide lies in its container directly."""
     element = block.element
     is_divided = element.tag != "p" and element.size > 1.5 * len(block.text)
@@ -104,16 +163,16 @@ def _trust(nodes: list[Node], trusted: set[Node], strangers: set[Node]) -> list[
 
 
 def _core(
-    blocks: list[Block], paths: dict[Node, int], trust: list[float], headline: Node | None
-) -> list[Block]:
+    blocks: list[TextBlock], paths: dict[Node, int], trust: list[float], headline: Node | None
+) -> list[TextBlock]:
     prose = [block for block in blocks if block.is_prose and trust[block.holder.start]]
-    groups: dict[tuple[int, str], list[Block]] = {}
+    groups: dict[tuple[int, str], list[TextBlock]] = {}
     for block in prose:
         groups.setdefault((paths[_container(block)], block.element.tag), []).append(block)
     opening = [block for block in prose if not headline or block.start > headline.start][:3]
     home = headline and (_landmark(headline, "main") or _landmark(headline, "article"))
 
-    def weight(group: list[Block]) -> float:
+    def weight(group: list[TextBlock]) -> float:
         size = sum(len(block.text) for block in group)
         is_away = home and not home.holds(group[-1].element)
         is_doubted = trust[group[0].holder.start] <= _DOUBTFUL
@@ -128,7 +187,7 @@ def _core(
     return best if best and weight(best) else []
 
 
-def _weight(block: Block, headline: Node | None) -> float:
+def _weight(block: TextBlock, headline: Node | None) -> float:
     weight = min(len(block.text), 1000) * (1 - block.linked)
     if headline:  # an article starts near its headline, and a long page may go on to other things
         distance = block.runs[0].before - headline.before
@@ -137,7 +196,7 @@ def _weight(block: Block, headline: Node | None) -> float:
 
 
 def _widened(
-    core: list[Block], usual: str, blocks: list[Block], trust: list[float], headline: Node | None
+    core: list[TextBlock], usual: str, blocks: list[TextBlock], trust: list[float], headline: Node | None
 ) -> Node:
     """The element around the core, and around the other parts of an article that adverts divide."""
     body = inner = reduce(common_ancestor, map(_container, core))
@@ -151,7 +210,7 @@ def _widened(
     ]
     starts = [block.runs[0] for block in eligible]
 
-    def is_twin(block: Block) -> bool:
+    def is_twin(block: TextBlock) -> bool:
         is_alike = usual and kind(block.element) == usual
         return bool(is_alike or (kind(container) and kind(_container(block)) == kind(container)))
 
@@ -181,3 +240,118 @@ def _within(nodes: list[Node], roles: Role, trusted: set[Node], others: set[Node
         if node not in trusted and (node.parent in found or node.has(roles) or node in others):
             found.add(node)
     return found
+
+
+_PLUG = re.compile(
+    r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
+    r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
+    r"|(advertisement|sponsored( content)?|ad|supported by|loading|share this( \w+)?)\W*$"
+    r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading|scroll (down|to cont))"
+    r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) (us on|our)\b"
+    r"|(please )?(enable|turn on) javascript|you need to enable javascript|(we|this (web)?site) uses? cookies"
+    r"|.{0,120}\b(in|to) your inbox\W*$)",
+    re.I,
+)
+_END_NOTE = re.compile(
+    r"\W*((additional )?(reporting|writing|editing|edited|written|compiled) by|with (files|reporting|inputs) "
+    r"|(copyright|©|\(c\)) ?(©|\d{4})|a version of this|originally published|(have|got) a (news )?(tip|story)"
+    r"|(this|the) (article|story|post|report|piece) (was|has been|first|originally|is (re)?published|appear)"
+    r"|(correction|editor.s note|source|tags|topics|contributing)s?:|do you have a story"
+    r"|(correction|clarification),? (\w+\.? )?\d"
+    r"|(write to|contact|e-?mail|reach|follow) .{0,80}(@|https?:|on (twitter|x|facebook|instagram))"
+    r"|for (more|the latest) .{0,60}(news|visit|follow|sign up)|get .{0,60}(inbox|newsletter))"
+    r"|.*(\bcontributed (reporting|research|to this (report|story|article))|all rights reserved"
+    r"|\b(writer|reporter|journalist)s? .{0,200}contributed\.$|can be reached (at|by)|\bour .{0,30}newsletter"
+    r"|\bfollow (him|her|them|us|me) (on|at)|\b(e-?mail|twitter): ?\S*@)",
+    re.I,
+)
+_BYLINE = re.compile(r"(?:By|BY) (.+)|(?:Published|Updated|Posted|Last updated)\b.{0,30}\d")
+
+
+def choose_paragraphs(blocks: list[TextBlock], layout: PageLayout, headline: Node | None) -> list[TextBlock]:
+    """With subheadings and list items, and without standfirsts, bylines and end notes."""
+    start = headline.end if headline and any(block.start >= headline.end for block in layout.core) else 0
+    chosen = [
+        block
+        for block in blocks
+        if layout.core
+        and block.start >= start
+        and layout.body.holds(block.element)
+        and block.holder not in layout.not_text
+        and _is_text(block)
+    ]
+    is_plain = sum(block.set_apart or block.bold for block in chosen) < len(chosen) / 2
+    headed = _headed_boxes(layout)
+    first = next((place for place, block in enumerate(chosen) if _opens(block, layout, headed)), len(chosen))
+    last = len(chosen)
+    while last > first + 1 and _is_end_note(chosen[last - 1], layout, is_plain):
+        last -= 1
+    over_links = {
+        block
+        for block, after in pairwise(blocks)
+        if block.is_heading and after.linked > 0.7 and not after.is_prose
+    }
+    return [block for block in chosen[first:last] if block not in over_links]
+
+
+def fragment_paragraphs(blocks: list[TextBlock], layout: PageLayout) -> list[TextBlock]:
+    """A fragment is all story, so only what is plainly something else is left out."""
+    chosen = [
+        block
+        for block in blocks
+        if block.holder not in layout.not_text
+        and (is_photo_mark(block.text) or _is_text(block))
+        and not is_url(block.text)  # WordPress shows a video or a post in its place
+    ]
+    while len(chosen) > 1 and _is_byline(chosen[0]):
+        del chosen[0]
+    while len(chosen) > 1 and len(chosen[-1].text) < 500 and _END_NOTE.match(chosen[-1].text):
+        chosen.pop()
+    return chosen
+
+
+def _is_byline(block: TextBlock) -> bool:
+    byline = _BYLINE.match(block.text) if len(block.text) < 120 else None
+    return bool(byline and (not byline[1] or is_names(byline[1])))
+
+
+def _is_text(block: TextBlock) -> bool:
+    text = block.text
+    if not any(map(str.isalnum, text)) or is_control(text) or (len(text) < 300 and _PLUG.match(text)):
+        return False
+    may_be_credit = len(text) < 160 and not block.is_heading and re.search("[:/©(]| by ", text)
+    if may_be_credit and not split_credit(text)[0]:
+        return False
+    return block.is_prose or (block.linked <= 0.7 and block.element.tag not in ("td", "th"))
+
+
+def _opens(block: TextBlock, layout: PageLayout, headed: set[Node]) -> bool:
+    """Whether it can be the first paragraph, unlike a standfirst, a byline or a list of key points."""
+    if not block.is_prose or _is_byline(block):
+        return False
+    if block.element.has(Role.STANDFIRST) and kind(block.element) != layout.usual_kind:
+        return False
+    is_loose = block.element.tag != "li" and headed.isdisjoint(block.element.lineage())
+    return block in layout.core or (block.is_sentence and is_loose)
+
+
+def _headed_boxes(layout: PageLayout) -> set[Node]:
+    """The small parts of the body that have a heading of their own, and none of its usual paragraphs."""
+    core = sorted((block.runs[0] for block in layout.core), key=lambda node: node.start)
+    small = (box for box in layout.body.children if box.size < 1000 and not any_within(core, box))
+    return {box for box in small if any(node.tag in (*HEADINGS, "header") for node in box.walk())}
+
+
+def _is_end_note(block: TextBlock, layout: PageLayout, is_plain: bool) -> bool:
+    is_quotation = any(node.tag == "blockquote" for node in block.element.lineage())
+    stands_out = is_plain and (block.set_apart or block.bold) and not is_quotation
+    if block.is_heading or stands_out or block.linked > 0.7:
+        return True
+    if len(block.text) < 500 and _END_NOTE.match(block.text):
+        return True
+    if block.element.tag == "li":
+        return block.linked > 0.3 or any(node.tag == "a" for node in block.holder.lineage())
+    is_usual = block.element.tag == "p" or (layout.usual_kind and kind(block.element) == layout.usual_kind)
+    # Editors forget the last full stop, but a wire service's initials are short.
+    is_whole = block.is_sentence or len(block.text.split()) > 8
+    return not (block in layout.core or is_quotation or (is_usual and is_whole)) or block.text.endswith(":")

@@ -1,30 +1,128 @@
-"""Puts a page's headline, paragraphs and photos together as an Article."""
+"""Puts a page's headline, paragraphs and photos together as an Article, or says why it has none."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from tell.common.errors import DataError
-from tell.common.files import letters
+from tell.common.files import decode, letters, well_formed
+from tell.common.limits import PAGE_BYTES
 from tell.data.article import Article, Paragraph, Photo, check_article
 from tell.ingest.captions import clean_photo, repaired
 from tell.ingest.credits import bare_credit, split_credit
-from tell.ingest.pages.addresses import Locator, is_distinctive
-from tell.ingest.pages.blocks import Block, find_blocks
-from tell.ingest.pages.captions import read_wording
-from tell.ingest.pages.dates import published
-from tell.ingest.pages.figures import Figure, Pairing, pair_captions
-from tell.ingest.pages.headline import find_headline, title_of
-from tell.ingest.pages.layout import Layout, find_layout
-from tell.ingest.pages.metadata import Metadata, read_metadata
-from tell.ingest.pages.names import Role
-from tell.ingest.pages.paragraphs import choose_paragraphs, fragment_paragraphs
-from tell.ingest.pages.photos import choose_photos
-from tell.ingest.pages.pictures import find_pictures
-from tell.ingest.pages.refusals import page_text, refusal
-from tell.ingest.pages.tree import Node, parse, text_of
+from tell.ingest.documents import foreign_format
+from tell.ingest.pages.figures import Figure, Pairing, pair_captions, read_wording
+from tell.ingest.pages.layout import PageLayout, choose_paragraphs, find_layout, fragment_paragraphs
+from tell.ingest.pages.page_metadata import (
+    PageMetadata,
+    find_headline,
+    published,
+    read_page_metadata,
+    title_of,
+)
+from tell.ingest.pages.pictures import Locator, find_pictures, is_distinctive
+from tell.ingest.pages.story_photos import choose_photos
+from tell.ingest.pages.tree import Node, Role, TextBlock, find_blocks, parse, text_of
 from tell.ingest.urls import picture_name, web_address
+
+_DECLARED = re.compile(rb"<(?:meta|\?xml)\s[^<>]{0,200}?(?:charset|encoding)\s*=[\s\"']{0,9}([\w-]+)", re.I)
+_OTHER_FORMATS = {
+    "JSON": r"\{\s*\"|\[\s*[{\"]",
+    "a WordPress export or a drawing": r"(<\?[^>]*>\s*|<!--[^>]*>\s*)*<(rss|svg)\b",
+    "a single-file web archive": r"(From|MIME-Version): |bplist",
+    "binary data": r"[^<]*[\x00-\x08]",
+}
+_TAG = re.compile(r"<(!doctype html|html|head|body|article|main|div|p|h1|table|figure)[\s>]", re.I)
+_STUB = 700
+"""An article of more characters than this is taken as whole, whatever else the page says."""
+_PAYWALL = re.compile(
+    r"(subscribe|sign in|log in|register|account|subscription)\b.{0,40} to (continue|keep|read|unlock|access)"
+    r"|to (continue|keep) reading\b.{0,40}(subscri|sign|log|regist)|(continue|keep) reading (with|your)"
+    r"|(for|to) (paid |paying )?(subscribers|members) only|(reached|used) (your|all).{0,30}(limit|free)"
+    r"|(is for|reserved for|exclusive to) (paid |our )?subscribers",
+    re.I,
+)
+_ERROR = re.compile(
+    r"\W*((error )?(40[134]|410|50[023])\b\W*($|error|not found|forbidden|page|service|bad|internal)"
+    r"|(page |file |article )?not found\W*$|page not found|access denied\W*$|forbidden$|just a moment\W*$"
+    r"|attention required|are you a (robot|human)\W*$|verify(ing)? you are human|before you continue)",
+    re.I,
+)
+
+
+def page_text(content: bytes | str, charset: str | None = None) -> str:
+    """Raises DataError unless it is HTML."""
+    PAGE_BYTES.check(len(content), "the page")
+    if problem := foreign_format(content):
+        raise DataError(problem)
+    if isinstance(content, bytes):
+        declared = _DECLARED.search(content[:65536])
+        try:
+            content = decode(content, charset or (declared and declared[1].decode()) or None)
+        except UnicodeDecodeError:
+            raise DataError(
+                "this is binary data, not an HTML page. Save the article's page as HTML"
+            ) from None
+    text = well_formed(content).lstrip("\ufeff").strip()
+    if not text:
+        raise DataError("the page is empty. Save or fetch it again")
+    for name, start in _OTHER_FORMATS.items():
+        if re.match(start, text[:1000]):
+            raise DataError(f"this is {name}, not an HTML page. Save the article's page as HTML")
+    if not _TAG.search(text):
+        raise DataError("this is not an HTML page. Save the article's page as HTML")
+    return text
+
+
+def refusal(
+    title: str | None,
+    paragraphs: list[TextBlock],
+    photos: int,
+    blocks: list[TextBlock],
+    layout: PageLayout,
+    metadata: PageMetadata,
+) -> str | None:
+    """`photos` counts those with captions, which can make an article without paragraphs."""
+    size = sum(len(block.text) for block in paragraphs)
+    if size < _STUB and any(_ERROR.match(each) for each in [title or "", *metadata.titles]):
+        return f"this is an error page or a check for robots ('{title}'). Save the article from a browser"
+    in_story = (block for block in blocks if layout.story.holds(block.element) or not size)
+    is_locked = str(metadata.story.get("isAccessibleForFree")).lower() == "false" and size < _STUB / 2
+    is_barred = size < _STUB and any(_PAYWALL.search(block.text[:500]) for block in in_story)
+    if is_barred or (is_locked and photos < 2):
+        return "the article is behind a paywall, and only its start is here. Save it while signed in"
+    if _is_index(size, photos, blocks, layout, metadata):
+        return "this is a list of stories, not an article. Give each story's own page"
+    if not paragraphs and not (title and photos > 1):
+        return "the page has no article text. If a script adds the text, save the page from a browser"
+    return None
+
+
+def _is_index(
+    size: int, photos: int, blocks: list[TextBlock], layout: PageLayout, metadata: PageMetadata
+) -> bool:
+    if len(layout.teasers) >= 3 and not metadata.is_article:
+        # A blog's front page may give each story in full, under a heading that links to it.
+        inner = min(layout.core, key=lambda block: block.start).element if layout.core else layout.body
+        around = next((node for node in inner.lineage() if node.tag == "article"), None)
+        first = next(
+            (each for each in blocks if around and around.holds(each.element) and each.is_heading), None
+        )
+        if first and first.linked > 0.9 and first.element in layout.teasers:
+            return True
+    links = [block for block in blocks if block.linked > 0.7 and len(block.text) > 20]
+    if len(links) < 3 or (size and metadata.is_article):
+        return False
+    among = sum(len(block.text) for block in links if layout.story.holds(block.element))
+    if size < _STUB:
+        return among > size and not photos
+    # Summaries, each under a link, add up to as much text as an article has.
+    listed = sum(before.linked > 0.9 and block in layout.core for before, block in pairwise(blocks))
+    return listed >= max(3, 0.8 * len(layout.core))
+
 
 Placed = tuple[int, Photo]
 """A photo, after its place among the page's nodes."""
@@ -52,7 +150,7 @@ def read_page(
 
 def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> Article:
     nodes = parse(html)
-    metadata = read_metadata(nodes, html, url)
+    metadata = read_page_metadata(nodes, html, url)
     headline = find_headline(nodes[0], metadata)
     title = title_of(headline, metadata)
     locator = _locator(metadata, path)
@@ -82,7 +180,7 @@ def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> A
 def read_fragment(html: str, url: str | None = None, path: Path | None = None) -> Article:
     """The HTML of a story alone, as a publishing system stores it. It has no menus to leave out."""
     nodes = parse(f"<article>{html}</article>")
-    locator = _locator(read_metadata(nodes, "", url), path)
+    locator = _locator(read_page_metadata(nodes, "", url), path)
     pairing, blocks = _figures_and_blocks(nodes)
     headline = blocks[0].element if blocks and blocks[0].element.tag == "h1" else None
     layout = replace(find_layout(nodes, blocks, headline), body=nodes[0], story=nodes[0])
@@ -93,20 +191,20 @@ def read_fragment(html: str, url: str | None = None, path: Path | None = None) -
     return Article(body, repaired(text_of(headline)) if headline else None)
 
 
-def _figures_and_blocks(nodes: list[Node]) -> tuple[Pairing, list[Block]]:
+def _figures_and_blocks(nodes: list[Node]) -> tuple[Pairing, list[TextBlock]]:
     pairing = pair_captions(nodes[0], find_pictures(nodes[0]))
     words = {*pairing.captions, *(node for each in pairing.figures for node in each.words)}
     return pairing, find_blocks(nodes, words)
 
 
-def _in_page_order(paragraphs: list[Block], photos: list[Placed]) -> list[Paragraph | Photo]:
+def _in_page_order(paragraphs: list[TextBlock], photos: list[Placed]) -> list[Paragraph | Photo]:
     items: list[tuple[int, Paragraph | Photo]] = [
         (each.start, Paragraph(repaired(each.text))) for each in paragraphs
     ]
     return [item for _, item in sorted([*items, *photos], key=lambda each: each[0])]
 
 
-def _locator(metadata: Metadata, path: Path | None) -> Locator:
+def _locator(metadata: PageMetadata, path: Path | None) -> Locator:
     addresses = filter(None, (web_address(image.url, metadata.base) for image in reversed(metadata.images)))
     declared = {picture_name(address): address for address in addresses}
     return Locator(metadata.base, Path(path).absolute().parent.resolve() if path else None, declared)
@@ -123,10 +221,10 @@ def _photos(figures: list[Figure], locator: Locator) -> Iterator[Placed]:
 
 
 def _declared_photos(
-    metadata: Metadata,
+    metadata: PageMetadata,
     title: str | None,
     orphans: list[Node],
-    layout: Layout,
+    layout: PageLayout,
     locator: Locator,
     any_shown: bool,
 ) -> Iterator[Placed]:
@@ -160,7 +258,9 @@ def _distinct(photos: list[Placed]) -> list[Placed]:
     return kept
 
 
-def _without_captions(blocks: list[Block], figures: list[Figure], photos: list[Placed]) -> list[Block]:
+def _without_captions(
+    blocks: list[TextBlock], figures: list[Figure], photos: list[Placed]
+) -> list[TextBlock]:
     """A caption may stand twice. Its bare words, away from the photo, are the text that it came from."""
     taken = {node for figure in figures for each in figure.words for node in each.walk()}
     blocks = sorted((block for block in blocks if block.runs[0] not in taken), key=lambda each: each.start)

@@ -1,22 +1,127 @@
-"""A page as a list of nodes in reading order, where size and containment cost nothing to ask."""
+"""A page as a tree of nodes, with the role that each one's names suggest, and its text in blocks."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntFlag, auto
+from functools import lru_cache
 
 from lxml import etree
 
 from tell.common.errors import DataError
 from tell.common.files import composed
 from tell.common.limits import PAGE_NESTING, PAGE_PARTS
-from tell.ingest.pages.names import NAMING_ATTRIBUTES, Role, role_of
 from tell.ingest.urls import LONGEST_ADDRESS
+
+
+class Role(IntFlag):
+    NONE = 0
+    CAPTION = auto()
+    CREDIT = auto()
+    SOURCE = auto()
+    """A credit if it stands with a photo."""
+    FRAME = auto()
+    """May hold a photo with its caption."""
+    PLAYER = auto()
+    FOREIGN = auto()
+    """Neither its text nor its photos are the article's."""
+    FURNITURE = auto()
+    """Its text is not the article's, but its photos may be."""
+    COMMENTS = auto()
+    HIDDEN = auto()
+    SPOKEN = auto()
+    """For screen readers only."""
+    VARIANT = auto()
+    """For some screen sizes only."""
+    BODY = auto()
+    STANDFIRST = auto()
+    HEADLINE = auto()
+    DATE = auto()
+
+
+_WORDS = {
+    Role.CAPTION: r"\w*captions?|captiontext|cutline|legende?|leyenda|didascalia|bildunterschrift|bildtext"
+    r"|(image|img|photo|pic|picture|media|figure) ?(desc|description|cap|cptn|legend)|pie ?(de )?foto",
+    Role.CREDIT: r"(photo|image|img|media)?credits?(?! cards?)|creditos?|copyright|photographer",
+    Role.SOURCE: r"attribution|source|byline|author|owner|provider|agency|courtesy|rights|cred",
+    Role.FRAME: r"images?|img|photos?|foto|pictures?|pic|figure|media|slide|thumb|thumbinner",
+    Role.PLAYER: r"videos?|youtube|vimeo|brightcove|jw|vjs|play (button|icon|btn)"
+    r"|(?<!audio )\w*player(?! (photo|image|headshot|card|name))",
+    Role.FOREIGN: r"related(?! (media|image|photo)$)\w*|recirc\w*|recommend\w*|promos?|promotion"
+    r"|teasers?(?! content)|tease|trending|popular|audio|podcast|cloned|slide duplicate|columnist"
+    r"|most (read|viewed)|more (stories|news|from|on|articles|coverage)|(read|see) (also|next)|also read"
+    r"|(next|prev|previous) (article|story|post)|up next|ads?|advert\w*|dfp|sponsor(ed)?|outbrain|taboola"
+    r"|newsletters?|sign ?up|subscribe|sidebar|rail|nav|navbar|navigation|menu|footer|contentinfo"
+    r"|authors?|byline|bio|avatar|contributors?|logo|cookies?|consent|complementary|donate|donation"
+    r"|rich link|bookmark card|twitter tweet|instagram media|tiktok embed",
+    Role.FURNITURE: r"share|sharing|sharedaddy|social|tags|topics|breadcrumbs?|toolbar|tools|meta|metadata"
+    r"|timestamp|date|pull ?quote|standfirst|dek|deck|subtitle|sub ?headline|kicker|summary|excerpt"
+    r"|key ?points|highlights|disclaimer|disclosure|correction|tagline|trust|pagination|modal|popup|dialog"
+    r"|cta|counter|controls?|buttons?|btn|toc|feedback|callout|fact ?box|info ?box|notice",
+    Role.COMMENTS: r"comments?|commentlist|disqus|replies|respond",
+    Role.SPOKEN: r"sr only|visually ?hidden|screen ?reader\w*|off ?screen|element invisible|show for sr"
+    r"|assistive|a11y hidden",
+    Role.VARIANT: r"mobile|desktop|tablet|(hidden|visible|hide|show) (xs|sm|md|lg|for)|d (\w\w )?none",
+    Role.STANDFIRST: r"sub ?(head|heading|title|hed)|description|chapo|strap(line)?|blurb",
+    Role.BODY: r"(article|story|entry|post) ?(body|content|text)",
+    Role.HEADLINE: r"headline|title|hed",
+    Role.DATE: r"(pub|post)?date|dateline|timestamp|published|posted|time",
+}
+_PATTERNS = {role: re.compile(rf"\b({words})\b") for role, words in _WORDS.items()}
+_TAGS = {
+    "figcaption": Role.CAPTION,
+    "caption": Role.CAPTION,
+    "figure": Role.FRAME,
+    "cite": Role.SOURCE,
+    "time": Role.DATE | Role.FURNITURE,
+    "nav": Role.FOREIGN,
+    "footer": Role.FOREIGN,
+    **dict.fromkeys(("aside", "address", "dialog", "form", "label"), Role.FURNITURE),
+    **dict.fromkeys(("video", "iframe"), Role.PLAYER),
+}
+NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-component", "data-qa", "slot")
+# "has-video" and "layout-with-sidebar" tell of a neighbour, and "tag-video" of the story's subject.
+_STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
+_WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
+_HASH = re.compile(r"(?=[a-z]+[A-Z][a-z]*[A-Z])[a-zA-Z]{5,7}")
+_UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+
+
+def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
+    role = _TAGS.get(tag, Role.NONE)
+    if not attributes and "-" not in tag:
+        return role
+    names = [name for key in NAMING_ATTRIBUTES for name in attributes.get(key, "").split()]
+    if sum(len(name) <= 2 for name in names) > 2:  # generated in order: "ab", "ac", "ad"
+        names = [name for name in names if len(name) > 2]
+    for name in [*names, tag] if "-" in tag else names:
+        role |= _role_of_name(name[:100])
+    hidden_at_every_width = "hidden" in names and not any(":" in name for name in names)
+    if hidden_at_every_width or "hidden" in attributes or _UNSEEN_STYLE.search(attributes.get("style", "")):
+        role |= Role.HIDDEN
+    if attributes.get("role") == "tooltip":
+        role |= Role.HIDDEN | Role.FOREIGN
+    is_play_button = attributes.get("aria-label", "").lower() in ("play", "play video")
+    if is_play_button or "VideoObject" in attributes.get("itemtype", ""):
+        role |= Role.PLAYER
+    return role
+
+
+@lru_cache(maxsize=8192)
+def _role_of_name(name: str) -> Role:
+    if ":" in name or "[" in name:  # a utility class, which names a style
+        return Role.VARIANT if name.endswith((":hidden", ":block")) else Role.NONE
+    if _HASH.fullmatch(name):
+        return Role.NONE
+    words = " ".join(_STATE.sub("", " ".join(_WORD.findall(part)).lower()) for part in name.split("__"))
+    return Role(sum(role for role, pattern in _PATTERNS.items() if pattern.search(words)))
+
 
 TEXT = "#text"
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 
-_BLOCK = re.compile(
+_BLOCK_TAG = re.compile(
     r"html|body|div|p|h[1-6r]|[uod]l|li|d[td]|table|t[rdh]|caption|blockquote|pre|center|form|address"
     r"|article|section|main|aside|header|footer|nav|figure|figcaption|details|summary|dialog"
 )
@@ -130,7 +235,7 @@ class _Builder:
         }
         node = self._add(tag, values)
         node.role = role_of(tag, node.attributes)
-        node.is_block = bool(_BLOCK.fullmatch(tag))
+        node.is_block = bool(_BLOCK_TAG.fullmatch(tag))
         node.silent |= bool(_NOT_READ.fullmatch(tag)) or node.has(Role.SPOKEN)
         if tag == "figcaption" and node.silent:  # a whole figure may be a button, or stand in for a script
             node.silent = any(each.tag in ("template", "video") for each in self.open)
@@ -172,3 +277,93 @@ class _Builder:
 
     def _finish(self, node: Node) -> None:
         node.end, node.size = len(self.nodes), self.shown - node.before
+
+
+_SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
+_SET_APART, _BOLD = 1, 2
+_STYLES = {
+    "em": _SET_APART,
+    "i": _SET_APART,
+    "small": _SET_APART,
+    "sub": _SET_APART,
+    "b": _BOLD,
+    "strong": _BOLD,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class TextBlock:
+    text: str
+    element: Node
+    """The paragraph, heading or other block element that it is in."""
+    holder: Node
+    """The innermost element around all of its text."""
+    runs: list[Node]
+    linked: float
+    """The share of its text that links to other pages."""
+    set_apart: bool
+    """In italics or small print throughout."""
+    bold: bool
+
+    @property
+    def start(self) -> int:
+        return self.runs[0].start
+
+    @property
+    def is_heading(self) -> bool:
+        return self.element.tag in HEADINGS
+
+    @property
+    def is_sentence(self) -> bool:
+        return bool(_SENTENCE_END.search(self.text[-12:]))
+
+    @property
+    def is_prose(self) -> bool:
+        if self.is_heading or self.linked > (0.9 if self.is_sentence else 0.5):
+            return False
+        return self.is_sentence or len(self.text) >= 80
+
+
+def find_blocks(nodes: list[Node], left_out: Collection[Node]) -> list[TextBlock]:
+    blocks: list[TextBlock] = []
+    runs: list[Node] = []
+    element = nodes[0]
+    context = {nodes[0]: (nodes[0], 0)}  # each element's block and styles
+    breaks = 0
+
+    def finish() -> None:
+        shown = [run for run in runs if run.size]
+        if shown:
+            text = tidy("".join(run.text or " " for run in runs))
+            holder = common_ancestor(shown[0].parent or element, shown[-1])
+            linked = sum(run.size for run in shown if run.link) / sum(run.size for run in shown)
+            styles = [context[run][1] for run in shown if any(map(str.isalnum, run.text))] or [0]
+            set_apart, bold = (all(each & style for each in styles) for style in (_SET_APART, _BOLD))
+            blocks.append(TextBlock(text, element, holder, shown, linked, set_apart, bold))
+        runs.clear()
+
+    for node in nodes[0].walk(lambda each: each.silent or each in left_out or _is_hidden_phrase(each)):
+        block, style = context[node.parent or node]
+        if node.tag == TEXT:
+            if node.size:
+                if block is not element or breaks > (element.tag == "p" or not _ends_sentence(runs)):
+                    finish()
+                element, breaks = block, 0
+            runs.append(node)
+        elif node.tag == "br":
+            breaks += 1
+            runs.append(node)
+        elif node.is_block:
+            finish()
+        context[node] = (node if node.is_block else block, style | _STYLES.get(node.tag, 0))
+    finish()
+    return blocks
+
+
+def _is_hidden_phrase(node: Node) -> bool:
+    return node.has(Role.HIDDEN) and not node.is_block
+
+
+def _ends_sentence(runs: list[Node]) -> bool:
+    last = next((run.text for run in reversed(runs) if run.size), "")
+    return bool(_SENTENCE_END.search(last.rstrip()[-12:]))

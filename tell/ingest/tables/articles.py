@@ -11,8 +11,7 @@ from tell.common.limits import ARTICLE_PHOTOS, LimitError
 from tell.data.article import SPLITS, UNUSED, Article, Paragraph, Photo, normal_split
 from tell.ingest.dates import DateColumn
 from tell.ingest.lines import read_story
-from tell.ingest.pages.blocks import find_blocks
-from tell.ingest.pages.tree import parse
+from tell.ingest.pages.tree import find_blocks, parse
 from tell.ingest.source import Found, Rejection
 from tell.ingest.tables.columns import ROW_ID
 from tell.ingest.tables.finding import AmbiguousFileError

@@ -19,7 +19,7 @@ from tell.ingest.tables.finding import AmbiguousFileError, Finder, Folder, are_s
 from tell.ingest.tables.grid import Row
 from tell.ingest.tables.grouping import Groups
 from tell.ingest.tables.table import LOOSE_SUFFIXES, SUFFIXES, check_header, has_header, read_rows
-from tell.ingest.web.client import run_fetcher
+from tell.ingest.web.fetcher import run_fetcher
 
 logger = logging.getLogger(__name__)
 

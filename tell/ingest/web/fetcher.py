@@ -1,24 +1,150 @@
 """Polite, bounded fetching, for every command that reads from the web."""
 
+import email.utils
+import functools
 import logging
+import math
 import re
+import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import httpx2
 from protego import Protego
 
 from tell import __version__
+from tell.common.errors import DataError
 from tell.common.limits import DOWNLOAD_BYTES, PAGE_BYTES
-from tell.common.progress import format_bytes
-from tell.ingest.urls import shown
-from tell.ingest.web.addresses import Guard, Resolver, system_resolver
-from tell.ingest.web.errors import FetchError, RefusedAddressError, RobotsError, UnreachableError
-from tell.ingest.web.politeness import NotAskedError, Sites, retry_after
-from tell.ingest.web.transport import Deadline, Transport
-from tell.ingest.web.urls import host_of, parse_url
+from tell.common.progress import format_bytes, format_duration
+from tell.data.article import Article
+from tell.ingest.options import Options
+from tell.ingest.pages.reading import read_page
+from tell.ingest.source import Found, Job, Rejection
+from tell.ingest.urls import shown, web_address
+from tell.ingest.web.connections import (
+    AddressGuard,
+    Deadline,
+    FetchError,
+    RefusedAddressError,
+    Resolver,
+    RobotsError,
+    Transport,
+    UnreachableError,
+    host_of,
+    parse_url,
+    system_resolver,
+)
+
+_REMEMBERED = 1024
+_STRIKES = 3
+_FIRST_REST, _LONGEST_REST = 60, 3600
+
+
+@dataclass
+class Site:
+    """One scheme, host and port."""
+
+    robots: Protego | None = None
+    robots_expire: float = -math.inf
+    robots_lock: threading.Lock = field(default_factory=threading.Lock)
+    strikes: int = 0
+    """Fetches in a row that failed after all their retries."""
+    rest: float = 0
+    resting_until: float = -math.inf
+    last_failure: str = ""
+
+    @property
+    def is_failing(self) -> bool:
+        return self.strikes >= _STRIKES
+
+    def answered(self) -> None:
+        self.strikes, self.rest = 0, 0
+
+    def failed(self, error: FetchError, now: float) -> None:
+        if now < self.resting_until:
+            return  # another thread has seen the same failure
+        self.strikes += _STRIKES if isinstance(error, UnreachableError) else 1
+        # An error page is quick, and says little about the site's other addresses.
+        if self.is_failing and (isinstance(error, UnreachableError) or error.status in (None, 429)):
+            self.rest = min(max(_FIRST_REST, 2 * self.rest), _LONGEST_REST)
+            self.resting_until, self.last_failure = now + self.rest, str(error)
+
+    def check_awake(self, now: float) -> None:
+        if now < self.resting_until:
+            raise NotAskedError(f"not tried, since the site has just failed: {self.last_failure}")
+
+
+class NotAskedError(FetchError):
+    """No request was made, so the site has not failed once more."""
+
+    def __init__(self, message: str, status: int | None = None, temporary: bool = True) -> None:
+        super().__init__(message, status, temporary)
+
+
+@dataclass
+class _Turns:
+    last: float = -math.inf
+    not_before: float = -math.inf
+
+
+class Sites:
+    """Forgets the least recently used, so that a server's memory stays level."""
+
+    def __init__(self, clock: Callable[[], float], sleep: Callable[[float], None], max_wait: float) -> None:
+        self._clock, self._sleep, self._max_wait = clock, sleep, max_wait
+        self._sites = functools.lru_cache(_REMEMBERED)(lambda origin: Site())
+        self._turns = functools.lru_cache(_REMEMBERED)(lambda host: _Turns())
+        self._lock = threading.Lock()
+
+    def __getitem__(self, url: httpx2.URL) -> Site:
+        with self._lock:
+            return self._sites((url.scheme, url.netloc))
+
+    def wait_turn(self, url: httpx2.URL, delay: float) -> float:
+        """Sleeps until `delay` after the host's last request, and returns the seconds slept."""
+        with self._lock:
+            turns, now = self._turns(host_of(url)), self._clock()
+            wait = max(0, turns.last + delay - now, turns.not_before - now)
+            if wait > self._max_wait:
+                pause = format_duration(min(wait, 1e9))
+                raise NotAskedError(f"{host_of(url)} wants no request for {pause}. Try again later")
+            turns.last = now + wait
+        if wait:
+            self._sleep(wait)
+        return wait
+
+    def give_back_turn(self, url: httpx2.URL) -> None:
+        """For a host that gets no requests at all, so that refusing its addresses takes no time."""
+        with self._lock:
+            self._turns(host_of(url)).last = -math.inf
+
+    def hold(self, url: httpx2.URL, seconds: float) -> None:
+        """Keeps every thread away from the host."""
+        with self._lock:
+            turns = self._turns(host_of(url))
+            turns.not_before = max(turns.not_before, self._clock() + min(seconds, _LONGEST_REST))
+
+
+def retry_after(headers: httpx2.Headers) -> float:
+    """The seconds that a Retry-After header asks for, or 0. A date is read by the server's clock."""
+
+    def moment(name: str) -> float | None:
+        try:
+            parts = email.utils.parsedate_tz(headers.get(name, ""))
+            return email.utils.mktime_tz(parts) if parts else None
+        except (ValueError, OverflowError):
+            return None
+
+    if then := moment("retry-after"):
+        return max(0, then - (moment("date") or time.time()))
+    try:
+        return max(0, float(headers.get("retry-after", "")))
+    except ValueError:
+        return 0
+
 
 __all__ = ["FetchError", "Fetched", "Fetcher", "RefusedAddressError", "RobotsError"]
 
@@ -90,7 +216,7 @@ class Fetcher:
     ) -> None:
         self._robots, self._delay, self._retries = robots, delay, retries
         self._total_timeout, self._clock = total_timeout, clock
-        self._guard = Guard(public_only, allow, resolver)
+        self._guard = AddressGuard(public_only, allow, resolver)
         proxies = not public_only if proxies is None else proxies
         self._transport = Transport(self._guard, proxies, connect_timeout, read_timeout)
         self._sites = Sites(clock, sleep, max(max_wait, delay))
@@ -241,3 +367,57 @@ def _status_error(status: int) -> FetchError:
     if status in (401, 402, 403, 451):
         return FetchError(f"{answer}. If a browser can open it, save it there and give the file", status)
     return FetchError(f"{answer}. Check the address", status)
+
+
+NOT_UNDERSTOOD = "page not understood"
+NOT_FETCHED = "page not fetched"
+FORBIDDEN = "forbidden by robots.txt"
+
+_PAGE_TYPES = ("", "text/html", "application/xhtml+xml", "text/plain", "application/octet-stream")
+
+
+def run_fetcher(options: Options) -> Fetcher:
+    """For `Job.shared`. A source calls its `trust` on the addresses that the user gave."""
+    return Fetcher(public_only=True, allow=options.allow_hosts or (), delay=options.delay, proxies=True)
+
+
+def read_fetched(page: Fetched, uncaptioned: bool = False) -> Article:
+    """Raises DataError for anything but an article."""
+    if page.content_type not in _PAGE_TYPES:
+        raise DataError(
+            f"{shown(page.url)}: this is {page.content_type[:60]}, not a web page. Give an article's address."
+        )
+    return read_page(page.content, page.url, uncaptioned=uncaptioned, charset=page.charset)
+
+
+def fetch_article(job: Job, url: str, article_id: str, where: str) -> Found | Rejection:
+    try:
+        article = read_fetched(job.shared(run_fetcher).get(url), job.options.uncaptioned)
+    except DataError as error:
+        return Rejection.of(error, where, NOT_UNDERSTOOD, article_id)
+    except RefusedAddressError as error:
+        return Rejection.of(_with_mend(error), where, "private address")
+    except RobotsError as error:
+        return Rejection.of(error, where, FORBIDDEN, article_id)
+    except FetchError as error:
+        may_pass = error.temporary or isinstance(error, UnreachableError)
+        return Rejection.of(error, where, NOT_FETCHED, None if may_pass else article_id)
+    return Found(replace(article, id=article_id, url=article.url or url), where)
+
+
+def download(url: str, fetcher: Fetcher) -> bytes:
+    """A photo's bytes. Its page earns it no trust, since a page can name any address as its own."""
+    with advising_to_allow():
+        return fetcher.get(web_address(url) or url, DOWNLOAD_BYTES.most).content
+
+
+@contextmanager
+def advising_to_allow() -> Iterator[None]:
+    try:
+        yield
+    except RefusedAddressError as error:
+        raise _with_mend(error) from None
+
+
+def _with_mend(error: RefusedAddressError) -> RefusedAddressError:
+    return RefusedAddressError(f"{error} If you trust it, add --allow-host with its name.")

@@ -9,7 +9,7 @@ from benchmarks import ingest_inputs as inputs
 from tell.ingest.datasets.goodnews import clean_caption
 from tell.ingest.lines import TextLine
 from tell.ingest.pages import read_page, starts_as_page
-from tell.ingest.web.link_lists import list_lines
+from tell.ingest.web.links import list_lines
 from tests.ingest.pages.story import figure, story
 from tests.ingest.support import articles, captions, rejections, write_table
 

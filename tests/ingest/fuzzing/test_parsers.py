@@ -17,9 +17,8 @@ from tell.ingest.dates import parse_date
 from tell.ingest.lines import text_lines
 from tell.ingest.options import DATE_ORDERS, Options
 from tell.ingest.source import Found, Job, Rejection
-from tell.ingest.web.link_lists import is_list, is_single_column, list_lines
-from tell.ingest.web.links import url_id
-from tell.ingest.web.nyt_archive import entry_of
+from tell.ingest.web.links import is_list, is_single_column, list_lines, url_id
+from tell.ingest.web.nyt import entry_of
 from tell.ingest.workflow import ingest
 from tests.ingest.fuzzing import mutations, samples
 

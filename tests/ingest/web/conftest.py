@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from tell.ingest.web import client
+from tell.ingest.web import fetcher as client
 from tell.ingest.web.fetcher import Fetcher
 from tests.web import Clock, Site, local_fetcher, loopback_resolver
 

@@ -7,9 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.common.errors import TellError
-from tell.ingest.web.addresses import Guard, is_public, numeric_address
-from tell.ingest.web.errors import FetchError, RefusedAddressError
-from tell.ingest.web.urls import host_of, parse_url
+from tell.ingest.web.connections import (
+    AddressGuard,
+    FetchError,
+    RefusedAddressError,
+    host_of,
+    is_public,
+    numeric_address,
+    parse_url,
+)
 
 NOT_PUBLIC = """
     0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 127.0.0.1 127.255.255.254 168.63.129.16 169.254.0.1 172.16.0.1
@@ -21,7 +27,7 @@ PUBLIC = "1.2.3.4 100.128.0.1 172.32.0.1 2a00::1 2600::1 ::ffff:1.2.3.4 64:ff9b:
 
 
 def guard(answers, allow=()):
-    return Guard(True, allow, lambda host: answers)
+    return AddressGuard(True, allow, lambda host: answers)
 
 
 @pytest.mark.parametrize("text", (NOT_PUBLIC + PUBLIC).split())

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from tell.ingest.lines import TextLine
 from tell.ingest.options import Options
-from tell.ingest.web.link_lists import list_lines
-from tell.ingest.web.links import UrlColumnSource, UrlListSource, url_id
+from tell.ingest.web.links import UrlColumnSource, UrlListSource, list_lines, url_id
 
 A, B = "https://news.test/a,1.html?x=1&y=2", "http://news.test/wiki/Mercury_(planet)"
 

@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data import Article, Paragraph
-from tell.ingest.web import nyt_archive
-from tell.ingest.web.language import foreign_language
-from tell.ingest.web.nyt_archive import Month, entry_of, parse_months
+from tell.ingest.web import nyt as nyt_archive
+from tell.ingest.web.nyt import Month, entry_of, foreign_language, parse_months
 from tests.ingest.support import articles, contents, photos_of, rejections
 from tests.support import outside_cases
 from tests.web import ENGLISH, Reply, news_page, png, redirect

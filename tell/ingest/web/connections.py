@@ -1,0 +1,378 @@
+"""The address guard, and HTTP connections that go only to the addresses that it has checked."""
+
+import importlib.util
+import ipaddress
+import re
+import socket
+import ssl
+import threading
+import urllib.request
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from typing import Any
+
+import httpcore2
+import httpx2
+
+from tell.common.errors import TellError, summary_of
+from tell.ingest.urls import is_url, shown  # noqa: F401
+
+
+class FetchError(TellError):
+    """`status` is the HTTP status, where the server gave one. `temporary` means that a later try may work."""
+
+    def __init__(self, message: str, status: int | None = None, temporary: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.temporary = status, temporary
+
+
+class RefusedAddressError(FetchError):
+    """The host is not a public one, and nobody has allowed it."""
+
+
+class RobotsError(FetchError):
+    """The site's robots.txt rules the address out."""
+
+
+class UnreachableError(FetchError):
+    """The whole site fails, so its other addresses would too."""
+
+
+def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+    """Without its fragment. Raises FetchError for anything but a whole http(s) address."""
+    text = text.strip().partition("#")[0]
+    try:
+        url = httpx2.URL(text) if base is None else base.join(text)
+        url = httpx2.URL(str(url))  # drops a default port, which a scheme in capitals keeps
+        valid = url.host and b"%" not in url.raw_host and (url.port is None or 0 < url.port < 2**16)
+    except (httpx2.InvalidURL, ValueError):
+        raise FetchError("it is not a valid web address. Check its spelling") from None
+    if url.scheme not in ("http", "https"):
+        raise FetchError("only addresses that start with http:// or https:// are fetched")
+    if not valid:
+        raise FetchError("it is not a valid web address. Check its host and port")
+    if url.userinfo:
+        raise FetchError(
+            "addresses with a user name or password are not fetched. Save the file, and give that"
+        )
+    return url
+
+
+def host_of(url: httpx2.URL) -> str:
+    """As it goes on the wire, so in ASCII."""
+    return url.raw_host.decode("ascii")
+
+
+Address = IPv4Address | IPv6Address
+Resolver = Callable[[str], Sequence[str]]
+"""From a host name to its addresses. Raises OSError."""
+
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+_NAT64 = IPv6Network("64:ff9b::/96")
+# What `is_global` lets through, in some or all versions of Python.
+_SPECIAL = (
+    IPv4Network("168.63.129.16/32"),  # a cloud's service for its own machines
+    IPv4Network("192.0.0.0/24"),
+    IPv4Network("192.88.99.0/24"),
+    IPv6Network("2001::/23"),  # with Teredo, which tunnels to IPv4
+    IPv6Network("2002::/16"),  # 6to4, likewise
+    IPv6Network("3fff::/20"),
+)
+_HOST_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*\.?")
+_LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa")
+
+
+def numeric_address(host: str) -> Address | None:
+    """The address that a host spells, in any form that a system takes, such as 0x7f.1. None for a name."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        try:
+            return IPv4Address(socket.inet_aton(host.removesuffix(".")))
+        except (OSError, ValueError):
+            return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+def is_public(address: Address) -> bool:
+    if isinstance(address, IPv6Address):
+        if address.ipv4_mapped or address in _NAT64:
+            return is_public(IPv4Address(address.packed[-4:]))
+        if address not in _GLOBAL_UNICAST:
+            return False
+    return address.is_global and not address.is_multicast and not any(address in each for each in _SPECIAL)
+
+
+def system_resolver(host: str) -> list[str]:
+    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+
+
+class AddressGuard:
+    """Looks hosts up, and gives out only addresses that may be connected to."""
+
+    def __init__(self, public_only: bool, allow: Iterable[str], resolver: Resolver) -> None:
+        self._public_only, self._resolver = public_only, resolver
+        self._names: set[str] = set()
+        self._networks: list[IPv4Network | IPv6Network] = []
+        self._trusted_hosts: dict[str, bool] = {}
+        """Whether each has been looked up yet."""
+        self._trusted: set[Address] = set()
+        self._lock = threading.Lock()
+        for entry in allow:
+            self._allow(entry.strip())
+
+    def trust(self, host: str) -> None:
+        """Allows the addresses that `host` has at its next lookup, but none that it moves to afterwards."""
+        with self._lock:
+            self._trusted_hosts.setdefault(host, False)
+
+    def addresses(self, host: str, timeout: float) -> list[Address]:
+        found = self._look_up(host, timeout)
+        with self._lock:
+            if self._trusted_hosts.get(host) is False:
+                self._trusted_hosts[host] = True
+                self._trusted.update(found)
+        usable = [address for address in found if self._admits_name(host) or self._admits(address)]
+        if not usable:
+            raise _refusal(host)
+        return usable
+
+    def check_for_proxy(self, host: str, timeout: float) -> None:
+        """What can be checked when a proxy connects. Behind one, public names often cannot be looked up."""
+        if self._admits_name(host) or host in self._trusted_hosts:
+            return
+        try:
+            self.addresses(host, timeout)
+        except UnreachableError:
+            name = host.removesuffix(".")
+            if "." not in name or name.endswith(_LOCAL_SUFFIXES):
+                raise _refusal(host) from None
+
+    def _allow(self, entry: str) -> None:
+        try:
+            self._networks.append(ipaddress.ip_network(entry.strip("[]"), strict=False))
+        except ValueError:
+            if not _HOST_NAME.fullmatch(entry):
+                raise TellError(
+                    f"Cannot allow '{entry}'. Give a host name, an address or a network, with no scheme or "
+                    "port, such as photos.example.org, *.example.org or 10.1.0.0/16."
+                ) from None
+            name = entry.removeprefix("*.").removesuffix(".")
+            try:
+                name = httpx2.URL(scheme="http", host=name).raw_host.decode()
+            except httpx2.InvalidURL:
+                raise TellError(
+                    f"Cannot allow '{entry}', which is no host name. Check its spelling."
+                ) from None
+            self._names.add(f".{name}" if entry.startswith("*.") else name)
+
+    def _admits_name(self, host: str) -> bool:
+        host = host.removesuffix(".")
+        return not self._public_only or any(
+            host.endswith(name) if name.startswith(".") else host == name for name in self._names
+        )
+
+    def _admits(self, address: Address) -> bool:
+        return is_public(address) or address in self._trusted or any(address in n for n in self._networks)
+
+    def _look_up(self, host: str, timeout: float) -> list[Address]:
+        if address := numeric_address(host):
+            return [address]
+        answer: Future[Sequence[str]] = Future()
+
+        def ask() -> None:
+            try:
+                answer.set_result(self._resolver(host))
+            except Exception as error:
+                answer.set_exception(error)
+
+        # The system's resolver takes no time-out.
+        threading.Thread(target=ask, daemon=True).start()
+        try:
+            found = [address for text in answer.result(timeout) if (address := numeric_address(text))]
+        except (OSError, UnicodeError):
+            found = []
+        if not found:
+            raise UnreachableError(f"the host {host} was not found. Check the address and the network")
+        return list(dict.fromkeys(found))
+
+
+def _refusal(host: str) -> RefusedAddressError:
+    # The address itself is left out: a server's visitors should not learn its network from errors.
+    return RefusedAddressError(f"{host} is not a public address, and has not been allowed")
+
+
+_MOST_ADDRESSES_TRIED = 4
+
+
+@dataclass
+class Deadline:
+    seconds: float
+    clock: Callable[[], float]
+
+    def __post_init__(self) -> None:
+        self.end = self.clock() + self.seconds
+
+    def limit(self, timeout: float | None) -> float:
+        """`timeout`, or the time left if that is less."""
+        left = self.end - self.clock()
+        if left <= 0:
+            raise FetchError(f"it took more than {self.seconds:g} s. Try again later")
+        return min(timeout or left, left)
+
+
+# Connections outlive requests, so a stream finds its present request's deadline here.
+_deadline: ContextVar[Deadline] = ContextVar("deadline")
+
+
+class _TimedStream(httpcore2.NetworkStream):
+    """Read time-outs alone would never end an answer that comes a byte at a time."""
+
+    def __init__(self, stream: httpcore2.NetworkStream) -> None:
+        self._stream = stream
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return self._stream.read(max_bytes, _deadline.get().limit(timeout))
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._stream.write(buffer, _deadline.get().limit(timeout))
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore2.NetworkStream:
+        limit = _deadline.get().limit(timeout)
+        return _TimedStream(self._stream.start_tls(ssl_context, server_hostname, limit))
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+class _Connector(httpcore2.NetworkBackend):
+    """The only place that opens sockets. The layers above keep the host's name, for TLS and Host."""
+
+    def __init__(self, guard: AddressGuard | None) -> None:
+        self._guard = guard
+
+    def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Any = None,
+    ) -> httpcore2.NetworkStream:
+        deadline = _deadline.get()
+        targets = self._guard.addresses(host, deadline.limit(timeout)) if self._guard else [host]
+        *first, last = [str(target) for target in targets[:_MOST_ADDRESSES_TRIED]]
+        for target in first:
+            try:
+                return _TimedStream(
+                    httpcore2.SyncBackend().connect_tcp(target, port, deadline.limit(timeout))
+                )
+            except (httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                continue
+        return _TimedStream(httpcore2.SyncBackend().connect_tcp(last, port, deadline.limit(timeout)))
+
+
+class Transport:
+    def __init__(
+        self, guard: AddressGuard, proxies: bool, connect_timeout: float, read_timeout: float
+    ) -> None:
+        self._guard = guard
+        self._proxies = urllib.request.getproxies() if proxies else {}
+        self._timeouts = {"connect": connect_timeout, "read": read_timeout, "write": read_timeout}
+        self._pools: dict[tuple[str, str | None], httpcore2.ConnectionPool] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def exchange(self, request: httpx2.Request, deadline: Deadline) -> Iterator[httpx2.Response]:
+        """Yields the response before its body is read. Failures, in the block too, become FetchError."""
+        url, proxy = request.url, self._proxy_for(request.url)
+        if proxy:
+            self._guard.check_for_proxy(host_of(url), deadline.limit(self._timeouts["connect"]))
+        target = httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+        token = _deadline.set(deadline)
+        try:
+            with self._pool(url.scheme, proxy).stream(
+                "GET", target, headers=request.headers.raw, extensions={"timeout": self._timeouts}
+            ) as answer:
+                body = _Body(answer.iter_stream())
+                yield httpx2.Response(answer.status, headers=answer.headers, stream=body, request=request)
+        except _FAILURES as error:
+            # Not chained: a library's error can quote the request, and so a key.
+            raise _explain(error, f"the proxy for {host_of(url)}" if proxy else host_of(url)) from None
+        finally:
+            _deadline.reset(token)
+
+    def close(self) -> None:
+        with self._lock:
+            for pool in self._pools.values():
+                pool.close()
+
+    def _proxy_for(self, url: httpx2.URL) -> str | None:
+        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
+        return proxy if proxy and not urllib.request.proxy_bypass(url.netloc.decode("ascii")) else None
+
+    def _pool(self, scheme: str, proxy: str | None) -> httpcore2.ConnectionPool:
+        with self._lock:
+            if (scheme, proxy) not in self._pools:
+                self._pools[scheme, proxy] = httpcore2.ConnectionPool(
+                    ssl_context=httpx2.create_ssl_context() if scheme == "https" else None,
+                    proxy=_parse_proxy(proxy) if proxy else None,
+                    max_connections=None,
+                    max_keepalive_connections=20,
+                    keepalive_expiry=5,
+                    network_backend=_Connector(None if proxy else self._guard),
+                )
+            return self._pools[scheme, proxy]
+
+
+class _Body(httpx2.SyncByteStream):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._chunks
+
+
+def _parse_proxy(text: str) -> httpcore2.Proxy:
+    try:
+        proxy = httpx2.Proxy(text if "://" in text else f"http://{text}")
+    except (httpx2.InvalidURL, ValueError):
+        raise TellError("The proxy's address is not valid. Check $HTTPS_PROXY and $HTTP_PROXY.") from None
+    if proxy.url.scheme.startswith("socks") and not importlib.util.find_spec("socksio"):
+        raise TellError("A SOCKS proxy is set, which needs a library. Run `pip install socksio`.")
+    return httpcore2.Proxy(str(proxy.url), auth=proxy.raw_auth)
+
+
+_FAILURES = (
+    httpcore2.TimeoutException,
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.ProxyError,
+    httpx2.DecodingError,
+)
+
+
+def _explain(error: Exception, peer: str) -> FetchError:
+    if isinstance(error, httpcore2.ConnectTimeout):
+        return UnreachableError(f"connecting to {peer} timed out. Check the network", temporary=True)
+    if isinstance(error, httpcore2.ConnectError | httpcore2.ProxyError):
+        cause = error.args[0] if error.args else error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return UnreachableError(
+                f"the certificate of {peer} is not trusted ({cause.verify_message.rstrip('.')}). "
+                "To trust another authority, set $SSL_CERT_FILE"
+            )
+        detail = getattr(cause, "strerror", None) or summary_of(error)
+        return UnreachableError(f"cannot connect to {peer} ({detail}). Check the network", temporary=True)
+    if isinstance(error, httpcore2.TimeoutException):
+        return FetchError(f"{peer} stopped answering. Try again later", temporary=True)
+    return FetchError(f"the answer from {peer} was cut short or damaged. Try again later", temporary=True)
