@@ -21,7 +21,7 @@ NO_STORY = (
 _ALTERNATIVES = 2
 _ROLES = "writer|reporter|correspondent|editor|columnist|contributor|photographer|staff"
 _OPENS_A_BYLINE = re.compile(
-    r"\W*(?:(?:(?:additional )?reporting|writing|written|words|story|photo\w*|pictures?|posted|published) )?by\b"
+    r"\W*(?:additional )?(?:(?:reporting|writing|written|words|story|photo\w*|pictures?|posted) )?by\b"
     r"|\W*(?:author|byline|credit|photos?|source):",
     re.IGNORECASE,
 )

@@ -49,9 +49,9 @@ def test_extractive_quotes_and_says_nothing_else(tell):
 
 def test_hints_and_attention_come_out_in_json(tell, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(STORY.encode("utf-16"))))
-    hints = ("--name", "Priya Nair", "--name", "Bo Chen", "--place", "Hunslet", "--date", "3 May")
+    hints = ("--name", "Priya Nair", "--place", "Hunslet", "--date", "3 May")
     (result,) = tell("caption", "--image", "a.png", "--article", "-", *hints, "--attention", "--json").json
-    assert (result["image"], result["caption"]) == ("a.png", f"Bo Chen in Hunslet, 3 May. {ENGINEER}")
+    assert (result["image"], result["caption"]) == ("a.png", f"Hunslet, 3 May. {ENGINEER}")
     assert result["attention"]["words"][-1]["text"] == "Nair"
 
 

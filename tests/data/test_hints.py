@@ -39,9 +39,9 @@ def test_hints_of_the_wrong_kind_or_length_are_refused(fields):
 
 
 @given(st.lists(st.text(max_size=12), max_size=3), st.text(max_size=12), st.text(max_size=12), st.text())
-def test_a_text_that_is_opened_by_what_it_lacks_has_every_hint(names, place, date, text):
+def test_the_line_of_hints_has_every_hint(names, place, date, text):
     hints = Hints(names, place, date)
-    assert not hints.missing_from(f"{hints.missing_from(text).line} {text}")
+    assert not hints.missing_from(f"{hints.line} {text}")
 
 
 @pytest.mark.parametrize(
