@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 READY := .venv/.ready
 # A process for each core is quicker than threads, on models this small.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup mongodb demo lint test test-full renew bench soak dist-check
+.PHONY: setup mongodb demo lint test test-full test-lowest renew bench soak dist-check
 
 setup: $(READY)
 
@@ -32,6 +33,17 @@ test: lint mongodb
 
 test-full: lint mongodb
 	$(PYTEST)
+
+test-lowest: BIN := $(LOWEST)/bin
+test-lowest: $(LOWEST)/.ready
+	$(PYTEST) -m "not slow"
+
+$(LOWEST)/.ready: requirements.txt pyproject.toml setup.py
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) scripts/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --requirement requirements.txt --constraint $(LOWEST)/constraints.txt
+	bash scripts/install_spacy_model.sh $(LOWEST)/bin/python
+	touch $@
 
 renew: setup
 	$(BIN)/python -m tests.release

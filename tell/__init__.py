@@ -10,12 +10,13 @@ from tell.common.imports import on_first_use
 
 if TYPE_CHECKING:
     from tell.api import load
+    from tell.training.workflow import train
 
-__all__ = ["__version__", "load"]
+__all__ = ["__version__", "load", "train"]
 __version__ = "0.1.0"
 
-__getattr__ = on_first_use(__name__, {"load": ".api"})
+__getattr__ = on_first_use(__name__, {"load": ".api", "train": ".training.workflow"})
 
 
 def __dir__() -> list[str]:
-    return [*globals(), "load"]
+    return sorted({*globals(), *__all__})

@@ -22,7 +22,7 @@ EXTRAS = {
     "serve": Extra(
         "The web page",
         (
-            "anyio>=4",
+            "anyio>=4.10",
             "fastapi>=0.115.7,<1",
             "python-multipart>=0.0.18",
             "starlette>=0.44",

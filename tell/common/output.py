@@ -75,6 +75,17 @@ class Output(ExitStack):
         with self.publish(file, outdates) as draft, draft.open("wb") as stream:
             stream.writelines([content] if isinstance(content, bytes) else content)
 
+    def refuse_inputs(self, inputs: Iterable[Path | None]) -> None:
+        """As entering does, for those that the command learns of only later, such as a corpus's photos."""
+        existing = [place for place in (*self._files, self._folder) if place and place.exists()]
+        for read in filter(os.path.lexists, filter(None, inputs if existing else ())):
+            for place in existing:
+                if _holds(place, read) or (place.is_file() and _holds(read, place)):
+                    overlap = "is" if _same(place, read) else "holds" if place.is_dir() else "is part of"
+                    raise TellError(
+                        f"{place} {overlap} {read}, which this command reads. Choose another place to write."
+                    )
+
     def _check(self) -> None:
         seen: set[Path] = set()
         for file in self._files:
@@ -85,14 +96,7 @@ class Output(ExitStack):
             seen.add(_real(file))
         if self._folder and self._folder.exists() and not self._folder.is_dir():
             raise TellError(f"{self._folder} is a file. Give a folder to write in.")
-        existing = [place for place in (*self._files, self._folder) if place and place.exists()]
-        for read in filter(os.path.lexists, filter(None, self._inputs if existing else ())):
-            for place in existing:
-                if _holds(place, read) or (place.is_file() and _holds(read, place)):
-                    overlap = "is" if _same(place, read) else "holds" if place.is_dir() else "is part of"
-                    raise TellError(
-                        f"{place} {overlap} {read}, which this command reads. Choose another place to write."
-                    )
+        self.refuse_inputs(self._inputs)
 
 
 def is_stream(file: Path) -> bool:
@@ -106,7 +110,7 @@ def _real(path: Path) -> Path:
 
 
 def _same(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and one.samefile(other)
+    return os.path.exists(other) and one.exists() and one.samefile(other)  # noqa: PTH110 (never raises)
 
 
 def _holds(outer: Path, inner: Path) -> bool:
