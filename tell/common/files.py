@@ -48,19 +48,21 @@ def wide_encoding(start: bytes) -> str | None:
 def decode(raw: bytes, declared: str | None = None) -> str:
     """The text of a user's file, in whichever encoding it was saved. Raises UnicodeDecodeError.
 
-    `declared` is the encoding that a web server named. It counts unless the bytes are plainly Unicode, and a
-    stray byte is then replaced, as in a browser.
+    `declared` is the encoding that a web server named. It counts unless the bytes are plainly Unicode.
     """
     import chardet
+    from chardet.registry import lookup_encoding
 
+    named = lookup_encoding(declared or "")
+    encodings = (*_UNICODE, *([named] if named and named not in _UNICODE else _LEGACY))
     found = chardet.detect(
         raw,
         max_bytes=len(raw) + 1,
-        include_encodings=(*_UNICODE, *([declared] if declared else _LEGACY)),
-        no_match_encoding=declared or "cp1252",
+        include_encodings=encodings,
+        no_match_encoding=encodings[len(_UNICODE)],
         prefer_superset=True,
     )
-    return raw.decode(found["encoding"] or "utf-8", "replace" if declared else "strict")
+    return raw.decode(found["encoding"] or "utf-8")
 
 
 def well_formed(text: str) -> str:
