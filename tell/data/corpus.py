@@ -9,10 +9,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tell.common.errors import DataError
+from tell.common.errors import DataError, TellError
 from tell.common.files import atomic, cache_dir, decode, read_json_object, wide_encoding, write_json
 from tell.common.formats import check_stamp, stamp
 from tell.common.limits import LINE_BYTES, check_line, parse_json, read_lines
@@ -20,8 +21,11 @@ from tell.data.article import Article, Photo, article_from_json, article_to_json
 
 ARTICLES = "articles.jsonl"
 MANIFEST = "corpus.json"
+WORK = ".ingest"
+"""Where `tell ingest` works, inside the corpus that it writes."""
 
 _LARGE_BYTES = 20 * 10**6
+_LINES_TRIED = 20
 _CHUNK = 2**20
 _BLANK = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"7z\xbc\xaf", b"\x6d\xe2\x99\x81")  # gzip, zip, 7z, mongodump
@@ -73,6 +77,24 @@ class Corpus:
         """Raises DataError, to which the caller adds the line's place. `folder` replaces the corpus's own."""
         record = parse_line(raw, "Each line must be one whole article")
         return article_from_json(record, folder or self.folder)
+
+
+def is_corpus_folder(folder: Path) -> bool:
+    """Whether tell wrote it or is writing it. A source that walks folders keeps out of these."""
+    return (folder / MANIFEST).is_file() or (folder / WORK).is_dir()
+
+
+def is_corpus_file(file: Path) -> bool:
+    """Whether it is JSON Lines of articles. In a table's, `body` would be text, or a list of texts."""
+    if file.suffix.lower() not in (".jsonl", ".ndjson") or not file.is_file():
+        return False
+    with contextlib.suppress(TellError, OSError), _seekable_copy(file).open("rb") as stream:
+        for raw in islice(read_lines(stream), _LINES_TRIED):
+            with contextlib.suppress(DataError, KeyError, TypeError):
+                body = parse_line(raw, "")["body"]
+                if isinstance(body, list) and any(isinstance(item, dict) for item in body):
+                    return True
+    return False
 
 
 def is_blank(raw: bytes) -> bool:

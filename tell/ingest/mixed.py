@@ -4,8 +4,7 @@ import logging
 from pathlib import Path
 
 from tell.ingest.options import Options
-from tell.ingest.tables.source import columns_of
-from tell.ingest.tables.table import SUFFIXES, has_header
+from tell.ingest.tables.table import TABLE_SUFFIXES, Table, columns_of
 from tell.ingest.web.saved import SAVED_SUFFIXES, walk
 
 logger = logging.getLogger(__name__)
@@ -20,9 +19,11 @@ def mention_other_kinds(folder: Path, kind: str, options: Options, read: set[Pat
     for file in walk(folder):
         if file.suffix.lower() in SAVED_SUFFIXES:
             pages += [file] * (kind != "pages" and file.resolve() not in read)
-        elif file.suffix.lower() in SUFFIXES and not (kind == "table" and file.parent == folder):
+        elif file.suffix.lower() in TABLE_SUFFIXES and not (kind == "table" and file.parent == folder):
             is_read = not read.isdisjoint({file.resolve(), file.parent.resolve()} - {folder.resolve()})
-            tables += [file] * (not is_read and file.is_file() and has_header(file, columns_of(options)))
+            tables += [file] * (
+                not is_read and file.is_file() and Table(file, columns_of(options)).has_header()
+            )
     for files, noun, mend in (
         (pages, "web pages", "Run again with --type pages"),
         (tables, "tables", "Give each, or its own folder, as a source"),

@@ -6,9 +6,9 @@ readable `path`, drops what the corpus has already, and gives a split to article
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self, TypeVar
@@ -33,6 +33,12 @@ class Found:
     """Such as `stories.csv:12`, a page's path, or a URL."""
     photo_places: Mapping[int, str] = field(default_factory=dict)
     """By position in the body, for photos that have a place of their own."""
+
+    def without(self, positions: Container[int]) -> "Found":
+        """Without the items at these positions of the body."""
+        kept = [position for position in range(len(self.article.body)) if position not in positions]
+        places = {new: self.photo_places[old] for new, old in enumerate(kept) if old in self.photo_places}
+        return Found(replace(self.article, body=[self.article.body[old] for old in kept]), self.where, places)
 
 
 @dataclass(frozen=True)
@@ -123,6 +129,10 @@ class Source(Registrable):
     """
     description: ClassVar[str] = ""
     """What it reads, for the message that lists the kinds, such as `a saved web page`."""
+    cleans_captions: ClassVar[bool] = True
+    """Whether captions lose their markup, credits and editors' notes. A published data set's do not."""
+    replaces_photos: ClassVar[bool] = False
+    """Whether it always gives all of an article's photos, so that a new one may replace one that has gone."""
 
     def __init__(self, location: str, job: Job) -> None:
         self.location, self.job = location, job

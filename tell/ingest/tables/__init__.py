@@ -1,3 +1,5 @@
-"""Spreadsheets and JSON Lines with an article, an image and a caption in each row."""
+"""Tables with a story and a photo in each row: spreadsheets, JSON Lines, and the hub's data sets."""
 
-from tell.ingest.tables.source import TableSource as TableSource
+from tell.ingest.tables.table import TableSource, is_sheet, read_sheet
+
+__all__ = ["TableSource", "is_sheet", "read_sheet"]

@@ -90,7 +90,7 @@ def test_each_bad_row_is_listed_with_its_reason(ingest):
         "unreadable date": {"article": "Kept.", "date": "soon"},
     }
     ingest([row(0), *(row(number, **each) for number, each in enumerate(bad.values(), start=1))])
-    assert rejections() == [(f"table.csv:{line}", reason) for line, reason in enumerate(bad, start=3)]
+    assert dict(rejections()) == {f"table.csv:{line}": reason for line, reason in enumerate(bad, start=3)}
     assert captions() == [["Photo 0."], ["Photo 10."]]
 
 
