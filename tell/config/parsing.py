@@ -113,7 +113,11 @@ def read_config(
 
 
 def override(config: dict[str, Any], overrides: str) -> dict[str, Any]:
-    return apply_overrides(config, _ConfigParser(_environment()).overrides(overrides))
+    return apply_overrides(config, read_overrides(overrides))
+
+
+def read_overrides(text: str) -> dict[str, Any]:
+    return _ConfigParser(_environment()).overrides(text)
 
 
 def merge(base: Any, change: Any) -> Any:

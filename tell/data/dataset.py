@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import logging
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,22 +16,28 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tell.common.errors import DataError
+from tell.common.fingerprints import file_state
 from tell.common.progress import Progress
 from tell.data.article import SPLITS, UNUSED, Article, Photo
 from tell.data.corpus import Corpus, Line
 from tell.data.example import Example, Labelled
 from tell.data.image_checks import ImageChecker, MissingImageError
 from tell.data.images import ImageFile
-from tell.data.memo import Arrays, Watch, remember, wait_until_settled
-from tell.data.passes import Column, Measure, Pass
+from tell.data.passes import Arrays, Column, Measure, Pass, Watch, cached_pass
 from tell.data.windows import Window
 
 logger = logging.getLogger(__name__)
 
+ALL = "all"
+"""In place of a split's name: every photo."""
+
+_ENTRY = np.dtype([("offset", "i8"), ("line", "i8"), ("crc", "u4"), ("position", "i4"), ("image", "V32")])
 _SHOWN_PER_REASON = 10
 
 
 class Skips:
+    """Counts and reports what could not be used."""
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
 
@@ -45,13 +52,9 @@ class Skips:
         return f"Skipped {self.counts.total():,} ({reasons}).{' --verbose lists them all.' * hidden}"
 
 
-ALL = "all"
-"""In place of a split's name: every photo."""
-
-_ENTRY = np.dtype([("offset", "i8"), ("line", "i8"), ("crc", "u4"), ("position", "i4"), ("image", "V32")])
-
-
 class Dataset:
+    """The examples of one split, each read from the corpus when it is asked for."""
+
     def __init__(self, corpus: Corpus, window: Window, entries: np.ndarray) -> None:
         self.corpus, self._window, self._entries = corpus, window, entries
         self._columns: dict[str, Column] = {}
@@ -87,12 +90,16 @@ class Dataset:
         columns = (self._entries[column].tobytes() for column in ("crc", "position", "image"))
         return hashlib.sha256(b"".join(columns)).hexdigest()
 
+    def image_digests(self) -> list[bytes]:
+        """Of each example's image file."""
+        return self._entries["image"].tolist()
+
     def identity(self) -> list[Any]:
-        """All that its examples depend on, as part of a key for `memo`."""
+        """All that its examples depend on, as part of a cache's key."""
         return [self.corpus.file, self.corpus.file.absolute(), self.fingerprint(), self._window]
 
     def columns(self, title: str, measures: Sequence[Measure]) -> list[Column]:
-        """Each measure of every example. Those that are not remembered are taken in one pass."""
+        """Each measure of every example. Those that are not cached are taken in one pass."""
         return Pass(self, title, self._columns).run(measures)
 
     def measure(
@@ -120,9 +127,9 @@ class Scan:
             return _Indexer(corpus, wanted, watch).run()
 
         if corpus.is_large:
-            wait_until_settled(corpus.file)
+            _wait_until_settled(corpus.file)
             key = ["scan", corpus.file, corpus.file.absolute(), list(wanted)]
-            arrays = remember(key, index, _are_still_unreadable)
+            arrays = cached_pass(key, index, _are_still_unreadable)
         else:
             arrays = index(Watch())
         self._entries = {split: arrays[str(number)] for number, split in enumerate(wanted)}
@@ -147,12 +154,14 @@ class Scan:
             return self.dataset(split)
         if self._found and split != ALL and split not in self._found:
             found = ", ".join(f"{name}: {count:,}" for name, count in self._found.items())
-            mend = f'Its photos are in other splits ({found}). Use one, or give articles "split": "{split}".'
+            remedy = (
+                f'Its photos are in other splits ({found}). Use one, or give articles "split": "{split}".'
+            )
         elif self.skips.counts:
-            mend = f"{self.skips.summary()} Mend the lines named above."
+            remedy = f"{self.skips.summary()} Correct the lines named above."
         else:
-            mend = 'Add articles with an image that has a "path" and a "caption".'
-        raise DataError(f"{self._corpus.file}: no usable photo in the split '{split}'. {mend}")
+            remedy = 'Add articles with an image that has a "path" and a "caption".'
+        raise DataError(f"{self._corpus.file}: no usable photo in the split '{split}'. {remedy}")
 
 
 class _Indexer:
@@ -218,6 +227,13 @@ class _Indexer:
                 self._skip("unreadable image", where, str(error))
                 self._unreadable.append(str(photo.path))
         return None
+
+
+def _wait_until_settled(file: Path) -> None:
+    """The first pass over a file that was just written could otherwise not be cached."""
+    for _ in range(25):  # not for ever, since a file server's clock may be ahead
+        if not file_state(file).is_settled():
+            time.sleep(0.1)
 
 
 def _report(arrays: Arrays) -> dict[str, Any]:

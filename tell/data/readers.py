@@ -1,21 +1,34 @@
 """Where an experiment's articles come from: a corpus, or one of the paper's two data sets."""
 
+import filecmp
 import hashlib
+import json
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from tell.common.errors import ConfigurationError, DataError
-from tell.common.files import cache_dir
+from tell.common.files import cache_dir, replace_with, write_json, writing
+from tell.common.fingerprints import file_digest
+from tell.common.formats import stamp
+from tell.common.imports import require
 from tell.config import Missing, Registrable
 from tell.config.schema import PositiveInt, Range
-from tell.data.article import Article
-from tell.data.corpus import ARTICLES, Corpus, cache_corpus
+from tell.data.article import Article, Photo, article_to_json
+from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.dumps.conversion import ConvertedFolder, View
 from tell.data.dumps.layouts import DatabaseLayout, GoodNews, NYTimes
-from tell.data.dumps.mongo import DocumentSource, Dump
+from tell.data.dumps.mongo import DocumentSource, Dump, UnavailableError
+
+Port = Annotated[int, Range(lambda port: 0 < port < 2**16, "1 to 65535")]
+
+_AUTHORS = "on request from the paper's authors (https://github.com/alasdairtran/transform-and-tell)"
+_PASSWORD = re.compile(r":(?!//).*@|password=", re.IGNORECASE)
+_DEEPEST_IMAGES = 4  # folders below the one that was named
 
 
 class DatasetReader(Registrable):
@@ -36,6 +49,25 @@ class DatasetReader(Registrable):
     def corpus(self) -> Corpus:
         """The articles in the one form that everything downstream reads."""
         return cache_corpus(self.read())
+
+
+def cache_corpus(articles: Iterable[Article]) -> Corpus:
+    """Writes articles to the cache, under a name made from their content. The files they name stay put."""
+    root = cache_dir() / "corpora"
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root) as folder, writing(temporary := Path(folder) / ARTICLES):
+        with temporary.open("w", encoding="utf-8", newline="\n") as stream:
+            for article in articles:
+                body = [
+                    each.with_absolute_paths() if isinstance(each, Photo) else each for each in article.body
+                ]
+                print(json.dumps(article_to_json(replace(article, body=body)), default=str), file=stream)
+        file = root / file_digest(temporary).hex()[:24] / ARTICLES
+        # An unchanged file keeps its timestamps, and so what is cached about it.
+        if not (file.is_file() and filecmp.cmp(temporary, file, shallow=False)):
+            write_json(file.with_name(MANIFEST), stamp("corpus"))
+            replace_with(file, temporary)
+    return Corpus(file)
 
 
 @DatasetReader.register("corpus")
@@ -65,11 +97,6 @@ class CorpusReader(DatasetReader):
                 yield corpus.parse(line.raw)
             except DataError as error:
                 raise DataError(f"{corpus.file}:{line.number}: {str(error).rstrip('.')}.") from error
-
-
-Port = Annotated[int, Range(lambda port: 0 < port < 2**16, "1 to 65535")]
-
-_PASSWORD = re.compile(r":(?!//).*@|password=", re.IGNORECASE)
 
 
 class ReleaseReader(DatasetReader):
@@ -107,45 +134,79 @@ class ReleaseReader(DatasetReader):
         self._corpus: Corpus | None = None
 
     def missing_inputs(self) -> list[Missing]:
+        missing = self._missing_images()
+        if missing and self.path is None:  # a server takes seconds to fail, and one error is certain
+            what = f"{self.layout.title}'s articles are to come from a MongoDB server at {self._host}"
+            return [Missing(what, f"Without one: {self._dump_remedy}", blocks=False), *missing]
+        folder = self._converted_folder()
         try:
-            self._check_images(Path(self.image_dir))
-        except DataError as error:
-            return [Missing(*str(error).split(". ", 1))]
-        return []
+            if not folder.converted_before():
+                folder.survey()
+        except UnavailableError as error:
+            remedy = self._dump_remedy if self.path else f"Start the server. Or: {self._dump_remedy}"
+            missing.insert(0, Missing(error.problem, remedy))
+        return missing
 
     def corpus(self) -> Corpus:
         if self._corpus is None:
-            image_dir = Path(self.image_dir).resolve()
-            if self.needs_images:
-                self._check_images(image_dir)
-            source = self._source()
-            place = hashlib.sha256(os.fsencode(f"{source.name} {self.database}")).hexdigest()[:16]
-            path = Path(self.corpus_dir or cache_dir() / "converted" / f"{self.layout.name}-{place}")
-            folder = ConvertedFolder(path, source, self.layout, self.database)
-            self._corpus = folder.corpus(View(str(image_dir), self.eval_limit))
+            for missing in self._missing_images() if self.needs_images else ():
+                raise DataError(str(missing))
+            named = Path(self.image_dir).resolve()
+            view = View(str(find_image_folder(named) or named), self.eval_limit)
+            self._corpus = self._converted_folder().corpus(view)
         return self._corpus
 
     def read(self) -> Iterator[Article]:
         return CorpusReader(self.corpus().file).read()
 
+    @property
+    def _dump_remedy(self) -> str:
+        return f"Set dataset_reader.path to {self.layout.name}-2020-04-21.gz, which comes {_AUTHORS}."
+
+    def _missing_images(self) -> list[Missing]:
+        folder = Path(self.image_dir).resolve()
+        if find_image_folder(folder):
+            return []
+        problem = "has no .jpg file, nor just one folder of them" if folder.is_dir() else "does not exist"
+        remedy = (
+            f"Unpack {self.layout.title}'s images_processed.tar.gz there, or set dataset_reader.image_dir "
+            f"to the folder that holds its .jpg files. It comes {_AUTHORS}."
+        )
+        return [Missing(f"The image folder {folder} {problem}", remedy)]
+
+    def _converted_folder(self) -> ConvertedFolder:
+        source = self._source()
+        place = hashlib.sha256(os.fsencode(f"{source.name} {self.database}")).hexdigest()[:16]
+        path = Path(self.corpus_dir or cache_dir() / "converted" / f"{self.layout.name}-{place}")
+        return ConvertedFolder(path, source, self.layout, self.database)
+
     def _source(self) -> DocumentSource:
         collections = (*self.layout.required, "objects")
         if self.path is not None:
             return Dump(Path(self.path).resolve(), self.database, collections)
-        from tell.data.dumps.mongo_server import MongoServer  # pymongo is slow to import
+        require("mongo")
+        from tell.data.dumps.mongo_server import MongoServer
 
         return MongoServer(self._host, self._port, self.database, collections)
 
-    def _check_images(self, folder: Path) -> None:
-        mend = (
-            f"Unpack {self.layout.title}'s images_processed.tar.gz there, or set dataset_reader.image_dir "
-            "to the folder that holds its .jpg files."
-        )
-        if not folder.is_dir():
-            raise DataError(f"The image folder {folder} does not exist. {mend}")
-        with os.scandir(folder) as entries:  # lazily, since there are 800,000
-            if not any(entry.name.endswith(".jpg") for entry in entries):
-                raise DataError(f"The image folder {folder} has no .jpg file. {mend}")
+
+def find_image_folder(folder: Path, depth: int = _DEEPEST_IMAGES) -> Path | None:
+    """`folder` if it has .jpg files. Otherwise the one below it that has, as after unpacking a tar there."""
+    if not folder.is_dir():
+        return None
+    below = []
+    with os.scandir(folder) as entries:  # lazily, since there are 800,000
+        for entry in entries:
+            if entry.name.startswith((".", "__MACOSX")):
+                continue
+            if entry.name.endswith(".jpg"):
+                return folder
+            if depth and entry.is_dir():
+                below.append(Path(entry))
+    found = [images for each in below if (images := find_image_folder(each, depth - 1))]
+    # Beside the full-size photos, the crops are what the paper's models read.
+    found = [each for each in found if each.name == "images_processed"] or found
+    return found[0] if len(found) == 1 else None
 
 
 @DatasetReader.register("nytimes")

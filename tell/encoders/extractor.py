@@ -17,7 +17,7 @@ from tell.config import Missing
 from tell.data import Context, Example, StoredFeature
 from tell.data.batch import Features
 from tell.data.dataset import Dataset, Labelled
-from tell.data.memo import Watch
+from tell.data.passes import Watch
 from tell.encoders.frozen import FrozenNetwork
 
 _LACKING = -1

@@ -4,9 +4,9 @@ import gzip
 import hashlib
 import importlib.util
 import io
-import json
 import logging
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,21 +20,24 @@ import torch
 from torch import nn
 
 from tell.common.errors import ConfigurationError, TellError, summary_of
-from tell.common.files import atomic, cache_dir, leftovers, read_text, wide_encoding
-from tell.common.limits import VECTOR_LINE
-from tell.common.locks import locked
+from tell.common.files import atomic, cache_dir, leftovers, read_text, well_formed
+from tell.common.fingerprints import FileState, file_state
 from tell.common.progress import Progress
 from tell.config import Missing
 from tell.config.schema import PositiveInt
 from tell.data import Example
 from tell.data.batch import Features, padded_size
+from tell.data.passes import Arrays, Watch, cached_pass
 from tell.encoders.catalogue import GLOVE
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork
 from tell.text.words import break_long_words
 
+logger = logging.getLogger(__name__)
+
 _MEGABYTE = 10**6
+_LONGEST_LINE = 10**6
 _LINES_BETWEEN_REPORTS = 10_000
 # Each way of packing has errors of its own, and a zip's damaged index fails as a seek or as a number.
 _DAMAGE = (EOFError, OSError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -45,7 +48,7 @@ def read_vectors(path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
     megabytes, reported = path.stat().st_size // _MEGABYTE + 1, 0
     with path.open("rb") as raw, Progress("Reading word vectors", megabytes, "MB") as progress:
         try:
-            for count, entry in enumerate(_entries(_text(_unpack(raw, path, width)), path, width), start=1):
+            for count, entry in enumerate(_entries(_unpack(raw, path, width), path, width), start=1):
                 yield entry
                 if count % _LINES_BETWEEN_REPORTS == 0:
                     done = raw.tell() // _MEGABYTE
@@ -67,7 +70,7 @@ def _unpack(raw: IO[bytes], path: Path, width: int) -> Any:
     # glove.6B.zip holds a file for each of four widths.
     archive = zipfile.ZipFile(raw)
     names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-    widths = {name: _width_of(next(_lines(_text(archive.open(name)), path), (0, ""))[1]) for name in names}
+    widths = {name: _width_of(next(_lines(archive.open(name)), (0, ""))[1]) for name in names}
     fitting = [name for name in names if widths[name] == width]
     if len(fitting) != 1:
         held = ", ".join(f"{name} ({each} wide)" for name, each in widths.items() if each) or "no vectors"
@@ -78,27 +81,21 @@ def _unpack(raw: IO[bytes], path: Path, width: int) -> Any:
     return archive.open(fitting[0])
 
 
-def _text(stream: Any) -> IO[str]:
-    if encoding := wide_encoding(stream.peek(4)[:4]):
-        return io.TextIOWrapper(stream, encoding)
-    return io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
-
-
-def _lines(text: IO[str], path: Path) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(partial(text.readline, VECTOR_LINE.most + 1), ""), start=1):
-        if len(line) > VECTOR_LINE.most:
-            raise VECTOR_LINE.refusal(f"{path}:{number}: the line")
+def _lines(stream: Any) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers. An endless one comes in pieces, which fail to parse."""
+    text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
+    for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE), ""), start=1):
         # Only these are trimmed: other white space, such as U+0085, is a word in some files.
         if line := line.replace("\t", " ").rstrip(" \n"):
             yield number, line
 
 
-def _entries(text: IO[str], path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
-    lines = _lines(text, path)
+def _entries(stream: IO[bytes], path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
+    lines = _lines(stream)
     first = next(lines, (1, ""))
     found, header = _width_of(first[1]), _header(first[1])
     if not found:
-        raise TellError(f"{path}:{first[0]}: expected a word and its numbers. Give a GloVe text file.")
+        raise TellError(f"{path}:{first[0]}: expected a word and its numbers. Give GloVe text in UTF-8.")
     if found != width:
         raise TellError(f"{path}: its vectors are {found} wide, not {width}. Set `width` to {found}.")
     count = 0
@@ -110,8 +107,10 @@ def _entries(text: IO[str], path: Path, width: int) -> Iterator[tuple[str, np.nd
                 f"{path}:{number}: expected a word and {width} finite numbers. The file is cut off, "
                 "damaged or binary. Get it again, as text."
             )
+        if well_formed(word) != word:
+            raise TellError(f"{path}:{number}: the word is not in UTF-8. Save the file as UTF-8.")
         count += 1
-        yield _repaired(word), vector
+        yield word, vector
     if header and (count < header[0] or not count):
         raise TellError(
             f"{path}: it has {count:,} words, but its first line says {header[0]:,}. Get it again."
@@ -137,20 +136,6 @@ def _vector(numbers: list[str]) -> np.ndarray | None:
     except ValueError:
         return None
     return vector if np.isfinite(vector).all() else None
-
-
-def _repaired(word: str) -> str:
-    """A word that is not UTF-8 is taken as Windows-1252."""
-    raw = word.encode("utf-8", "surrogateescape")
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace")
-
-
-logger = logging.getLogger(__name__)
-
-_CACHE_VERSION = 1
 
 
 class WordTable(nn.Module):
@@ -188,40 +173,34 @@ def missing_vectors(source: Path | str) -> list[Missing]:
 
 
 def from_text(path: Path, width: int) -> WordTable:
-    """Parses the file only if the cache has no copy of it as it is now."""
-    name = hashlib.sha256(json.dumps([_identity(path), width]).encode()).hexdigest()[:24]
-    folder = cache_dir() / f"word-vectors-{_CACHE_VERSION}" / name
-    index, vectors = folder / "index.npz", folder / "vectors.f32"
-    with locked(folder / ".lock", f"reading {path}"):
-        try:
-            return _open_cached(index, vectors, width)
-        except Exception:  # absent or damaged, in any of the ways that NumPy and zipfile report
-            logger.info("Reading %s. This happens once.", path)
-        for leftover in leftovers(folder):
+    """Parses the file into the cache, once, so that its vectors can be memory-mapped."""
+    name = hashlib.sha256(os.fsencode(f"{path.absolute()} {width}")).hexdigest()[:24]
+    copy = cache_dir() / "word-vectors" / name / "vectors.f32"
+
+    def parse(watch: Watch) -> Arrays:
+        from spacy.strings import get_string_id
+
+        logger.info("Reading %s. This happens once.", path)
+        watch.add(path)
+        for leftover in leftovers(copy.parent):
             leftover.unlink()
-        _write_cache(path, width, index, vectors)
-        return _open_cached(index, vectors, width)
+        words = []
+        with atomic(copy) as temporary, temporary.open("wb") as file:
+            for word, vector in read_vectors(path, width):
+                words.append(get_string_id(word))
+                file.write(vector.tobytes())
+        keys, rows = np.unique(np.array(words, np.uint64), return_index=True)  # a word's first line counts
+        digest = WordTable(keys, rows, np.memmap(copy, np.float32, "r")).digest
+        return {
+            "keys": keys,
+            "rows": rows,
+            "digest": np.array(digest),
+            "copy": np.array(str(file_state(copy))),
+        }
 
-
-def _write_cache(path: Path, width: int, index: Path, vectors: Path) -> None:
-    from spacy.strings import get_string_id
-
-    words = []
-    with atomic(vectors) as temporary, temporary.open("wb") as file:
-        for word, vector in read_vectors(path, width):
-            words.append(get_string_id(word))
-            file.write(vector.tobytes())
-    keys, rows = np.unique(np.array(words, dtype=np.uint64), return_index=True)  # a word's first line counts
-    digest = WordTable(keys, rows, np.memmap(vectors, np.float32, "r")).digest
-    with atomic(index) as temporary, temporary.open("wb") as file:
-        np.savez(file, keys=keys, rows=rows, lines=len(words), digest=digest)
-
-
-def _open_cached(index: Path, vectors: Path, width: int) -> WordTable:
-    with index.open("rb") as file, np.load(file) as stored:
-        mapped = np.memmap(vectors, np.float32, "r", shape=(int(stored["lines"]), width))
-        table = WordTable(stored["keys"], stored["rows"], mapped)
-        table.digest = str(stored["digest"])
+    index = cached_pass(["word vectors", copy], parse, lambda each: each["copy"] == str(file_state(copy)))
+    table = WordTable(index["keys"], index["rows"], np.memmap(copy, np.float32, "r").reshape(-1, width))
+    table.digest = str(index["digest"])
     return table
 
 
@@ -229,7 +208,7 @@ def from_spacy(model: str, width: int) -> WordTable:
     """Reads the model's files and runs none of its code, so it need not suit the installed spaCy."""
     file = _find_spacy_vectors(model)
     assert file is not None
-    table = _read_spacy(model, file, _identity(file))
+    table = _read_spacy(model, file, file_state(file))
     if table.vectors.shape[1] != width:
         raise TellError(f"The vectors of '{model}' are {table.vectors.shape[1]} wide. Set `width` to that.")
     return table
@@ -247,7 +226,7 @@ def _find_spacy_vectors(model: str) -> Path | None:
 
 
 @cache
-def _read_spacy(model: str, file: Path, identity: tuple[str, int, int, int]) -> WordTable:
+def _read_spacy(model: str, file: Path, _state: FileState) -> WordTable:
     import srsly  # type: ignore[import-untyped]
 
     try:
@@ -265,11 +244,6 @@ def _read_spacy(model: str, file: Path, identity: tuple[str, int, int, int]) -> 
         )
     order = keys.argsort()
     return WordTable(keys[order], rows[order], vectors)
-
-
-def _identity(file: Path) -> tuple[str, int, int, int]:
-    status = file.stat()
-    return str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class WordExtractor(Extractor, FrozenNetwork):

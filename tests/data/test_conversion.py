@@ -28,8 +28,10 @@ def release(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The documents that conversions have worked on."""
-    documents, decode = [], conversion.decode
-    monkeypatch.setattr(conversion, "decode", lambda raw, where: documents.append(raw) or decode(raw, where))
+    documents, decode = [], conversion.decode_bson
+    monkeypatch.setattr(
+        conversion, "decode_bson", lambda raw, where: documents.append(raw) or decode(raw, where)
+    )
     return documents
 
 
@@ -79,7 +81,7 @@ def test_a_cut_dump_is_an_error_and_the_earlier_corpus_is_kept(release, decoded)
     for _ in range(2):
         with pytest.raises(DataError, match="truncated"):
             release().corpus()
-    whole.replace(dump)
+    dump.unlink()
     decoded.clear()
     assert content(release()) == expected and not decoded
 
@@ -152,6 +154,56 @@ def test_a_missing_or_empty_image_folder_fails_before_the_conversion(release):
     assert not Path("corpus").exists()
 
 
+@pytest.mark.parametrize("top", ["images_processed", "resized", "data/goodnews/images_processed"])
+def test_images_that_were_unpacked_with_their_top_folder_are_found(release, top):
+    nested = shutil.copytree(release().image_dir, Path("there", top)).resolve()
+    shutil.copytree(nested, "there/__MACOSX")
+    Path("there/._cover.jpg").touch()
+    assert not release("there").missing_inputs()
+    assert {each.image.path.parent for each, _ in examples(release("there"), "train")} == {nested}
+
+
+def test_of_several_folders_of_images_only_the_crops_are_taken_unasked(release):
+    for name in ("images", "others"):
+        shutil.copytree(release().image_dir, f"there/{name}")
+    with pytest.raises(DataError, match="nor just one folder"):
+        release("there").corpus()
+    Path("there/others").rename("there/images_processed")
+    assert examples(release("there"), "train")[0].example.image.path.parent.name == "images_processed"
+
+
+def test_all_that_is_missing_is_listed_with_where_to_get_it(release):
+    assert release().missing_inputs() == []
+    dump, images = release("gone", path="gone.gz").missing_inputs()
+    assert dump.blocks and "gone.gz does not exist" in dump.what and "goodnews-2020-04-21.gz" in dump.remedy
+    assert images.blocks and "images_processed.tar.gz" in images.remedy and "github.com" in images.remedy
+    release().corpus()
+    release().path.unlink()
+    assert release().missing_inputs() == []
+
+
+@pytest.mark.parametrize("edit", ["fair", "festival"], ids=["of the same size", "longer"])
+def test_an_edit_to_a_converted_corpus_is_kept_when_it_is_converted_again(tmp_path, release, edit):
+    file = release(corpus_dir="corpus").corpus().file
+    write_release(tmp_path, "goodnews", 2)
+    release(corpus_dir="corpus").corpus()
+    assert not list(file.parent.glob("*old*"))
+    file.write_text(edited := file.read_text().replace("fair", edit.upper()))
+    write_release(tmp_path, "goodnews", 3)
+    assert "its fair" in release(corpus_dir="corpus").corpus().file.read_text()
+    assert Path("corpus/articles.old-1.jsonl").read_text() == edited
+
+
+def test_a_journal_that_lost_a_line_is_not_carried_on(release, monkeypatch):
+    monkeypatch.setattr(conversion, "_SECONDS_BETWEEN_COMMITS", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patch, DatabaseLayout, "stage_objects", 2)
+        release(corpus_dir="stopped").corpus()
+    (log,) = Path("stopped").rglob("*.log")
+    log.write_bytes(b"\0" + log.read_bytes()[1:])
+    assert content(release(corpus_dir="stopped")) == content(release())
+
+
 def test_a_folder_with_other_content_is_left_alone(tmp_path, release):
     Path("mine").mkdir()
     Path("mine/articles.jsonl").write_text("mine")
@@ -171,7 +223,7 @@ from tell.data.dumps import conversion, layouts
 
 conversion._SECONDS_BETWEEN_COMMITS = 0
 if sys.argv[3:]:
-    layouts.Layout.stage_objects = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    layouts.DatabaseLayout.stage_objects = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 GoodNewsReader(path=sys.argv[1], image_dir=sys.argv[2], corpus_dir="corpus").corpus()
 """
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tell.common import DataError, TellError
-from tell.data import image_checks, memo
+from tell.common import DataError, TellError, fingerprints
+from tell.data import image_checks
 from tell.data.article import article_from_json, article_to_json
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
@@ -117,7 +117,7 @@ def test_a_corpus_that_changes_under_a_run_is_noticed(tmp_path):
 
 def test_an_image_is_decoded_once_until_it_changes(tmp_path, monkeypatch):
     decoded = []
-    monkeypatch.setattr(memo, "SETTLING_NANOSECONDS", -(10**9))
+    monkeypatch.setattr(fingerprints, "SETTLING_NANOSECONDS", -(10**9))
     monkeypatch.setattr(image_checks, "load_image", decoded.append)
     write_corpus(tmp_path, [record()])
     first, again = (scan(tmp_path).require("train")[0].example.image.digest for _ in range(2))

@@ -12,7 +12,6 @@ from PIL import Image
 
 from tell.common import DataError
 from tell.data.dataset import Scan
-from tell.data.dumps import layouts as staging
 from tell.data.windows import LeadWindow, LocationWindow
 from tell.encoders.encoder import PrecomputedEncoder
 from tell.text.tokenizer import Tokenizer, Tokens
@@ -167,9 +166,7 @@ def counters(source):
     return json.loads((source.corpus().folder / "name_counters.json").read_text())
 
 
-def test_nytimes_names_are_counted_in_training_articles_only(tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "_NAMES_IN_MEMORY", 1)
-
+def test_nytimes_names_are_counted_in_training_articles_only(tmp_path):
     def article(key, split, title, paragraph, caption):
         sections = [
             {"type": kind, "text": text, "hash": "h", "parts_of_speech": tags(text)}

@@ -159,6 +159,10 @@ def test_an_unreachable_server_says_what_to_do(impatient, is_silent):
             holder.listen()
         with pytest.raises(DataError, match=rf"{HOST}:{port} cannot be reached.*Start the server.*\.path"):
             reader("nytimes", "images", mongo_host=HOST, mongo_port=port, corpus_dir="corpus").corpus()
+        source = reader("nytimes", "images", mongo_host=HOST, mongo_port=port)
+        assert [each.blocks for each in source.missing_inputs()] == [True]
+        source = reader("nytimes", "no images", mongo_host=HOST, mongo_port=port)
+        assert [each.blocks for each in source.missing_inputs()] == [False, True]
     assert not Path("corpus").exists()
 
 

@@ -11,7 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.common import TellError
+from tell.common import TellError, fingerprints
 from tell.config import ConfigurationError, build
 from tell.encoders import Encoder
 from tell.encoders import glove as word_vectors
@@ -58,8 +58,6 @@ FORMS = {
     "zip of several widths": zipped({"README": "Read me", "2d.txt": "the 1 2\n", "a/3d.txt": CLEAN}),
     "word2vec": "7 3\n" + CLEAN.replace("\n", " \n"),
     "Windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n").rstrip(),
     "tabs": CLEAN.replace(" ", "\t").replace(".\t.\t.", ". . ."),
 }
@@ -92,12 +90,14 @@ def test_any_word_reads_back(entries):
         ("the 1 2 3\nof 1 2", "vectors.txt:2: "),
         ("the 1 2 3\nof 1 nan 3", "vectors.txt:2: "),
         (b"1 3\nthe " + np.ones(3, np.float32).tobytes(), "binary"),
+        (CLEAN.encode("utf-16"), "vectors.txt:1: .* in UTF-8"),
+        (CLEAN.encode("cp1252"), "vectors.txt:2: the word is not in UTF-8"),
         ("9 3\nthe 1 2 3\n", "first line says 9"),
         (FORMS["gzip"][:-9], "cut off"),
         (zipped({"a.txt": CLEAN})[:-9], "cut off"),
         (zipped({"a.txt": "the 1 2\n"}), r"a.txt \(2 wide\)"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_file_is_refused_every_time(content, message):
     encoder = glove(content)
@@ -106,7 +106,8 @@ def test_a_bad_file_is_refused_every_time(content, message):
             encoder.extractor.load()
 
 
-def test_a_file_is_parsed_again_only_if_it_or_its_cached_copy_changes(caplog):
+def test_a_file_is_parsed_again_only_if_it_or_its_cached_copy_changes(caplog, monkeypatch):
+    monkeypatch.setattr(fingerprints, "SETTLING_NANOSECONDS", -(10**9))
     extractor = glove().extractor
     table = extractor.load()
     assert isinstance(table.vectors, np.memmap) and extractor.load().digest == table.digest

@@ -69,15 +69,15 @@ def test_a_document_that_claims_gigabytes_is_not_read():
     Path("dump").mkdir()
     huge_file("dump/a.bson", (2 * 10**9).to_bytes(4, "little"))
     code = "from tell.data.dumps.mongo import Dump; next(Dump(Path('dump'), 'db', ['a']).documents({'a': 0}))"
-    assert "a.bson is damaged: the document near byte 4 has 2,000,000,000 bytes" in refusal(code)
+    assert "a.bson is damaged: there is no document where one is due" in refusal(code)
 
 
 @needs_caps
 @pytest.mark.slow
 def test_an_endless_line_of_word_vectors_is_not_read():
-    Path("v.gz").write_bytes(gzip.compress(b"the 1 2\n") + gzip.compress(b"1 " * 10**7) * 200)
+    Path("v.gz").write_bytes(gzip.compress(b"the 1 2\n") + gzip.compress(b"1" * 2 * 10**7) * 200)
     code = "from tell.encoders.glove import read_vectors; list(read_vectors(Path('v.gz'), 2))"
-    assert "v.gz:2: the line is over the limit of 1,000,000 characters" in refusal(code, megabytes=1500)
+    assert "v.gz:2: expected a word" in refusal(code, megabytes=1500)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The one pass over a source, and the join that writes the corpus's files."""
+"""Converts a database of the release to a corpus, once: one pass over its documents, and then their join."""
 
 import hashlib
 import heapq
@@ -6,8 +6,8 @@ import json
 import logging
 import reprlib
 import shutil
-import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import date
@@ -16,17 +16,29 @@ from typing import Any, NamedTuple
 
 from tell.common.errors import DataError
 from tell.common.files import atomic, leftovers, read_json_object, write_json
+from tell.common.fingerprints import file_digest
 from tell.common.formats import NAME_COUNTERS, check_stamp, stamp
 from tell.common.locks import locked
+from tell.common.output import Output
 from tell.common.progress import Progress
 from tell.data.article import UNUSED
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.dataset import Skips
-from tell.data.dumps.layouts import DATABASE, LAYOUTS, WIDTHS, DatabaseLayout, Json, MalformedError, Staging
+from tell.data.dumps.layouts import LAYOUTS, WIDTHS, DatabaseLayout, Json, MalformedError, Staging
 from tell.data.dumps.mongo import DocumentSource, Survey, UnavailableError, decode_bson
+
+logger = logging.getLogger(__name__)
+
+_CONVERTER = 1  # raise this when a change to the code changes the corpus
+_FILES = (ARTICLES, NAME_COUNTERS, *(f"{name}.npy" for name in WIDTHS))
+_OTHER_VIEWS = f"articles-{'[0-9a-f]' * 12}.jsonl"
+_SECONDS_BETWEEN_COMMITS = 20  # the most work that a kill can lose
+_MEGABYTE = 10**6
 
 
 class View(NamedTuple):
+    """The reader's settings that can change without converting again."""
+
     image_dir: str
     eval_limit: int | None
 
@@ -49,27 +61,20 @@ def _validates(item: Json) -> bool:
     return "id" in item and item.get("split") in ("valid", UNUSED)
 
 
-logger = logging.getLogger(__name__)
-
-
-_SECONDS_BETWEEN_COMMITS = 20  # the most work that a kill can lose
-_MEGABYTE = 10**6
-
-
 def check_database(source: DocumentSource, survey: Survey, layout: DatabaseLayout, database: str) -> None:
     """Raises unless the source has the layout's collections."""
     if database not in survey.databases:
         found = sorted(survey.databases.keys() - {"", "admin", "config", "local"})
         problem = f"{source.name} has no database '{database}'"
         others = [each for each in LAYOUTS if each.name in found and each.name != layout.name]
-        mend = f"Set dataset_reader.path to the {layout.title} dump, or restore that dump to the server."
+        remedy = f"Set dataset_reader.path to the {layout.title} dump, or restore that dump to the server."
         if others:
             problem += f": it holds {others[0].title}, and not {layout.title}"
         elif found:
             problem += f" (it has {', '.join(found)})"
-            mend = f"Correct dataset_reader.database. {mend}"
+            remedy = f"Correct dataset_reader.database. {remedy}"
         # An identity means an archive, which is there and is wrong. Elsewhere, the database may have gone.
-        raise DataError(f"{problem}. {mend}") if survey.identity else UnavailableError(problem, mend)
+        raise DataError(f"{problem}. {remedy}") if survey.identity else UnavailableError(problem, remedy)
     missing = [name for name in layout.required if name not in survey.databases[database]]
     if missing:
         alike = [each for each in LAYOUTS if survey.databases[database].issuperset(each.required)]
@@ -84,7 +89,7 @@ def read_source(
     source: DocumentSource, survey: Survey, layout: DatabaseLayout, staging: Staging, report: bool = True
 ) -> None:
     """Stages the documents that an earlier pass has not. With `report`, malformed ones are logged."""
-    if staging.get("state", "is_read"):
+    if staging.is_complete:
         return
     skip = {name: staging.documents[name] for name in (*layout.required, "objects")}
     if done := staging.documents.total():
@@ -110,8 +115,7 @@ def read_source(
                 committed = time.monotonic()
     if source.survey().identity != survey.identity:
         raise DataError(f"{source.name} changed while it was read. Run the command again when it is at rest.")
-    staging.put("state", "is_read", True)
-    staging.commit()
+    staging.commit(is_complete=True)
 
 
 def write_corpus(
@@ -119,6 +123,7 @@ def write_corpus(
 ) -> list[str]:
     """Writes the articles, and the name counters if there are tags. Returns what the user should know."""
     has_tags = has_photos = False
+    counters: dict[str, Counter[str]] = {"caption": Counter(), "context": Counter()}
 
     def articles() -> Iterator[Json]:
         nonlocal has_tags, has_photos
@@ -126,25 +131,26 @@ def write_corpus(
             for article in layout.articles(staging):
                 for part, names in article.pop("names").items():
                     has_tags |= names is not None
-                    staging.add_names(part, names or [])
+                    counters[part].update(names or [])
                 has_photos = has_photos or any("caption" in item for item in article["body"])
                 yield article
                 progress.advance(1)
 
     write_articles(folder / ARTICLES, view.apply(articles(), staging.values("photos")))
-    left_out = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(staging.left_out.items()))
+    reasons = Counter(reason for _, reason, _ in staging.values("left_out"))
+    left_out = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(reasons.items()))
     if not has_photos:
         raise DataError(
             f"{source.name} has no captioned photo of {layout.title} ({left_out or 'it may be truncated'}). "
             "Check that it is the release's whole database."
         )
+    (folder / NAME_COUNTERS).unlink(missing_ok=True)
     if has_tags:
-        _write_name_counters(folder / NAME_COUNTERS, staging)
+        write_json(folder / NAME_COUNTERS, counters)
+    has_objects = staging.documents["objects"]
     notes = {
         f"Left out of the corpus ({left_out}).": left_out,
-        "It has no `objects`, so a model that reads objects must find them itself.": not staging.documents[
-            "objects"
-        ],
+        "It has no `objects`, so a model that reads objects must find them itself.": not has_objects,
         "No photo in it has a stored face.": not staging.rows["faces"],
     }
     return [note for note, applies in notes.items() if applies]
@@ -181,28 +187,13 @@ def _wrong_data_set(source: DocumentSource, found: DatabaseLayout, wanted: Datab
     )
 
 
-def _write_name_counters(path: Path, staging: Staging) -> None:
-    """Entry by entry, since there are millions."""
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
-        for opening, part in (("{", "caption"), (",\n", "context")):
-            stream.write(f'{opening}"{part}": {{')
-            for index, (name, count) in enumerate(staging.names(part)):
-                stream.write(f"{', ' * bool(index)}{json.dumps(name)}: {count}")
-            stream.write("}")
-        stream.write("}\n")
-
-
-# MERGED: A converted corpus's folder: when it is current, who may write it, and how it is replaced.
-#
-# A conversion works in a folder of its own inside, and moves its files out when all are whole. The manifest
-# moves last, so a corpus that has one is complete.
-
-
-_CONVERTER = 1  # raise this when a change to the code changes the corpus
-_FILES = (ARTICLES, NAME_COUNTERS, *(f"{name}.npy" for name in WIDTHS))
-
-
 class ConvertedFolder:
+    """A converted corpus's folder.
+
+    A conversion works in a hidden folder inside it, and moves its files out when all are whole. The manifest
+    is written last, so a corpus that has one is complete.
+    """
+
     def __init__(self, path: Path, source: DocumentSource, layout: DatabaseLayout, database: str) -> None:
         self.path, self._source, self._layout, self._database = path, source, layout, database
         self._work, self._lock = path / ".converting", path / ".lock"
@@ -210,15 +201,27 @@ class ConvertedFolder:
     def corpus(self, view: View) -> Corpus:
         """Converts first, unless the folder has the source's present content."""
         try:
-            survey = self._source.survey()
-            check_database(self._source, survey, self._layout, self._database)
+            survey = self.survey()
         except UnavailableError as error:
-            made = self._without_source(error)
+            if not (made := self.converted_before()):
+                raise
+            message = "%s. Using the corpus that was converted from it on %s, in %s."
+            logger.warning(message, error.problem, made["date"], self.path)
         else:
             made = self._current(survey) or self._convert_once(survey, view)
         for note in made["notes"]:
             logger.warning("%s: %s", made["source"], note)
         return Corpus(self.path if View(*made["view"]) == view else self._other_view(view))
+
+    def survey(self) -> Survey:
+        survey = self._source.survey()
+        check_database(self._source, survey, self._layout, self._database)
+        return survey
+
+    def converted_before(self) -> dict[str, Any] | None:
+        """The record of a conversion from this source, which can stand in when the source is gone."""
+        made = self._finished()
+        return made if made and made["source"] == self._source.name else None
 
     def _recipe(self) -> dict[str, Any]:
         return {"converter": _CONVERTER, "data_set": self._layout.name, "database": self._database}
@@ -234,92 +237,66 @@ class ConvertedFolder:
         made = self._finished()
         return made if made and made["identity"] == survey.identity else None
 
-    def _without_source(self, error: UnavailableError) -> dict[str, Any]:
-        made = self._finished()
-        if made is None or made["source"] != self._source.name:
-            raise error
-        logger.warning(
-            "%s. Using the corpus that was converted from it on %s, in %s.",
-            error.problem,
-            made["date"],
-            self.path,
-        )
-        return made
-
     def _convert_once(self, survey: Survey, view: View) -> dict[str, Any]:
         self._check_ours()
         with self._locked():
             if made := self._current(survey):  # by the process that held the lock
                 return made
-            self._prepare_work(survey)
             try:
-                if not (self._work / MANIFEST).exists():
-                    self._convert(survey, view)
-            except sqlite3.Error as error:
-                raise DataError(
-                    f"{self._work}: the conversion cannot go on ({error}). Free some disk, or set "
-                    "dataset_reader.corpus_dir to another. If there is room, delete this folder."
-                ) from error
+                made = self._convert(survey, view)
             except KeyboardInterrupt as interrupt:
                 interrupt.add_note("What was converted is kept. Run the command again to go on.")
                 raise
-            return self._publish()
+            self._publish(made)
+            return made
 
     def _check_ours(self) -> None:
-        mend = "Set dataset_reader.corpus_dir to a new folder."
+        remedy = "Set dataset_reader.corpus_dir to a new folder."
         if self.path.is_file():
-            raise DataError(f"{self.path} is a file. {mend}")
-        # Listed before the looks below, so that another process's first or last step can't fall between.
+            raise DataError(f"{self.path} is a file. {remedy}")
+        # Listed before the checks below, so that another process's first or last step can't fall between.
         is_empty = not self.path.exists() or not set(self.path.iterdir()) - {self._lock}
         is_under_way, made = self._work.is_dir(), _conversion_in(self.path)
         if made and made.get("data_set") != self._layout.name:
-            raise DataError(f"{self.path} holds the corpus of '{made.get('data_set')}'. {mend}")
+            raise DataError(f"{self.path} holds the corpus of '{made.get('data_set')}'. {remedy}")
         if not (is_empty or is_under_way or made):
-            raise DataError(f"{self.path} holds files that no conversion wrote, so it is left alone. {mend}")
+            raise DataError(
+                f"{self.path} holds files that no conversion wrote, so it is left alone. {remedy}"
+            )
 
-    def _prepare_work(self, survey: Survey) -> None:
-        """Keeps earlier work only if it is on the same content."""
-        marker, wanted = self._work / "source.json", self._recipe() | {"identity": survey.identity}
-        if not (marker.is_file() and read_json_object(marker) == wanted):
-            marker.unlink(missing_ok=True)
-            for file in self._work.glob("*"):
-                file.unlink()
-            write_json(marker, wanted)
-        for leftover in leftovers(self._work):
-            leftover.unlink()
-
-    def _convert(self, survey: Survey, view: View) -> None:
+    def _convert(self, survey: Survey, view: View) -> dict[str, Any]:
         source, layout = self._source, self._layout
         again = "It, or the corpus, has changed" if _conversion_in(self.path) else "This is done once"
         logger.info("Converting %s to a corpus in %s. %s.", source.name, self.path, again)
-        with Staging(self._work) as staging:
+        self._work.mkdir(exist_ok=True)
+        with Staging(self._work, [self._recipe(), survey.identity]) as staging:
             read_source(source, survey, layout, staging)
             notes = write_corpus(self._work, source, layout, staging, view)
-        made = self._recipe() | {
+        return self._recipe() | {
             "source": source.name,
             "identity": survey.identity,
             "date": date.today().isoformat(),
             "view": view,
             "notes": notes,
             "files": _sizes(self._work),
+            "articles_digest": file_digest(self._work / ARTICLES).hex(),
         }
-        write_json(self._work / MANIFEST, stamp("corpus") | {"conversion": made})
 
-    def _publish(self) -> dict[str, Any]:
-        """Can be repeated after a kill at any point."""
-        made = read_json_object(self._work / MANIFEST)["conversion"]
-        (self._work / DATABASE).unlink(missing_ok=True)
-        (self.path / MANIFEST).unlink(missing_ok=True)
-        for old in [*self.path.glob(f"articles-{'[0-9a-f]' * 12}.jsonl"), *leftovers(self.path)]:
-            old.unlink()
-        for name in _FILES:
-            if name not in made["files"]:
-                (self.path / name).unlink(missing_ok=True)
-            elif (self._work / name).exists():
+    def _publish(self, made: dict[str, Any]) -> None:
+        """Earlier articles are kept under another name if they have been edited."""
+        earlier, articles = _conversion_in(self.path), self.path / ARTICLES
+        if earlier and articles.exists() and file_digest(articles).hex() == earlier.get("articles_digest"):
+            articles.unlink()
+        for old in [self.path / MANIFEST, *self.path.glob(_OTHER_VIEWS), *leftovers(self.path)]:
+            old.unlink(missing_ok=True)
+        with Output().publish(articles) as temporary:
+            (self._work / ARTICLES).replace(temporary)
+        for name in _FILES[1:]:
+            (self.path / name).unlink(missing_ok=True)
+            if name in made["files"]:
                 (self._work / name).replace(self.path / name)
-        (self._work / MANIFEST).rename(self.path / MANIFEST)
+        write_json(self.path / MANIFEST, stamp("corpus") | {"conversion": made})
         shutil.rmtree(self._work)
-        return made
 
     def _other_view(self, view: View) -> Path:
         """A file of its own, since a run may be reading the first."""

@@ -1,10 +1,12 @@
-"""What the collections of NYTimes800k and GoodNews mean. Articles here are in a corpus's JSON form."""
+"""What the collections of NYTimes800k and GoodNews mean, and how their documents are joined into articles.
 
-import json
+Articles here are in a corpus's JSON form.
+"""
+
 import os
 import re
-import sqlite3
 import zlib
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,15 +15,19 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from tell.common.errors import DataError
+from tell.common.fingerprints import file_state
+from tell.common.journal import Journal
 from tell.data.article import SPLITS, UNUSED, normal_split
 
-DATABASE = "staging.sqlite"
+T = TypeVar("T")
+Json = dict[str, Any]
+
 WIDTHS = {"faces": 512, "objects": 2048}
 
 _HALF = np.dtype("<f2")
 _HEADER_BYTES = 128  # numpy pads its header, so that the number of rows can grow in place
-_NAMES_IN_MEMORY = 100_000
+_KEPT_KEYS = ("section_name", "news_desk", "type_of_material", "language")
+_NO_SPLIT = "the release does not use it"
 
 
 class MalformedError(Exception):
@@ -29,68 +35,73 @@ class MalformedError(Exception):
 
 
 class Staging:
-    """JSON values by kind, group and key, and a growing .npy file for each feature.
+    """The documents read so far: JSON values in a journal, and a growing .npy file for each feature.
 
-    Opening it again undoes all that came after the last `commit`.
+    A value is found by its kind, group and key. Opened again, it goes back to the last `commit`: the
+    documents after that are then read again, and put the same values.
+
+    Attributes:
+        documents: How many of each collection have been read.
+        rows: Of each feature's file.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._database = sqlite3.connect(folder / DATABASE)
-        self._database.executescript(
-            "CREATE TABLE IF NOT EXISTS records (kind, grp, key, value, PRIMARY KEY (kind, grp, key));"
-            "CREATE TABLE IF NOT EXISTS names (part, name, count, PRIMARY KEY (part, name)) WITHOUT ROWID;"
+    def __init__(self, folder: Path, key: Any = None) -> None:
+        self._journal = Journal(key, folder / "journal")
+        self._sorted: dict[str, list[str]] = {}
+        paths = {name: folder / f"{name}.npy" for name in WIDTHS}
+        # A commit is named by its place, which shows if the journal has left out a damaged line before it.
+        commits = {name: place for place, name in enumerate(self._journal) if name.startswith("commit")}
+        state = self._journal[[*commits][-1]] if commits else {}
+        has_lost_data = any(name != f"commit {place}" for name, place in commits.items()) or any(
+            file_state(paths[name]).size < _file_size(name, rows)
+            for name, rows in state.get("rows", {}).items()
         )
-        self.documents: Counter[str] = Counter(self.get("state", "documents"))
-        self.rows: Counter[str] = Counter(self.get("state", "rows"))
-        self.left_out: Counter[str] = Counter(self.get("state", "left_out"))
-        self._names: dict[str, Counter[str]] = {"caption": Counter(), "context": Counter()}
+        if has_lost_data or self._journal.has_other_job():
+            self._journal.delete()
+            self._journal, state = Journal(key, folder / "journal"), {}
+        self.documents: Counter[str] = Counter(state.get("documents"))
+        self.rows: Counter[str] = Counter(state.get("rows"))
+        self.is_complete: bool = state.get("is_complete", False)
         self._files = {}
-        for name, width in WIDTHS.items():
-            path, size = folder / f"{name}.npy", _HEADER_BYTES + self.rows[name] * width * _HALF.itemsize
+        for name, path in paths.items():
             path.touch()
-            if self.rows[name] and path.stat().st_size < size:
-                raise DataError(f"{path} has lost data. Delete {folder}, and run the command again.")
             self._files[name] = file = path.open("r+b")
-            file.truncate(size)
-            file.seek(size)
+            file.seek(file.truncate(_file_size(name, self.rows[name])))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._database.close()
         for file in self._files.values():
             file.close()
 
     def put(self, kind: str, key: str, value: Any, group: str = "") -> None:
-        row = (kind, group, key, json.dumps(value, ensure_ascii=False))
-        self._database.execute("REPLACE INTO records VALUES (?, ?, ?, ?)", row)
+        self._journal.add(f"{kind}\0{group}\0{key}", value)
+        self._sorted.pop(kind, None)
 
     def get(self, kind: str, key: str) -> Any:
-        query = "SELECT value FROM records WHERE kind = ? AND grp = '' AND key = ?"
-        row = self._database.execute(query, (kind, key)).fetchone()
-        return row and json.loads(row[0])
+        return self._journal.get(f"{kind}\0\0{key}")
 
     def values(self, kind: str, group: str | None = None) -> Iterator[Any]:
         """Of one group, or of all. In MongoDB's order for text, by group and then by key."""
-        where, given = ("kind = ?", [kind]) if group is None else ("kind = ? AND grp = ?", [kind, group])
-        rows = self._database.execute(f"SELECT value FROM records WHERE {where} ORDER BY grp, key", given)
-        return (json.loads(value) for (value,) in rows)
+        names = self._names(kind)
+        if group is not None:
+            start, stop = (bisect_left(names, f"{kind}\0{group}{end}") for end in "\0\1")
+            names = names[start:stop]
+        return map(self._journal.__getitem__, names)
 
     def count(self, kind: str) -> int:
-        return self._database.execute("SELECT count(*) FROM records WHERE kind = ?", (kind,)).fetchone()[0]
+        return len(self._names(kind))
+
+    def orphans(self, kind: str, parents: str) -> list[str]:
+        """The keys of those whose group is the key of none of `parents`."""
+        places = (name.split("\0", 2) for name in self._names(kind))
+        return [key for _, group, key in places if f"{parents}\0\0{group}" not in self._journal]
 
     def leave_out(self, reason: str, what: str, detail: str) -> None:
-        self.left_out[reason] += 1
         self.put("left_out", what, [what, reason, detail])
 
-    def orphans(self, kind: str, parents: str) -> Iterator[str]:
-        """The keys of those whose group is the key of none of `parents`."""
-        known = "SELECT key FROM records WHERE kind = ?"
-        query = f"SELECT key FROM records WHERE kind = ? AND grp NOT IN ({known}) ORDER BY grp, key"
-        return (key for (key,) in self._database.execute(query, (kind, parents)))
-
-    def add_vectors(self, name: str, vectors: Any) -> dict[str, Any] | None:
+    def add_vectors(self, name: str, vectors: Any) -> Json | None:
         """Returns their value in a photo's `features`."""
         if vectors is None or vectors == []:
             return None
@@ -106,7 +117,7 @@ class Staging:
         self.rows[name] += len(array)
         return {"path": f"{name}.npy", "rows": [start, self.rows[name]], "crc32": zlib.crc32(content)}
 
-    def commit(self) -> None:
+    def commit(self, is_complete: bool = False) -> None:
         for name, file in self._files.items():
             file.seek(0)
             header = {"descr": _HALF.str, "fortran_order": False, "shape": (self.rows[name], WIDTHS[name])}
@@ -115,33 +126,17 @@ class Staging:
             file.seek(0, os.SEEK_END)
             file.flush()
             os.fsync(file.fileno())
-        for key in ("documents", "rows", "left_out"):
-            self.put("state", key, getattr(self, key))
-        self._database.commit()
+        state = {"documents": self.documents, "rows": self.rows, "is_complete": is_complete}
+        self._journal.add(f"commit {len(self._journal)}", state)
 
-    def add_names(self, part: str, names: list[str]) -> None:
-        self._names[part].update(names)
-        if len(self._names[part]) > _NAMES_IN_MEMORY:
-            self._spill_names(part)
-
-    def names(self, part: str) -> Iterator[tuple[str, int]]:
-        self._spill_names(part)
-        return self._database.execute("SELECT name, count FROM names WHERE part = ? ORDER BY name", (part,))
-
-    def _spill_names(self, part: str) -> None:
-        self._database.executemany(
-            "INSERT INTO names VALUES (?, ?, ?) "
-            "ON CONFLICT (part, name) DO UPDATE SET count = count + excluded.count",
-            ((part, name, count) for name, count in sorted(self._names[part].items())),
-        )
-        self._names[part].clear()
+    def _names(self, kind: str) -> list[str]:
+        if kind not in self._sorted:
+            self._sorted[kind] = sorted(name for name in self._journal if name.startswith(f"{kind}\0"))
+        return self._sorted[kind]
 
 
-T = TypeVar("T")
-Json = dict[str, Any]
-
-_KEPT_KEYS = ("section_name", "news_desk", "type_of_material", "language")
-_NO_SPLIT = "the release does not use it"
+def _file_size(feature: str, rows: int) -> int:
+    return _HEADER_BYTES + rows * WIDTHS[feature] * _HALF.itemsize
 
 
 class DatabaseLayout:

@@ -1,7 +1,6 @@
 """Reads the documents in `mongodump`'s output, an archive or a folder, with no server."""
 
 import gzip
-import hashlib
 import re
 import zlib
 from collections import Counter, defaultdict
@@ -14,18 +13,31 @@ from typing import Any, NamedTuple, Protocol, Self
 from fastcrc import crc64
 
 from tell.common.errors import DataError
-from tell.common.limits import DUMP_DOCUMENT_BYTES
+from tell.common.fingerprints import file_state
+from tell.common.imports import require
+
+MAGIC = b"\x6d\xe2\x99\x81"
+GZIP_MAGIC = b"\x1f\x8b\x08"
+TERMINATOR = b"\xff\xff\xff\xff"
+
+_LARGEST_DOCUMENT = 17 * 2**20  # MongoDB writes none so large
+_FILE_NAME = re.compile(r"([^.].*)\.(?:bson|metadata\.json)(?:\.gz)?")
+
+Namespace = tuple[str, str]
+"""A database and a collection."""
 
 
 class UnavailableError(DataError):
     """The source is not there at all, as opposed to there and wrong."""
 
-    def __init__(self, problem: str, mend: str) -> None:
-        super().__init__(f"{problem}. {mend}")
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem}. {remedy}")
         self.problem = problem
 
 
 class Survey(NamedTuple):
+    """What a source holds, found without reading its documents."""
+
     databases: dict[str, set[str]]
     """Each one's collections."""
     identity: str
@@ -42,6 +54,8 @@ class Document(NamedTuple):
 
 
 class DocumentSource(Protocol):
+    """A server, an archive or a dump's folder."""
+
     name: str
     """Where it is. Safe to show and to store."""
 
@@ -53,7 +67,8 @@ class DocumentSource(Protocol):
 
 
 @cache
-def _lenient() -> Any:
+def _codec_options() -> Any:
+    require("mongo")
     from bson.codec_options import CodecOptions, DatetimeConversion
 
     return CodecOptions(
@@ -62,10 +77,11 @@ def _lenient() -> Any:
 
 
 def decode_bson(raw: bytes, where: object) -> dict[str, Any]:
+    options = _codec_options()
     import bson  # of the extra [mongo], and every reader imports this file
 
     try:
-        return bson.decode(raw, _lenient())
+        return bson.decode(raw, options)
     except (bson.errors.BSONError, RecursionError) as error:
         raise damaged(where, "a document is not valid BSON") from error
 
@@ -78,13 +94,9 @@ def truncated(where: object, detail: str) -> DataError:
     return DataError(f"{where} is truncated: {detail}. Download or dump it again.")
 
 
-TERMINATOR = b"\xff\xff\xff\xff"
-GZIP_MAGIC = b"\x1f\x8b\x08"
-
-_SAMPLED_BYTES = 2**20
-
-
 class DumpFile:
+    """A file of BSON documents, gzipped or not, read once from its start."""
+
     def __init__(self, path: Path, gzipped: bool) -> None:
         self.path = path
         self._file = path.open("rb")
@@ -122,41 +134,22 @@ class DumpFile:
             return start
         if len(start) == 4:
             size = int.from_bytes(start, "little")
-            if size < 5:
+            if not 5 <= size <= _LARGEST_DOCUMENT:
                 raise damaged(
                     self.path, f"there is no document where one is due, near byte {self.bytes_read:,}"
                 )
-            if size > DUMP_DOCUMENT_BYTES.most:
-                subject = f"{self.path} is damaged: the document near byte {self.bytes_read:,}"
-                raise DUMP_DOCUMENT_BYTES.refusal(subject, size)
             if len(document := start + self.read(size - 4)) == size:
                 return document
         raise truncated(self.path, f"it ends inside a document, at byte {self.bytes_read:,}")
 
 
-def file_identity(path: Path) -> str:
-    """Size, time and both ends. The end of a gzipped file has a checksum of all of it."""
-    status = path.stat()
-    with path.open("rb") as stream:
-        digest = hashlib.sha256(stream.read(_SAMPLED_BYTES))
-        stream.seek(max(0, status.st_size - _SAMPLED_BYTES))
-        digest.update(stream.read(_SAMPLED_BYTES))
-    return f"{status.st_size} {status.st_mtime_ns} {digest.hexdigest()[:24]}"
-
-
-# MERGED: The output of `mongodump --archive`.
-#
-# After a magic number comes a prelude that lists the collections. Then blocks of documents follow, each
-# from one collection, in any order. A last, empty block closes each collection and has its checksum.
-
-
-MAGIC = b"\x6d\xe2\x99\x81"
-
-Namespace = tuple[str, str]
-"""A database and a collection."""
-
-
 class DumpArchive:
+    """The output of `mongodump --archive`.
+
+    After a magic number comes a prelude that lists the collections. Then blocks of documents follow, each
+    from one collection, in any order. A last, empty block closes each collection and has its checksum.
+    """
+
     def __init__(self, path: Path, database: str) -> None:
         self.path, self.database, self.name = path, database, str(path)
 
@@ -165,7 +158,7 @@ class DumpArchive:
         with self._open() as file:
             for database, collection in self._prelude(file):
                 databases[database].add(collection)
-        return Survey(dict(databases), file_identity(self.path), self.path.stat().st_size)
+        return Survey(dict(databases), str(file_state(self.path)), self.path.stat().st_size)
 
     def documents(self, skip: Mapping[str, int]) -> Iterator[Document]:
         """Reads every byte, skipped or not, so a pass that ends has checked the whole archive."""
@@ -218,11 +211,11 @@ class DumpArchive:
         return database, collection
 
 
-_FILE_NAME = re.compile(r"([^.].*)\.(?:bson|metadata\.json)(?:\.gz)?")
-
-
 class DumpFolder:
-    """`path` is the dump's folder, or the database's own inside it."""
+    """The output of `mongodump --out`: DATABASE/COLLECTION.bson, each with `.gz` after `--gzip`.
+
+    `path` is the dump's folder, or the database's own inside it.
+    """
 
     def __init__(self, path: Path, database: str, collections: Sequence[str]) -> None:
         self.path, self.database, self.collections, self.name = path, database, collections, str(path)
@@ -232,7 +225,7 @@ class DumpFolder:
         if own := _collections_in(self._folder()):
             databases[self.database] = own
         files = self._files().values()
-        identity = ", ".join(f"{file.name} {file_identity(file)}" for file in files)
+        identity = ", ".join(f"{file.name} {file_state(file)}" for file in files)
         return Survey(databases, identity, sum(file.stat().st_size for file in files))
 
     def documents(self, skip: Mapping[str, int]) -> Iterator[Document]:
@@ -264,6 +257,8 @@ def _collections_in(folder: Path) -> set[str]:
 
 
 class Dump:
+    """An archive or a folder, whichever is at `path`."""
+
     def __init__(self, path: Path, database: str, collections: Sequence[str]) -> None:
         self.path, self.database, self.collections, self.name = path, database, collections, str(path)
 

@@ -81,13 +81,13 @@ class MongoServer:
                 "dataset_reader.path to the dump, which needs no server.",
             ) from None
         except PyMongoError as error:
-            mend = "Check the server, or set dataset_reader.path to the dump, which needs no server."
+            remedy = "Check the server, or set dataset_reader.path to the dump, which needs no server."
             if isinstance(error, OperationFailure) and error.code in _NOT_ALLOWED:
-                mend = (
+                remedy = (
                     f"Give mongo_host as mongodb://USER@HOST with a user who may read '{self.database}', "
                     f"and the password in {PASSWORD_VARIABLE}."
                 )
-            raise DataError(f"{self.name} refused ({_quote(error)}). {mend}") from None
+            raise DataError(f"{self.name} refused ({_quote(error)}). {remedy}") from None
 
     def _client(self) -> MongoClient[Any]:
         options: dict[str, Any] = {

@@ -1,18 +1,18 @@
-"""What is remembered about a large corpus is used, and is never stale."""
+"""What is cached about a large corpus is used, and is never stale."""
 
-import importlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tell.common import DataError
+from tell.common import DataError, fingerprints
 from tell.config import Configurable, build
-from tell.data import corpus, image_checks, memo, passes
-from tell.data.corpus import Corpus, cache_corpus
+from tell.data import Article, Paragraph, corpus, image_checks, passes
+from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
-from tell.data.readers import CorpusReader
-from tell.data.windows import LeadWindow
+from tell.data.readers import CorpusReader, cache_corpus
+from tell.data.windows import LeadWindow, Window
 from tell.encoders.encoder import PrecomputedEncoder
 from tell.training.workflow import train
 from tests.support import record, tiny_config, write_corpus
@@ -23,7 +23,7 @@ def parsed(tmp_path, monkeypatch):
     """Makes every corpus large and every file settled, with no spot checks. Gives the lines parsed."""
     monkeypatch.setenv("TELL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(corpus, "_LARGE_BYTES", 0)
-    monkeypatch.setattr(memo, "SETTLING_NANOSECONDS", -(10**9))
+    monkeypatch.setattr(fingerprints, "SETTLING_NANOSECONDS", -(10**9))
     monkeypatch.setattr(passes, "_SPOT_CHECKS", 0)
     lines, parse = [], Corpus.parse
     monkeypatch.setattr(Corpus, "parse", lambda self, raw: lines.append(raw) or parse(self, raw))
@@ -73,14 +73,16 @@ def test_a_passing_failure_to_read_an_image_is_not_remembered(tmp_path, monkeypa
 
 
 def test_a_file_that_may_still_be_changing_is_not_remembered(tmp_path, monkeypatch):
-    monkeypatch.setattr(memo, "SETTLING_NANOSECONDS", 10**12)
-    memo.remember("key", lambda watch: watch.add(tmp_path) or {"value": np.ones(1)})
-    assert memo.remember("key", lambda watch: {"value": np.zeros(1)})["value"] == 0
+    monkeypatch.setattr(fingerprints, "SETTLING_NANOSECONDS", 10**12)
+    passes.cached_pass("key", lambda watch: watch.add(tmp_path) or {"value": np.ones(1)})
+    assert passes.cached_pass("key", lambda watch: {"value": np.zeros(1)})["value"] == 0
 
 
 def test_a_damaged_or_unusable_cache_only_costs_time(tmp_path, monkeypatch):
     scan(write_corpus(tmp_path, [record()]))
-    (file,) = (tmp_path / "cache/passes").glob("*.npz")
+    (file,) = (tmp_path / "cache").glob("passes*")
+    file.write_bytes(file.read_bytes().replace(b'"found"', b'"fiend"'))
+    assert len(scan(tmp_path).dataset("train")) == 1
     file.write_bytes(file.read_bytes()[:200])
     assert len(scan(tmp_path).dataset("train")) == 1
     monkeypatch.setenv("TELL_CACHE", str(tmp_path / "a.png"))
@@ -169,17 +171,23 @@ def test_a_spot_check_sees_a_change_that_no_key_shows(tmp_path, monkeypatch):
     assert words(scan(tmp_path).dataset("train"), lambda *_: b"changed") == [b"changed"]
 
 
-def test_a_plugins_code_and_private_settings_count(tmp_path, monkeypatch):
-    def digest(code, size):
-        (tmp_path / "windowing.py").write_text(f"class Mine: ...  # {code}")
-        memo._code.cache_clear()
-        part = importlib.import_module("windowing").Mine()
-        part._size = size
-        return memo.key_digest(part)
+@pytest.mark.parametrize("named", ["lists/stop.txt", "lists"])
+def test_an_edit_to_a_file_that_a_part_names_is_seen(tmp_path, named):
+    class Without(Window):
+        def __init__(self, path: Path):
+            self._word = (path / "stop.txt" if path.is_dir() else path).read_text()
 
-    monkeypatch.syspath_prepend(tmp_path)
-    assert digest("old", 1) == digest("old", 1)
-    assert len({digest("old", 1), digest("new", 1), digest("old", 2)}) == 3
+        def select(self, article, position):
+            text = article.body[0].text.replace(self._word, "")
+            return LeadWindow().select(Article([Paragraph(text)]), 0)
+
+    Window.register("without", exist_ok=True)(Without)
+    write_corpus(tmp_path, [record(text="ab")])
+    Path("lists").mkdir()
+    for word, left in (("a", b"b"), ("b", b"a")):
+        Path("lists/stop.txt").write_text(word)
+        window = build(Window, {"type": "without", "path": named})
+        assert words(scan(tmp_path, window).dataset("train")) == [left]
 
 
 def test_a_part_counts_by_its_config_however_it_keeps_that():
@@ -189,5 +197,5 @@ def test_a_part_counts_by_its_config_however_it_keeps_that():
 
     parts = [build(Without, {"words": words}) for words in ([], ["Advertisement"], [])]
     parts[2]._calls = 1
-    plain, changed, used = map(memo.key_digest, parts)
+    plain, changed, used = map(fingerprints.settings_digest, parts)
     assert plain == used != changed
