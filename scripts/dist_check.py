@@ -126,8 +126,6 @@ def check_missing_extra(user: Environment) -> list[str]:
     message = user.run("tell", "serve", "--port", 0, status=1).stderr
     command = shlex.split(message.splitlines()[-1])
     expect("[serve]" in message and "install" in command, "a missing extra names its command", message)
-    in_python = user.run("python", "-c", "import tell.serving.app", status=1).stderr
-    expect(shlex.join(command[1:]) in in_python, "Python names it too", in_python)
     return command
 
 

@@ -30,7 +30,7 @@ class Journal(Mapping[str, Any]):
         self._digest = settings_digest(key) or uuid.uuid4().hex
         self._is_optional = folder is None
         self._folder = folder or cache_dir() / "journals" / self._digest
-        self._file = self._folder / f"{self._digest}.{len(self._files())}.{uuid.uuid4().hex[:8]}.log"
+        self._file = self._new_file()
         self._lock = threading.Lock()
 
     def has_other_job(self) -> bool:
@@ -51,6 +51,7 @@ class Journal(Mapping[str, Any]):
         """Once the results are safe elsewhere, or to start afresh. Other jobs' work there goes too."""
         shutil.rmtree(self._folder, ignore_errors=True)
         self._places.clear()
+        self._file = self._new_file()
 
     def __getitem__(self, name: str) -> Any:
         file, start = self._places[name]
@@ -66,6 +67,9 @@ class Journal(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._places)
+
+    def _new_file(self) -> Path:
+        return self._folder / f"{self._digest}.{len(self._files())}.{uuid.uuid4().hex[:8]}.log"
 
     def _files(self) -> list[Path]:
         """The oldest first."""

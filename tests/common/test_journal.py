@@ -12,6 +12,15 @@ def test_a_job_finds_its_own_results_and_no_others(tmp_path):
     assert not Journal(["model", 1], tmp_path)
 
 
+def test_a_later_result_wins_after_starting_afresh(tmp_path):
+    for _ in range(3):
+        Journal("key", tmp_path).add("a", "stale")
+    (journal := Journal("key", tmp_path)).delete()
+    journal.add("a", "earlier")
+    Journal("key", tmp_path).add("a", "later")
+    assert Journal("key", tmp_path)["a"] == "later"
+
+
 def test_a_kill_at_any_byte_leaves_only_whole_results(tmp_path):
     journal, results = Journal("key", tmp_path), {"a": [1, 2], "b": 345, "c": "x"}
     for name, result in results.items():
