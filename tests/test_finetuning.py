@@ -108,6 +108,6 @@ def test_a_start_that_is_absent_or_of_another_size_or_about_to_be_deleted_is_ref
     assert not Path("tuned").exists()
     shutil.move(run, "tuned")
     assert (
-        "-f would delete" in finetune("tuned/model.tar.gz", None, "-f").err
+        "which this command reads" in finetune("tuned/model.tar.gz", None, "-f").err
         and Path("tuned/model.tar.gz").exists()
     )

@@ -30,7 +30,8 @@ first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=240 # torchrun would allow the checkpoint only 30 seconds
 
 # -r starts a run that is not there yet, so every start has the same command.
-srun --kill-on-bad-exit torchrun \
+# Since Slurm 22.05, srun may not inherit --cpus-per-task, and would give each node one core.
+srun --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" torchrun \
     --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node gpu \
     --rdzv-backend c10d --rdzv-id "$SLURM_JOB_ID" \
     --rdzv-endpoint "$first_node:$((20000 + SLURM_JOB_ID % 10000))" \

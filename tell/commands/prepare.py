@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.progress import format_bytes, format_duration
     from tell.common.runtime import explain_out_of_memory
     from tell.config import import_plugins
-    from tell.training.finetuning import load_training_config
+    from tell.training.experiment import load_training_config
     from tell.training.preparing import prepare
 
     with (

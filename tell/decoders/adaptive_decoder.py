@@ -56,6 +56,10 @@ class AdaptiveDecoder(Decoder):
         hidden, _ = self.read(ids[:, :-1], self.start(contexts))
         return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
 
+    def distributions(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        hidden, _ = self.read(ids[:, :-1], self.start(contexts))
+        return Prediction(self.vocabulary.log_probs(hidden), hidden)
+
     def step(self, ids: Tensor, state: Any) -> tuple[Prediction, Any]:
         hidden, state = self.read(ids[:, None], state)
         return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state

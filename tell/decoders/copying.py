@@ -96,6 +96,15 @@ class CopyingDecoder(Decoder):
         written, copied, hidden = self._ways(ids, contexts)
         return Prediction(torch.logaddexp(written, copied.logsumexp(dim=-1)), hidden)
 
+    def distributions(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        written, hidden = self.decoder.distributions(ids, contexts)
+        source, gate, pointer = self._point_along(ids, hidden, contexts)
+        copied = torch.zeros_like(written).scatter_add(
+            2, source.ids[:, None].expand_as(pointer), pointer.exp()
+        )
+        copied = copied.clamp(min=torch.finfo(copied.dtype).tiny).log()  # or its gradient would be NaN
+        return Prediction(torch.logaddexp(gate[..., None] + written, copied), hidden)
+
     def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
         """As far as a token was copied, where from. As far as it was written, where the writer looked."""
         written, copied, _ = self._ways(ids, contexts)
@@ -108,13 +117,19 @@ class CopyingDecoder(Decoder):
         """Log-probabilities that each token is written (batch, length - 1), and that it is copied from each
         position (batch, length - 1, positions), and then the hidden states."""
         written, hidden = self.decoder(ids, contexts)
+        source, gate, pointer = self._point_along(ids, hidden, contexts)
+        copied = pointer.masked_fill(source.ids[:, None] != ids[:, 1:, None], _IMPOSSIBLE)
+        return gate + written, copied, hidden
+
+    def _point_along(
+        self, ids: Tensor, hidden: Tensor, contexts: Mapping[str, Context]
+    ) -> tuple[_Source, Tensor, Tensor]:
+        """The source, and `_point` at every position of the given captions."""
         source = self._source(contexts)
         matches = [torch.zeros_like(source.ids)]
         for column in ids[:, :-1].T:
             matches.append(self._extend(matches[-1], column, source.ids))
-        gate, pointer = self._point(hidden, source, Rows.of(contexts), torch.stack(matches[1:], dim=1))
-        copied = pointer.masked_fill(source.ids[:, None] != ids[:, 1:, None], _IMPOSSIBLE)
-        return gate + written, copied, hidden
+        return source, *self._point(hidden, source, Rows.of(contexts), torch.stack(matches[1:], dim=1))
 
     def start(self, contexts: Mapping[str, Context]) -> _State:
         source = self._source(contexts)

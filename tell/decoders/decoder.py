@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from tell.config import Registrable
@@ -13,6 +14,11 @@ class Prediction(NamedTuple):
     """Natural logarithms, in fp32."""
     hidden: Tensor
     """What they were computed from, for a decoder that wraps this one."""
+
+
+def of_targets(distributions: Prediction, ids: Tensor) -> Prediction:
+    """From what a decoder's `distributions` gives for `ids`, what its `forward` does."""
+    return distributions._replace(log_probs=distributions.log_probs.gather(-1, ids[:, 1:, None])[..., 0])
 
 
 class Decoder(nn.Module, Registrable):
@@ -47,6 +53,18 @@ class Decoder(nn.Module, Registrable):
             `log_probs` (batch, length - 1) of each id but the first, and `hidden` (batch, length - 1, width).
         """
         raise NotImplementedError
+
+    def distributions(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        """As `forward`, with `log_probs` (batch, length - 1, vocabulary) of every token, for label smoothing.
+
+        By default it steps through the captions as a search would. A decoder may have a quicker way.
+        """
+        state, predictions = self.start(contexts), []
+        for column in ids[:, :-1].T:
+            prediction, state = self.step(column, state)
+            predictions.append(prediction)
+        log_probs, hidden = zip(*predictions, strict=True)
+        return Prediction(torch.stack(log_probs, dim=1), torch.stack(hidden, dim=1))
 
     def start(self, contexts: Mapping[str, Context]) -> Any:
         """The state before any token. Only the decoder looks inside it."""

@@ -1,9 +1,14 @@
-"""Linear maps, initialised as in the original."""
+"""Linear maps, initialised as in the original, and what else the decoders' layers share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
+from torch.utils.checkpoint import checkpoint
 
 # With only AVX2, oneDNN takes about a fifth longer than MKL.
 _ONEDNN_IS_FASTER = (
@@ -52,6 +57,13 @@ def xavier_linear(inputs: int, outputs: int, bias: bool = True, gain: float = 1.
     if bias:
         nn.init.zeros_(layer.bias)
     return layer
+
+
+def recomputed(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """Calls it without keeping its activations. The backward pass calls it again, with the same dropout."""
+    if not torch.is_grad_enabled():
+        return function(*arguments, **options)
+    return checkpoint(partial(function, **options), *arguments, use_reentrant=False)
 
 
 def autocast(tensor: Tensor) -> Tensor:

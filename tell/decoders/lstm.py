@@ -1,6 +1,7 @@
 """The paper's baseline decoder: stacked LSTM cells that are fed their last reading of the contexts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,15 +11,20 @@ from tell.config.schema import PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
 from tell.decoders.decoder import Decoder
-from tell.decoders.layers import autocast, normed_linear
+from tell.decoders.layers import autocast, linear, normed_linear, recomputed
 from tell.decoders.recurrence import Map, recurrent_map
 from tell.decoders.rows import Rows
+
+Cells = list[tuple[Tensor, Tensor]]
+"""Each cell's hidden state and memory, (rows, hidden width)."""
+MapMaker = Callable[[Any, Any], Map]
+"""Takes a weight and a bias. A layer's weight is thus normalised once for the whole caption."""
 
 
 class State(NamedTuple):
     contexts: dict[str, Context]
     rows: Rows
-    cells: list[tuple[Tensor, Tensor]]  # each cell's hidden state and memory, (rows, hidden width)
+    cells: Cells
     feedback: Tensor  # (rows, hidden width)
     position: Tensor
 
@@ -31,9 +37,9 @@ class DotAttention(nn.Module):
         self.query = normed_linear(hidden_width, context_width)
         self.output = normed_linear(context_width + hidden_width, hidden_width)
 
-    def over(self, context: Context, rows: Rows, length: int, seen: list[Tensor] | None = None) -> Map:
-        """For `length` tokens, a function from (rows, hidden width) to the same. `seen` gets its weights."""
-        query, output = (_map_of(each, length, rows.size) for each in (self.query, self.output))
+    def over(self, context: Context, rows: Rows, map_of: MapMaker, seen: list[Tensor] | None = None) -> Map:
+        """A function from (rows, hidden width) to the same. `seen` gets its weights."""
+        query, output = (map_of(each.weight, each.bias) for each in (self.query, self.output))
         vectors, mask = context.vectors, context.mask[:, None]
         padding = ~mask
 
@@ -57,6 +63,7 @@ class LstmDecoder(AdaptiveDecoder):
     """
 
     capturable = True
+    recomputes = False
 
     def __init__(
         self,
@@ -102,20 +109,27 @@ class LstmDecoder(AdaptiveDecoder):
         layers: Any = self.cells
         attentions: Any = self.attentions
         rows, length = ids.shape
-        from_below = [recurrent_map(cell.weight_ih, cell.bias_ih, length, rows) for cell in layers]
-        from_before = [recurrent_map(cell.weight_hh, cell.bias_hh, length, rows) for cell in layers]
+        # A recomputed token calls each map twice, which `recurrent_map` cannot follow.
+        map_of: MapMaker = _plain_map if self.recomputes else partial(recurrent_map, length=length, rows=rows)
+        from_below = [map_of(cell.weight_ih, cell.bias_ih) for cell in layers]
+        from_before = [map_of(cell.weight_hh, cell.bias_hh) for cell in layers]
         readers = [
-            attention.over(state.contexts[name], state.rows, length, seen[name] if seen else None)
+            attention.over(state.contexts[name], state.rows, map_of, seen[name] if seen else None)
             for name, attention in attentions.items()
         ]
-        fuse = _map_of(self.fuse, length, rows)
+        fuse = map_of(self.fuse.weight, self.fuse.bias)
 
-        cells, feedback, outputs = list(state.cells), state.feedback, []
+        def advance(token: Tensor, before: Cells, feedback: Tensor) -> tuple[Cells, Tensor]:
+            cells: Cells = []
+            for layer, (hidden, memory) in enumerate(before):
+                below = self.dropout(cells[-1][0]) if layer else torch.cat([token, feedback], dim=-1)
+                cells.append(_update(from_below[layer](below) + from_before[layer](hidden), memory))
+            return cells, fuse(self.dropout(torch.cat([attend(cells[-1][0]) for attend in readers], dim=-1)))
+
+        step = partial(recomputed, advance) if self.recomputes else advance
+        cells, feedback, outputs = state.cells, state.feedback, []
         for token in self.embed(ids, state.position).unbind(dim=1):
-            for layer, (hidden, memory) in enumerate(cells):
-                below = self.dropout(cells[layer - 1][0]) if layer else torch.cat([token, feedback], dim=-1)
-                cells[layer] = _update(from_below[layer](below) + from_before[layer](hidden), memory)
-            feedback = fuse(self.dropout(torch.cat([attend(cells[-1][0]) for attend in readers], dim=-1)))
+            cells, feedback = step(token, cells, feedback)
             outputs.append(feedback)
         state = state._replace(cells=cells, feedback=feedback, position=state.position + length)
         return self.output(torch.stack(outputs, dim=1)), state
@@ -128,6 +142,5 @@ def _update(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
     return show.sigmoid() * memory.tanh(), memory
 
 
-def _map_of(layer: Any, length: int, rows: int) -> Map:
-    """Normalises the layer's weight once for the whole caption."""
-    return recurrent_map(layer.weight, layer.bias, length, rows)
+def _plain_map(weight: Tensor, bias: Tensor | None) -> Map:
+    return partial(linear, weight=autocast(weight), bias=bias)

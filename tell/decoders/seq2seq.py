@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError, suggest
 from tell.config.schema import Fraction, PositiveInt
 from tell.data import Context
-from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.decoder import Decoder, Prediction, of_targets
 from tell.decoders.projection import ContextProjection
 from tell.decoders.rows import Rows
 from tell.encoders.pretrained import Seq2SeqHalf, SharedRows, Tuning
@@ -74,15 +74,15 @@ class Seq2SeqDecoder(Decoder):
         self.pretrained.load()
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        return of_targets(self.distributions(ids, contexts), ids)
+
+    def distributions(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
         memory, mask = self._join(contexts)
-        inputs = self._with_opening(ids[:, :-1])
-        logits, hidden = self._read(inputs, memory, attention_mask=mask, use_cache=False)
-        skipped = inputs.size(1) - (ids.size(1) - 1)
-        targets = nn.functional.pad(ids[:, 1:], (skipped, 0))
-        losses = nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
+        logits, hidden = self._read(
+            self._with_opening(ids[:, :-1]), memory, attention_mask=mask, use_cache=False
         )
-        return Prediction(-losses.view_as(targets)[:, skipped:], hidden[:, skipped:])
+        targets = slice(1 - ids.size(1), None)
+        return Prediction(logits[:, targets].float().log_softmax(dim=-1), hidden[:, targets])
 
     def start(self, contexts: Mapping[str, Context]) -> _State:
         memory, mask = self._join(contexts)

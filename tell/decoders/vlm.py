@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from tell.common.errors import ConfigurationError
 from tell.data import Context
-from tell.decoders.decoder import Decoder, Prediction
+from tell.decoders.decoder import Decoder, Prediction, of_targets
 from tell.decoders.rows import Rows
 from tell.encoders.pretrained import LanguageHalf, Tuning
 from tell.encoders.vision import process, processor_of
@@ -114,6 +114,9 @@ class VlmDecoder(Decoder):
         self.pretrained.load()
 
     def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        return of_targets(self.distributions(ids, contexts), ids)
+
+    def distributions(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
         prompt = contexts[PROMPT]
         assert prompt.token_ids is not None
         extra = (0, -(prompt.mask.size(1) + ids.size(1) - 1) % _LENGTH_STEP)
@@ -121,10 +124,7 @@ class VlmDecoder(Decoder):
             prompt, token_ids=functional.pad(prompt.token_ids, extra), mask=functional.pad(prompt.mask, extra)
         )
         logits = self._read_prompt({**contexts, PROMPT: padded}, ids[:, :-1], use_cache=False).logits
-        log_probs = -functional.cross_entropy(
-            logits.flatten(0, 1).float(), ids[:, 1:].flatten(), reduction="none"
-        )
-        return Prediction(log_probs.view(len(ids), -1), logits)
+        return Prediction(logits.float().log_softmax(dim=-1), logits)
 
     def start(self, contexts: Mapping[str, Context]) -> _State:
         mask = contexts[PROMPT].mask

@@ -1,15 +1,17 @@
 """model.tar.gz: a config and safetensors weights. It is read in memory, and never unpacked."""
 
 import gzip
+import hashlib
 import io
 import json
 import logging
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
@@ -27,10 +29,16 @@ from tell.encoders import Extractor, FrozenNetwork
 from tell.models import Model
 from tell.models.recipe import Recipe
 from tell.models.weights import TrainedWeights, pretrained_halves, serialise
+from tell.text import Tokenizer
 
 logger = logging.getLogger(__name__)
 
-_MEMBERS = (META, "config.json", "weights.safetensors", "frozen.safetensors")
+PHOTOS = "trained_photos.bin"
+"""In a run or an archive: the start of each training photo's digest, sorted."""
+
+_PHOTO_KEY = np.dtype("S8")
+_PROBE_CHARACTERS = 20_000
+_MEMBERS = (META, "config.json", "weights.safetensors", "frozen.safetensors", PHOTOS)
 _DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, SafetensorError, KeyError, TypeError, ValueError)
 _MOST_MEMBERS = Limit(1000, "files", "Check that this is a model archive")
 # Weights shrink by a tenth or so. Zeros shrink a thousand times, and could fill the memory.
@@ -45,6 +53,24 @@ class SavedModel(NamedTuple):
     frozen: Mapping[str, Tensor] = {}
     """The weights of frozen networks that came from the user's own files, which others won't have."""
     plugins: tuple[PluginPart, ...] = ()
+    tokenizers: Mapping[str, str] = {}
+    """The digest of each tokeniser that it was trained with. Release 0.1 recorded none."""
+    photos: bytes | None = None
+    """Those that it was trained on, from `photo_keys`. Release 0.1 recorded none."""
+
+    def trained_on(self, image_digest: bytes) -> bool:
+        keys, key = np.frombuffer(self.photos or b"", _PHOTO_KEY), np.array([image_digest], _PHOTO_KEY)
+        place = keys.searchsorted(key)[0]
+        return keys[place : place + 1].tobytes() == key.tobytes()
+
+    def check_tokenizers(self, model: Model, source: Path) -> None:
+        """Raises if one has changed, since the weights would then read and write other words."""
+        for part, digest in (tokenizer_digests(model) if self.tokenizers else {}).items():
+            if self.tokenizers.get(part, digest) != digest:
+                raise TellError(
+                    f"{source}: the tokeniser of model.{part} has changed since it was trained, so its ids "
+                    "stand for other words. Restore that tokeniser's files, or train again."
+                )
 
     def give_frozen_weights(self, model: Model) -> None:
         for label, network, extractor in _frozen_networks(model):
@@ -75,6 +101,23 @@ def pretrained_digests(model: Model) -> dict[str, str]:
     return digests
 
 
+def tokenizer_digests(model: Model) -> dict[str, str]:
+    """Of what each tokeniser does, so that the place and the layout of its files do not count."""
+    digests = {}
+    for name, part in model.named_modules():
+        if isinstance(tokenizer := getattr(part, "tokenizer", None), Tokenizer):
+            pieces = tokenizer.decode(list(range(tokenizer.vocabulary.size)))
+            behaviour = [tokenizer.vocabulary, pieces, list(tokenizer.split(pieces[:_PROBE_CHARACTERS]).ids)]
+            digests[name] = hashlib.sha256(json.dumps(behaviour).encode()).hexdigest()
+    return digests
+
+
+def photo_keys(image_digests: Iterable[bytes], earlier: bytes | None = None) -> bytes:
+    """For `SavedModel.photos`. `earlier` are those of the model that training started from."""
+    keys = np.array(list(image_digests), _PHOTO_KEY)
+    return np.union1d(keys, np.frombuffer(earlier or b"", _PHOTO_KEY)).tobytes()
+
+
 def frozen_weights(model: Model) -> dict[str, Tensor]:
     """Those of `SavedModel.frozen`."""
     weights: dict[str, Tensor] = {}
@@ -91,11 +134,15 @@ def frozen_weights(model: Model) -> dict[str, Tensor]:
 
 
 def describe(
-    kind: str, schema: type, config: dict[str, Any], pretrained: Mapping[str, str]
+    kind: str, schema: type, config: dict[str, Any], model: Model, pretrained: Mapping[str, str]
 ) -> dict[str, Any]:
     """The meta.json of a run or an archive."""
-    plugins = plugins_needed(schema, config)
-    return stamp(kind) | {"tell_version": __version__, "pretrained": pretrained, "plugins": plugins}
+    return stamp(kind) | {
+        "tell_version": __version__,
+        "pretrained": pretrained,
+        "tokenizers": tokenizer_digests(model),
+        "plugins": plugins_needed(schema, config),
+    }
 
 
 def write_archive(
@@ -104,15 +151,16 @@ def write_archive(
     model: Model,
     pretrained: Mapping[str, str],
     weights: bytes | None = None,
+    photos: bytes | None = None,
 ) -> None:
     """`weights` are trained ones in safetensors' format. By default they are the model's own."""
-    meta = describe("archive", Recipe, config, pretrained)
+    meta = describe("archive", Recipe, config, model, pretrained)
     weights = weights or serialise(TrainedWeights(model, build(Recipe, config)).state_dict())
     contents = [json.dumps(each, indent=2).encode() for each in (meta, _portable(config))]
-    contents += [weights, serialise(frozen_weights(model))]
+    contents += [weights, serialise(frozen_weights(model)), *([photos] if photos else [])]
     # Even gzip's quickest level would take most of a minute on the paper's model, to save 7%.
     with atomic(path) as temporary, tarfile.open(temporary, "w:gz", compresslevel=0) as archive:
-        for name, content in zip(_MEMBERS, contents, strict=True):
+        for name, content in zip(_MEMBERS, contents, strict=False):
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
@@ -123,12 +171,28 @@ def read_archive(path: Path) -> SavedModel:
         files = _read_members(path)
         meta = _read_meta(files, path)
         config = vetted(_portable(parse_json(files["config.json"].decode(), path)), path)
-        weights, frozen = (safetensors.torch.load(files[name]) for name in _MEMBERS[2:])
-        return SavedModel(config, weights, dict(meta["pretrained"]), frozen, plugins_listed(meta))
+        weights, frozen = (safetensors.torch.load(files[name]) for name in _MEMBERS[2:4])
+        return saved_model(config, weights, frozen, meta, files.get(PHOTOS), path)
     except (*_DAMAGE, RecursionError) as error:  # tarfile recurses through a chain of headers
         raise TellError(
             f"{path}: this is not a whole model archive ({summary_of(error)}). Copy it again."
         ) from error
+
+
+def saved_model(
+    config: dict[str, Any],
+    weights: dict[str, Tensor],
+    frozen: Mapping[str, Tensor],
+    meta: dict[str, Any],
+    photos: bytes | None,
+    source: Path,
+) -> SavedModel:
+    """From the contents of a run or an archive."""
+    pretrained, tokenizers = meta.get("pretrained", {}), meta.get("tokenizers", {})
+    is_whole = isinstance(pretrained, dict) and isinstance(tokenizers, dict)
+    if not is_whole or len(photos or b"") % _PHOTO_KEY.itemsize:
+        raise TellError(f"{source}: its {META} or its {PHOTOS} is damaged. Copy it again.")
+    return SavedModel(config, weights, pretrained, frozen, plugins_listed(meta), tokenizers, photos)
 
 
 def _read_meta(files: Mapping[str, bytes], path: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +20,8 @@ from tell.data.batch import Batch, Features
 from tell.data.dataset import Dataset
 from tell.decoders import Decoder
 from tell.decoders.captured import capture_steps
+from tell.decoders.decoder import of_targets
+from tell.decoders.layers import recomputed
 from tell.encoders import Encoder, Extractor
 from tell.encoders.encoder import LayerMix
 from tell.encoders.frozen import convert_weights
@@ -55,6 +58,8 @@ class Model(nn.Module, Registrable):
     reads_hints = False
     """Whether it reads an example's `hints` itself. Otherwise they are put at the start of its text."""
     max_caption_tokens: int | None = None
+    label_smoothing = 0.0
+    """Set by the trainer. It applies only in training mode."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -100,7 +105,14 @@ class Model(nn.Module, Registrable):
         assert batch.caption_ids is not None and batch.caption_mask is not None
         real = batch.caption_mask[:, 1:]
         with in_own_precision(self.decoder):
-            log_probs = self.decoder(batch.caption_ids, contexts).log_probs
+            if smoothing := self.label_smoothing * self.training:
+                whole = self.decoder.distributions(batch.caption_ids, contexts)
+                uniform = whole.log_probs.nan_to_num(math.nan, neginf=0.0).mean(
+                    dim=-1
+                )  # it may forbid a token
+                log_probs = of_targets(whole, batch.caption_ids).log_probs.lerp(uniform, smoothing)
+            else:
+                log_probs = self.decoder(batch.caption_ids, contexts).log_probs
         return Loss(-torch.where(real, log_probs.float(), 0).sum() / math.log(2), real.sum())
 
     def load_pretrained(self) -> None:
@@ -136,6 +148,19 @@ class Model(nn.Module, Registrable):
         for module in self.modules():
             if hasattr(module, "static_shapes"):
                 module.static_shapes = True  # type: ignore[assignment]
+
+    def use_gradient_checkpointing(self) -> bool:
+        """Has layers compute their activations again in the backward pass. Returns whether any will.
+
+        Those are the layers of each `nn.ModuleList`, and a module with a `recomputes` sees to it itself.
+        """
+        own = [each for each in self.modules() if hasattr(each, "recomputes")]
+        for module in own:
+            module.recomputes = True  # type: ignore[assignment]
+        layers = list(_stacked_layers(self))
+        for layer in layers:
+            layer.forward = partial(recomputed, layer.forward)
+        return bool(own or layers)
 
     def prepare_to_train(self, dtype: torch.dtype | None) -> None:
         """Called before it moves to its device, with the type that training autocasts to."""
@@ -201,6 +226,20 @@ class Model(nn.Module, Registrable):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+def loss_key(name: str) -> str:
+    """What a loss is logged as. The caption's is plain `loss`."""
+    return "loss" if name == CAPTION else f"{name}_loss"
+
+
+def _stacked_layers(module: nn.Module) -> Iterator[nn.Module]:
+    """The outermost members of lists that have parts of their own, unlike a list of embeddings."""
+    for child in module.children():
+        if isinstance(module, nn.ModuleList) and list(child.children()):
+            yield child
+        else:
+            yield from _stacked_layers(child)
 
 
 def is_capturable(part: Any) -> bool:

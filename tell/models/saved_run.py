@@ -13,6 +13,8 @@ from tell.config import resolve
 from tell.config.plugins import plugins_listed
 from tell.config.registry import PluginPart, without_imports
 from tell.config.trust import read_run_config
+from tell.encoders.frozen import read_weights
+from tell.models.archive import PHOTOS, SavedModel, saved_model
 
 BEST_WEIGHTS = "best.safetensors"
 
@@ -28,7 +30,9 @@ class SavedRun:
         self.metrics = path / "metrics.json"
         self.best_weights = path / BEST_WEIGHTS
         self.frozen_weights = path / "frozen.safetensors"
+        self.photos = path / PHOTOS
         self.archive = path / "model.tar.gz"
+        self.card = path / "README.md"
 
     def is_run(self) -> bool:
         """Raises if it is a newer release's."""
@@ -47,6 +51,17 @@ class SavedRun:
         evaluations = self.path / "evaluations"
         self._refuse_links([evaluations, *evaluations.glob("*")])
         return read_run_config(self.path)
+
+    def read_model(self, config: dict[str, Any], weights: Path | None = None) -> SavedModel:
+        """With the best epoch's weights, unless a file of others is given."""
+        frozen = read_weights(self.frozen_weights) if self.frozen_weights.is_file() else {}
+        trained = read_weights(weights or self.best_weights)
+        return self.read_origins(config)._replace(weights=trained, frozen=frozen)
+
+    def read_origins(self, config: dict[str, Any]) -> SavedModel:
+        """What it was trained with and on, without any weights."""
+        photos = self.photos.read_bytes() if self.photos.is_file() else None
+        return saved_model(config, {}, {}, self.read_meta(), photos, self.path)
 
     def compare(self, config: dict[str, Any], schema: type, ignored: Iterable[str]) -> list[str]:
         """How a config that `schema` resolved differs from the run's, in words."""

@@ -61,8 +61,8 @@ class VisionLanguageModel(Model):
         self.extractors[IMAGE] = VisionTower(name, image_size)
         self.context_widths = dict.fromkeys((PROMPT, IMAGE), self.decoder.width)
 
-    def prepare_inputs(self, example: Example, style: str | None = None) -> dict[str, Features]:
-        ids = self.decoder.tokenizer.prompt_ids(self.prompt.text(example, style))
+    def prepare_inputs(self, example: Example) -> dict[str, Features]:
+        ids = self.decoder.tokenizer.prompt_ids(self.prompt.text(example))
         return {PROMPT: {"token_ids": torch.tensor(ids)}}
 
     def prepare_training_inputs(self, example: Example, caption: str) -> dict[str, Features]:
@@ -78,7 +78,7 @@ class VisionLanguageModel(Model):
             hints = hints_from_json(given.get("hints") or {}, Hints()) or self._hints_for(example, caption)
         except DataError as error:
             raise DataError(f"{example.image.path}: {error}") from error
-        return self.prepare_inputs(replace(example, hints=hints), style)
+        return self.prepare_inputs(replace(example, hints=hints, style=style))
 
     def prepare_to_train(self, dtype: torch.dtype | None) -> None:
         """Autocast would otherwise convert every frozen weight at every step, and keep both."""

@@ -1,6 +1,8 @@
 """Which of a model's weights are saved: all but the frozen ones that building it gives again."""
 
 import hashlib
+import logging
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from tell.common.errors import TellError
+from tell.common.errors import ConfigurationError, TellError
 from tell.common.files import atomic
 from tell.common.hub import without_hub_kernels
 from tell.encoders.frozen import tensor_digest
@@ -16,9 +18,13 @@ from tell.encoders.pretrained import PretrainedHalf
 from tell.models.model import Model
 from tell.models.recipe import Recipe
 
+logger = logging.getLogger(__name__)
+
 LEFT_OUT = "left_out_digest"
 """Among saved weights, a digest of the frozen ones that were left out, if there are any."""
 
+_WRAPPED = re.compile(r"^decoder\.decoder\.")  # by `copy`
+_MOST_LISTED = 4
 _SMALL_BUFFER_BYTES = 4 * 2**20  # these are always saved: a computed table's last bits vary between machines
 
 
@@ -70,6 +76,40 @@ def load_trained(model: Model, weights: Mapping[str, Tensor], source: Path) -> b
             )
     model.load_state_dict(weights)
     return digest is None or digest.tolist() == _joined(map(tensor_digest, left_out.values())).tolist()
+
+
+def take_weights(model: Model, weights: Mapping[str, Tensor], source: Path) -> None:
+    """Gives a new model the weights of a trained one, wherever the two have the same part."""
+    shapes = loadable_shapes(model)
+    places = {_WRAPPED.sub("decoder.", name): name for name in shapes}
+    taken, unused = {}, []
+    for name, tensor in weights.items():
+        place = name if name in shapes else places.get(_WRAPPED.sub("decoder.", name), "")
+        if shapes.get(place) == tuple(tensor.shape):
+            taken[place] = tensor
+        else:
+            unused.append(name)
+    if sum(weights[name].numel() for name in unused) > sum(each.numel() for each in taken.values()):
+        raise ConfigurationError(
+            f"start_from: most weights of {source} have no place in this model ({_parts(unused)}). "
+            "Leave those parts out of the config, and they are taken from it."
+        )
+    model.load_state_dict(taken, strict=False)
+    logger.info("Starting from the weights of %s.", source)
+    if unused:
+        logger.warning("These parts of %s have no place in this model: %s.", source, _parts(unused))
+    if fresh := [name for name in model.state_dict() if name not in taken]:
+        logger.warning(
+            "These parts are not taken from %s, and start untrained or as pretrained: %s.",
+            source,
+            _parts(fresh),
+        )
+
+
+def _parts(names: Iterable[str]) -> str:
+    parts = list(dict.fromkeys(re.sub(r"\.\d+\b", ".*", name).rpartition(".")[0] or name for name in names))
+    more = f" and {len(parts) - _MOST_LISTED} more" if len(parts) > _MOST_LISTED else ""
+    return ", ".join(parts[:_MOST_LISTED]) + more
 
 
 def loadable_shapes(model: Model) -> dict[str, tuple[int, ...]]:

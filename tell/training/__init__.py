@@ -1,6 +1,14 @@
-"""The training loop, and the run folders and archives that it writes."""
+"""Training, from a config to a run folder and its archive."""
 
-from tell.training.optimizers import Optimizer
+from tell.training.callbacks import TrainerCallback, TrainerView
+from tell.training.optimizers import Optimizer, ParameterGroups, make_parameter_groups
 from tell.training.schedules import LearningRateScheduler
 
-__all__ = ["LearningRateScheduler", "Optimizer"]
+__all__ = [
+    "LearningRateScheduler",
+    "Optimizer",
+    "ParameterGroups",
+    "TrainerCallback",
+    "TrainerView",
+    "make_parameter_groups",
+]

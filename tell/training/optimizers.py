@@ -1,17 +1,67 @@
-"""The paper's optimiser, AdamW, and the loss scale that fp16 needs."""
+"""Optimisers with their groups of parameters, and the loss scale that fp16 needs."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from tell.config import Registrable
+from tell.common.errors import ConfigurationError
+from tell.config import Configurable, Registrable
 from tell.config.schema import Fraction, NonNegativeFloat, PositiveFloat
 
 _LATE_STEP = 1e12  # by which Adam's bias correction is exactly 1
 _STEPS_TO_DOUBLE = 2000
+
+
+@dataclass
+class GroupSettings(Configurable):
+    """What one group of parameters has in place of the optimiser's own setting.
+
+    Args:
+        lr: The peak learning rate. 0 keeps the group's weights as they are.
+        betas: As the optimiser's.
+        eps: As the optimiser's.
+        weight_decay: As the optimiser's.
+    """
+
+    lr: NonNegativeFloat | None = None
+    betas: tuple[Fraction, Fraction] | None = None
+    eps: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat | None = None
+
+
+ParameterGroups = Sequence[tuple[Sequence[str], GroupSettings]]
+"""As in AllenNLP, each is a list of regular expressions and the settings of the parameters that they find."""
+
+
+def make_parameter_groups(
+    model_parameters: Iterable[tuple[str, nn.Parameter]], groups: ParameterGroups = ()
+) -> list[dict[str, Any]]:
+    """For a torch optimiser. A parameter joins the first group that finds its name, and the rest lead."""
+    left = dict(model_parameters)
+    made, some_names = [], ", ".join(map(str, list(left)[:: max(1, len(left) // 5)]))
+    for number, (patterns, settings) in enumerate(groups):
+        parameters = []
+        for pattern in patterns:
+            try:
+                found = [name for name in left if re.search(pattern, name)]
+            except re.error as error:
+                raise ConfigurationError(
+                    f"parameter_groups.{number}: '{pattern}' is no regular expression ({error}). Correct it."
+                ) from error
+            if not found:
+                raise ConfigurationError(
+                    f"parameter_groups.{number}: '{pattern}' finds no trainable parameter that an earlier "
+                    f"pattern has left. Their names are such as {some_names}."
+                )
+            parameters += map(left.pop, found)
+        made.append({key: each for key, each in asdict(settings).items() if each is not None})
+        made[-1]["params"] = parameters
+    return [group for group in ({"params": list(left.values())}, *made) if group["params"]]
 
 
 class Optimizer(torch.optim.Optimizer, Registrable):
@@ -22,6 +72,7 @@ class Optimizer(torch.optim.Optimizer, Registrable):
         betas: How slowly the running means of the gradient and of its square forget.
         eps: Added to the root of the second mean.
         weight_decay: Applied to the weights directly, times the learning rate.
+        parameter_groups: Other settings for some parameters, such as `[[["bias$"], {weight_decay: 0}]]`.
     """
 
     default_implementation = "bert_adam"
@@ -50,6 +101,7 @@ class BertAdam(Optimizer):
         eps: PositiveFloat = 1e-6,
         weight_decay: NonNegativeFloat = 1e-5,
         max_grad_norm: PositiveFloat | None = 0.1,
+        parameter_groups: ParameterGroups = (),
     ) -> None:
         settings = {
             "lr": lr,
@@ -58,7 +110,7 @@ class BertAdam(Optimizer):
             "weight_decay": weight_decay,
             "max_grad_norm": max_grad_norm,
         }
-        super().__init__([parameter for _, parameter in model_parameters], settings)
+        super().__init__(make_parameter_groups(model_parameters, parameter_groups), settings)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -108,10 +160,10 @@ class AdamW(Optimizer, torch.optim.AdamW):
         betas: tuple[Fraction, Fraction] = (0.9, 0.999),
         eps: PositiveFloat = 1e-8,
         weight_decay: NonNegativeFloat = 0.01,
+        parameter_groups: ParameterGroups = (),
     ) -> None:
-        torch.optim.AdamW.__init__(
-            self, [parameter for _, parameter in model_parameters], lr, betas, eps, weight_decay, fused=True
-        )
+        groups = make_parameter_groups(model_parameters, parameter_groups)
+        torch.optim.AdamW.__init__(self, groups, lr, betas, eps, weight_decay, fused=True)
 
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:  # the fused kernel is the same, but torch insists on being told

@@ -17,7 +17,6 @@ from tell.models.collator import Collator
 from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed
-from tell.training.finetuning import build_model
 
 
 def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[str, Any]:
@@ -25,12 +24,13 @@ def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[s
     started = time.monotonic()
     with PeakMemory() as memory:
         experiment = build(Experiment, config)
+        experiment.check_release()
         device = pick_device(experiment.trainer.device)
         scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
         datasets = {split: scan.dataset(split) for split in SPLITS}
         if not any(datasets.values()):
             scan.require("train")
-        model, _ = build_model(experiment, start)
+        model, _ = experiment.build_from(start)
         model.check_data(list(datasets.values()))
         experiment.store.leave_room(Path.cwd(), model.trainable_parameters() * BYTES_A_PARAMETER)
         sources = experiment.feature_sources(model, device)

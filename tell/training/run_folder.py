@@ -1,25 +1,30 @@
 """A run's folder: what is in it, and when it may be written to or replaced."""
 
-import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from tell.common.errors import TellError
 from tell.common.files import leftovers, read_json_object, write_json
 from tell.common.formats import META, is_stamped, stamp
-from tell.config.trust import trust
-from tell.models.archive import describe
+from tell.common.output import FOLDER_LOCK
 from tell.models.saved_run import SavedRun
 from tell.training import checkpoints
 from tell.training.experiment import Experiment
 
-# These change no batch, and mend a full disk or a full GPU.
-_FREE_TO_CHANGE = ("store", "data_loader.micro_batch_size", "trainer.static_shapes", "trainer.compile")
+# These change no batch, so a run may go on with others, as after a full disk or a full GPU.
+_FREE_TO_CHANGE = (
+    "store",
+    "data_loader.micro_batch_size",
+    *(
+        f"trainer.{key}"
+        for key in ("static_shapes", "compile", "gradient_checkpointing", "callbacks", "trackers")
+    ),
+)
+_OWN_FILE = re.compile(r"\.(json|jsonl|pt|safetensors|bin|log|gz|md|npz|html|lock|tmp)$|^events\.out\.")
 _CORPUS_PLACE = "dataset_reader.path"
 _CLEARING = "clearing"  # in meta.json, until -f has deleted the old run
 
@@ -30,17 +35,12 @@ class RunFolder(SavedRun):
         self.log = path / "out.log"
         self.tensorboard = path / "log"
         self.checkpoints = path / "checkpoints"
-        self._lock = path / ".lock"
+        self._lock = path / FOLDER_LOCK
 
-    def check(self, config: dict[str, Any], recover: bool, force: bool, inputs: Iterable[Path] = ()) -> None:
+    def check(self, config: dict[str, Any], recover: bool, force: bool) -> None:
         """Raises unless training may use this folder. Changes nothing."""
-        if self.path.exists() and not self.path.is_dir():
+        if self.path.is_file():
             raise TellError(f"{self.path} is a file. Give a new folder with -s.")
-        nearest = next(each for each in (self.path, *self.path.absolute().parents) if each.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise TellError(
-                f"{self.path} cannot be written, because of {nearest}. Give another folder with -s."
-            )
         if not self._contents():
             return
         if not self.is_run():
@@ -49,8 +49,8 @@ class RunFolder(SavedRun):
                 "Give a new folder with -s."
             )
         self._refuse_links([self._lock])
-        if self._is_half_cleared() or (force and not recover):
-            self._check_deletable(inputs)
+        if self.will_be_cleared(recover, force):
+            self._refuse_other_runs()
         elif recover:
             self._refuse_links([self.log, self.tensorboard, *checkpoints.folders(self.checkpoints)])
             self._check_same_config(config)
@@ -65,30 +65,24 @@ class RunFolder(SavedRun):
         return self.compare(config, Experiment, _FREE_TO_CHANGE)
 
     @contextmanager
-    def claim(
-        self, config: dict[str, Any], pretrained: dict[str, str], recover: bool, force: bool
-    ) -> Iterator[None]:
-        """Holds the folder for one training process."""
-        with self._held():
-            self.check(config, recover, force)  # again, since another process may have come and gone
-            if force or not self.meta.exists() or self._is_half_cleared():
-                self._clear()
-                write_json(self.meta, describe("run", Experiment, config, pretrained))
-            for folder in (self.path, *checkpoints.folders(self.checkpoints)):
-                for leftover in leftovers(folder):
-                    leftover.unlink()
-            trust(config)
-            # A corpus's new place is recorded only once training has found the same examples there.
-            if not (checkpoints.newest_first(self.checkpoints) and self.differences(config)):
-                write_json(self.config, config)
-            yield
+    def claim(self, config: dict[str, Any], meta: dict[str, Any], force: bool) -> Iterator[None]:
+        """Makes it this run's folder. The caller holds its lock, and has checked it."""
+        if force or not self.meta.exists() or self._is_half_cleared():
+            self._clear()
+            write_json(self.meta, meta)
+        for folder in (self.path, self.tensorboard, *checkpoints.folders(self.checkpoints)):
+            for leftover in leftovers(folder):
+                leftover.unlink()
+        # A corpus's new place is recorded only once training has found the same examples there.
+        if not (checkpoints.newest_first(self.checkpoints) and self.differences(config)):
             write_json(self.config, config)
+        yield
+        write_json(self.config, config)
 
     def give_up(self) -> None:
         """Has the next training here start afresh, even with -r. Nothing is deleted until then."""
         if self.is_run():
-            with self._held():
-                write_json(self.meta, self.read_meta() | {_CLEARING: True})
+            write_json(self.meta, self.read_meta() | {_CLEARING: True})
 
     def rewind(self, step: int) -> None:
         """Takes back what was written after the checkpoint of this step, since it may not come again."""
@@ -98,20 +92,15 @@ class RunFolder(SavedRun):
                 if read_json_object(file)["steps"] > step:
                     file.unlink()
 
-    def _held(self) -> AbstractContextManager[Any]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            return FileLock(self._lock).acquire(timeout=0)
-        except Timeout:
-            raise TellError(
-                f"Another process is training in {self.path}. Wait for it, or give another -s."
-            ) from None
+    def will_be_cleared(self, recover: bool, force: bool) -> bool:
+        return self.is_run() and (self._is_half_cleared() or (force and not recover))
 
-    def _check_deletable(self, inputs: Iterable[Path]) -> None:
-        for needed in (Path.cwd(), *inputs):
-            place = needed.resolve()
-            if place.is_relative_to(self.path.resolve()) and place != self.config.resolve():
-                raise TellError(f"-f would delete {needed}, which is in use. Move it, or give another -s.")
+    def has_foreign_files(self) -> bool:
+        """Whether it holds a kind of file that no command writes there, such as a photo."""
+        files = (each for each in self.path.rglob("*") if not each.is_dir() or each.is_symlink())
+        return any(not _OWN_FILE.search(each.name) for each in files)
+
+    def _refuse_other_runs(self) -> None:
         for meta in self.path.rglob(META):
             if meta != self.meta and is_stamped("run", meta):
                 raise TellError(

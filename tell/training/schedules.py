@@ -1,5 +1,7 @@
 """Learning rate schedules. They follow the share of the budget's examples used, not a count of steps."""
 
+import math
+
 from tell.config import Registrable
 from tell.config.schema import Fraction, PositiveFloat
 
@@ -28,7 +30,27 @@ class WarmupLinear(LearningRateScheduler):
         progress /= self.length
         if progress < self.warmup:
             return progress / self.warmup
-        return max(0.0, (1 - progress) / (1 - self.warmup))
+        return self._decay(max(0.0, (1 - progress) / (1 - self.warmup)))
+
+    def _decay(self, left: float) -> float:
+        """The factor when this share of the schedule after the warm-up is left."""
+        return left
+
+
+@LearningRateScheduler.register("cosine")
+class WarmupCosine(WarmupLinear):
+    """Up from zero over the first `warmup` of the schedule, then down along half a cosine.
+
+    Args:
+        floor: The share of the peak rate at which it ends.
+    """
+
+    def __init__(self, warmup: Fraction = 0.05, length: PositiveFloat = 1.0, floor: Fraction = 0.0) -> None:
+        super().__init__(warmup, length)
+        self.floor = floor
+
+    def _decay(self, left: float) -> float:
+        return self.floor + (1 - self.floor) * (1 - math.cos(math.pi * left)) / 2
 
 
 @LearningRateScheduler.register("constant")

@@ -4,18 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tell.models.model import CAPTION
+from tell.models.model import CAPTION, loss_key
 
 Totals = Mapping[str, Sequence[float]]
 """Each loss's sum and count, by its name."""
 
 
 def mean_losses(totals: Totals) -> dict[str, float]:
-    """By the names that they are logged under. The caption's is plain `loss`."""
-    return {
-        "loss" if name == CAPTION else f"{name}_loss": total / max(1, count)
-        for name, (total, count) in totals.items()
-    }
+    return {loss_key(name): total / max(1, count) for name, (total, count) in totals.items()}
 
 
 @dataclass
@@ -36,6 +32,8 @@ class TrainingState:
     """Each finished epoch's metrics."""
     best_epoch: int = 0
     best_merit: float | None = None
+    stopped: bool = False
+    """Whether a callback has asked for the epoch under way to be the last."""
 
     @property
     def epoch(self) -> int:

@@ -50,6 +50,9 @@ class Stepper:
             reuse_freed_memory()
         if runtime.static_shapes:
             model.use_static_shapes()
+        if self._options.gradient_checkpointing and not model.use_gradient_checkpointing():
+            logger.warning("gradient_checkpointing does nothing: this model has no nn.ModuleList of layers.")
+        model.label_smoothing = self._options.label_smoothing
         model.prepare_to_train(HALF_TYPES.get(runtime.precision))
         copy_from_first(model.to(self._device).train())
         trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
@@ -63,6 +66,8 @@ class Stepper:
 
         self._skips_on_device = runtime.static_shapes and is_capturable(self._optimizer)
         eager = model.eager_parts() + [type(self._optimizer).__name__] * (not is_capturable(self._optimizer))
+        # Recomputing reads and sets the random generator's state, which a CUDA graph cannot replay.
+        eager += ["gradient checkpointing"] * self._options.gradient_checkpointing
         self._is_static = runtime.static_shapes and not eager
         if runtime.static_shapes and eager and cuda.gpu_of(self._device):
             logger.warning("Training runs eagerly, which is slower: %s cannot be captured.", ", ".join(eager))
@@ -179,7 +184,8 @@ class Stepper:
             totals = losses(batch)
         divisors = (totals[:, 1].detach() if counts is None else counts).clamp(min=1)
         objective = (totals[:, 0] / divisors * self._weights).sum()
-        (objective * self._scale.value if self._scale else objective).backward()
+        with computing_in(None, self._device, self._is_static):  # a recomputed layer needs the same kernels
+            (objective * self._scale.value if self._scale else objective).backward()
         return totals.detach()
 
     @torch.no_grad()

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,7 @@ from tell.common.distributed import gather
 from tell.common.errors import TellError
 from tell.common.files import write_json
 from tell.common.processes import is_main_process
+from tell.config.schema import section_of
 from tell.data.dataset import Dataset
 from tell.data.loader import chunks
 from tell.encoders.features import FeatureSource
@@ -23,7 +24,9 @@ from tell.models import Model
 from tell.models.archive import pretrained_digests
 from tell.models.captioner import ModelCaptioner
 from tell.models.collator import Collator
+from tell.models.model import loss_key
 from tell.models.weights import TrainedWeights, load_trained, save_weights
+from tell.training.callbacks import Trackers, TrainerCallback
 from tell.training.checkpoints import load_checkpoint, save_checkpoint
 from tell.training.experiment import Experiment, Runtime
 from tell.training.feed import Feed
@@ -31,7 +34,6 @@ from tell.training.freezing import store_mixed
 from tell.training.run_folder import RunFolder
 from tell.training.state import TrainingState, mean_losses
 from tell.training.stepper import Stepper
-from tell.training.tensorboard import Board
 from tell.training.validation import Validation
 
 logger = logging.getLogger(__name__)
@@ -67,7 +69,10 @@ class Trainer:
         run: RunFolder,
         runtime: Runtime,
         label: str = "",
+        callbacks: Sequence[TrainerCallback] = (),
     ) -> None:
+        self.model, self.folder, self.is_primary = model, run.path, is_main_process()
+        self._callbacks, self._wants_stop = callbacks, False
         self._experiment, self._options, self._loader = experiment, experiment.trainer, experiment.data_loader
         self._sources, self._run, self._runtime, self._label = sources, run, runtime, label
         self._weights = TrainedWeights(model, experiment)
@@ -79,7 +84,7 @@ class Trainer:
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self.budget = self._options.budget(self._epoch_size)
         self._epochs = math.ceil(self.budget / self._epoch_size)
-        self.may_stop_early = bool(self._options.patience)
+        self.may_stop_early = bool(self._options.patience or callbacks)
         inputs = [training.fingerprint(), validation.fingerprint()]
         inputs += [each.fingerprint() for each in model.extractors.values() if not each.is_idle]
         inputs += pretrained_digests(model).values()
@@ -87,7 +92,7 @@ class Trainer:
 
     def _make_feeds(self, training: Dataset, validation: Dataset) -> None:
         device, _, static = self._runtime
-        collator = Collator(self._stepper.model, dict(self._sources), device, static)
+        collator = Collator(self.model, dict(self._sources), device, static)
         self._training, self._validation = (
             Feed(training, collator, is_training=True),
             Feed(validation, collator),
@@ -96,25 +101,40 @@ class Trainer:
     def __enter__(self) -> Self:
         self._last_checkpoint = time.monotonic()
         self._started = self._last_checkpoint - self.state.seconds
-        folder = self._run.tensorboard if is_main_process() else None
-        self._board = Board(folder, self.state.step).__enter__()
+        names, config = self._options.trackers if self.is_primary else (), section_of(self._experiment) or {}
+        self._trackers = Trackers(names, self.folder, config, self.state.step).__enter__()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._board.__exit__(*error)
+        self._trackers.__exit__(*error)
+
+    def stop(self) -> None:
+        self._wants_stop = True
+
+    def _agree_on_stop(self) -> None:
+        """A callback may have asked in only one process, and all must stop at the same step."""
+        if self._callbacks:
+            self.state.stopped |= any(gather(self._wants_stop))
 
     def turns(self) -> Iterator[Place]:
         """Trains to the end, and pauses before each batch. A checkpoint may be taken at any pause."""
+        for callback in self._callbacks:
+            callback.on_start(self)
+        self._agree_on_stop()
         while not self._is_finished:
             yield from self._train_epoch()
             self._finish_epoch((yield from self._validate()) if len(self._validation) else {})
-        if self.state.epoch < self._epochs:
+        if self.state.stopped:
+            logger.info("%sStopped by a callback, at step %d.", self._label, self.state.step)
+        elif self.state.epoch < self._epochs:
             best = self.state.best_epoch + 1
             logger.info("%sStopped early: no epoch has been better since epoch %d.", self._label, best)
 
     @property
     def _is_finished(self) -> bool:
-        return self.state.epoch >= self._epochs or self.state.out_of_patience(self._options.patience)
+        state = self.state
+        has_stopped = state.stopped and state.epoch > 0 and state.epoch_step == 0
+        return has_stopped or state.epoch >= self._epochs or state.out_of_patience(self._options.patience)
 
     @property
     def validations_left(self) -> int:
@@ -133,11 +153,11 @@ class Trainer:
         share = self._options.freeze_mix_after
         if share is None or self._is_mix_frozen or self._is_finished:
             return False
-        return self.state.examples >= share * self.budget and bool(self._stepper.model.layer_mixes())
+        return self.state.examples >= share * self.budget and bool(self.model.layer_mixes())
 
     def freeze_if_due(self) -> None:
         if self.must_freeze:
-            model, datasets = self._stepper.model, [self._validation.dataset, self._training.dataset]
+            model, datasets = self.model, [self._validation.dataset, self._training.dataset]
             logger.info("%sThe layer mix is frozen, so its output can be stored.", self._label)
             store_mixed(model, self._sources, self._experiment.store, datasets)
             self._make_feeds(self._training.dataset, self._validation.dataset)
@@ -156,14 +176,17 @@ class Trainer:
         if checkpoint is None:
             return
         is_same = state.inputs == self.state.inputs
-        if not (is_same and load_trained(self._stepper.model, checkpoint["model"], self._run.checkpoints)):
+        if not (is_same and load_trained(self.model, checkpoint["model"], self._run.checkpoints)):
             raise TellError(
                 f"The corpus, its images or the pretrained weights have changed since {self._run.path} "
                 "began, so -r cannot go on with the same run. Restore them, or start again with -f."
             )
         self._stepper.load_state_dict(checkpoint)
         self.state = state
-        if is_main_process():
+        for name, callback in self._named_callbacks().items():
+            if name in checkpoint.get("callbacks", {}):
+                callback.load_state_dict(checkpoint["callbacks"][name])
+        if self.is_primary:
             self._run.rewind(self.state.step)
         logger.info(
             "%sGoing on from step %d, with %d of %d examples done.",
@@ -173,14 +196,23 @@ class Trainer:
             self.budget,
         )
 
+    def _named_callbacks(self) -> dict[str, TrainerCallback]:
+        """Those that are left keep their names when a run goes on with other kinds added or dropped."""
+        kinds = [type(each).__name__ for each in self._callbacks]
+        names = (f"{kind} {kinds[:place].count(kind)}" for place, kind in enumerate(kinds))
+        return dict(zip(names, self._callbacks, strict=True))
+
     def _train_epoch(self) -> Iterator[Place]:
         state = self.state
         start = state.epoch * self._epoch_size
         stop = min(start + self._epoch_size, self.budget)
         batches = self._loader.batches(self._training.lengths, start, stop, self._experiment.random_seed)
         for number in range(state.epoch_step, len(batches)):
+            if state.stopped:
+                break
             yield Place(state.epoch, False, state.epoch_step)
             self._train_step(batches[number], batches[number + 1 : number + 1 + self._training.depth])
+            self._agree_on_stop()
             if time.monotonic() - self._last_checkpoint >= 60 * self._options.checkpoint_minutes:
                 self.checkpoint()
         self._read_losses()
@@ -204,11 +236,13 @@ class Trainer:
             steps, torch.stack([each.totals for each in steps]).tolist() if steps else (), strict=True
         ):
             if math.isfinite(rows[0][0]):
-                totals = dict(zip(self._stepper.model.loss_weights, rows, strict=True))
+                totals = dict(zip(self.model.loss_weights, rows, strict=True))
                 state.add_losses(totals)
                 state.skipped_in_a_row = 0
                 figures = mean_losses(totals) | {"lr": step.learning_rate}
-                self._board.scalars({f"step/{name}": value for name, value in figures.items()}, step.number)
+                self._trackers.log({f"step/{name}": value for name, value in figures.items()}, step.number)
+                for callback in self._callbacks:
+                    callback.on_batch(self, dict(figures), step.number)
                 continue
             state.skipped_steps += 1
             state.skipped_in_a_row += 1
@@ -219,8 +253,9 @@ class Trainer:
                 raise self._diverged(f"for {state.skipped_in_a_row} steps in a row")
 
     def _validate(self) -> Generator[Place, None, dict[str, float]]:
-        captioner = self._captioner if set(self._options.metric_signs) - {"loss"} else None
-        validation = Validation(self._stepper, captioner)
+        losses = set(map(loss_key, self.model.loss_weights))
+        keys = [key for key in self._options.metric_signs if key not in losses]
+        validation = Validation(self._stepper, self._captioner if keys else None)
         order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
         batches = chunks(order, self._loader.batch_size)
         for number, batch in enumerate(batches):
@@ -238,11 +273,14 @@ class Trainer:
         merit = sum(sign * scores[name] for name, sign in signs.items()) if scores and signs else None
         is_best = state.finish_epoch(scores, merit)
         state.seconds = time.monotonic() - self._started
-        if is_main_process():
+        if self.is_primary:
             self._report(is_best and merit is not None)
             if is_best:
                 save_weights(self._weights.state_dict(), self._run.best_weights)
             write_json(self._run.path / f"metrics_epoch_{state.epoch - 1}.json", state.metrics())
+        for callback in self._callbacks:
+            callback.on_epoch(self, state.metrics(), state.epoch - 1)
+        self._agree_on_stop()
         self.checkpoint()
 
     def _report(self, is_best: bool) -> None:
@@ -250,24 +288,25 @@ class Trainer:
         figures = ", ".join(f"{name} {value:.3f}" for name, value in state.history[-1].items())
         figures += " (best so far)" * is_best
         logger.info("%sEpoch %d/%d: %s", self._label, state.epoch, self._epochs, figures)
-        self._board.scalars({f"epoch/{name}": value for name, value in state.history[-1].items()}, state.step)
+        self._trackers.log({f"epoch/{name}": value for name, value in state.history[-1].items()}, state.step)
         dataset = (self._validation or self._training).dataset
         if indices := spread(len(dataset), self._options.sample_captions):
             samples = format_captions(
                 caption_dataset(self._captioner, dataset, self._loader.micro_batch_size, indices)
             )
             logger.info("\n%s\n", samples)
-            self._board.text("captions", samples, state.step)
+            self._trackers.log_text("captions", samples, state.step)
 
     def checkpoint(self) -> None:
         self._read_losses()
         self.state.seconds = time.monotonic() - self._started
-        if is_main_process():
-            self._board.flush()
+        if self.is_primary:
+            self._trackers.flush()
             checkpoint = {
                 "model": self._weights.state_dict(),
                 **self._stepper.state_dict(),
                 "state": asdict(self.state),
+                "callbacks": {name: each.state_dict() for name, each in self._named_callbacks().items()},
             }
             save_checkpoint(self._run.checkpoints, self.state.step, checkpoint)
         self._last_checkpoint = time.monotonic()

@@ -2,62 +2,177 @@
 
 import json
 import logging
-from collections.abc import Sequence
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain, permutations
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
 
-from tell.common.distributed import wait_for_all
+from tell.common.distributed import together, wait_for_all
 from tell.common.errors import TellError
-from tell.common.logs import LogFile
+from tell.common.files import cache_dir
+from tell.common.logs import LogFile, shown
 from tell.common.memory import PeakMemory
 from tell.common.processes import is_main_process, process_count
-from tell.config import build
+from tell.common.runtime import explain_out_of_memory
+from tell.config import build, files_read, import_plugins
+from tell.config.experiments import default_run_folder, find_config
 from tell.data.dataset import Dataset, Scan
 from tell.encoders.features import share_sources, worth_storing
 from tell.encoders.filling import fill_store
+from tell.training.callbacks import TENSORBOARD, TrainerCallback
 from tell.training.checkpoints import BYTES_A_PARAMETER
-from tell.training.experiment import Experiment, Runtime
+from tell.training.experiment import Experiment, Runtime, as_json, load_training_config
 from tell.training.lockstep import train_in_lockstep
-from tell.training.run import Job, Run
+from tell.training.run import Job, Run, check_experiment
 from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
-def dry_run(config: dict[str, Any]) -> dict[str, Any]:
-    """Checks a config and sizes its model, with no data and no weights."""
-    experiment = build(Experiment, config)
-    with torch.device("meta"):
-        model = experiment.build_model()
-    return {
-        "trainable_parameters": model.trainable_parameters(),
-        "contexts": model.context_widths,
-    }
+_ROW = "{row}"
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def train(
-    config: dict[str, Any], folder: Path, *, recover: bool = False, force: bool = False
+    config: Config | Sequence[Config],
+    folder: str | os.PathLike[str] | None = None,
+    overrides: str | Mapping[str, Any] | None = None,
+    *,
+    recover: bool = False,
+    force: bool = False,
+    callbacks: Sequence[TrainerCallback] = (),
+    include_package: Sequence[str] = (),
+    dry_run: bool = False,
 ) -> dict[str, Any]:
-    """Trains into `folder`, and returns the metrics."""
-    return train_all([Job(config, folder)], recover=recover, force=force)[0]
+    """Does what `tell train` does, and returns what its `--json` prints: the run's metrics.
+
+    Args:
+        config: A file, a shipped experiment's name, or a dict. A list of several files or names trains them
+            all, and gives each one's metrics by its name.
+        folder: The run folder. Only a dict has no default.
+        overrides: Changes by dotted keys, as a dict, or as text in JSON or Jsonnet.
+        recover: Goes on from the run's last checkpoint.
+        force: Replaces the run that is in the folder.
+        callbacks: Are called after those that the config names.
+        include_package: Plugins to import.
+        dry_run: Only checks the config, and gives the model's sizes.
+    """
+    if recover and force:
+        raise TellError("recover goes on with a run, and force replaces it. Give only one of them.")
+    is_one = isinstance(config, str | os.PathLike | Mapping)
+    configs: Any = [config] if is_one else config
+    with shown(), torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to seed
+        import_plugins([include_package] if isinstance(include_package, str) else include_package)
+        jobs = [job._replace(callbacks=callbacks) for job in plan(configs, folder, overrides, dry_run)]
+        results = run_jobs(jobs, recover, force, dry_run)
+    return {job.name: each for job, each in zip(jobs, results, strict=True)} if len(jobs) > 1 else results[0]
+
+
+def plan(
+    configs: Sequence[Config],
+    folder: str | os.PathLike[str] | None,
+    overrides: str | Mapping[str, Any] | None,
+    dry_run: bool,
+) -> list[Job]:
+    """Reads each config, and chooses its folder."""
+    sources = [
+        each if isinstance(each, Mapping) else find_config(Path(each).expanduser()) for each in configs
+    ]
+    text = overrides if isinstance(overrides, str) else as_json(overrides or {})
+    jobs, several = [], len(configs) > 1
+    for given, source, row in zip(configs, sources, _rows(sources), strict=True):
+        # `row` is defined only where it is used, since it shifts the columns that an error names.
+        changes = f"local row = {json.dumps(row)}; {text}" if re.search(r"\brow\b", text) else text
+        with files_read() as files:
+            config, start = load_training_config(source, changes, allow_unset=dry_run)
+        if folder is not None:
+            place = Path(os.fspath(folder).replace(_ROW, row)).expanduser()
+            place = place / row if several and _ROW not in os.fspath(folder) else place
+        elif not isinstance(given, Mapping):
+            place = default_run_folder(Path(given).expanduser())
+        elif dry_run:
+            place = Path()  # never used
+        else:
+            raise TellError("A config that is a dict has no folder of its own. Give a run folder.")
+        inputs = [*files, *([source] if isinstance(source, Path) else [])]
+        jobs.append(Job(config, place, inputs, start, row if several else ""))
+    return jobs
+
+
+def _rows(sources: Sequence[Path | Mapping[str, Any]]) -> list[str]:
+    """A config's name is its file's, or its folder's if the file is called `config`. A dict is numbered."""
+    rows = [
+        str(number)
+        if not isinstance(each, Path)
+        else (each.absolute().parent.name if each.stem == "config" else each.stem)
+        for number, each in enumerate(sources)
+    ]
+    if not rows:
+        raise TellError("The list of configs is empty. Give one or more.")
+    if twice := [row for row in rows if rows.count(row) > 1]:
+        raise TellError(
+            f"Two of the configs are called '{twice[0]}'. Train them separately, or extend one in a file "
+            "of another name."
+        )
+    return rows
+
+
+def run_jobs(jobs: Sequence[Job], recover: bool, force: bool, dry_run: bool) -> list[dict[str, Any]]:
+    """Each job's metrics, or with `dry_run` its sizes. All of a launcher's processes call it."""
+    if dry_run:
+        return [model_sizes(job.config) for job in jobs]
+    fewer = ", or train fewer at once" * (len(jobs) > 1)
+    with (
+        together("To go on, run the command again with -r, and without -f."),
+        explain_out_of_memory(
+            f"Lower data_loader.micro_batch_size{fewer}, or set trainer.gradient_checkpointing. Then use -r."
+        ),
+    ):
+        return train_all(jobs, recover=recover, force=force)
+
+
+def model_sizes(config: dict[str, Any]) -> dict[str, Any]:
+    """Checks a config and sizes its model, with no data and no weights."""
+    model = check_experiment(build(Experiment, config))
+    return {"trainable_parameters": model.trainable_parameters(), "contexts": model.context_widths}
 
 
 def train_all(jobs: Sequence[Job], *, recover: bool = False, force: bool = False) -> list[dict[str, Any]]:
     """Each job's metrics. On a CPU, its weights are the very ones that it would get alone."""
     _check_apart([job.folder for job in jobs])
+    runs = [Run(job, recover, force) for job in jobs]
+    inputs = [*_places_in_use(), *(each for run in runs for each in run.inputs())]
     streams: dict[str, list[Run]] = {}
-    for job in jobs:
-        run = Run(job, recover, force)
-        streams.setdefault(_stream_of(run.config), []).append(run)
     metrics: dict[Path, dict[str, Any]] = {}
-    for stream in list(streams):
-        runs = streams.pop(stream)  # so that their models are freed
-        metrics |= _train_together(runs, later=list(chain(*streams.values())))
+    with ExitStack() as held:
+        for run in runs:
+            run.spare(inputs)
+            streams.setdefault(_stream_of(run), []).append(run)
+            if is_main_process():
+                held.enter_context(run.hold())
+        for stream in list(streams):
+            together_now = streams.pop(stream)
+            metrics |= _train_together(together_now, later=list(chain(*streams.values())))
+            for run in together_now:
+                run.forget_model()
     return [metrics[job.folder] for job in jobs]
+
+
+def _places_in_use() -> list[Path]:
+    """What any command reads: the current folder, the caches, and its own code with the plugins'."""
+    modules = [vars(each).get("__file__") for each in list(sys.modules.values()) if type(each) is ModuleType]
+    # A package's submodules lie with it.
+    folders = {Path(each).parent: Path(each) for each in modules if isinstance(each, str)}
+    caches = filter(None, map(os.environ.get, ("HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")))
+    return [Path.cwd(), cache_dir(), *map(Path, caches), *folders.values()]
 
 
 def _check_apart(folders: Sequence[Path]) -> None:
@@ -66,10 +181,13 @@ def _check_apart(folders: Sequence[Path]) -> None:
             raise TellError(f"Two runs would both be in {other}. Give a folder for them with -s.")
 
 
-def _stream_of(config: dict[str, Any]) -> str:
-    """All that decides the batches, and where their features are."""
+def _stream_of(run: Run) -> str:
+    """All that decides the batches, and where their features are. Runs with the same train side by side."""
+    config, trainer = run.config, run.config["trainer"]
     parts = [config[key] for key in ("dataset_reader", "window", "data_loader", "store", "random_seed")]
-    return json.dumps([*parts, config["trainer"]["device"], config["trainer"]["precision"]], sort_keys=True)
+    # The clients of W&B, MLflow and the like have one current run in a process.
+    alone = str(run.folder.path) if set(trainer["trackers"]) - {TENSORBOARD} else None
+    return json.dumps([*parts, trainer["device"], trainer["precision"], alone], sort_keys=True)
 
 
 def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dict[str, Any]]:
@@ -78,7 +196,7 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
         logs = [stack.enter_context(LogFile().recording()) for _ in runs]
         memory = stack.enter_context(PeakMemory())
         runtimes = {run: run.experiment.trainer.runtime() for run in runs}
-        scan, training, validation = _read(runs)
+        scan, training, validation = _read(runs, later)
         for run in runs:
             run.build()
             run.load([training, validation], runtimes[run].device)
@@ -92,13 +210,14 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
             for run, log in zip(runs, logs, strict=True):
                 stack.enter_context(run.claim())
                 log.open(run.folder.log)
-                run.save_inherited_weights()
             for run in later:  # or, after a stop, -r would take the old run there for the new one
                 run.give_up_if_forced()
         wait_for_all()
         run_of = {run.trainer(training, validation, runtimes[run]): run for run in runs}
-        for trainer in run_of:
+        for trainer, run in run_of.items():
             trainer.restore()
+            if is_main_process():
+                run.save_origins(training)
         # Validation comes first: where not all fit, its examples are the ones read most often.
         lasting = worth_storing([run.lasting_sources() for run in runs])
         fill_store(shared.store, lasting, [validation, training])
@@ -114,9 +233,11 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
                 run_of[trainer],
                 {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes},
             )
-            metrics[run.folder.path] = trainer.state.metrics() | more
+            final = metrics[run.folder.path] = trainer.state.metrics() | more
             if is_main_process():
-                run.finish(metrics[run.folder.path])
+                run.finish(final)
+            for callback in run.callbacks:
+                callback.on_end(trainer, dict(final))
 
         train_in_lockstep(list(run_of), finish)
         return metrics
@@ -125,17 +246,17 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
 def _leave_room(runs: Sequence[Run], later: Sequence[Run]) -> None:
     """Or a store that fills its disk would leave none for checkpoints."""
     counts = {run: run.model.trainable_parameters() for run in runs}
-    counts |= {run: dry_run(run.config)["trainable_parameters"] for run in later}
+    counts |= {run: model_sizes(run.config)["trainable_parameters"] for run in later}
     for run in runs:
         for other, count in counts.items():
             run.experiment.store.leave_room(other.folder.path, count * BYTES_A_PARAMETER)
 
 
-def _read(runs: Sequence[Run]) -> tuple[Scan, Dataset, Dataset]:
+def _read(runs: Sequence[Run], later: Sequence[Run]) -> tuple[Scan, Dataset, Dataset]:
     shared = runs[0].experiment
     corpus = shared.dataset_reader.corpus()
-    for run in runs:
-        run.spare([corpus.file, shared.store.path])
+    for run in (*runs, *later):
+        run.spare_corpus(corpus)
     scan = Scan(corpus, shared.window, ("train", "valid"))
     training, validation = scan.require("train"), scan.dataset("valid")
     if not validation:

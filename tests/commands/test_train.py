@@ -107,7 +107,7 @@ def test_the_default_folder_is_beside_the_config_and_prepare_fills_its_store(tel
         (["-r", "-f"], 2, "not allowed with"),
         (["-r", "-o", '{"trainer.optimizer.lr": 0.5}'], 1, "trainer.optimizer.lr was 0.003 and is now 0.5"),
         (["-f", "-o", '{"dataset_reader": {"path": "absent"}}'], 1, "there is no corpus here"),
-        (["-f", "-o", '{"store.path": "run/store"}'], 1, "-f would delete"),
+        (["-f", "-o", '{"store.path": "run/store"}'], 1, "which this command reads"),
     ],
 )
 def test_a_run_is_left_whole_when_training_is_refused(tell, run, config, options, code, message):
@@ -140,7 +140,7 @@ def test_force_replaces_a_run_and_follows_no_link(tell, run, config):
 def test_two_processes_cannot_share_a_run(tell, run, config):
     with FileLock(run / ".lock"):
         outcome = tell("train", config, "-s", run, "-f")
-    assert outcome.code == 1 and "Another process" in outcome.err and (run / "model.tar.gz").exists()
+    assert outcome.code == 1 and "another command" in outcome.err and (run / "model.tar.gz").exists()
 
 
 def test_all_four_contexts_train_and_evaluate(tell, tmp_path, monkeypatch):

@@ -38,11 +38,14 @@ def test_it_waits_for_the_checkpoint_and_requeues_only_at_the_time_limit(tmp_pat
         Path(name).chmod(0o755)
     Path("events").touch()
     variables = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "2", "SLURM_JOB_NODELIST": "one,two"}
+    variables |= {"SLURM_CPUS_PER_TASK": "32"}
     variables |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SIGNAL": signal, "STATUS": str(status)}
     command = ["bash", ROOT / "examples/slurm/train.sbatch", "my config.yaml", "run", "-o", "{a: 1}"]
     assert subprocess.run(command, env=os.environ | variables, timeout=120).returncode == status
     assert Path("events").read_text().split() == events
 
-    launch = get_args_parser().parse_args(Path("command").read_text().splitlines()[2:])
+    words = Path("command").read_text().splitlines()
+    assert "--cpus-per-task=32" in words[: words.index("torchrun")]
+    launch = get_args_parser().parse_args(words[words.index("torchrun") + 1 :])
     train = build_parser().parse_args(launch.training_script_args)
     assert (launch.rdzv_endpoint, train.recover, train.overrides) == ("one:20007", True, "{a: 1}")

@@ -7,7 +7,7 @@ import yaml
 
 from tell.config import load_config, resolve
 from tell.training.experiment import Experiment
-from tell.training.workflow import dry_run
+from tell.training.workflow import model_sizes
 from tests.support import ROOT, outside_cases
 
 # The original's exact count, and Table 4's in millions.
@@ -36,7 +36,7 @@ def resolved(name):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_trainable_parameters_are_the_originals(name):
     row = name.partition("/")[2]
-    count, (exact, millions) = dry_run(resolved(name))["trainable_parameters"], PARAMETERS[row]
+    count, (exact, millions) = model_sizes(resolved(name))["trainable_parameters"], PARAMETERS[row]
     assert count == exact - UNUSED.get(row, 0) and round(count / 1e6) == millions
 
 
@@ -65,7 +65,11 @@ def test_settings_are_the_originals(folder):
     assert trainer["num_epochs"] == theirs["trainer"]["num_epochs"]
     assert {"type": "track_metrics", "patience": trainer["patience"]} in theirs["trainer"]["callbacks"]
     same = {key: adam[key] for key in ("type", "lr", "weight_decay", "max_grad_norm")}
-    assert trainer["optimizer"] == same | {"betas": [adam["b1"], adam["b2"]], "eps": adam["e"]}
+    assert trainer["optimizer"] == same | {
+        "betas": [adam["b1"], adam["b2"]],
+        "eps": adam["e"],
+        "parameter_groups": [],
+    }
     assert trainer["learning_rate_scheduler"] == {
         "type": adam["schedule"],
         "warmup": adam["warmup"],

@@ -138,7 +138,7 @@ def test_a_second_process_is_refused_while_the_first_trains(tasks):
             print(run_forked([*task.command, flag], task.folder).said)
 
     ended = task.disturb(intrude, "a training step", 0.3)
-    assert ended.said.count("Another process is training in run") == 2 and task.losses(ended) == []
+    assert ended.said.count("run is being written by another command") == 2 and task.losses(ended) == []
 
 
 def poison(monkeypatch, is_bad):

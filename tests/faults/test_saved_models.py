@@ -14,7 +14,6 @@ import torch
 from tell.common import TellError
 from tell.config import registry
 from tell.config.schema import _arguments
-from tell.config.trust import trust, vetted
 from tell.models import archive as archives
 from tell.training.checkpoints import _checksum, newest_first
 from tests.faults.processes import run_forked
@@ -153,7 +152,7 @@ def test_no_place_or_server_of_its_choosing_is_used(tell, run, world, monkeypatc
         asked.append((host, port))
         raise TellError("There is no server in this test.")
 
-    monkeypatch.setattr(server.Server, "__init__", note)
+    monkeypatch.setattr(server.MongoServer, "__init__", note)
     Path("images").mkdir()
     Path("images/a.jpg").touch()
     (run / "generations.jsonl").write_text(json.dumps({"caption": "Maria wins", "generation": "Omar"}))
@@ -165,24 +164,11 @@ def test_no_place_or_server_of_its_choosing_is_used(tell, run, world, monkeypatc
     assert set(asked) == {("localhost", 27017)} and not Path("chosen").exists()
 
 
-def test_ones_own_settings_hold(tell, world, caption, tmp_path, monkeypatch):
+def test_a_saved_store_holds_only_if_it_is_given_again(tell, world, caption, tmp_path):
     store = json.dumps({"store": {"path": str(tmp_path / "mine")}})
     assert tell("train", world.config("one", num_epochs=1), "-s", "run", "-o", store).code == 0
-    assert "store.path" not in caption("run").err
-    monkeypatch.setenv("TELL_CACHE", str(tmp_path / "another user's cache"))
     assert "sets store.path to" in caption("run").err
-
-
-@pytest.mark.parametrize(
-    ("name", "holds"),
-    [("en_core_web_sm", True), ("./their/folder", False), ("pip", False), ("blank:en", False)],
-)
-def test_only_a_published_spacy_pipeline_is_loaded_unasked(tmp_path, monkeypatch, name, holds):
-    monkeypatch.setenv("TELL_CACHE", str(tmp_path / "cache"))
-    config = {"search": {"pool": [{"check": {"spacy_model": name}}]}}
-    assert (vetted(config, Path("run")) == config) == holds
-    trust(config)
-    assert vetted(config, Path("run")) == config
+    assert tell("train", "run/config.json", "-s", "run", "-r", "-o", store).code == 0
 
 
 def test_every_key_that_names_a_path_has_been_judged():

@@ -14,7 +14,7 @@ from tell.config.experiments import experiments
 from tell.loading import DEFAULT_ARCHIVE
 from tell.models.archive import read_archive
 from tell.models.recipe import Recipe
-from tell.training.finetuning import load_training_config
+from tell.training.experiment import load_training_config
 from tests.support import ROOT
 
 PORTRAIT = Path(get_data_path(), "sample_data", "grace_hopper.jpg")

@@ -16,7 +16,7 @@ from tell.training import trainer
 from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint
 from tell.training.run import Job
 from tell.training.stepper import Stepper
-from tell.training.workflow import dry_run, train, train_all
+from tell.training.workflow import model_sizes, train, train_all
 from tests.support import ROBERTA, tiny_config
 from tests.training.test_trainer import interrupt, last_weights, outcome
 
@@ -190,7 +190,7 @@ def test_a_forced_table_that_stops_goes_on_to_replace_every_row(config, monkeypa
 
 def test_the_store_leaves_room_for_the_checkpoints_of_every_row(config, monkeypatch):
     jobs = [Job(config({"random_seed": n, "store": {"path": "store"}}), Path(f"row{n}")) for n in (0, 1)]
-    one_run = dry_run(jobs[0].config)["trainable_parameters"] * BYTES_A_PARAMETER
+    one_run = model_sizes(jobs[0].config)["trainable_parameters"] * BYTES_A_PARAMETER
     usage = shutil.disk_usage(".")._replace(free=10**9 + int(1.5 * one_run))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     monkeypatch.setattr(Stepper, "train", Mock(side_effect=KeyboardInterrupt))
