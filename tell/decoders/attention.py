@@ -8,7 +8,7 @@ the few queries and readings, and the context is never projected. That only regr
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +31,7 @@ class Source:
     mask: Tensor  # (examples, 1, 1, positions + 2)
 
     @classmethod
-    def of(cls, context: Context) -> "Source":
+    def of(cls, context: Context) -> Self:
         return cls(autocast(context.vectors), functional.pad(context.mask, (0, 2), value=True)[:, None, None])
 
     @cached_property
@@ -46,8 +46,8 @@ class Source:
         marks[:, :positions, width] = marks[:, positions, width + 1] = 1
         return extended[:, None]
 
-    def select(self, examples: Tensor) -> "Source":
-        return Source(self.vectors[examples], self.mask[examples])
+    def select(self, examples: Tensor) -> Self:
+        return type(self)(self.vectors[examples], self.mask[examples])
 
 
 class Memory(NamedTuple):
