@@ -28,7 +28,7 @@ from tell.encoders.roberta import FrozenMix, TextExtractor
 from tell.encoders.store import FeatureFolder
 from tell.encoders.vision import PatchExtractor
 from tell.models.collator import Collator
-from tell.training.run import Job
+from tell.training.run import TrainingJob
 from tell.training.workflow import train_all
 
 BUDGET_BYTES = 3e6
@@ -80,7 +80,9 @@ def count_calls(configs: Sequence[Path], changes: dict[str, Any] | None = None) 
 
         folder = Path(temporary)
         _write_inputs(folder)
-        jobs = [Job(_shrunk(each, folder, changes or {}), folder / each.parent.name) for each in configs]
+        jobs = [
+            TrainingJob(_shrunk(each, folder, changes or {}), folder / each.parent.name) for each in configs
+        ]
         ((calls["train"], epochs),) = {(each["examples"], each["epoch"] + 1) for each in train_all(jobs)}
     calls["validate"] = epochs * PHOTOS["valid"]
     return calls

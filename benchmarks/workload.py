@@ -21,7 +21,7 @@ from tell.generation import Hypothesis
 from tell.models import Batch
 from tell.text.tokenizer import Tokenizer, Vocabulary
 from tell.training.experiment import Experiment, Runtime
-from tell.training.stepper import Stepper
+from tell.training.step import Stepper
 
 POSITIONS = {"article": 512, "image": 49, "faces": 4, "objects": 16}
 BANDS = [0] * 18 + [1] * 4 + [2] * 3

@@ -29,10 +29,9 @@ from tell.data.dumps.layouts import LAYOUTS
 from tell.encoders.extractor import networks_in
 from tell.encoders.frozen import read_weights
 from tell.models import Model
-from tell.models.archive import SavedModel, pretrained_digests, read_archive
+from tell.models.archive import SavedModel, SavedRun, pretrained_digests, read_archive
 from tell.models.captioner import Captioner, ModelCaptioner
-from tell.models.recipe import Recipe
-from tell.models.saved_run import SavedRun
+from tell.models.model import Recipe
 from tell.models.weights import LEFT_OUT, load_pretrained, load_trained
 from tell.reference.checkpoints import give_resnet, is_original_checkpoint, trained_weights
 from tell.reference.configs import load_any_config

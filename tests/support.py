@@ -16,7 +16,7 @@ from tell.data.windows import LeadWindow
 from tell.encoders.features import FeatureSource
 from tell.encoders.store import FeatureStore
 from tell.models import Model
-from tell.models.collator import Collator, Rows
+from tell.models.collator import Collator, UnpaddedBatch
 from tell.models.model import CAPTION
 
 ROOT = Path(__file__).parent.parent
@@ -104,7 +104,7 @@ def batch_of(model, examples, captions=(), static=False):
     sources = {name: FeatureSource(each, store, CPU) for name, each in model.extractors.items()}
     inputs = Collator(model, sources, CPU, static).batch(examples).inputs
     collator = Collator(model, {}, CPU, static)
-    return replace(collator.load(collator.pack(Rows({}, captions)), examples), inputs=inputs)
+    return replace(collator.load(collator.pack(UnpaddedBatch({}, captions)), examples), inputs=inputs)
 
 
 def scale_loss(losses, factor):

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.runtime import explain_out_of_memory
     from tell.config import import_plugins
     from tell.training.experiment import load_training_config
-    from tell.training.preparing import prepare
+    from tell.training.workflow import prepare
 
     with (
         together("What was stored is kept. Run the command again to go on."),

@@ -5,13 +5,19 @@ band as a whole, so a rare band's large table need be multiplied only for target
 Which those are depends on the data, so with static shapes it is multiplied for all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from tell.common.errors import ConfigurationError
+from tell.config.schema import Fraction, PositiveFloat, PositiveInt
+from tell.data import Context
+from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.layers import linear, xavier_linear
+from tell.text import Tokenizer
 
 
 class AdaptiveVocabulary(nn.Module):
@@ -104,3 +110,106 @@ def _table(size: int, width: int) -> nn.Embedding:
 
 def _pick(log_probs: Tensor, targets: Tensor) -> Tensor:
     return log_probs.gather(-1, targets[..., None]).squeeze(-1)
+
+
+_FIRST_ROW = 2
+
+
+class Positions(nn.Module):
+    table: Tensor
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        frequencies = 10000.0 ** -(torch.arange(width // 2) / max(1, width // 2 - 1))
+        angles = torch.arange(_FIRST_ROW + length)[:, None] * frequencies
+        # Saved with the weights, because the original's checkpoints hold a rounded table of their own.
+        self.register_buffer("table", torch.cat([angles.sin(), angles.cos()], dim=1))
+
+    def forward(self, real: Tensor, offset: Tensor) -> Tensor:
+        """`real` (batch, length) is false at padding, which gets zero. Returns (batch, length, width).
+
+        `offset` is a tensor, so that one CUDA graph serves every position.
+        """
+        rows = torch.arange(_FIRST_ROW, _FIRST_ROW + real.size(1), device=real.device) + offset
+        return self.table[rows] * real[..., None]
+
+    def start(self) -> Tensor:
+        return self.table.new_zeros((), dtype=torch.long)
+
+
+Seen = dict[str, list[Tensor]]
+"""Where a decoder notes its attention weights, by context."""
+
+
+class AdaptiveDecoder(Decoder):
+    """Teacher forcing and search both go through a subclass's `read`, so they cannot disagree.
+
+    Args:
+        tokenizer: Of captions.
+        width: Of the token embeddings.
+        dropout: Wherever the original has it.
+        vocab_size: At least the tokeniser's.
+        cutoffs: The token ids at which the vocabulary's rarer bands begin.
+        band_factor: Each band's table is this many times narrower than the one before.
+    """
+
+    has_fixed_state = takes_half_weights = suits_fp16 = True
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        width: PositiveInt = 1024,
+        dropout: Fraction = 0.1,
+        vocab_size: PositiveInt = 50265,
+        cutoffs: Sequence[PositiveInt] = (5000, 20000),
+        band_factor: PositiveFloat = 1.0,
+    ) -> None:
+        super().__init__()
+        if width % 2:
+            raise ConfigurationError(f"width ({width}) must be even.")
+        if not cutoffs or list(cutoffs) != sorted(set(cutoffs)) or cutoffs[-1] >= vocab_size:
+            raise ConfigurationError(
+                f"cutoffs must be one or more rising ids below vocab_size ({vocab_size})."
+            )
+        self.tokenizer, self.vocab_size, self.width = tokenizer, vocab_size, width
+        self.vocabulary = AdaptiveVocabulary(vocab_size, width, cutoffs, band_factor)
+        self.positions = Positions(self.max_tokens - 1, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        hidden, _ = self.read(ids[:, :-1], self.start(contexts))
+        return Prediction(self.vocabulary.log_probs_of(hidden, ids[:, 1:]), hidden)
+
+    def distributions(self, ids: Tensor, contexts: Mapping[str, Context]) -> Prediction:
+        hidden, _ = self.read(ids[:, :-1], self.start(contexts))
+        return Prediction(self.vocabulary.log_probs(hidden), hidden)
+
+    def step(self, ids: Tensor, state: Any) -> tuple[Prediction, Any]:
+        hidden, state = self.read(ids[:, None], state)
+        return Prediction(self.vocabulary.log_probs(hidden[:, 0]), hidden[:, 0]), state
+
+    def likeliest(self, ids: Tensor, state: Any, count: int) -> tuple[Tensor, Tensor, Any]:
+        if type(self).step is not AdaptiveDecoder.step:  # a subclass's own must not be passed by
+            return super().likeliest(ids, state, count)
+        hidden, state = self.read(ids[:, None], state)
+        return *self.vocabulary.likeliest(hidden[:, 0], count), state
+
+    def attention(self, ids: Tensor, contexts: Mapping[str, Context]) -> dict[str, Tensor]:
+        seen: Seen = {name: [] for name in contexts}
+        self.read(ids[:, :-1], self.start(contexts), seen)
+        return {name: self.gather(weights) for name, weights in seen.items()}
+
+    def gather(self, weights: list[Tensor]) -> Tensor:
+        """What `read` noted of one context, as (batch, length, positions)."""
+        raise NotImplementedError
+
+    def embed(self, ids: Tensor, position: Tensor) -> Tensor:
+        """(batch, length), whose first column is at `position` in the caption, to (batch, length, width)."""
+        positions = self.positions(ids != self.tokenizer.vocabulary.pad_id, position)
+        return self.dropout(self.vocabulary.embed(ids) + positions).to(
+            self.vocabulary.tail_selector.weight.dtype
+        )
+
+    def read(self, ids: Tensor, state: Any, seen: Seen | None = None) -> tuple[Tensor, Any]:
+        """Goes on from `state` by any number of tokens: (batch, length) to (batch, length, width)."""
+        raise NotImplementedError

@@ -15,15 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tell.data import Context
+from tell.decoders.decoder import Rows
 from tell.decoders.layers import autocast, xavier_linear
-from tell.decoders.rows import Rows
 
 _FOLDED_SLOWNESS = 1.5  # its products are thin, so each operation takes longer
 _EXTRA_COLUMNS = 16  # two are used, and the rest keep rows aligned for matrix kernels
 
 
 @dataclass(frozen=True)
-class Source:
+class ContextSource:
     """A context, as every block's attention reads it. Two slots follow its positions: one whose key and
     value are learned, and one where both are zero. So an empty context needs no special case."""
 
@@ -76,7 +76,7 @@ class ContextAttention(nn.Module):
         self.slot_value = nn.Parameter(torch.randn(width) * width**-0.5)
         self.dropout = nn.Dropout(dropout)
 
-    def folding_pays(self, source: Source, queries: int) -> bool:
+    def folding_pays(self, source: ContextSource, queries: int) -> bool:
         """By the multiplications that each way takes, for so many queries to each example.
 
         A GPU multiplies the wide, unfolded matrices so much more efficiently that it never pays there.
@@ -87,7 +87,7 @@ class ContextAttention(nn.Module):
         folded = queries * context_width * (self.width + self.heads * positions)
         return _FOLDED_SLOWNESS * folded < positions * self.width * (context_width + queries)
 
-    def remember(self, source: Source, queries: int, earlier: Memory | None = None) -> Memory:
+    def remember(self, source: ContextSource, queries: int, earlier: Memory | None = None) -> Memory:
         """Equations 12 and 13. A folded memory is replaced once a search has widened too far for it."""
         folded = self.folding_pays(source, queries)
         if earlier is not None and (folded or not earlier.folded):
@@ -100,7 +100,7 @@ class ContextAttention(nn.Module):
         )
         return Memory(key, value, folded)
 
-    def forward(self, x: Tensor, source: Source, memory: Memory, rows: Rows) -> Tensor:
+    def forward(self, x: Tensor, source: ContextSource, memory: Memory, rows: Rows) -> Tensor:
         """(rows, length, width) to the same."""
         queries, keys, values = self._operands(x, source, memory, rows)
         if self.training and x.is_cpu:  # no fused kernel has dropout there, and torch's stand-in copies keys
@@ -113,13 +113,13 @@ class ContextAttention(nn.Module):
             read = torch.einsum("ehqc,hdc->ehqd", read[:, 0].unflatten(1, (self.heads, -1)), memory.value)
         return self.output(rows.ungroup(read.transpose(1, 2).flatten(2)))  # equation 16
 
-    def weights(self, x: Tensor, source: Source, memory: Memory, rows: Rows) -> Tensor:
+    def weights(self, x: Tensor, source: ContextSource, memory: Memory, rows: Rows) -> Tensor:
         """What `forward` averages by, as the heads' mean: (rows, length, positions), without the slots."""
         queries, keys, _ = self._operands(x, source, memory, rows)
         by_head = _weigh(queries, keys, source.mask).flatten(1, 2).unflatten(1, (self.heads, -1))
         return rows.ungroup(by_head.mean(dim=1)[..., :-2])
 
-    def _operands(self, x: Tensor, source: Source, memory: Memory, rows: Rows) -> tuple[Tensor, ...]:
+    def _operands(self, x: Tensor, source: ContextSource, memory: Memory, rows: Rows) -> tuple[Tensor, ...]:
         """Scaled queries (equation 11), keys and values. Folded, all heads read the context as one head."""
         queries = self._by_head(rows.group(self.query(x)) * (self.width // self.heads) ** -0.5)
         if not memory.folded:

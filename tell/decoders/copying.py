@@ -11,8 +11,7 @@ from tell.common.errors import ConfigurationError, suggest
 from tell.config import Lazy
 from tell.config.schema import PositiveInt
 from tell.data import Context
-from tell.decoders.decoder import Decoder, Prediction
-from tell.decoders.rows import Rows
+from tell.decoders.decoder import Decoder, Prediction, Rows
 from tell.text import Tokenizer
 
 _IMPOSSIBLE = -1e4  # finite, so that a token that is not in the article has a gradient of zero and not NaN
@@ -21,16 +20,16 @@ _FIRST_FOLLOWING = 1.0
 _PROBE = "The mayor of Lisbon spoke."
 
 
-class _Source(NamedTuple):
+class _CopySource(NamedTuple):
     keys: Tensor
     """(examples, positions, width)"""
     ids: Tensor
     mask: Tensor
 
 
-class _State(NamedTuple):
+class _CopyState(NamedTuple):
     inner: Any
-    source: _Source
+    source: _CopySource
     rows: Rows
     source_ids: Tensor
     """(rows, positions)"""
@@ -123,7 +122,7 @@ class CopyingDecoder(Decoder):
 
     def _point_along(
         self, ids: Tensor, hidden: Tensor, contexts: Mapping[str, Context]
-    ) -> tuple[_Source, Tensor, Tensor]:
+    ) -> tuple[_CopySource, Tensor, Tensor]:
         """The source, and `_point` at every position of the given captions."""
         source = self._source(contexts)
         matches = [torch.zeros_like(source.ids)]
@@ -131,13 +130,13 @@ class CopyingDecoder(Decoder):
             matches.append(self._extend(matches[-1], column, source.ids))
         return source, *self._point(hidden, source, Rows.of(contexts), torch.stack(matches[1:], dim=1))
 
-    def start(self, contexts: Mapping[str, Context]) -> _State:
+    def start(self, contexts: Mapping[str, Context]) -> _CopyState:
         source = self._source(contexts)
-        return _State(
+        return _CopyState(
             self.decoder.start(contexts), source, Rows.of(contexts), source.ids, torch.zeros_like(source.ids)
         )
 
-    def step(self, ids: Tensor, state: _State) -> tuple[Prediction, _State]:
+    def step(self, ids: Tensor, state: _CopyState) -> tuple[Prediction, _CopyState]:
         (written, hidden), inner = self.decoder.step(ids, state.inner)
         source_ids, matched = state.source_ids, self._extend(state.matched, ids, state.source_ids)
         gate, pointer = self._point(hidden[:, None], state.source, state.rows, matched[:, None])
@@ -149,27 +148,29 @@ class CopyingDecoder(Decoder):
         mixed.scatter_(1, source_ids, torch.logaddexp(mixed.gather(1, source_ids), copied.log()))
         return Prediction(mixed, hidden), state._replace(inner=inner, matched=matched)
 
-    def reorder(self, state: _State, rows: Tensor) -> _State:
+    def reorder(self, state: _CopyState, rows: Tensor) -> _CopyState:
         inner = self.decoder.reorder(state.inner, rows)
         reordered, kept = state.rows.reorder(rows)
-        source = state.source if kept is None else _Source(*(each[kept] for each in state.source))
-        return _State(inner, source, reordered, state.source_ids[rows], state.matched[rows])
+        source = state.source if kept is None else _CopySource(*(each[kept] for each in state.source))
+        return _CopyState(inner, source, reordered, state.source_ids[rows], state.matched[rows])
 
-    def _source(self, contexts: Mapping[str, Context]) -> _Source:
+    def _source(self, contexts: Mapping[str, Context]) -> _CopySource:
         context = contexts[self.source]
         if context.token_ids is None:
             raise ConfigurationError(
                 f"model.decoder.source: the context '{self.source}' has no tokens to copy. Use an encoder "
                 "such as roberta or seq2seq for it."
             )
-        return _Source(self.key(context.vectors), context.token_ids, context.mask)
+        return _CopySource(self.key(context.vectors), context.token_ids, context.mask)
 
     def _extend(self, matched: Tensor, ids: Tensor, source_ids: Tensor) -> Tensor:
         """`matched` (rows, positions) after one more token, `ids` (rows,)."""
         longer = (matched + 1).clamp(max=self.LONGEST_MATCH) * (source_ids == ids[:, None])
         return nn.functional.pad(longer[:, :-1], (1, 0))
 
-    def _point(self, hidden: Tensor, source: _Source, rows: Rows, matched: Tensor) -> tuple[Tensor, Tensor]:
+    def _point(
+        self, hidden: Tensor, source: _CopySource, rows: Rows, matched: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Log-probabilities of writing (rows, length), and of copying (rows, length, positions)."""
         controls = self.controls(nn.functional.layer_norm(hidden, (self.width,))).float()
         gate, bonuses = controls[..., 0], nn.functional.pad(controls[..., 1:].cumsum(dim=-1), (1, 0))

@@ -1,9 +1,14 @@
-from collections.abc import Mapping
+"""The interface of a decoder, how a search's rows share their contexts, and its steps as a CUDA graph."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from tell.common.graphs import Graphed
 from tell.config import Registrable
 from tell.data import Context
 from tell.text import Tokenizer
@@ -102,3 +107,134 @@ class Decoder(nn.Module, Registrable):
 
     def check_tokenizers(self, tokenizers: Mapping[str, Tokenizer | None]) -> None:
         """Raises if it cannot read the contexts' token ids, given each one's tokeniser where it is known."""
+
+
+_LEAST_IN_USE = 0.75  # of the examples held. Dropping some costs about as much as a token does.
+
+
+class Rows(NamedTuple):
+    """Which example each row is of. An example's rows are grouped, to read its contexts together."""
+
+    examples: Sequence[int]
+    """For each row. It is empty if every example has `most` rows, in order."""
+    held: int
+    """How many examples the contexts have. Some may have no row left."""
+    most: int = 1
+    """The rows of the example that has most."""
+    places: Tensor | None = None
+    """(rows,), each one's index among `held * most` places. None if that is its own."""
+
+    @classmethod
+    def of(cls, contexts: Mapping[str, Context]) -> "Rows":
+        """One for each example."""
+        examples = len(next(iter(contexts.values())).mask)
+        return cls((), examples)
+
+    def reorder(self, rows: Tensor) -> tuple["Rows", Tensor | None]:
+        """Also gives the examples that the contexts must be cut down to, once enough have finished."""
+        examples = [self.examples[row] if self.examples else row // self.most for row in rows.tolist()]
+        held, kept = self.held, None
+        in_use = {example: number for number, example in enumerate(sorted(set(examples)))}
+        if len(in_use) < _LEAST_IN_USE * held:
+            examples, held = [in_use[example] for example in examples], len(in_use)
+            kept = rows.new_tensor(list(in_use))
+        most = max(Counter(examples).values(), default=1)
+        places, filled = [], [0] * held
+        for example in examples:
+            places.append(example * most + filled[example])
+            filled[example] += 1
+        if places == list(range(held * most)):
+            return Rows((), held, most), kept
+        return Rows(examples, held, most, rows.new_tensor(places)), kept
+
+    @property
+    def size(self) -> int:
+        return len(self.examples) or self.held * self.most
+
+    def group(self, x: Tensor) -> Tensor:
+        """(rows, length, width) to (held, most * length, width), with zeros where there is no row."""
+        if self.places is not None:
+            x = torch.index_copy(x.new_zeros(self.held * self.most, *x.shape[1:]), 0, self.places, x)
+        return x.reshape(self.held, self.most * x.size(1), x.size(2))
+
+    def ungroup(self, x: Tensor) -> Tensor:
+        x = x.reshape(self.held * self.most, x.size(1) // self.most, x.size(2))
+        return x if self.places is None else x[self.places]
+
+
+# MERGED: Lets a search take each token by replaying one CUDA graph.
+#
+# A graph's shapes are fixed, while a search's rows come and go. So each example has a fixed number of slots,
+# and the slots that hold no row are computed and ignored.
+
+
+logger = logging.getLogger(__name__)
+
+
+class _SlotState(NamedTuple):
+    inner: Any
+    examples: int
+    slots_each: int
+    slots: list[int]
+    """Of the search's rows."""
+    places: Tensor | None = None
+    """The same on the device, or None if each row is in the slot of its own number."""
+
+
+class CapturedSteps:
+    """A decoder's `start`, `likeliest` and `reorder`. States share buffers, so run one search at a time."""
+
+    def __init__(self, decoder: Decoder, device: torch.device) -> None:
+        self._decoder = decoder
+        self._likeliest = Graphed(decoder.likeliest, "the decoding step", device)
+
+    def start(self, contexts: Mapping[str, Context]) -> _SlotState:
+        examples = len(next(iter(contexts.values())).mask)
+        return _SlotState(self._decoder.start(contexts), examples, 1, list(range(examples)))
+
+    def likeliest(self, ids: Tensor, state: _SlotState, count: int) -> tuple[Tensor, Tensor, _SlotState]:
+        if (places := state.places) is not None:
+            ids = ids.new_zeros(state.examples * state.slots_each).index_copy(0, places, ids)
+        log_probs, tokens, inner = self._likeliest(ids, state.inner, count)
+        if places is not None:
+            log_probs, tokens = log_probs[places], tokens[places]
+        return log_probs, tokens, state._replace(inner=inner)
+
+    def reorder(self, state: _SlotState, rows: Tensor) -> _SlotState:
+        parents = [state.slots[row] for row in rows.tolist()]
+        children: list[list[int]] = [[] for _ in range(state.examples)]
+        ranks = []
+        for parent in parents:
+            siblings = children[parent // state.slots_each]
+            ranks.append(len(siblings))
+            siblings.append(parent)
+        # Slots only ever double, so that few shapes come.
+        slots_each = max(state.slots_each, 1 << max(ranks, default=0).bit_length())
+        slots = [
+            parent // state.slots_each * slots_each + rank
+            for parent, rank in zip(parents, ranks, strict=True)
+        ]
+        sources = [
+            own[rank] if rank < len(own) else example * state.slots_each
+            for example, own in enumerate(children)
+            for rank in range(slots_each)
+        ]
+        inner = state.inner
+        if slots_each > 1:
+            inner = self._decoder.reorder(inner, rows.new_tensor(sources))
+        places = None if slots == list(range(len(sources))) else rows.new_tensor(slots)
+        return _SlotState(inner, state.examples, slots_each, slots, places)
+
+
+def capture_steps(decoder: Decoder, device: torch.device, eager: Sequence[Decoder]) -> None:
+    """For a decoder whose weights no longer change. `eager` are its parts that cannot be captured."""
+    if eager:
+        logger.info("Decoding runs eagerly, since %s cannot be captured.", type(eager[-1]).__name__)
+    else:
+        decoder.requires_grad_(False)  # or a graph would point at casts that autocast keeps only for a while
+        decoder.captured_steps = CapturedSteps(decoder, device)
+
+
+def steps_of(decoder: Decoder) -> Decoder | CapturedSteps:
+    """What a built-in search steps through."""
+    return decoder.captured_steps or decoder

@@ -5,16 +5,55 @@ from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from tell.common.errors import ConfigurationError
 from tell.config.schema import PositiveInt
 from tell.data import Context
-from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
-from tell.decoders.attention import ContextAttention, Memory, Source
-from tell.decoders.convolution import DynamicConvolution
-from tell.decoders.decoder import Decoder
+from tell.decoders.adaptive import AdaptiveDecoder, Seen
+from tell.decoders.attention import ContextAttention, ContextSource, Memory
+from tell.decoders.decoder import Decoder, Rows
 from tell.decoders.layers import normed_linear
-from tell.decoders.rows import Rows
+
+
+class DynamicConvolution(nn.Module):
+    def __init__(self, width: int, heads: int, kernel_size: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.kernel_size = heads, kernel_size
+        self.gate = normed_linear(width, 2 * width)
+        self.kernel = nn.Linear(width, heads * kernel_size, bias=False)
+        self.output = normed_linear(width, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, history: Tensor | None) -> tuple[Tensor, Tensor]:
+        """
+        Args:
+            x: (batch, length, width).
+            history: (batch, heads, kernel size - 1, width / heads), from the call before. None at the start.
+
+        Returns:
+            The output, shaped as `x`, and the history for the next call.
+        """
+        gated = functional.glu(self.gate(self.dropout(x)))  # equation 6
+        by_head = gated.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        if history is None:
+            history = by_head.new_zeros(len(x), self.heads, self.kernel_size - 1, by_head.size(-1))
+        inputs = torch.cat([history, by_head], dim=2)
+
+        kernels = self.kernel(gated).unflatten(-1, (self.heads, -1)).softmax(dim=-1)  # equation 8
+        mixed = _band(self.dropout(kernels).transpose(1, 2)) @ inputs  # equation 7
+        joined = mixed.transpose(1, 2).flatten(2)  # equation 9
+        return self.output(joined), inputs[:, :, x.size(1) :]
+
+
+def _band(kernels: Tensor) -> Tensor:
+    """Shifts row t right by t, so that the convolution is one matrix product.
+
+    (..., length, kernel size) to (..., length, length + kernel size - 1).
+    """
+    length = kernels.size(-2)
+    return functional.pad(kernels, (0, length)).flatten(-2)[..., :-length].unflatten(-1, (length, -1))
+
 
 _USUAL_TOKENS = 25  # in a caption. A search cannot say how many it will take.
 
@@ -30,8 +69,8 @@ class BlockState(NamedTuple):
         return BlockState(memories, None if self.history is None else self.history[rows])
 
 
-class State(NamedTuple):
-    sources: dict[str, Source]
+class ConvolutionState(NamedTuple):
+    sources: dict[str, ContextSource]
     rows: Rows
     blocks: list[BlockState]
     position: Tensor
@@ -64,7 +103,12 @@ class Block(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(
-        self, x: Tensor, sources: Mapping[str, Source], rows: Rows, state: BlockState, seen: Seen | None
+        self,
+        x: Tensor,
+        sources: Mapping[str, ContextSource],
+        rows: Rows,
+        state: BlockState,
+        seen: Seen | None,
     ) -> tuple[Tensor, BlockState]:
         """`x` and the result are (rows, length, width)."""
         convolved, history = self.convolution(x, state.history)
@@ -116,22 +160,26 @@ class DynamicConvDecoder(AdaptiveDecoder):
             Block(width, heads, size, ffn_width, context_widths, dropout) for size in kernel_sizes
         )
 
-    def start(self, contexts: Mapping[str, Context]) -> State:
-        sources = {name: Source.of(context) for name, context in contexts.items()}
-        return State(
+    def start(self, contexts: Mapping[str, Context]) -> ConvolutionState:
+        sources = {name: ContextSource.of(context) for name, context in contexts.items()}
+        return ConvolutionState(
             sources, Rows.of(contexts), [BlockState({}) for _ in self.blocks], self.positions.start()
         )
 
-    def reorder(self, state: State, rows: Tensor) -> State:
+    def reorder(self, state: ConvolutionState, rows: Tensor) -> ConvolutionState:
         (reordered, kept), sources = state.rows.reorder(rows), state.sources
         if kept is not None:
             sources = {name: source.select(kept) for name, source in sources.items()}
-        return State(sources, reordered, [block.select(rows, kept) for block in state.blocks], state.position)
+        return ConvolutionState(
+            sources, reordered, [block.select(rows, kept) for block in state.blocks], state.position
+        )
 
     def gather(self, weights: list[Tensor]) -> Tensor:
         return torch.stack(weights).mean(dim=0)  # over blocks
 
-    def read(self, ids: Tensor, state: State, seen: Seen | None = None) -> tuple[Tensor, State]:
+    def read(
+        self, ids: Tensor, state: ConvolutionState, seen: Seen | None = None
+    ) -> tuple[Tensor, ConvolutionState]:
         x = self.embed(ids, state.position)
         states = []
         for block, block_state in zip(self.blocks, state.blocks, strict=True):

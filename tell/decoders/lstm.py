@@ -9,11 +9,46 @@ from torch import Tensor, nn
 
 from tell.config.schema import PositiveInt
 from tell.data import Context
-from tell.decoders.adaptive_decoder import AdaptiveDecoder, Seen
-from tell.decoders.decoder import Decoder
+from tell.decoders.adaptive import AdaptiveDecoder, Seen
+from tell.decoders.decoder import Decoder, Rows
 from tell.decoders.layers import autocast, linear, normed_linear, recomputed
-from tell.decoders.recurrence import Map, recurrent_map
-from tell.decoders.rows import Rows
+
+Map = Callable[[Tensor], Tensor]
+
+
+def recurrent_map(weight: Tensor, bias: Tensor | None, length: int, rows: int) -> Map:
+    """To be called once for each of `length` tokens, on (rows, inputs).
+
+    Autograd would make a gradient as large as the weight at each token, and add them up. Here one product
+    gives their sum.
+    """
+    weight = autocast(weight)
+    # A weight that is packed for captioning stays so. torch.compile cannot follow a list that fills later.
+    if not weight.requires_grad or torch.compiler.is_compiling():
+        return partial(linear, weight=weight, bias=bias)
+    inputs: list[Tensor] = []
+    zeros = iter(_WeightGradient.apply(weight, inputs, length, rows).unbind())
+
+    def apply(x: Tensor) -> Tensor:
+        inputs.append(x.detach())
+        return linear(x, weight.detach(), bias) + next(zeros)
+
+    return apply
+
+
+class _WeightGradient(torch.autograd.Function):
+    """Gives zeros to add to each token's output. Their gradient is that of all the outputs."""
+
+    @staticmethod
+    def forward(context: Any, weight: Tensor, inputs: list[Tensor], length: int, rows: int) -> Tensor:
+        context.inputs = inputs
+        return weight.new_zeros(length, rows, len(weight))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        inputs = torch.cat([each.to(gradient.dtype) for each in context.inputs])
+        return gradient.flatten(end_dim=1).T @ inputs, None, None, None
+
 
 Cells = list[tuple[Tensor, Tensor]]
 """Each cell's hidden state and memory, (rows, hidden width)."""
@@ -21,7 +56,7 @@ MapMaker = Callable[[Any, Any], Map]
 """Takes a weight and a bias. A layer's weight is thus normalised once for the whole caption."""
 
 
-class State(NamedTuple):
+class LstmState(NamedTuple):
     contexts: dict[str, Context]
     rows: Rows
     cells: Cells
@@ -86,26 +121,26 @@ class LstmDecoder(AdaptiveDecoder):
         self.fuse = normed_linear(len(context_widths) * hidden_width, hidden_width)
         self.output = nn.Identity() if hidden_width == width else normed_linear(hidden_width, width, False)
 
-    def start(self, contexts: Mapping[str, Context]) -> State:
+    def start(self, contexts: Mapping[str, Context]) -> LstmState:
         rows = Rows.of(contexts)
         cells = [
             (hidden.expand(rows.held, -1), memory.expand(rows.held, -1))
             for hidden, memory in zip(self.initial_hidden, self.initial_memory, strict=True)
         ]
         contexts = {name: Context(autocast(each.vectors), each.mask) for name, each in contexts.items()}
-        return State(contexts, rows, cells, torch.zeros_like(cells[0][0]), self.positions.start())
+        return LstmState(contexts, rows, cells, torch.zeros_like(cells[0][0]), self.positions.start())
 
-    def reorder(self, state: State, rows: Tensor) -> State:
+    def reorder(self, state: LstmState, rows: Tensor) -> LstmState:
         (reordered, kept), contexts = state.rows.reorder(rows), state.contexts
         if kept is not None:
             contexts = {name: Context(each.vectors[kept], each.mask[kept]) for name, each in contexts.items()}
         cells = [(hidden[rows], memory[rows]) for hidden, memory in state.cells]
-        return State(contexts, reordered, cells, state.feedback[rows], state.position)
+        return LstmState(contexts, reordered, cells, state.feedback[rows], state.position)
 
     def gather(self, weights: list[Tensor]) -> Tensor:
         return torch.cat(weights, dim=1)  # over tokens
 
-    def read(self, ids: Tensor, state: State, seen: Seen | None = None) -> tuple[Tensor, State]:
+    def read(self, ids: Tensor, state: LstmState, seen: Seen | None = None) -> tuple[Tensor, LstmState]:
         layers: Any = self.cells
         attentions: Any = self.attentions
         rows, length = ids.shape

@@ -14,7 +14,7 @@ from tell.data.cue_weights import FOR_A_WINDOW
 from tell.data.grounding import Grounds
 from tell.data.relevance import PhotoMatch, rank_sentences
 from tell.decoders import Decoder
-from tell.generation.name_check import NameCheck
+from tell.generation.name_rules import NameCheck
 from tell.generation.search import Hypothesis, Search
 from tell.text.tagger import check_installed
 from tell.text.words import WORD, fold, weight

@@ -13,7 +13,7 @@ import yaml
 from tell.common.errors import TellError
 from tell.common.files import atomic, read_json_object
 from tell.encoders.catalogue import CATALOGUE
-from tell.models.saved_run import SavedRun
+from tell.models.archive import SavedRun
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ _CAPTIONS = ""  # which is no input's name
 _FEWEST_TARGETS = 32
 
 
-class Rows(NamedTuple):
+class UnpaddedBatch(NamedTuple):
     """A batch before it is padded."""
 
     inputs: dict[str, list[Features]]
@@ -55,13 +55,13 @@ class Collator:
                 embedded.append(name)
             else:
                 inputs[name] = list(map(source.extractor.expand_features, source.rows(examples)))
-        batch = self.load(self.pack(Rows(inputs)), examples)
+        batch = self.load(self.pack(UnpaddedBatch(inputs)), examples)
         self.wait()
         for name in embedded:
             self.sources[name].check_finite([batch.inputs[name].vectors])
         return batch
 
-    def pack(self, rows: Rows) -> Packed:
+    def pack(self, rows: UnpaddedBatch) -> Packed:
         """The host's share, which any thread may do."""
         groups = dict(rows.inputs)
         lengths = {name: max(map(row_length, each)) for name, each in groups.items()}

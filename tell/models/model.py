@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,19 +14,24 @@ from torch.nn.utils import parametrize
 
 from tell.common import cuda
 from tell.common.errors import ConfigurationError
+from tell.common.hub import without_hub_kernels
 from tell.common.runtime import HALF_TYPES, computing_in, pick_precision
-from tell.config import Registrable
-from tell.data import Context, Example
+from tell.config import Configurable, Lazy, Registrable
+from tell.config.schema import Range
+from tell.data import Context, DatasetReader, Example, Window
 from tell.data.batch import Batch, Features
 from tell.data.dataset import Dataset
+from tell.data.loader import DataLoader
 from tell.decoders import Decoder
-from tell.decoders.captured import capture_steps
-from tell.decoders.decoder import of_targets
+from tell.decoders.decoder import capture_steps, of_targets
 from tell.decoders.layers import recomputed
 from tell.encoders import Encoder, Extractor
 from tell.encoders.encoder import LayerMix
+from tell.encoders.extractor import move_networks
+from tell.encoders.features import FeatureSource
 from tell.encoders.frozen import convert_weights
 from tell.encoders.packing import Int8Weight, PackedWeight
+from tell.encoders.store import FeatureStore
 from tell.generation import Hypothesis, Search
 
 CAPTION = "caption"
@@ -261,3 +267,47 @@ def _half_type(part: nn.Module, of_all: bool = False) -> torch.dtype | None:
     return next(
         (each for each in HALF_TYPES.values() if each in types and not (of_all and types - {each})), None
     )
+
+
+@dataclass(kw_only=True)
+class Recipe(Configurable):
+    """The top level of a config.
+
+    Args:
+        dataset_reader: Where articles come from.
+        window: Which text goes with a photo.
+        model: What is trained.
+        search: How captions are chosen.
+        data_loader: Batches and epochs.
+        trainer: The budget and the optimiser.
+        store: Where features are kept.
+        random_seed: Of the first weights, the batches and dropout.
+        inference_precision: Of a trained model, once it is loaded to caption. `auto` is half precision on a
+            GPU, and fp32 elsewhere.
+        start_from: A trained model, whose weights training begins with. `default` comes with tell.
+    """
+
+    dataset_reader: DatasetReader
+    window: Window
+    model: Lazy[Model]
+    search: Search
+    data_loader: DataLoader
+    trainer: Mapping[str, Any] | None = None
+    store: FeatureStore
+    random_seed: Annotated[int, Range(lambda seed: 0 <= seed < 2**32, "0 to 4294967295")] = 0
+    inference_precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
+    start_from: Path | None = None
+
+    def build_model(self, seed: int | None = None) -> Model:
+        """With seeded random weights. The pretrained ones load later, when they are first needed."""
+        # Not a GPU's generator, which may be a caller's.
+        torch.default_generator.manual_seed(self.random_seed if seed is None else seed)
+        with without_hub_kernels():
+            return self.model.construct()
+
+    def feature_sources(self, model: Model, device: torch.device) -> dict[str, FeatureSource]:
+        """The window's and the search's networks go to the device too."""
+        move_networks([self.window, self.search], device)
+        return {
+            name: FeatureSource(extractor, self.store, device) for name, extractor in model.extractors.items()
+        }

@@ -15,8 +15,7 @@ from tell.common.files import atomic
 from tell.common.hub import without_hub_kernels
 from tell.encoders.frozen import tensor_digest
 from tell.encoders.pretrained import PretrainedHalf
-from tell.models.model import Model
-from tell.models.recipe import Recipe
+from tell.models.model import Model, Recipe
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,8 @@ import logging
 import os
 import shutil
 import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +16,8 @@ import torch
 
 from tell.common.errors import TellError
 from tell.common.files import atomic
-from tell.models.saved_run import BEST_WEIGHTS
+from tell.models.archive import BEST_WEIGHTS
+from tell.models.model import CAPTION, loss_key
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ _CHECKSUM_BYTES = 8
 
 
 def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
-    path, best = _path(folder, step), folder.with_name(BEST_WEIGHTS)
+    path, best = _checkpoint_path(folder, step), folder.with_name(BEST_WEIGHTS)
     if best.exists():
         _link(best, _best_at(path))
     with atomic(path) as temporary, temporary.open("w+b") as stream:
@@ -53,7 +56,7 @@ def load_checkpoint(folder: Path) -> dict[str, Any] | None:
 
 def rewind(folder: Path, step: int) -> None:
     """Makes this step's checkpoint the newest, and the best weights those that were best then."""
-    path = _path(folder, step)
+    path = _checkpoint_path(folder, step)
     if _best_at(path).is_file():
         _link(_best_at(path), folder.with_name(BEST_WEIGHTS))
     _delete_all_but(folder, [each for each in newest_first(folder) if each <= path])
@@ -68,7 +71,7 @@ def folders(folder: Path) -> tuple[Path, Path]:
     return folder, folder.with_name("best_by_step")
 
 
-def _path(folder: Path, step: int) -> Path:
+def _checkpoint_path(folder: Path, step: int) -> Path:
     return folder / f"step_{step:09d}.pt"
 
 
@@ -117,3 +120,75 @@ def _delete_all_but(folder: Path, kept: list[Path]) -> None:
     for old in [*newest_first(folder), *bests]:
         if old not in (*kept, *map(_best_at, kept)):
             old.unlink()
+
+
+Totals = Mapping[str, Sequence[float]]
+"""Each loss's sum and count, by its name."""
+
+
+def mean_losses(totals: Totals) -> dict[str, float]:
+    return {loss_key(name): total / max(1, count) for name, (total, count) in totals.items()}
+
+
+@dataclass
+class TrainingState:
+    inputs: str
+    """A fingerprint of the data and the frozen networks, which must not change under a run."""
+    step: int = 0
+    examples: int = 0
+    seconds: float = 0.0
+    skipped_steps: int = 0
+    skipped_in_a_row: int = 0
+    epoch_step: int = 0
+    epoch_bits: float = 0.0
+    epoch_tokens: int = 0
+    epoch_others: dict[str, list[float]] = field(default_factory=dict)
+    """The sum and the count of each loss but the caption's."""
+    history: list[dict[str, float]] = field(default_factory=list)
+    """Each finished epoch's metrics."""
+    best_epoch: int = 0
+    best_merit: float | None = None
+    stopped: bool = False
+    """Whether a callback has asked for the epoch under way to be the last."""
+
+    @property
+    def epoch(self) -> int:
+        """The one under way, from 0."""
+        return len(self.history)
+
+    def add_losses(self, totals: Totals) -> None:
+        for name, (total, count) in totals.items():
+            if name == CAPTION:
+                self.epoch_bits, self.epoch_tokens = self.epoch_bits + total, self.epoch_tokens + int(count)
+            else:
+                before = self.epoch_others.get(name, (0, 0))
+                self.epoch_others[name] = [before[0] + total, before[1] + count]
+
+    def finish_epoch(self, validation: dict[str, float], merit: float | None) -> bool:
+        """Returns whether this epoch is the best so far. Without a merit, the latest is."""
+        is_best = merit is None or self.best_merit is None or merit > self.best_merit
+        if is_best:
+            self.best_epoch, self.best_merit = self.epoch, merit
+        means = mean_losses({CAPTION: (self.epoch_bits, self.epoch_tokens), **self.epoch_others})
+        training = {f"training_{name}": value for name, value in means.items()}
+        self.history.append(training | {f"validation_{name}": value for name, value in validation.items()})
+        self.epoch_step, self.epoch_bits, self.epoch_tokens, self.epoch_others = 0, 0.0, 0, {}
+        return is_best
+
+    def out_of_patience(self, patience: int | None) -> bool:
+        return patience is not None and self.epoch - 1 - self.best_epoch >= patience
+
+    def metrics(self) -> dict[str, Any]:
+        """For metrics.json, after an epoch."""
+        best = self.history[self.best_epoch]
+        return {
+            "epoch": self.epoch - 1,
+            **self.history[-1],
+            "best_epoch": self.best_epoch,
+            "best_validation_loss": None,
+            **{f"best_{name}": value for name, value in best.items() if name.startswith("validation_")},
+            "steps": self.step,
+            "examples": self.examples,
+            "skipped_steps": self.skipped_steps,
+            "training_seconds": round(self.seconds, 1),
+        }

@@ -29,14 +29,11 @@ from tell.encoders.extractor import networks_in
 from tell.evaluation.coco import COCO_METRICS
 from tell.loading import TrainedModel, load_model, model_path, reads_release
 from tell.models import Model
-from tell.models.archive import SavedModel, frozen_weights
-from tell.models.model import loss_key
-from tell.models.recipe import Recipe
-from tell.models.saved_run import SavedRun
+from tell.models.archive import SavedModel, SavedRun, frozen_weights
+from tell.models.model import Recipe, loss_key
 from tell.reference.configs import is_original_config, load_any_config
 from tell.training.callbacks import TENSORBOARD, TrackerName, TrainerCallback
-from tell.training.optimizers import Optimizer
-from tell.training.schedules import LearningRateScheduler
+from tell.training.optimizers import LearningRateScheduler, Optimizer
 
 _INHERITED = ("window", "model", "search")  # from the model that `start_from` names
 _WITHOUT_DATA = """\

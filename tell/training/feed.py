@@ -25,7 +25,7 @@ from tell.data.passes import Column, Measure
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import Repair, key_measure
 from tell.models import Model
-from tell.models.collator import Collator, Rows
+from tell.models.collator import Collator, UnpaddedBatch
 
 _Indices = tuple[int, ...]
 _Incomplete = dict[str, list[Any]]
@@ -117,7 +117,7 @@ class Feed:
 
     def _pack(self, inputs: _Incomplete, indices: _Indices) -> Packed:
         captions = [array("i", self._index["caption", ""].row(each)).tolist() for each in indices]
-        return self._collator.pack(Rows(inputs, captions))
+        return self._collator.pack(UnpaddedBatch(inputs, captions))
 
 
 class _Examples(Sequence[Example]):

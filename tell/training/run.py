@@ -28,14 +28,13 @@ from tell.models.weights import load_pretrained, save_weights, serialise, take_w
 from tell.training.callbacks import TrainerCallback, check_trackers
 from tell.training.checkpoints import newest_first
 from tell.training.experiment import Experiment, Runtime
-from tell.training.freezing import most_mixed_bytes
 from tell.training.run_folder import RunFolder
-from tell.training.trainer import Trainer
+from tell.training.trainer import Trainer, most_mixed_bytes
 
 logger = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
+class TrainingJob(NamedTuple):
     """What one run is asked to do."""
 
     config: dict[str, Any]
@@ -61,13 +60,13 @@ def check_experiment(experiment: Experiment) -> Model:
     return model
 
 
-class Run:
+class TrainingRun:
     """Making one checks the config and the folder, and changes nothing."""
 
     model: Model
     sources: dict[str, FeatureSource]
 
-    def __init__(self, job: Job, recover: bool, force: bool) -> None:
+    def __init__(self, job: TrainingJob, recover: bool, force: bool) -> None:
         self.config = resolve(Experiment, job.config)
         self.experiment = build(Experiment, self.config)
         self.folder, self.label = RunFolder(job.folder), job.name and f"{job.name}: "

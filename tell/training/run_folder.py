@@ -11,7 +11,7 @@ from tell.common.errors import TellError
 from tell.common.files import leftovers, read_json_object, write_json
 from tell.common.formats import META, is_stamped, stamp
 from tell.common.output import FOLDER_LOCK
-from tell.models.saved_run import SavedRun
+from tell.models.archive import SavedRun
 from tell.training import checkpoints
 from tell.training.experiment import Experiment
 

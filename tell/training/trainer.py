@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -19,24 +20,70 @@ from tell.config.schema import section_of
 from tell.data.dataset import Dataset
 from tell.data.loader import chunks
 from tell.encoders.features import FeatureSource
+from tell.encoders.filling import fill_store
+from tell.encoders.roberta import FrozenMix
+from tell.encoders.store import FeatureStore
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
+from tell.evaluation.coco import coco_scores
 from tell.models import Model
 from tell.models.archive import pretrained_digests
-from tell.models.captioner import ModelCaptioner
+from tell.models.captioner import Captioner, ModelCaptioner
 from tell.models.collator import Collator
 from tell.models.model import loss_key
 from tell.models.weights import TrainedWeights, load_trained, save_weights
 from tell.training.callbacks import Trackers, TrainerCallback
-from tell.training.checkpoints import load_checkpoint, save_checkpoint
+from tell.training.checkpoints import TrainingState, load_checkpoint, mean_losses, save_checkpoint
 from tell.training.experiment import Experiment, Runtime
 from tell.training.feed import Feed
-from tell.training.freezing import store_mixed
 from tell.training.run_folder import RunFolder
-from tell.training.state import TrainingState, mean_losses
-from tell.training.stepper import Stepper
-from tell.training.validation import Validation
+from tell.training.step import Stepper
 
 logger = logging.getLogger(__name__)
+
+
+def most_mixed_bytes(model: Model) -> int:
+    """What an example whose window is full takes in the store, in fp16."""
+    extractors: dict[str, Any] = model.extractors
+    return sum(2 * model.context_widths[name] * extractors[name].max_tokens for name in model.layer_mixes())
+
+
+def store_mixed(
+    model: Model, sources: dict[str, FeatureSource], store: FeatureStore, datasets: Sequence[Dataset]
+) -> None:
+    """Points `sources` at the mixes as they are now, and stores their output."""
+    mixed = {}
+    for name, mix in model.layer_mixes().items():
+        layers = sources[name]
+        mixed[name] = FeatureSource(FrozenMix(layers.extractor, mix.shares.tolist()), store, layers.device)
+        mixed[name].origin = layers
+    fill_store(store, mixed, datasets)
+    sources.update(mixed)
+
+
+class Validation:
+    """Always the losses, and with a captioner the COCO metrics too."""
+
+    def __init__(self, stepper: Stepper, captioner: Captioner | None) -> None:
+        self._stepper, self._captioner = stepper, captioner
+        self._totals: list[Tensor] = []
+        self._captions: list[tuple[int, str, str]] = []
+
+    def add(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]]) -> None:
+        self._totals.append(self._stepper.loss(feed, batch, following))
+        if self._captioner:
+            for share in self._stepper.share(batch):
+                examples, references = zip(*(feed.dataset[index] for index in share), strict=True)
+                texts = [caption.text for caption in self._captioner.caption(examples)]
+                self._captions += zip(share, references, texts, strict=True)
+
+    def scores(self) -> dict[str, float]:
+        totals = torch.stack(self._totals).cpu().double().sum(dim=0).tolist()
+        scores = mean_losses(dict(zip(self._stepper.model.loss_weights, totals, strict=True)))
+        if self._captioner:
+            _, references, texts = zip(*sorted(chain(*gather(self._captions))), strict=True)
+            scores |= coco_scores(references, texts)
+        return scores
+
 
 _MOST_SKIPS_IN_A_ROW = 30  # above the 16 halvings that can take fp16's loss scale down to 1
 _STEPS_BETWEEN_READS = 50  # of the losses, with static shapes
@@ -48,7 +95,7 @@ class _Step(NamedTuple):
     totals: Tensor
 
 
-class Place(NamedTuple):
+class BatchPosition(NamedTuple):
     """Of the batch that comes next. Places sort in the order in which a run meets them."""
 
     epoch: int
@@ -116,7 +163,7 @@ class Trainer:
         if self._callbacks:
             self.state.stopped |= any(gather(self._wants_stop))
 
-    def turns(self) -> Iterator[Place]:
+    def turns(self) -> Iterator[BatchPosition]:
         """Trains to the end, and pauses before each batch. A checkpoint may be taken at any pause."""
         for callback in self._callbacks:
             callback.on_start(self)
@@ -140,7 +187,7 @@ class Trainer:
     def validations_left(self) -> int:
         return (self._epochs - self.state.epoch) * len(self._validation)
 
-    def describe(self, place: Place) -> str:
+    def describe(self, place: BatchPosition) -> str:
         if place.validating:
             doing = f"validating {place.done:,}/{len(self._validation):,}"
         else:
@@ -202,7 +249,7 @@ class Trainer:
         names = (f"{kind} {kinds[:place].count(kind)}" for place, kind in enumerate(kinds))
         return dict(zip(names, self._callbacks, strict=True))
 
-    def _train_epoch(self) -> Iterator[Place]:
+    def _train_epoch(self) -> Iterator[BatchPosition]:
         state = self.state
         start = state.epoch * self._epoch_size
         stop = min(start + self._epoch_size, self.budget)
@@ -210,7 +257,7 @@ class Trainer:
         for number in range(state.epoch_step, len(batches)):
             if state.stopped:
                 break
-            yield Place(state.epoch, False, state.epoch_step)
+            yield BatchPosition(state.epoch, False, state.epoch_step)
             self._train_step(batches[number], batches[number + 1 : number + 1 + self._training.depth])
             self._agree_on_stop()
             if time.monotonic() - self._last_checkpoint >= 60 * self._options.checkpoint_minutes:
@@ -252,14 +299,14 @@ class Trainer:
             if state.skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
                 raise self._diverged(f"for {state.skipped_in_a_row} steps in a row")
 
-    def _validate(self) -> Generator[Place, None, dict[str, float]]:
+    def _validate(self) -> Generator[BatchPosition, None, dict[str, float]]:
         losses = set(map(loss_key, self.model.loss_weights))
         keys = [key for key in self._options.metric_signs if key not in losses]
         validation = Validation(self._stepper, self._captioner if keys else None)
         order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
         batches = chunks(order, self._loader.batch_size)
         for number, batch in enumerate(batches):
-            yield Place(self.state.epoch, True, number * self._loader.batch_size)
+            yield BatchPosition(self.state.epoch, True, number * self._loader.batch_size)
             feed = self._validation  # a freeze at that pause replaces it
             validation.add(feed, batch, batches[number + 1 : number + 1 + feed.depth])
         scores = validation.scores()

@@ -5,7 +5,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain, permutations
 from pathlib import Path
@@ -14,26 +15,98 @@ from typing import Any
 
 import torch
 
-from tell.common.distributed import together, wait_for_all
+from tell.common.distributed import gather, together, wait_for_all
 from tell.common.errors import TellError
 from tell.common.files import cache_dir
 from tell.common.logs import LogFile, shown
 from tell.common.memory import PeakMemory
-from tell.common.processes import is_main_process, process_count
-from tell.common.runtime import explain_out_of_memory
+from tell.common.processes import DeferredStop, interrupt_for, is_main_process, process_count, process_rank
+from tell.common.progress import Progress, format_duration
+from tell.common.runtime import explain_out_of_memory, pick_device
 from tell.config import build, files_read, import_plugins
 from tell.config.experiments import default_run_folder, find_config
+from tell.data.article import SPLITS
 from tell.data.dataset import Dataset, Scan
 from tell.encoders.features import share_sources, worth_storing
 from tell.encoders.filling import fill_store
+from tell.loading import TrainedModel
+from tell.models.collator import Collator
 from tell.training.callbacks import TENSORBOARD, TrainerCallback
 from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.experiment import Experiment, Runtime, as_json, load_training_config
-from tell.training.lockstep import train_in_lockstep
-from tell.training.run import Job, Run, check_experiment
-from tell.training.trainer import Trainer
+from tell.training.feed import Feed
+from tell.training.run import TrainingJob, TrainingRun, check_experiment
+from tell.training.trainer import BatchPosition, Trainer
 
 logger = logging.getLogger(__name__)
+
+_ESTIMATE_AFTER_SECONDS = 10
+
+
+def train_in_lockstep(trainers: Sequence[Trainer], finish: Callable[[Trainer], None]) -> None:
+    """Trains them, and calls `finish` for each as it ends.
+
+    Whichever are furthest behind take a turn. So those that draw the same batches meet each one together,
+    even if they were restored from different steps.
+    """
+    turns = {trainer: trainer.turns() for trainer in trainers}
+    places = dict.fromkeys(trainers, BatchPosition(-1, False, 0))
+    with _Meter(trainers) as meter:
+        while places:
+            for trainer in places:
+                trainer.freeze_if_due()  # this may take hours, so a signal ends it at once
+            with DeferredStop() as stop:
+                while not _agree(stop.number):
+                    if not places or any(trainer.must_freeze for trainer in places):
+                        break
+                    now = min(places.values())
+                    for trainer in [each for each, place in places.items() if place == now]:
+                        if (place := next(turns[trainer], None)) is None:
+                            del places[trainer]
+                            finish(trainer)
+                        else:
+                            places[trainer] = place
+                    meter.show(places)
+                for trainer in places:
+                    trainer.checkpoint()
+                # One may have come meanwhile. And no process leaves before the checkpoints are written.
+                signal = _agree(stop.number)
+            if signal:
+                interrupt = interrupt_for(signal)
+                if places:
+                    interrupt.add_note(
+                        f"Saved a checkpoint at step {min(each.state.step for each in places):,}."
+                    )
+                raise interrupt
+
+
+def _agree(signal: int) -> int:
+    """A signal reaches processes at different moments, or only one, and all must stop at the same step."""
+    return max(gather(signal))
+
+
+class _Meter(Progress):
+    """One bar for them all, and an early estimate of the time."""
+
+    def __init__(self, trainers: Sequence[Trainer]) -> None:
+        self._longest = max(trainers, key=lambda trainer: trainer.budget)
+        self._examples, self._has_estimated = min(trainer.state.examples for trainer in trainers), False
+        super().__init__("Training", self._longest.budget, done=self._examples)
+
+    def show(self, places: dict[Trainer, BatchPosition]) -> None:
+        if not places:
+            return
+        last = min(places, key=places.__getitem__)
+        done = max(0, last.state.examples - self._examples)
+        self._examples += done
+        self.advance(done, last.describe(places[last]))
+        is_time = self.elapsed >= _ESTIMATE_AFTER_SECONDS or places[last].validating
+        if done and is_time and not self._has_estimated:
+            self._has_estimated = True
+            # Validation has no backward pass, which makes it about three times as quick.
+            seconds = self.seconds_left + self._longest.validations_left / (3 * self.rate)
+            unless = ", unless it stops early" if self._longest.may_stop_early else ""
+            logger.info("Training will take about %s%s.", format_duration(seconds), unless)
 
 
 _ROW = "{row}"
@@ -81,7 +154,7 @@ def plan(
     folder: str | os.PathLike[str] | None,
     overrides: str | Mapping[str, Any] | None,
     dry_run: bool,
-) -> list[Job]:
+) -> list[TrainingJob]:
     """Reads each config, and chooses its folder."""
     sources = [
         each if isinstance(each, Mapping) else find_config(Path(each).expanduser()) for each in configs
@@ -103,7 +176,7 @@ def plan(
         else:
             raise TellError("A config that is a dict has no folder of its own. Give a run folder.")
         inputs = [*files, *([source] if isinstance(source, Path) else [])]
-        jobs.append(Job(config, place, inputs, start, row if several else ""))
+        jobs.append(TrainingJob(config, place, inputs, start, row if several else ""))
     return jobs
 
 
@@ -125,7 +198,7 @@ def _rows(sources: Sequence[Path | Mapping[str, Any]]) -> list[str]:
     return rows
 
 
-def run_jobs(jobs: Sequence[Job], recover: bool, force: bool, dry_run: bool) -> list[dict[str, Any]]:
+def run_jobs(jobs: Sequence[TrainingJob], recover: bool, force: bool, dry_run: bool) -> list[dict[str, Any]]:
     """Each job's metrics, or with `dry_run` its sizes. All of a launcher's processes call it."""
     if dry_run:
         return [model_sizes(job.config) for job in jobs]
@@ -145,12 +218,14 @@ def model_sizes(config: dict[str, Any]) -> dict[str, Any]:
     return {"trainable_parameters": model.trainable_parameters(), "contexts": model.context_widths}
 
 
-def train_all(jobs: Sequence[Job], *, recover: bool = False, force: bool = False) -> list[dict[str, Any]]:
+def train_all(
+    jobs: Sequence[TrainingJob], *, recover: bool = False, force: bool = False
+) -> list[dict[str, Any]]:
     """Each job's metrics. On a CPU, its weights are the very ones that it would get alone."""
     _check_apart([job.folder for job in jobs])
-    runs = [Run(job, recover, force) for job in jobs]
+    runs = [TrainingRun(job, recover, force) for job in jobs]
     inputs = [*_places_in_use(), *(each for run in runs for each in run.inputs())]
-    streams: dict[str, list[Run]] = {}
+    streams: dict[str, list[TrainingRun]] = {}
     metrics: dict[Path, dict[str, Any]] = {}
     with ExitStack() as held:
         for run in runs:
@@ -181,7 +256,7 @@ def _check_apart(folders: Sequence[Path]) -> None:
             raise TellError(f"Two runs would both be in {other}. Give a folder for them with -s.")
 
 
-def _stream_of(run: Run) -> str:
+def _stream_of(run: TrainingRun) -> str:
     """All that decides the batches, and where their features are. Runs with the same train side by side."""
     config, trainer = run.config, run.config["trainer"]
     parts = [config[key] for key in ("dataset_reader", "window", "data_loader", "store", "random_seed")]
@@ -190,7 +265,7 @@ def _stream_of(run: Run) -> str:
     return json.dumps([*parts, trainer["device"], trainer["precision"], alone], sort_keys=True)
 
 
-def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dict[str, Any]]:
+def _train_together(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> dict[Path, dict[str, Any]]:
     shared = runs[0].experiment
     with ExitStack() as stack:
         logs = [stack.enter_context(LogFile().recording()) for _ in runs]
@@ -243,7 +318,7 @@ def _train_together(runs: Sequence[Run], later: Sequence[Run]) -> dict[Path, dic
         return metrics
 
 
-def _leave_room(runs: Sequence[Run], later: Sequence[Run]) -> None:
+def _leave_room(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> None:
     """Or a store that fills its disk would leave none for checkpoints."""
     counts = {run: run.model.trainable_parameters() for run in runs}
     counts |= {run: model_sizes(run.config)["trainable_parameters"] for run in later}
@@ -252,7 +327,7 @@ def _leave_room(runs: Sequence[Run], later: Sequence[Run]) -> None:
             run.experiment.store.leave_room(other.folder.path, count * BYTES_A_PARAMETER)
 
 
-def _read(runs: Sequence[Run], later: Sequence[Run]) -> tuple[Scan, Dataset, Dataset]:
+def _read(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> tuple[Scan, Dataset, Dataset]:
     shared = runs[0].experiment
     corpus = shared.dataset_reader.corpus()
     for run in (*runs, *later):
@@ -271,7 +346,7 @@ def _read(runs: Sequence[Run], later: Sequence[Run]) -> tuple[Scan, Dataset, Dat
     return scan, training, validation
 
 
-def _announce(run: Run, training: Dataset, validation: Dataset, runtime: Runtime) -> None:
+def _announce(run: TrainingRun, training: Dataset, validation: Dataset, runtime: Runtime) -> None:
     logger.info(
         "%sTraining %s parameters on %s examples, with %s for validation (%s, %s%s).",
         run.label,
@@ -280,3 +355,42 @@ def _announce(run: Run, training: Dataset, validation: Dataset, runtime: Runtime
         runtime.precision,
         ", static shapes" * runtime.static_shapes,
     )
+
+
+def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[str, Any]:
+    """Checks what the store has, and fills it for every split."""
+    started = time.monotonic()
+    with PeakMemory() as memory:
+        experiment = build(Experiment, config)
+        experiment.check_release()
+        device = pick_device(experiment.trainer.device)
+        scan = Scan(experiment.dataset_reader.corpus(), experiment.window, SPLITS)
+        datasets = {split: scan.dataset(split) for split in SPLITS}
+        if not any(datasets.values()):
+            scan.require("train")
+        model, _ = experiment.build_from(start)
+        model.check_data(list(datasets.values()))
+        experiment.store.leave_room(Path.cwd(), model.trainable_parameters() * BYTES_A_PARAMETER)
+        sources = experiment.feature_sources(model, device)
+        if experiment.trainer.freeze_mix_after is not None:  # training stores the mix, once it has learned it
+            sources = {name: each for name, each in sources.items() if name not in model.layer_mixes()}
+        for split in ("train", "valid"):  # what a feed indexes is remembered, so training starts at once
+            Feed(
+                datasets[split], Collator(model, sources, device, static=False), is_training=split == "train"
+            )
+        for source in sources.values():
+            if not source.extractor.is_idle:
+                source.shelf.verify(process_rank(), process_count())
+        wait_for_all()
+        # Where not all fit, validation's examples are the ones read most often.
+        left_out = fill_store(experiment.store, sources, [datasets[s] for s in ("valid", "train", "test")])
+    peak = max(gather(memory.bytes))
+    return {
+        "examples": {split: len(dataset) for split, dataset in datasets.items()},
+        "skipped": dict(scan.skips.counts),
+        "not_stored": left_out,
+        "store": str(experiment.store.path),
+        "store_bytes": experiment.store.used_bytes(),
+        "seconds": round(time.monotonic() - started, 1),
+        "peak_memory_bytes": peak,
+    }

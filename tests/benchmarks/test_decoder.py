@@ -10,7 +10,7 @@ import torch
 from benchmarks import decoder, measuring
 from benchmarks.baseline import PlainBertAdam
 from benchmarks.workload import BANDS, Workload
-from tell.decoders.attention import Source
+from tell.decoders.attention import ContextSource
 from tell.training.optimizers import BertAdam
 from tests.support import ROOT
 
@@ -44,7 +44,11 @@ def test_the_baseline_gives_our_tokens_loss_and_gradients(row):
 def test_those_sizes_fold_the_article_as_the_full_ones_do():
     workload = make_workload()
     contexts = workload.extracted(1, mixed=True)
-    assert workload.decoder.blocks[0].attentions["article"].folding_pays(Source.of(contexts["article"]), 25)
+    assert (
+        workload.decoder.blocks[0]
+        .attentions["article"]
+        .folding_pays(ContextSource.of(contexts["article"]), 25)
+    )
 
 
 def test_the_comparison_notices_a_difference():

@@ -7,9 +7,9 @@ from transformers import AutoModelForSeq2SeqLM
 from tell.config import build
 from tell.data import Context
 from tell.decoders import Decoder
-from tell.decoders.attention import ContextAttention, Source
+from tell.decoders.attention import ContextAttention, ContextSource
+from tell.decoders.decoder import Rows
 from tell.decoders.lstm import DotAttention
-from tell.decoders.rows import Rows
 from tell.models import Model
 from tests.support import batch_of, generator_model, text_example
 
@@ -62,7 +62,7 @@ def test_the_papers_attention_is_the_mean_of_its_values_by_the_weights(monkeypat
     attention, x, contexts = ContextAttention(16, 16, 1, dropout=0), torch.randn(2, 3, 16), make_contexts()
     monkeypatch.setattr(attention, "folding_pays", lambda *_: folded)
     attention.slot_value.zero_()
-    source = Source.of(contexts["article"])
+    source = ContextSource.of(contexts["article"])
     inputs = (x, source, attention.remember(source, queries=3), Rows.of(contexts))
     expected = attention.output(attention.weights(*inputs) @ attention.value(source.vectors))
     torch.testing.assert_close(attention(*inputs), expected)

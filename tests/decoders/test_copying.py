@@ -6,7 +6,7 @@ import torch
 from tell.config import ConfigurationError, build
 from tell.data import Context
 from tell.decoders import Decoder
-from tell.generation.greedy import GreedySearch
+from tell.generation.search import GreedySearch
 from tell.text.tokenizer import PretrainedTokenizer
 from tests.support import BART, T5
 

@@ -5,8 +5,8 @@ from torch.nn import functional
 from tell.config import ConfigurationError, build
 from tell.data import Context
 from tell.decoders import Decoder
-from tell.decoders.convolution import DynamicConvolution
-from tell.generation.greedy import GreedySearch
+from tell.decoders.dynamic_conv import DynamicConvolution
+from tell.generation.search import GreedySearch
 
 SHARED = {"width": 16, "vocab_size": 12, "cutoffs": [4, 8]}
 SIZES = {

@@ -7,7 +7,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from tell.common import ConfigurationError
 from tell.config import build
 from tell.data import Context
-from tell.decoders.projection import ContextProjection
+from tell.decoders.seq2seq import ContextProjection
 from tell.generation import Search
 from tell.models import Model
 from tests.support import BART, ROBERTA, T5, batch_of, generator_model, text_example

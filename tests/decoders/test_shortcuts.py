@@ -12,11 +12,11 @@ from tell.config import build
 from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.adaptive import AdaptiveVocabulary
-from tell.decoders.attention import ContextAttention, Source
+from tell.decoders.attention import ContextAttention, ContextSource
 from tell.decoders.dynamic_conv import DynamicConvDecoder
 from tell.decoders.layers import linear
-from tell.decoders.recurrence import recurrent_map
-from tell.generation.greedy import GreedySearch
+from tell.decoders.lstm import recurrent_map
+from tell.generation.search import GreedySearch
 from tell.text.tokenizer import PretrainedTokenizer
 
 WIDTHS = {"article": 16, "faces": 6}
@@ -81,8 +81,10 @@ def test_at_the_papers_sizes_only_a_long_context_with_few_queries_is_folded(
     with torch.device("meta"):
         attention = ContextAttention(1024, width, 16, 0)
     vectors = torch.empty(1, positions, width)
-    assert attention.folding_pays(Source(vectors, mask=None), queries) == folded
-    assert not attention.folding_pays(Source(vectors.to("meta"), mask=None), queries)  # only a CPU folds
+    assert attention.folding_pays(ContextSource(vectors, mask=None), queries) == folded
+    assert not attention.folding_pays(
+        ContextSource(vectors.to("meta"), mask=None), queries
+    )  # only a CPU folds
 
 
 @pytest.mark.parametrize("kind", ["projected", "folded", "folded until it widens", "lstm", "copy"])

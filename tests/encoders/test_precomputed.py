@@ -14,7 +14,7 @@ from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
 from tell.encoders.features import FeatureSource
 from tell.encoders.store import FeatureStore
-from tell.training.stepper import Stepper
+from tell.training.step import Stepper
 from tell.training.workflow import train
 from tests.support import CPU, extract, record, tiny_config, write_corpus
 

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tell.training.stepper import Stepper
+from tell.training.step import Stepper
 from tests.support import ROOT
 
 slow = pytest.mark.slow

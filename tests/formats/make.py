@@ -21,7 +21,7 @@ from PIL import Image
 from tell.commands import main as tell
 from tell.loading import load_model
 from tell.models.archive import write_archive
-from tell.training.stepper import Stepper
+from tell.training.step import Stepper
 from tests.faults.world import write_tokenizer
 
 _STORIES = {"Maria won a prize.": "Maria wins", "Omar stood outside.": "Omar waits"}

@@ -16,12 +16,12 @@ from tell.config import build
 from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.attention import ContextAttention
-from tell.decoders.captured import capture_steps
+from tell.decoders.decoder import capture_steps
 from tell.generation import Search
 from tell.models import TransformAndTell
-from tell.training import stepper
-from tell.training.run import Job
-from tell.training.stepper import Stepper
+from tell.training import step as stepper
+from tell.training.run import TrainingJob
+from tell.training.step import Stepper
 from tell.training.workflow import train, train_all
 from tests.gpu.stand_in import Rerunning
 from tests.gpu.support import needs_gpu, small_config
@@ -108,7 +108,7 @@ def test_a_run_goes_on_after_a_stop(gpu, monkeypatch):
 def test_runs_in_lockstep_share_the_frozen_encoders_graph(gpu):
     changes = {"mixed": {}, "last": {"model.encoders.article.layer_mix": False}}
     configs = {name: config_for(gpu, changes=each) for name, each in changes.items()}
-    train_all([Job(config, Path(name)) for name, config in configs.items()])
+    train_all([TrainingJob(config, Path(name)) for name, config in configs.items()])
     assert 0 < gpu.replays[TEXT] <= 12 + 3 and gpu.replays[UPDATE] == 2 * 10
     for name, config in configs.items():
         assert_as_if_eager(config, name)

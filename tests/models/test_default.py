@@ -13,7 +13,7 @@ from tell.config import load_config, resolve
 from tell.config.experiments import experiments
 from tell.loading import DEFAULT_ARCHIVE
 from tell.models.archive import read_archive
-from tell.models.recipe import Recipe
+from tell.models.model import Recipe
 from tell.training.experiment import load_training_config
 from tests.support import ROOT
 

@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file
 
 from tell.data.dataset import ALL, Scan
-from tell.decoders.positions import Positions
-from tell.generation.greedy import GreedySearch
+from tell.decoders.adaptive import Positions
+from tell.generation.search import GreedySearch
 from tell.loading import load_model
 from tell.reference.weights import translate_weights
 from tests.support import batch_of, outside_cases, record, write_corpus

@@ -14,8 +14,8 @@ from tell.common.processes import Terminated
 from tell.encoders.roberta import TextExtractor
 from tell.training import trainer
 from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint
-from tell.training.run import Job
-from tell.training.stepper import Stepper
+from tell.training.run import TrainingJob
+from tell.training.step import Stepper
 from tell.training.workflow import model_sizes, train, train_all
 from tests.support import ROBERTA, tiny_config
 from tests.training.test_trainer import interrupt, last_weights, outcome
@@ -177,7 +177,7 @@ def test_a_signal_during_the_checkpoint_before_a_freeze_is_heard(config, monkeyp
 def test_a_forced_table_that_stops_goes_on_to_replace_every_row(config, monkeypatch):
     def jobs(rate):
         changes = NO_STORE | {"trainer.optimizer.lr": rate, "trainer.num_epochs": 1}
-        return [Job(config(changes | {"random_seed": seed}), Path(f"row{seed}")) for seed in (0, 1)]
+        return [TrainingJob(config(changes | {"random_seed": seed}), Path(f"row{seed}")) for seed in (0, 1)]
 
     old = train_all(jobs(0.01))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -189,7 +189,9 @@ def test_a_forced_table_that_stops_goes_on_to_replace_every_row(config, monkeypa
 
 
 def test_the_store_leaves_room_for_the_checkpoints_of_every_row(config, monkeypatch):
-    jobs = [Job(config({"random_seed": n, "store": {"path": "store"}}), Path(f"row{n}")) for n in (0, 1)]
+    jobs = [
+        TrainingJob(config({"random_seed": n, "store": {"path": "store"}}), Path(f"row{n}")) for n in (0, 1)
+    ]
     one_run = model_sizes(jobs[0].config)["trainable_parameters"] * BYTES_A_PARAMETER
     usage = shutil.disk_usage(".")._replace(free=10**9 + int(1.5 * one_run))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)

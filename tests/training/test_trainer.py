@@ -20,9 +20,8 @@ from tell.common.runtime import pick_precision
 from tell.models import Model
 from tell.training import checkpoints, trainer
 from tell.training.checkpoints import load_checkpoint
-from tell.training.stepper import Stepper
-from tell.training.trainer import Trainer
-from tell.training.validation import Validation
+from tell.training.step import Stepper
+from tell.training.trainer import Trainer, Validation
 from tell.training.workflow import train
 from tests.gpu.support import task_config, tiny
 from tests.support import BART, record, scale_loss, tiny_config, write_corpus
