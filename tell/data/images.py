@@ -2,22 +2,41 @@
 
 import hashlib
 import io
+import struct
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageCms
 
-from tell.common.errors import DataError, summary_of
-from tell.common.limits import IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE, LimitError
+from tell.common.errors import DataError, TellError, summary_of
+from tell.common.imports import require
+from tell.common.limits import IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE
+
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+RAW_SUFFIXES = (
+    *(".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".sr2", ".orf"),
+    *(".raf", ".rw2", ".rwl", ".pef", ".srw", ".3fr", ".iiq", ".raw"),
+)
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
+    *(".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm", *HEIC_SUFFIXES, *RAW_SUFFIXES),
+)
+RAW = "RAW"
+"""The `format` of a camera raw file's preview."""
 
 # Named, because Pillow would hand other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP", "JPEG2000", "PPM")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
+_RAW_STARTS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILMCCD-RAW")
+_RAW_ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # LibRaw's numbers, and EXIF's
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -28,13 +47,6 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _UNSEEN_CHANGE = 8  # of 255. The sRGB profiles in use round their primaries differently
-PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif"),
-    *(".gif", ".tif", ".tiff", ".bmp", ".jp2", ".ppm"),
-)
-
-# Pillow's own limit is below a phone's largest photos, and can only be set for the whole process.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, IMAGE_PIXELS.most)
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom."""
@@ -63,24 +75,118 @@ def check_size(size: tuple[int, int], subject: object) -> None:
     IMAGE_SIDE.check(max(size), subject)
 
 
+class _QuietPillow:
+    """Hides Pillow's warnings about odd files, for as long as any thread has one open.
+
+    If each thread saved and restored the filters itself, the last to finish could leave them changed.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._restore.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", module=r"PIL\.")
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._restore.close()
+
+
+quiet_pillow = _QuietPillow()
+
+
 @contextmanager
 def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """As it is stored, and not yet decoded. What goes wrong inside the block becomes a DataError."""
-    Image.init()
-    source = path if content is None else io.BytesIO(content)
     try:
         IMAGE_BYTES.check(path.stat().st_size if content is None else len(content), path)
-        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as stored:
+        with quiet_pillow, path.open("rb") if content is None else io.BytesIO(content) as stream:
+            stored = _raw_preview(stream, path) if _is_raw(stream, path) else _identify(stream, path)
             check_size(stored.size, path)
             yield stored
-    except LimitError:
+    except DataError:
         raise
-    except Image.UnidentifiedImageError as error:
-        raise DataError(f"{path} is not an image of a known format. Save it as JPEG or PNG") from error
-    except Image.DecompressionBombError as error:
-        raise IMAGE_PIXELS.refusal(path) from error
     except Exception as error:  # Pillow's decoders raise many kinds of error
-        raise DataError(f"{path} cannot be read ({summary_of(error)}). Replace the file") from error
+        is_large = isinstance(error, Image.DecompressionBombError)
+        remedy = "Save it smaller" if is_large else "Replace the file"
+        raise DataError(f"{path} cannot be read ({summary_of(error)}). {remedy}") from error
+
+
+def _identify(stream: IO[bytes], path: Path) -> Image.Image:
+    """As Image.open, but for its pixel limit, which is below a phone's largest photos.
+
+    That limit can only be raised for the whole process, which is not ours to change.
+    """
+    Image.init()
+    stream.seek(0)
+    start = stream.read(32)
+    stream.seek(0)
+    if start[4:8] == b"ftyp" and any(brand in start[8:] for brand in _HEIC_BRANDS):
+        _require_extra(path)
+        from pi_heif import HeifImageFile
+
+        return HeifImageFile(stream)
+    for open_as, accepts in (Image.OPEN[name] for name in _FORMATS):
+        if accepts and accepts(start) is True:
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how a plugin declines a file
+                stream.seek(0)
+                return open_as(stream, "")
+    raise DataError(f"{path} is not an image of a known format. Save it as JPEG or PNG")
+
+
+def tiff_tags(stream: IO[bytes]) -> Image.Exif:
+    """The first directory of a file that is laid out as a TIFF, as most raw files are. Else it is empty."""
+    tags = Image.Exif()
+    stream.seek(0)
+    if stream.read(4) in (b"II*\0", b"MM\0*"):
+        stream.seek(0)
+        with suppress(struct.error):  # it ends within its header
+            tags.load_from_fp(stream)
+    return tags
+
+
+def _is_raw(stream: IO[bytes], path: Path) -> bool:
+    """By its content too, since an upload has no name. A raw TIFF begins with a small copy of the photo."""
+    start = stream.read(16)
+    if start.startswith(_RAW_STARTS) or start[4:12] == b"ftypcrx " or start[8:11] == b"CR\2":
+        return True
+    tags, tag = tiff_tags(stream), ExifTags.Base
+    has_larger = tags.get(tag.NewSubfileType) == 1 and tag.SubIFDs in tags
+    return has_larger or tag.DNGVersion in tags or (bool(tags) and path.suffix.lower() in RAW_SUFFIXES)
+
+
+def _raw_preview(stream: IO[bytes], path: Path) -> Image.Image:
+    """The picture that the camera put in the file. Developing the sensor's data would take seconds."""
+    _require_extra(path)
+    import rawpy
+
+    try:
+        stream.seek(0)
+        with rawpy.imread(stream) as raw:
+            orientation, thumbnail = _RAW_ORIENTATIONS.get(raw.sizes.flip), raw.extract_thumb()
+    except rawpy.LibRawError:  # a camera that is newer than LibRaw may still begin its TIFF with a preview
+        preview = _identify(stream, path)
+    else:
+        is_jpeg = thumbnail.format == rawpy.ThumbFormat.JPEG
+        preview = _identify(io.BytesIO(thumbnail.data), path) if is_jpeg else Image.fromarray(thumbnail.data)
+        if orientation:
+            preview.getexif().setdefault(ExifTags.Base.Orientation, orientation)
+    preview.format = RAW
+    return preview
+
+
+def _require_extra(path: Path) -> None:
+    """A DataError, so that a folder's other photos are still read."""
+    try:
+        require("photos")
+    except TellError as error:
+        raise DataError(f"{path}: {' '.join(str(error).split())}") from error
 
 
 def load_image(path: Path, content: bytes | None = None) -> Image.Image:

@@ -1,6 +1,11 @@
 import json
 import struct
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +13,8 @@ from PIL import Image, ImageCms, ImageOps
 
 from tell.common import DataError
 from tell.data.images import load_image
-from tests.support import outside_cases
+from tests.ingest.photos.desk import heic, raw
+from tests.support import ROOT, outside_cases
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 10, 3), dtype=np.uint8))
@@ -110,3 +116,71 @@ def test_awkward_images_load_upright(path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.name]
     image = load_image(path)
     assert (image.mode, image.size) == ("RGB", (expected["width"], expected["height"]))
+
+
+@pytest.mark.parametrize(("orientation", "size"), [(1, (96, 64)), (6, (64, 96))])
+def test_a_raw_file_shows_its_largest_preview_upright(orientation, size):
+    path = raw("a.dng", orientation=orientation)
+    for image in (load_image(path), load_image(Path("upload"), path.read_bytes())):
+        assert image.size == size and image.getpixel((5, 5)) == pytest.approx((255, 0, 0), abs=5)
+
+
+def test_a_raw_file_that_libraw_does_not_know_shows_its_first_picture():
+    NOISE.save("a.nef", "TIFF")
+    assert load_image(Path("a.nef")).tobytes() == NOISE.tobytes()
+
+
+def test_heic_is_known_by_its_content():
+    image = load_image(heic("a.jpg"))
+    assert image.size == (64, 48) and image.getpixel((5, 5)) == pytest.approx((255, 0, 0), abs=5)
+
+
+@pytest.mark.parametrize("make", [heic, raw])
+def test_without_the_extra_the_error_says_how_to_install_it(make, monkeypatch):
+    for module in ("pi_heif", "rawpy"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(DataError, match=r"photo: .*\[photos\].*install.*pi-heif"):
+        load_image(make("photo"))
+
+
+@pytest.mark.parametrize("make", [heic, raw])
+@pytest.mark.parametrize("size", [6, 20, 200])
+def test_a_heic_or_raw_file_that_is_cut_short_is_named(make, size):
+    with pytest.raises(DataError, match="cut"):
+        load_image(Path("cut"), make("photo").read_bytes()[:size])
+
+
+def test_reading_in_threads_leaves_the_warning_filters_as_they_were():
+    NOISE.save("a.png", exif=b"not EXIF")
+    load_image(Path("a.png"))
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(load_image, [Path("a.png")] * 200))
+    assert warnings.filters == before
+
+
+@pytest.mark.slow
+def test_importing_tell_changes_nothing_for_the_whole_process():
+    script = """
+import csv, importlib, logging, mimetypes, pkgutil, signal, socket, sys
+from PIL import Image, ImageFile
+import torch, transformers
+
+def settings():
+    return (
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, ".heic" in Image.registered_extensions(),
+        csv.field_size_limit(), sys.getrecursionlimit(), sys.get_int_max_str_digits(), sys.excepthook,
+        socket.getdefaulttimeout(), signal.getsignal(signal.SIGTERM), logging.root.level,
+        logging.root.handlers[:],
+        transformers.logging.get_verbosity(), torch.get_num_threads(), torch.get_float32_matmul_precision(),
+    )
+
+before = settings()
+import tell
+for module in pkgutil.walk_packages(tell.__path__, "tell."):
+    if module.name != "tell.__main__":
+        importlib.import_module(module.name)
+        assert settings() == before, module.name
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stderr

@@ -1,11 +1,17 @@
 """Photos with metadata, written as picture desks' programs write it."""
 
 import hashlib
+import io
+import json
+import os
+import shutil
 import struct
+import subprocess
 import zlib
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+import pytest
 from PIL import Image, PngImagePlugin, TiffImagePlugin, TiffTags
 
 NAMESPACES = {
@@ -16,7 +22,7 @@ NAMESPACES = {
     "mwg": "http://www.metadataworkinggroup.com/schemas/regions/",
 }
 IPTC = {"title": 5, "keywords": 25, "date": 55, "creator": 80, "city": 90, "country": 101, "headline": 105}
-IPTC |= {"credit": 110, "caption": 120}
+IPTC |= {"instructions": 40, "credit": 110, "caption": 120}
 UTF_8 = b"\x1b%G"
 
 
@@ -93,3 +99,76 @@ def save(name, xmp=None, iptc=None, exif=None, digest_of=None):
 
 def _resource(number, content):
     return b"8BIM" + struct.pack(">HHI", number, 0, len(content)) + content + b"\0" * (len(content) % 2)
+
+
+def raw(name, xmp=None, orientation=1, caption=None):
+    """A DNG that LibRaw reads: a grey thumbnail of 8 by 8, a sensor's data, and a red preview of 96 by 64."""
+    preview = io.BytesIO()
+    Image.new("RGB", (96, 64), "red").save(preview, "JPEG")
+    content = bytearray(b"II*\0\0\0\0\0")
+
+    def append(data):
+        content.extend(data + b"\0" * (len(data) % 2))
+        return len(content) - len(data) - len(data) % 2
+
+    def directory(size, pixels, tags):
+        entries = []
+        tags |= {256: [size[0]], 257: [size[1]], 273: [append(pixels)], 278: [size[1]], 279: [len(pixels)]}
+        for tag, value in sorted(tags.items()):
+            kind, data = (
+                (4, struct.pack(f"<{len(value)}I", *value)) if isinstance(value, list) else (1, value)
+            )
+            kind = 2 if tag in (270, 271, 272) else kind
+            place = data.ljust(4, b"\0") if len(data) <= 4 else struct.pack("<I", append(data))
+            entries.append(struct.pack("<HHI", tag, kind, len(value)) + place)
+        return append(struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4))
+
+    colour = {254: [1], 258: [8, 8, 8], 277: [3]}
+    sensor = {
+        254: [0],
+        258: [16],
+        259: [1],
+        262: [32803],
+        277: [1],
+        33421: [2, 2],
+        33422: bytes([0, 1, 1, 2]),
+    }
+    inner = [
+        directory((192, 128), bytes(192 * 128 * 2), sensor),
+        directory((96, 64), preview.getvalue(), colour | {259: [7], 262: [6]}),
+    ]
+    tags = {
+        259: [1],
+        262: [2],
+        271: b"Acme\0",
+        272: b"One\0",
+        274: [orientation],
+        330: inner,
+        50706: b"\1\4\0\0",
+    }
+    tags |= {700: xmp.encode()} if xmp else {}
+    tags |= {270: f"{caption}\0".encode()} if caption else {}
+    content[4:8] = struct.pack("<I", directory((8, 8), b"\x80" * 192, colour | tags))
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content)
+    return Path(name)
+
+
+def heic(name):
+    """A red picture of 64 by 48, from a file, since pi-heif has no encoder."""
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copyfile(Path(__file__).with_name("red.heic"), name))
+
+
+needs_exiftool = pytest.mark.skipif(
+    not shutil.which("exiftool") and not os.environ.get("TELL_REQUIRE_EXIFTOOL"), reason="needs ExifTool"
+)
+
+
+def exiftool(*arguments):
+    return subprocess.run(["exiftool", *map(str, arguments)], capture_output=True, check=True).stdout
+
+
+def tags_of(*paths):
+    """Each file's tags as ExifTool reads them, by group and name, such as "XMP:Description"."""
+    return json.loads(exiftool("-json", "-G", "-a", "--System:all", "--Composite:all", *paths))

@@ -1,11 +1,15 @@
 import unicodedata
+import zipfile
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL.ExifTags import Base as Tag
 
+from tell.ingest.photos.source import CaptionCopies
 from tests.ingest.ingested import ingest, texts
-from tests.ingest.photos.desk import iptc, save, xmp
+from tests.ingest.photos.desk import heic, iptc, raw, save, xmp
 
 CAPTION = "Mayor Ann Lee waves from the new bridge over the Aire on Saturday."
 STORY = "Café opens\n\nThe mayor’s café opened,\nand crowds came.\n\nIt rained.\n"
@@ -101,7 +105,7 @@ def test_which_story_each_photo_gets(tell):
         "trip/photos/z.jpg",
     )
     stories(a="Own.", copy="Own.\n", fair="Series.", lost="No photo.", README="Not a story.")
-    stories(**{"shoot/draft 3": "Shared.", "shoot/notes": "Not a story.", "trip/story": "Above."})
+    stories(**{"shoot/Shoot": "Shared.", "shoot/notes": "Not a story.", "trip/story": "Above."})
     ingested = ingest(tell, "desk")
     assert by_story(ingested) == {
         "Own.": ["a", "copy"],
@@ -126,7 +130,7 @@ def test_each_rejection_is_listed_with_its_reason(tell):
     files = {
         "broken.jpg": b"<html>",
         "side.xmp": b"<x",
-        "told.txt": "é".encode() + b"\xff.",
+        "told.txt": b"%PDF-1.4",
         "phone.heic": b".",
     }
     for name, content in (files | {"good.cr2": b"."}).items():
@@ -167,3 +171,85 @@ def test_running_again_adds_only_what_is_new(tell):
     again = ingest(tell, "desk", output="desk/corpus")
     assert by_story(again) == {"First.": ["IMG_0001"], "Second.": ["IMG_0001"], "Shared.": ["a", "b"]}
     assert not again.rejected
+
+
+def test_a_text_file_is_a_story_only_by_its_name(tell):
+    photos("a.jpg")
+    stories(contacts="Source: Pat Quill, 0113 496 0000.")
+    ingested = ingest(tell, "desk")
+    assert (by_story(ingested), ingested.reasons) == ({"": ["a"]}, {"contacts.txt": "unused story"})
+
+
+def test_a_story_in_another_format_is_read_or_refused_by_name(tell):
+    photos("word.jpg", "page.jpg", "print.jpg")
+    with zipfile.ZipFile("desk/word.docx", "w") as document:
+        names = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+        body = "<w:body><w:p><w:r><w:t>From Word.</w:t></w:r></w:p></w:body>"
+        document.writestr("word/document.xml", f"<w:document {names}>{body}</w:document>")
+    Path("desk/page.html").write_text('<p>From a page.</p><img src="https://example.com/other.jpg">')
+    for name in ("print.pdf", "lost.pdf"):
+        Path("desk", name).write_bytes(b"%PDF-1.4")
+    ingested = ingest(tell, "desk", "--type", "photos", "--no-download")
+    assert by_story(ingested) == {"From Word.": ["word"], "From a page.": ["page"]}
+    assert ingested.reasons == {"print.jpg": "unreadable story", "lost.pdf": "unused story"}
+    assert "print.pdf" in ingested.err
+
+
+def test_each_photo_takes_its_own_mark(tell):
+    photos("a-1.jpg", "a-2.jpg")
+    stories(a="One.\n\n[photo]\n\nTwo.\n\n[photo]\n\nThree.")
+    (article,) = ingest(tell, "desk").articles
+    assert [(at, each.caption) for at, each in article.photos()] == [
+        (1, "Caption of a-1."),
+        (3, "Caption of a-2."),
+    ]
+
+
+def test_a_date_or_keywords_are_no_story(tell):
+    save(
+        "desk/a.jpg",
+        iptc=iptc(caption=CAPTION, date="20190601", keywords=["Do Not Publish"], creator="Kim Ito"),
+    )
+    save("desk/b.jpg", xmp(people=["Ann Lee"], City="Leeds", DateCreated="2019-06-01"))
+    assert [texts(each) for each in ingest(tell, "desk", "--uncaptioned").articles] == [[], []]
+
+
+def test_heic_and_raw_files_are_photos_and_a_pair_is_one(tell):
+    heic("desk/phone.HEIC"), save("desk/pair.JPG")
+    raw("desk/pair.dng", xmp("Caption of pair.")), raw("desk/alone.nef", orientation=6)
+    for name in ("phone", "alone"):
+        Path(f"desk/{name}.xmp").write_text(xmp(f"Caption of {name}."), encoding="utf-8")
+    stories(story="Shared.")
+    ingested = ingest(tell, "desk")
+    assert (by_story(ingested), ingested.rejected) == ({"Shared.": ["alone", "pair", "phone"]}, [])
+
+
+SENTENCE = "Mayor Ann Lee opens the new bridge over the Aire in Leeds, England, on June 1, 2019."
+
+
+def echoes(field, captions):
+    return CaptionCopies(captions).are_echoed_in(field)
+
+
+@pytest.mark.parametrize(
+    "copy", [SENTENCE, SENTENCE.upper(), f"{SENTENCE[:32]}...", f"LEEDS: {SENTENCE} (AP)", SENTENCE[10:70]]
+)
+def test_copies_of_a_caption(copy):
+    assert echoes(copy, ["Another.", SENTENCE])
+
+
+def test_a_short_caption_lightly_edited():
+    assert echoes("Ann Lee opens bridge", ["Ann Lee opens the bridge."])
+
+
+@pytest.mark.parametrize("headline", ["Leeds gets its bridge", "Mayor Ann Lee", "New bridge opens in Leeds"])
+def test_a_real_headline_is_no_copy(headline):
+    assert not echoes(headline, [SENTENCE])
+
+
+@given(
+    st.text(st.characters(categories=["Ll", "Lo", "Zs"]), min_size=1).filter(str.strip), st.integers(64, 256)
+)
+def test_any_caption_cut_to_fit_a_field_is_a_copy(caption, limit):
+    caption = " ".join((caption * 5).split())
+    assert echoes(caption[:limit], [caption])
