@@ -1,6 +1,9 @@
 """Image networks: embedders give a vector for a crop, and backbones also give a grid of patches."""
 
+import inspect
+import json
 import logging
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,13 +15,15 @@ from PIL import Image
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, TellError, suggest, summary_of
+from tell.common.hub import from_pretrained, pretrained_network
 from tell.config import Missing, Registrable
 from tell.config.schema import PositiveInt
 from tell.encoders.catalogue import FACENET, find_weights, missing_download
-from tell.encoders.frozen import FrozenNetwork, load_weights
+from tell.encoders.frozen import FrozenNetwork, load_weights, missing_from_hub
 
 logger = logging.getLogger(__name__)
 
+USUAL_SIZE = 224
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
@@ -58,6 +63,8 @@ def _in_fp16_on_a_gpu(network: Callable[[Tensor], Tensor], pixels: Tensor) -> Te
 
 
 class Embedder(FrozenNetwork, Registrable):
+    """Gives a vector for the crop of a face or an object."""
+
     width: int
     input_size: int
     """Crops are stretched to a square of this side."""
@@ -68,36 +75,80 @@ class Embedder(FrozenNetwork, Registrable):
 
 
 class Backbone(Embedder):
+    """An embedder that also gives a vector for each patch of an image."""
+
+    preprocessing: str | None = None
+    """The settings of a model that scales and crops a photo by its own `preprocess`, for the store's key."""
     _mean: Sequence[float] = IMAGENET_MEAN
     _deviation: Sequence[float] = IMAGENET_DEVIATION
 
-    def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
-        """The last stage before pooling: (images, width, rows, columns)."""
-        pixels = normalise(to_pixels(images, self.device), self._mean, self._deviation)
-        return _in_fp16_on_a_gpu(self._last_stage, pixels)
+    def preprocess(self, image: Image.Image) -> Tensor:
+        """The network's input (3, height, width), if it has its own `preprocessing`."""
+        raise NotImplementedError
 
-    def _last_stage(self, pixels: Tensor) -> Tensor:
-        return self.network(pixels)
+    def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
+        """The last stage before pooling, for images of one size: (images, width, rows, columns)."""
+        if self.preprocessing:
+            return self.encode_pixels(torch.stack([self.preprocess(image) for image in images]))
+        return self.encode_pixels(normalise(to_pixels(images, self.device), self._mean, self._deviation))
+
+    def encode_pixels(self, pixels: Tensor) -> Tensor:
+        return _in_fp16_on_a_gpu(lambda each: self._last_stage(self.network, each), pixels.to(self.device))
 
     def embed(self, crops: Sequence[Image.Image]) -> Tensor:
         return self.feature_map(crops).mean(dim=(2, 3))
+
+    def _last_stage(self, network: Any, pixels: Tensor) -> Tensor:
+        return network(pixels)
+
+    def _measure(self, create: Callable[[], nn.Module]) -> None:
+        """Sets `input_size` and `width`, by running the network without its pretrained weights."""
+        for device in ("meta", "cpu"):  # meta costs nothing, but a few architectures need real values
+            try:
+                with torch.device("cpu"):  # even in a dry run
+                    pixels = self.preprocess(Image.new("RGB", (USUAL_SIZE, USUAL_SIZE)))
+                with torch.device(device), torch.no_grad(), torch.random.fork_rng(devices=[]):
+                    _, self.width, _, _ = self._last_stage(create().eval(), pixels[None].to(device)).shape
+                self.input_size = max(pixels.shape[1:])
+                return
+            except Exception as error:  # each architecture fails in its own way
+                problem = summary_of(error)
+        raise ConfigurationError(
+            f"'{self.name}' gives no grid of patches for an image alone ({problem}). Name another model."
+        )
+
+
+def _as_grid(output: Tensor, pixels: Tensor, patch_size: object) -> Tensor:
+    """Tokens (images, tokens, width) to (images, width, rows, columns). Other outputs are that already."""
+    if output.dim() == 4:
+        return output
+    count, (height, width) = output.size(1), pixels.shape[2:]
+    # Plain ViTs keep every patch, after their class and register tokens. Others merge patches as they go.
+    if isinstance(patch_size, int) and (height // patch_size) * (width // patch_size) <= count:
+        rows, columns = height // patch_size, width // patch_size
+    else:
+        rows = math.isqrt(count * height // width)
+        columns = rows * width // height
+    return output[:, -rows * columns :].mT.unflatten(2, (rows, columns))
 
 
 @Embedder.register("timm")
 @Backbone.register("timm")
 class TimmBackbone(Backbone):
-    """A convolutional network from timm.
+    """Any model from timm. A convolutional one sees the paper's crop, and others their own preprocessing.
 
     Args:
-        name: Such as `resnet18.a1_in1k`.
+        name: Such as `resnet18.a1_in1k` or `vit_small_patch14_dinov2.lvd142m`.
         weights: A file to use in place of the download.
-        input_size: The side of the square that it sees, in pixels.
+        input_size: The side of the square that it sees, in pixels. While this is 224, a model with its own
+            preprocessing takes the size that it was trained at.
     """
 
-    def __init__(self, name: str, weights: Path | None = None, input_size: PositiveInt = 224) -> None:
+    def __init__(self, name: str, weights: Path | None = None, input_size: PositiveInt = USUAL_SIZE) -> None:
         import timm
 
         self.name, self.input_size, self.own_weights = name.removeprefix("timm/"), input_size, weights
+        self._options: dict[str, Any] = {}
         try:
             with torch.device("meta"):
                 skeleton = self._create()
@@ -107,22 +158,33 @@ class TimmBackbone(Backbone):
             raise ConfigurationError(
                 f"timm has no model '{name}'. {nearest}See timm.list_pretrained()."
             ) from error
-        self._source = skeleton.pretrained_cfg
-        if not self._source.get("pool_size") or getattr(skeleton, "output_fmt", "NCHW") != "NCHW":
-            raise ConfigurationError(f"'{name}' gives no grid of patches. Name a convolutional network.")
-        self.width = skeleton.num_features
-        self._mean, self._deviation = self._source["mean"], self._source["std"]
+        self._source = source = skeleton.pretrained_cfg
+        size = (3, input_size, input_size)
+        takes_size = not source.get("fixed_input_size") or tuple(source["input_size"]) == size
+        if source.get("pool_size") and getattr(skeleton, "output_fmt", "NCHW") == "NCHW" and takes_size:
+            self.width, self._mean, self._deviation = skeleton.num_features, source["mean"], source["std"]
+            return
+        settings = timm.data.resolve_model_data_config(skeleton)
+        if input_size != USUAL_SIZE:
+            settings["input_size"], self._options = size, {} if takes_size else {"img_size": input_size}
+        self.preprocessing = json.dumps(settings, sort_keys=True)
+        self._transform = timm.data.create_transform(**settings)
+        self._measure(self._create)
 
     def _create(self, **options: Any) -> Any:
         import timm
 
-        return timm.create_model(self.name, num_classes=0, **options)
+        return timm.create_model(self.name, num_classes=0, **self._options, **options)
+
+    def missing_inputs(self) -> list[Missing]:
+        hub_name = self._source.get("hf_hub_id")
+        return missing_from_hub(hub_name) if hub_name and not self.own_weights else super().missing_inputs()
 
     def load(self) -> nn.Module:
         from huggingface_hub import try_to_load_from_cache
 
         if self.own_weights:
-            return load_weights(self._create(), self.own_weights)
+            return load_weights(self._create(), self.own_weights, unused=self._source.get("classifier", ()))
         try:
             cached = try_to_load_from_cache(self._source.get("hf_hub_id") or self.name, "model.safetensors")
             if isinstance(cached, str):  # timm itself would ask the hub at every start
@@ -135,9 +197,65 @@ class TimmBackbone(Backbone):
                 "download its model.safetensors elsewhere and give the path as `weights` in the config."
             ) from error
 
-    def _last_stage(self, pixels: Tensor) -> Tensor:
-        network: Any = self.network
-        return network.forward_features(pixels)
+    def preprocess(self, image: Image.Image) -> Tensor:
+        return self._transform(image)
+
+    def _last_stage(self, network: Any, pixels: Tensor) -> Tensor:
+        if self.preprocessing and hasattr(network, "forward_intermediates"):
+            norm = not type(network).__name__.startswith("Hiera")  # which normalises only after pooling
+            return network.forward_intermediates(pixels, indices=1, norm=norm, intermediates_only=True)[-1]
+        return _as_grid(network.forward_features(pixels), pixels, None)
+
+
+@Embedder.register("transformers")
+@Backbone.register("transformers")
+class TransformersBackbone(Backbone):
+    """Any vision model from transformers, or the vision half of one such as CLIP, with its own preprocessing.
+
+    Args:
+        name: On the Hugging Face hub, such as `facebook/dinov2-small`, or a folder.
+    """
+
+    def __init__(self, name: str) -> None:
+        from transformers import AutoModel
+
+        self.name, self._config = name, from_pretrained("AutoConfig", name)
+        self._processor = from_pretrained("AutoImageProcessor", name)
+        if hasattr(self._config, "mask_ratio"):  # an MAE would hide most patches
+            self._config.mask_ratio = 0.0
+        vision = getattr(self._config, "vision_config", self._config)
+        self._patch_size = getattr(vision, "patch_size", None)
+        self.preprocessing = self._processor.to_json_string()
+        # A folder's config can be edited while its weights stay the same.
+        settings = vision.to_diff_dict()
+        for key in ("transformers_version", "id2label", "label2id"):
+            settings.pop(key, None)
+        self.architecture = json.dumps(settings, sort_keys=True, default=str)
+        self._measure(lambda: _vision_half(AutoModel.from_config(self._config, trust_remote_code=False)))
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_from_hub(self.name)
+
+    def load(self) -> nn.Module:
+        network = pretrained_network("AutoModel", self.name, unused=("pooler.",), config=self._config)
+        for name, weight in network.named_parameters():
+            if name.startswith("pooler."):  # a classifier has none, and random ones would change the digest
+                nn.init.zeros_(weight)
+        return _vision_half(network)
+
+    def preprocess(self, image: Image.Image) -> Tensor:
+        return self._processor(images=[image], return_tensors="pt")["pixel_values"][0].float()
+
+    def _last_stage(self, network: Any, pixels: Tensor) -> Tensor:
+        options = {}
+        if "noise" in inspect.signature(network.forward).parameters:  # by which an MAE shuffles its patches
+            count = pixels.shape[2:].numel() // network.config.patch_size**2
+            options["noise"] = torch.arange(count, device=pixels.device).expand(len(pixels), -1)
+        return _as_grid(network(pixel_values=pixels, **options).last_hidden_state, pixels, self._patch_size)
+
+
+def _vision_half(network: nn.Module) -> nn.Module:
+    return getattr(network, "vision_model", network)
 
 
 @Embedder.register("torchvision")
@@ -152,7 +270,7 @@ class TorchvisionBackbone(Backbone):
     """
 
     def __init__(
-        self, name: str = "resnet152", weights: Path | None = None, input_size: PositiveInt = 224
+        self, name: str = "resnet152", weights: Path | None = None, input_size: PositiveInt = USUAL_SIZE
     ) -> None:
         if name not in _RESNETS:
             raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, _RESNETS)}")

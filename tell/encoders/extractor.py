@@ -1,10 +1,13 @@
-"""The frozen half of an encoder."""
+"""The frozen half of an encoder, and the description of it that names its features in the store."""
 
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from enum import Enum
+from functools import partial
+from pathlib import Path, PurePath
+from types import FunctionType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, DataError
+from tell.common.fingerprints import file_digest
 from tell.common.graphs import Graphed
 from tell.config import Missing
 from tell.data import Context, Example, StoredFeature
@@ -19,12 +23,15 @@ from tell.data.batch import Features
 from tell.data.dataset import Dataset, Labelled
 from tell.data.passes import Watch
 from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.plugin_code import plugin_digest
 
 _LACKING = -1
 
 
 @dataclass(frozen=True)
 class StoredVectors:
+    """Reads the vectors that come with a corpus, under one name in each photo's `features`."""
+
     name: str
     width: int
     limit: int | None = None
@@ -79,11 +86,12 @@ class StoredVectors:
 class Extractor:
     """Computes features that depend only on `content`, on its settings and on its frozen networks.
 
-    Its settings are its public attributes, and theirs in turn, so none can be left out of a store key.
+    Its settings are its public attributes, and theirs in turn, so none can be left out of a store key. A
+    plugin's code counts too.
     """
 
     version: ClassVar[int] = 1
-    """Raise this when a change to the code changes the output."""
+    """Raise this when the output changes for a reason that no setting or plugin's file shows."""
     dtype: ClassVar[torch.dtype] = torch.float32
     """Of the vectors that its encoder is given. They are stored in fp16."""
     _stored: StoredVectors | None = None
@@ -204,6 +212,8 @@ def _settings(part: object) -> dict[str, Any]:
         return {str(key): value for key, value in part.items()}
     if isinstance(part, list | tuple):
         return {str(index): value for index, value in enumerate(part)}
+    if isinstance(part, type):
+        return {}
     # Weights count by their digest, wherever they came from.
     attributes = getattr(part, "__dict__", {}).items()
     return {name: value for name, value in attributes if not name.startswith("_") and name != "own_weights"}
@@ -225,7 +235,13 @@ def _describe(part: object) -> Any:
     if part is None or isinstance(part, str | int | float):
         return part
     if isinstance(part, PurePath):
-        return str(part)
+        return [str(part), file_digest(Path(part)).hex()] if Path(part).is_file() else str(part)
+    if isinstance(part, Enum):
+        return repr(part)
+    if isinstance(part, partial):
+        return _describe([part.func, part.args, part.keywords])
+    if isinstance(part, FunctionType | type):
+        return [part.__qualname__, plugin_digest(part, is_part=False)]
     if isinstance(part, Tensor | np.ndarray | nn.Module) or not (
         isinstance(part, dict | list | tuple) or hasattr(part, "__dict__")
     ):
@@ -235,6 +251,8 @@ def _describe(part: object) -> Any:
         )
     description = {name: _describe(value) for name, value in _settings(part).items()}
     description["class"] = f"{type(part).__name__} {getattr(part, 'version', 1)}"
+    if code := plugin_digest(type(part), isinstance(part, Extractor | FrozenNetwork)):
+        description["code"] = code
     if isinstance(part, FrozenNetwork):
         description["weights_digest"] = part.weights_digest()
     return description

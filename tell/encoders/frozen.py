@@ -164,18 +164,24 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 
 def load_weights(
-    network: nn.Module, source: Path | Mapping[str, Tensor], origin: str = "The archive"
+    network: nn.Module,
+    source: Path | Mapping[str, Tensor],
+    origin: str = "The archive",
+    unused: str | tuple[str, ...] = (),
 ) -> nn.Module:
-    """Fills all of `network`. The source may hold more, such as a classifier. `origin` names a mapping."""
+    """Fills all of `network`. `origin` is what errors call a mapping.
+
+    The source may hold more: whole stages, such as a classifier, and weights whose names start with `unused`.
+    """
     weights, where = (source, origin) if isinstance(source, Mapping) else (read_weights(source), str(source))
     try:
-        missing, unused = network.load_state_dict(weights, strict=False)
+        missing, extra = network.load_state_dict(weights, strict=False)
     except (RuntimeError, TypeError) as error:
         raise TellError(f"{where}: these weights are of another network. Correct the config.") from error
     if missing:
         raise TellError(f"{where}: it has no {missing[0]}, so it is of another network. Correct the config.")
     # A deeper ResNet has every weight of a shallower one, in the same shapes.
     stages = {name.partition(".")[0] for name in network.state_dict()}
-    if deeper := [name for name in unused if name.partition(".")[0] in stages]:
+    if deeper := [name for name in extra if name.partition(".")[0] in stages and not name.startswith(unused)]:
         raise TellError(f"{where}: it has {deeper[0]}, so it is of a larger network. Correct the config.")
     return network

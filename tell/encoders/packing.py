@@ -1,8 +1,7 @@
-"""Weights that are laid out once for the CPU's kernels, in fp32 or in int8, to caption sooner.
+"""Matrix products on a CPU by oneDNN's kernels, in fp32 or in int8.
 
-A search multiplies a few rows at a time by large matrices. Laying a matrix out anew for each product then
-takes longer than the arithmetic. The kernels are oneDNN's, as torch.compile calls them. They are
-private to torch, so they are used only once they have given the right answer on a small matrix.
+With the few rows of a search or a batch of captions, they are up to twice as fast as torch's default. They
+are private to torch, so they are used only once they have given the right answer on a small matrix.
 """
 
 import math
@@ -17,12 +16,60 @@ from torch.nn import functional
 from tell.common.runtime import cpu_has
 
 _SMALLEST = 512 * 512  # a smaller matrix stays in the CPU's cache, and gains nothing
+_SMALLEST_UNPACKED = 2**19
 _BLOCK = 32  # channels that int8 turns together
 
 
-class PackedWeight(nn.Parameter):
-    """An ordinary weight to every function but `linear`, so that no layer needs to know of it.
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """torch's `linear`, by oneDNN where that is faster. It can be trained through."""
+    is_faster = (
+        not torch.compiler.is_compiling()  # which chooses kernels itself
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and not isinstance(weight, PackedWeight)
+        and weight.numel() >= _SMALLEST_UNPACKED
+        and x.numel() > x.size(-1)  # one row only streams the weight
+        and torch.backends.mkldnn.enabled
+        and _beats_mkl()
+    )
+    if not is_faster:
+        return functional.linear(x, weight, bias)
+    rows = _Product.apply(x.flatten(end_dim=-2).contiguous(), weight.contiguous(), bias)
+    return rows.unflatten(0, x.shape[:-1])
 
+
+@cache
+def _beats_mkl() -> bool:
+    """With only AVX2, oneDNN takes about a fifth longer than MKL on a weight that is not packed."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and PackedWeight.runs_on(torch.device("cpu"))
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """(rows, inputs) and (outputs, inputs) to (rows, outputs)."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return _product(rows, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _Product.apply(gradient, weight.T, None) if needed[0] else None,
+            _Product.apply(gradient.T, rows.T, None) if needed[1] else None,
+            gradient.sum(dim=0) if needed[2] else None,
+        )
+
+
+class PackedWeight(nn.Parameter):
+    """A weight that no longer changes, and so is laid out for the kernel once and not for each product.
+
+    It is an ordinary weight to every function but torch's `linear`, so that no layer needs to know of it.
     The packed copy is made at first use, which an embedding table may never come to.
     """
 
@@ -49,7 +96,9 @@ class PackedWeight(nn.Parameter):
         cls, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         # Tensor's own calls the function as if no argument were of a subclass.
-        return Tensor.__torch_function__(_linear if func is functional.linear else func, (), args, kwargs)
+        return Tensor.__torch_function__(
+            _packed_linear if func is functional.linear else func, (), args, kwargs
+        )
 
     @cached_property
     def packed(self) -> Any:
@@ -57,7 +106,7 @@ class PackedWeight(nn.Parameter):
 
     def map_rows(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         """(rows, inputs) to (rows, outputs)."""
-        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, bias, "none", [], "")
+        return _product(rows, self.packed, bias)
 
 
 class Int8Weight(PackedWeight):
@@ -93,13 +142,13 @@ class Int8Weight(PackedWeight):
         return output.mul_(scales) if bias is None else torch.addcmul(bias, output, scales, out=output)
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _packed_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     input = input.to_dense()  # the paper's decoders hand it over in oneDNN's own layout
     if not isinstance(weight, PackedWeight) or not input.numel():
         return functional.linear(input, weight, bias)
     if torch.is_autocast_enabled("cpu"):
         with torch.autocast("cpu", enabled=False):
-            return _linear(input.float(), weight, bias)
+            return _packed_linear(input.float(), weight, bias)
     return weight.map_rows(input.reshape(-1, input.size(-1)), bias).view(*input.shape[:-1], -1)
 
 

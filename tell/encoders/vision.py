@@ -1,9 +1,10 @@
 """What looks at a whole photo: the grid of patches, a vision-language model's tower, and CLIP's scores."""
 
 import inspect
-from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
-from typing import Annotated, Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property, partial
+from itertools import groupby
+from typing import Annotated, Any, cast
 
 import numpy as np
 import torch
@@ -27,8 +28,16 @@ from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork, missing_from_hub
 from tell.encoders.pretrained import VLM_CLASS, drop_module, shared_attention
 
+_USUAL_RESIZE = 256
+_THINNEST = 8  # a photo's longer side over its shorter
+_PROBE_SIDE = 256
+# Tiles would enlarge a small photo to over ten times the tokens.
+_ONE_TILE = {"do_image_splitting": False, "do_pan_and_scan": False, "crop_to_patches": False}
+
 
 class PatchExtractor(Extractor):
+    """The paper's image context (section 3.1): a ResNet's grid of patches, for the photo's centre crop."""
+
     def __init__(self, backbone: Backbone, resize: int, jpeg_quality: int | None) -> None:
         self.backbone, self.resize, self.jpeg_quality = backbone, resize, jpeg_quality
 
@@ -37,10 +46,7 @@ class PatchExtractor(Extractor):
 
     def extract(self, examples: Sequence[Example]) -> list[Features]:
         crops, boxes = zip(*(self.crop(example.image.load()) for example in examples), strict=True)
-        return [
-            {"vectors": patches.flatten(1).T, "boxes": _grid(box, patches.size(1), patches.size(2))}
-            for patches, box in zip(self.backbone.feature_map(crops), boxes, strict=True)
-        ]
+        return _rows(self.backbone.feature_map(crops), boxes)
 
     def crop(self, image: Image.Image) -> tuple[Image.Image, Box]:
         """What the backbone sees, and where that lies, as shares of the photo."""
@@ -54,9 +60,79 @@ class PatchExtractor(Extractor):
 
 
 class CropKeepingExtractor(PatchExtractor):
+    """Takes a photo of just the backbone's size for one of the release's crops."""
+
     def crop(self, image: Image.Image) -> tuple[Image.Image, Box]:
         is_crop = image.width == image.height == self.backbone.input_size
         return (image, (0, 0, 1, 1)) if is_crop else super().crop(image)
+
+
+class PreprocessingExtractor(Extractor):
+    """For a backbone that scales and crops a photo in its own way."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        self.backbone = backbone
+        self._seen_box = cache(partial(_seen_box, backbone))
+
+    def content(self, example: Example) -> bytes:
+        return example.image.digest
+
+    def extract(self, examples: Sequence[Example]) -> list[Features]:
+        inputs, boxes = zip(*(self._prepare(example.image.load()) for example in examples), strict=True)
+        batches = (torch.stack(list(alike)) for _, alike in groupby(inputs, key=Tensor.size))
+        return _rows([grid for batch in batches for grid in self.backbone.encode_pixels(batch)], boxes)
+
+    def _prepare(self, image: Image.Image) -> tuple[Tensor, Box]:
+        """The backbone's input, and where that lies, as shares of the photo."""
+        part = _central_part(image, _THINNEST)
+        scale = _PROBE_SIDE / min(part.size)
+        seen = self._seen_box(round(part.width * scale), round(part.height * scale))
+        shares = (part.width / image.width, part.height / image.height) * 2
+        box = tuple(0.5 + (edge - 0.5) * share for edge, share in zip(seen, shares, strict=True))
+        return self.backbone.preprocess(part), cast(Box, box)
+
+
+def _central_part(image: Image.Image, ratio: int) -> Image.Image:
+    """No thinner than `ratio`. Preprocessing scales the shorter side, which makes a thin photo huge."""
+    width, height = (min(side, ratio * min(image.size)) for side in image.size)
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    return image if (width, height) == image.size else image.crop((left, top, left + width, top + height))
+
+
+def _seen_box(backbone: Backbone, width: int, height: int) -> Box:
+    """Which part of a photo of this shape its preprocessing keeps. Padding makes it reach beyond 0 to 1.
+
+    Each family of models has its own settings for that. So this preprocesses images whose grey level is
+    their pixels' position, and reads the positions back.
+    """
+
+    def preprocessed(levels: np.ndarray | float) -> np.ndarray:
+        grey = np.round(np.broadcast_to(levels, (height, width)) * 255).astype(np.uint8)
+        return backbone.preprocess(Image.fromarray(grey).convert("RGB"))[0].numpy()
+
+    def centres(count: int) -> np.ndarray:
+        return (np.arange(count) + 0.5) / count
+
+    black, white = preprocessed(0.0), preprocessed(1.0)
+    rows, columns = np.nonzero(white != black)  # all but the padding
+    edges = []
+    for ramp, places in (
+        (centres(width)[None], centres(black.shape[1])[columns]),
+        (centres(height)[:, None], centres(black.shape[0])[rows]),
+    ):
+        positions = (preprocessed(ramp) - black)[rows, columns] / (white - black)[rows, columns]
+        extent, start = np.polyfit(places, positions, 1)
+        edges.append((float(start), float(start + extent)))
+    (left, right), (top, bottom) = edges
+    return left, top, right, bottom
+
+
+def _rows(grids: Iterable[Tensor], boxes: Sequence[Box]) -> list[Features]:
+    """Each photo's (width, rows, columns), row by row, with each patch's place in the photo."""
+    return [
+        {"vectors": grid.flatten(1).T, "boxes": _grid(box, grid.size(1), grid.size(2)).clamp(0, 1)}
+        for grid, box in zip(grids, boxes, strict=True)
+    ]
 
 
 def _grid(box: Box, rows: int, columns: int) -> Tensor:
@@ -72,6 +148,8 @@ def _grid(box: Box, rows: int, columns: int) -> Tensor:
 class PatchEncoder(Encoder):
     """A vector for each patch of the photo's centre crop: 7 by 7 of them, with a ResNet at 224 pixels.
 
+    A backbone with its own preprocessing, such as a ViT, makes its own crop and needs none of the other keys.
+
     Args:
         backbone: Gives the grid of patches.
         resize: The photo's shorter side is scaled to this, before a centre crop to the backbone's size.
@@ -84,19 +162,23 @@ class PatchEncoder(Encoder):
     def __init__(
         self,
         backbone: Backbone,
-        resize: PositiveInt = 256,
+        resize: PositiveInt = _USUAL_RESIZE,
         jpeg_quality: Annotated[int, Range(lambda quality: 1 <= quality <= 100, "1 to 100")] | None = 75,
         keep_crops: bool = False,
     ) -> None:
         super().__init__()
-        if resize < backbone.input_size:
+        self.width = backbone.width
+        if backbone.preprocessing:
+            if resize != _USUAL_RESIZE:
+                raise ConfigurationError(f"{backbone.name} scales photos in its own way. Leave out resize.")
+            self.extractor = PreprocessingExtractor(backbone)
+        elif resize < backbone.input_size:
             raise ConfigurationError(
                 f"resize must be at least the backbone's input_size, {backbone.input_size}."
             )
-        self.width = backbone.width
-        self.extractor = (CropKeepingExtractor if keep_crops else PatchExtractor)(
-            backbone, resize, jpeg_quality
-        )
+        else:
+            kind = CropKeepingExtractor if keep_crops else PatchExtractor
+            self.extractor = kind(backbone, resize, jpeg_quality)
 
 
 @Similarity.register("image_text")
@@ -140,7 +222,7 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
         label = " ".join(filter(None, (self.weights_digest(), self.rounding)))
 
         def embed_photo(_: list[int]) -> np.ndarray:
-            return self._embed("get_image_features", images=[self._seen_part(load_image(path))])
+            return self._embed("get_image_features", images=[_central_part(load_image(path), _THINNEST)])
 
         def embed_texts(indices: list[int]) -> np.ndarray:
             # SigLIP reads its last position, and was trained with full padding.
@@ -151,22 +233,11 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
         vectors = cached_vectors(f"text {label}", [text.encode() for text in texts], embed_texts)
         return (vectors @ image).tolist()
 
-    def _seen_part(self, image: Image.Image) -> Image.Image:
-        """CLIP scales the shorter side before it crops, which would make a thin photo huge."""
-        crops = getattr(self._processor.image_processor, "do_center_crop", False)
-        if max(image.size) <= 4 * min(image.size) or not crops:
-            return image
-        return image.crop(centre_crop_box(image.size, min(image.size), min(image.size)))
-
     def _embed(self, method: str, **inputs: Any) -> np.ndarray:
         tensors = self._processor(**inputs, return_tensors="pt").to(self.device)
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             vectors = getattr(self.network, method)(**tensors).pooler_output
         return nn.functional.normalize(vectors, dim=-1).cpu().numpy()
-
-
-# Tiles would enlarge a small photo to over ten times the tokens.
-_ONE_TILE = {"do_image_splitting": False, "do_pan_and_scan": False, "crop_to_patches": False}
 
 
 @cache

@@ -63,6 +63,20 @@ def test_a_large_layer_of_the_papers_decoders_takes_a_packed_weight(kind):
     assert error(packed(layer, kind)(x), layer(x)) < 0.04 and packed(layer, kind)(x[:0]).shape == (0, 1, 512)
 
 
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("shape", [(2, 3), (5,), (1,), (), (0,), (2, 0)], ids=str)
+def test_a_large_linear_map_has_torchs_values_and_gradients(shape, bias, monkeypatch):
+    monkeypatch.setattr(packing, "_beats_mkl", lambda: PackedWeight.runs_on(CPU))
+    sizes = [(*shape, 1024), (512, 1024), (512,)][: 2 + bias]
+    leaves = [(0.1 * torch.randn(size)).requires_grad_() for size in sizes]
+    outputs = packing.linear(*leaves), nn.functional.linear(*leaves)
+    torch.testing.assert_close(*outputs)
+    for loss in (torch.sum, lambda output: output.square().sum()):
+        torch.testing.assert_close(
+            *(torch.autograd.grad(loss(e), leaves, retain_graph=True) for e in outputs)
+        )
+
+
 @needs_x86
 def test_int8_keeps_small_channels_beside_a_huge_one_and_small_tokens_beside_large():
     torch.manual_seed(0)
