@@ -15,7 +15,7 @@ from tell.common import ConfigurationError
 from tell.config import build
 from tell.data import Context
 from tell.decoders.layers import xavier_linear
-from tell.encoders import Encoder, packing
+from tell.encoders import Encoder, packing as onednn
 from tell.encoders.features import FeatureSource
 from tell.encoders.packing import Int8Weight, PackedWeight
 from tell.encoders.store import FeatureStore
@@ -33,7 +33,7 @@ needs_x86 = pytest.mark.skipif(not PackedWeight.runs_on(CPU), reason="needs an x
 @pytest.fixture(autouse=True, scope="module")
 def small_matrices_too():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(packing, "_SMALLEST", 0)
+        patch.setattr(onednn, "_SMALLEST", 0)
         yield
 
 
@@ -66,10 +66,10 @@ def test_a_large_layer_of_the_papers_decoders_takes_a_packed_weight(kind):
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("shape", [(2, 3), (5,), (1,), (), (0,), (2, 0)], ids=str)
 def test_a_large_linear_map_has_torchs_values_and_gradients(shape, bias, monkeypatch):
-    monkeypatch.setattr(packing, "_beats_mkl", lambda: PackedWeight.runs_on(CPU))
+    monkeypatch.setattr(onednn, "_beats_mkl", lambda: PackedWeight.runs_on(CPU))
     sizes = [(*shape, 1024), (512, 1024), (512,)][: 2 + bias]
     leaves = [(0.1 * torch.randn(size)).requires_grad_() for size in sizes]
-    outputs = packing.linear(*leaves), nn.functional.linear(*leaves)
+    outputs = onednn.linear(*leaves), nn.functional.linear(*leaves)
     torch.testing.assert_close(*outputs)
     for loss in (torch.sum, lambda output: output.square().sum()):
         torch.testing.assert_close(
