@@ -26,7 +26,7 @@ import tell
 from benchmarks.measuring import DEVICE, clock, main, matmul_rate
 from benchmarks.stories import article_text, write_photo
 from tell.config import build, load_config
-from tell.encoders.packing import Int8Weight
+from tell.encoders.onednn import Int8Weight
 from tell.encoders.yolo import YoloNetwork
 from tell.models.weights import save_weights
 from tell.training.experiment import Experiment

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tell.common.errors import TellError
 from tell.common.hub import is_cached, without_hub_kernels
 from tell.config import Missing
-from tell.encoders.packing import Int8Weight
+from tell.encoders.onednn import Int8Weight
 
 logger = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ from tell.encoders.encoder import LayerMix
 from tell.encoders.extractor import move_networks
 from tell.encoders.features import FeatureSource
 from tell.encoders.frozen import convert_weights
-from tell.encoders.packing import Int8Weight, PackedWeight
+from tell.encoders.onednn import Int8Weight, PackedWeight
 from tell.encoders.store import FeatureStore
 from tell.generation import Hypothesis, Search
 

@@ -15,9 +15,9 @@ from tell.common import ConfigurationError
 from tell.config import build
 from tell.data import Context
 from tell.decoders.layers import xavier_linear
-from tell.encoders import Encoder, packing as onednn
+from tell.encoders import Encoder, onednn
 from tell.encoders.features import FeatureSource
-from tell.encoders.packing import Int8Weight, PackedWeight
+from tell.encoders.onednn import Int8Weight, PackedWeight
 from tell.encoders.store import FeatureStore
 from tell.generation import Search
 from tell.models import Batch, Model

@@ -13,8 +13,9 @@ from transformers import PreTrainedModel
 
 from tell import load
 from tell.config import build
-from tell.encoders import Encoder, packing
-from tell.encoders.packing import PackedWeight
+from tell.encoders import Encoder
+from tell.encoders import onednn as packing
+from tell.encoders.onednn import PackedWeight
 from tell.models.archive import pretrained_digests, write_archive
 from tell.models.weights import load_pretrained
 from tell.training.experiment import Experiment
