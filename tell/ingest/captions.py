@@ -102,9 +102,13 @@ def clean_caption(text: str | None, makers: Sequence[str] = ()) -> Wording:
         if shorter == caption:
             break
         caption = shorter
-    bare = caption[:_LONGEST_PLACEHOLDER].strip(" .:*-_[]()<>{}")
-    is_caption = any(map(str.isalnum, caption)) and not _NOT_A_CAPTION.fullmatch(bare)
-    return Wording(caption if is_caption else None, credit)
+    return Wording(None if is_placeholder(caption) else caption, credit)
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether it only fills the field, as "CAPTION TK" (to come), a file's name or a camera's name do."""
+    bare = text[:_LONGEST_PLACEHOLDER].strip(" .:*-_[]()<>{}")
+    return not any(map(str.isalnum, text)) or bool(_NOT_A_CAPTION.fullmatch(bare))
 
 
 def clean_photo(photo: Photo) -> Photo:

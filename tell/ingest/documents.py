@@ -16,6 +16,7 @@ from tell.text.plain import one_paragraph
 PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
 BUNDLE_SUFFIXES = (".mhtml", ".mht", ".webarchive")
 """Pages that a browser saved as one file with their photos."""
+WARC_SUFFIXES = (".warc", ".warc.gz", ".wacz")
 START_BYTES = 4096
 """How much of a file shows its format."""
 
@@ -35,7 +36,7 @@ _FORMATS = {
     ),
 }
 _FORMATS_BY_SUFFIX = {
-    (".warc", ".warc.gz", ".wacz"): ("a WARC archive", _UNPACK),
+    WARC_SUFFIXES: ("a WARC archive", _UNPACK),
     (".doc",): ("an old Word document", _SAVE),
     (".pages",): ("a Pages document", _SAVE),
 }
@@ -46,14 +47,14 @@ _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _PICTURES = ("blip", "imagedata")
 
 
-def start_of(file: Path) -> bytes:
+def start_of(file: Path, size: int = START_BYTES) -> bytes:
     """Empty for what cannot be read, or is no file: a pipe would block."""
     try:
         if not file.is_file():
             return b""
         with file.open("rb") as stream:
-            return stream.read(START_BYTES)
-    except OSError:
+            return stream.read(size)
+    except (OSError, ValueError):
         return b""
 
 

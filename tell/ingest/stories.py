@@ -27,6 +27,7 @@ from tell.common.limits import (
     read_bytes,
 )
 from tell.data.article import Article, Paragraph, Photo, article_from_json, check_article
+from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.captions import repaired, without_captions_in_text
 from tell.ingest.documents import BUNDLE_SUFFIXES, PAGE_SUFFIXES, foreign_format, read_word, starts_as_page
 from tell.ingest.shortcodes import has_markup, shown_html
@@ -264,7 +265,7 @@ def _merged(own: Photo, given: Photo) -> Photo:
 
 
 def is_image_name(path: Path) -> bool:
-    return Image.registered_extensions().get(path.suffix.lower()) not in (None, "PDF")
+    return path.suffix.lower() in PHOTO_SUFFIXES
 
 
 def locate(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
@@ -349,11 +350,10 @@ class StoryReader:
         return Fetcher(public_only=True, allow=self._allowed, proxies=True, delay=_SECONDS_BETWEEN_FETCHES)
 
     def _fetch(self, url: str, max_bytes: int, is_typed: bool) -> "Fetched":
-        from tell.ingest.web.fetcher import advising_to_allow
+        from tell.ingest.web.fetcher import fetch_for_user
 
         if not self._download:
             raise DataError(f"{url} would have to be fetched, and downloading is off. Give the file.")
         if is_typed:
             self._fetcher.trust(url.strip())
-        with advising_to_allow():
-            return self._fetcher.get(url.strip(), max_bytes)
+        return fetch_for_user(url.strip(), self._fetcher, max_bytes)

@@ -21,6 +21,7 @@ _CONTROL = re.compile(
     r"|\[\+\])\W*",
     re.I,
 )
+_BYLINE = re.compile(r"(?:By|BY) (.+)|(?:Published|Updated|Posted|Last updated)\b.{0,30}\d")
 _NEWS_SENTENCE = "The mayor opens the new bridge on Monday."
 _ATTRIBUTE = re.compile(r"(?:data-(?:\w+-)?)?(caption|credit)")
 
@@ -28,6 +29,11 @@ _ATTRIBUTE = re.compile(r"(?:data-(?:\w+-)?)?(caption|credit)")
 def is_control(text: str) -> bool:
     """Whether it is the label of a button or a counter."""
     return len(text) < 50 and bool(_CONTROL.fullmatch(text))
+
+
+def is_byline(text: str) -> bool:
+    byline = _BYLINE.match(text) if len(text) < 120 else None
+    return bool(byline and (not byline[1] or is_names(byline[1])))
 
 
 def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wording:
@@ -39,6 +45,8 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
         caption, credit = _split(_uncut(everything) or shown or everything)
         credits.append(credit or "")
         texts.append(caption)
+    if len(texts) > 1 and not any(credits) and _is_signed(texts[0], texts[-1]):
+        credits.append(texts.pop())
     for node in others:
         text = tidy("".join(_pieces(node, credits, Role.NONE)))
         is_button = any(each.link for each in node.walk()) and len(text.split()) < 2  # "Facebook"
@@ -47,7 +55,15 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
             credits.append(text)
     credit = next((each for each in map(bare_credit, credits) if any(map(str.isalpha, each))), None)
     caption = _without(_joined(texts), credit)
+    if is_byline(caption):  # under a writer's portrait, or in place of a credit
+        return Wording(None, credit or (None if re.search(r"\d", caption) else bare_credit(caption)))
     return Wording(caption if letters(caption) else None, credit)
+
+
+def _is_signed(caption: str, last: str) -> bool:
+    """Whether the last line under a photo, which is an element of its own, is a bare credit."""
+    is_name = is_names(last) and len(last.split()) <= 3 and not last.endswith(".")
+    return is_name and len(caption.split()) > 5 and not is_names(caption)
 
 
 def attribute_wording(nodes: Iterable[Node]) -> Wording:
@@ -131,11 +147,14 @@ def _is_button(node: Node, top: Node) -> bool:
 def _is_named_credit(node: Node, top: Node) -> bool:
     if node.size > 300 or not _is_small(node):
         return False
+    is_last = node.before + node.size >= top.before + top.size - 1
     if not node.has(Role.CREDIT | Role.SOURCE):
-        return node.is_block and node.size < top.size and is_credit(text_of(node))
+        if not node.is_block or node.size == top.size:
+            return False
+        text = text_of(node)
+        return is_credit(text) or (is_last and _is_signed(text_of(top).removesuffix(text), text))
     if not node.has(Role.CAPTION):
         # Inside the sentence, a cite is the title of a work, and an author is someone in the photo.
-        is_last = node.before + node.size >= top.before + top.size - 1
         return is_last or node.has(Role.CREDIT) or node.tag not in ("cite", "a")
     # "caption-credit" may be the credit, or the box around both.
     inner = (each for each in node.walk() if each is not node and each.size)
@@ -191,7 +210,6 @@ _LABELS = 120
 """Characters of buttons, counters and credits that may stand between a picture and its caption."""
 _MOST_COPIES = 6
 _LONGEST_CAPTION = 2000
-"""An element with more text is a wrapper, whatever it is called."""
 
 
 @dataclass(eq=False)
@@ -248,11 +266,17 @@ def _captions(root: Node, images: list[Node]) -> Iterator[Node]:
     """The outermost ones. WordPress also calls the box around a picture and its caption "wp-caption"."""
     end = 0
     for node in root.walk(lambda node: not node.size):
-        if node.start >= end and node.has(Role.CAPTION) and node.size <= _LONGEST_CAPTION:
+        if node.start >= end and node.has(Role.CAPTION) and _fits_a_caption(node):
             is_box = _lists_captions(node) or (node.tag != "figcaption" and any_within(images, node))
             if not is_box and node.tag not in ("html", "body", "article", "main", "h1"):
                 end = node.end
                 yield node
+
+
+def _fits_a_caption(node: Node) -> bool:
+    """An element with more text is a wrapper, whatever its class says, or lacks its end tag."""
+    is_one_text = node.tag == "figcaption" and sum(child.is_block for child in node.children) < 3
+    return node.size <= (FIELD_CHARACTERS.most if is_one_text else _LONGEST_CAPTION)
 
 
 def _lists_captions(node: Node) -> bool:

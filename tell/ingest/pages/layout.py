@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from tell.ingest.credits import is_names, split_credit
-from tell.ingest.pages.figures import is_control
+from tell.ingest.credits import split_credit
+from tell.ingest.pages.figures import is_byline, is_control
 from tell.ingest.pages.tree import HEADINGS, Node, Role, TextBlock, any_within, between, common_ancestor
 from tell.ingest.urls import is_url
 from tell.text.plain import is_photo_mark
@@ -214,6 +214,11 @@ def _widened(
         is_alike = usual and kind(block.element) == usual
         return bool(is_alike or (kind(container) and kind(_container(block)) == kind(container)))
 
+    def introduces(block: TextBlock) -> bool:
+        is_standfirst = any(node.has(Role.STANDFIRST) for node in islice(block.element.lineage(), 3))
+        is_usual = block.element.tag == "p" and kind(block.element) == usual
+        return block.start < inner.start and block.is_sentence and is_usual and not is_standfirst
+
     held = sum(len(block.text) for block in core)
     prose = other = 0
     while inner is not limit and (outer := inner.parent):
@@ -228,7 +233,9 @@ def _widened(
         is_run = len(set(map(_container, found))) < len(found)  # unlike a biography, or comments
         is_opening = sum(block.start < inner.start for block in found) > 2  # unlike a standfirst
         is_more = (is_run or is_opening) and prose > max(0.3 * held, 3 * other)
-        if found and (is_named or is_more or any(map(is_twin, found))):
+        # A standfirst is set with the headline, and an introduction with the slides or updates under it.
+        is_introduction = headline and not outer.holds(headline) and any(map(introduces, found))
+        if (prose and is_named) or (found and (is_more or is_introduction or any(map(is_twin, found)))):
             body, held, prose, other = outer, held + prose, 0, 0
         inner = outer
     return body
@@ -265,7 +272,6 @@ _END_NOTE = re.compile(
     r"|\bfollow (him|her|them|us|me) (on|at)|\b(e-?mail|twitter): ?\S*@)",
     re.I,
 )
-_BYLINE = re.compile(r"(?:By|BY) (.+)|(?:Published|Updated|Posted|Last updated)\b.{0,30}\d")
 
 
 def choose_paragraphs(blocks: list[TextBlock], layout: PageLayout, headline: Node | None) -> list[TextBlock]:
@@ -303,21 +309,18 @@ def fragment_paragraphs(blocks: list[TextBlock], layout: PageLayout) -> list[Tex
         and (is_photo_mark(block.text) or _is_text(block))
         and not is_url(block.text)  # WordPress shows a video or a post in its place
     ]
-    while len(chosen) > 1 and _is_byline(chosen[0]):
+    while len(chosen) > 1 and is_byline(chosen[0].text):
         del chosen[0]
     while len(chosen) > 1 and len(chosen[-1].text) < 500 and _END_NOTE.match(chosen[-1].text):
         chosen.pop()
     return chosen
 
 
-def _is_byline(block: TextBlock) -> bool:
-    byline = _BYLINE.match(block.text) if len(block.text) < 120 else None
-    return bool(byline and (not byline[1] or is_names(byline[1])))
-
-
 def _is_text(block: TextBlock) -> bool:
     text = block.text
     if not any(map(str.isalnum, text)) or is_control(text) or (len(text) < 300 and _PLUG.match(text)):
+        return False
+    if _is_time_stamp(block):
         return False
     may_be_credit = len(text) < 160 and not block.is_heading and re.search("[:/©(]| by ", text)
     if may_be_credit and not split_credit(text)[0]:
@@ -325,9 +328,17 @@ def _is_text(block: TextBlock) -> bool:
     return block.is_prose or (block.linked <= 0.7 and block.element.tag not in ("td", "th"))
 
 
+def _is_time_stamp(block: TextBlock) -> bool:
+    """The line above an update of a live blog, with its time and its writer."""
+    if block.is_prose or block.is_heading or block.element.tag in ("li", "dt"):
+        return False
+    is_marked = any(run.parent and run.parent.has(Role.DATE) for run in block.runs)
+    return is_marked or (block.element.tag != "p" and bool(re.match(r"\d\d?:\d\d", block.text)))
+
+
 def _opens(block: TextBlock, layout: PageLayout, headed: set[Node]) -> bool:
     """Whether it can be the first paragraph, unlike a standfirst, a byline or a list of key points."""
-    if not block.is_prose or _is_byline(block):
+    if not block.is_prose or is_byline(block.text):
         return False
     if block.element.has(Role.STANDFIRST) and kind(block.element) != layout.usual_kind:
         return False

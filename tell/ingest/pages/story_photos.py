@@ -54,11 +54,17 @@ class UnmarkedCaptions:
         layout = self.layout
         if box.tag == "figure" or box.has(Role.CAPTION):
             return True
-        if len(blocks) > 3 or any(block.is_heading for block in blocks):
+        if len(blocks) > 3:
             return False
+        plain = [block for block in blocks if not (block.holder.has(Role.CREDIT) or is_credit(block.text))]
+        if any(block.is_heading for block in plain):
+            # A caption may be set as a heading. A section's own has no credit, no full stop, and text below.
+            is_worded = (
+                len(plain) < len(blocks) or plain[0].text.endswith(".") or split_credit(plain[0].text)[1]
+            )
+            return len(plain) == 1 and not plain[0].linked and bool(is_worded)
         if "ImageObject" in box.get("itemtype"):
             return True
-        plain = [block for block in blocks if not (block.holder.has(Role.CREDIT) or is_credit(block.text))]
         if any(block.holder in layout.not_text or block.text.endswith(":") for block in plain):
             return False
         if all(_looks_like_caption(block, figure) for block in plain):
@@ -215,7 +221,9 @@ def _is_photo(figure: Figure) -> bool:
     """Unlike a link to another story, an advert, a writer's portrait or an ornament."""
     link = figure.picture.node.link or ""
     leads_away = link and not _PHOTO_PAGE.search(link)
-    if _PERSON_PAGE.search(link):
+    if _PERSON_PAGE.search(link) or any(
+        node.tag == "address" for each in figure.words for node in each.walk() if not figure.wording.caption
+    ):
         return False
     if figure.wording.caption:
         return not figure.is_linked or bool(figure.wording.credit and not figure.frame.link)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from functools import lru_cache
+from itertools import takewhile
 
 from lxml import etree
 
@@ -84,6 +85,8 @@ NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-com
 # "has-video" and "layout-with-sidebar" tell of a neighbour, and "tag-video" of the story's subject.
 _STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
 _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
+# Build tools add random letters to names, as in "Text-sc-QJwZK", and two of them may spell "ad" or "jw".
+_GENERATED = re.compile(r"(?<![^-_])(?:sc|css|jsx|svelte|emotion|astro)-[^-_]*")
 _HASH = re.compile(r"(?=[a-z]+[A-Z][a-z]*[A-Z])[a-zA-Z]{5,7}")
 _UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 
@@ -108,12 +111,26 @@ def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
     return role
 
 
+def _unless_named(generated: re.Match[str]) -> str:
+    """ "sc-caption" is a name, and "sc-1ad" is not."""
+    return generated[0] if re.fullmatch(r"\w+-[a-z]{3,}", generated[0]) else ""
+
+
+def _is_random(part: str) -> bool:
+    """Whether its capitals and digits cut it into scraps, unlike "adSlot"."""
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", part)
+    return len(pieces) > 2 and len(part) <= 8 and sum(len(piece) <= 2 for piece in pieces) > 1
+
+
 @lru_cache(maxsize=8192)
 def _role_of_name(name: str) -> Role:
     if ":" in name or "[" in name:  # a utility class, which names a style
         return Role.VARIANT if name.endswith((":hidden", ":block")) else Role.NONE
     if _HASH.fullmatch(name):
         return Role.NONE
+    name = re.sub(
+        r"[^-_]+", lambda part: "" if _is_random(part[0]) else part[0], _GENERATED.sub(_unless_named, name)
+    )
     words = " ".join(_STATE.sub("", " ".join(_WORD.findall(part)).lower()) for part in name.split("__"))
     return Role(sum(role for role, pattern in _PATTERNS.items() if pattern.search(words)))
 
@@ -132,6 +149,12 @@ _NOT_READ = re.compile(
 _EARLY_END = re.compile(r"</(body|html)\s*>", re.I)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
 _NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
+_BOX_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
+    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption)(?=[\s>])",
+    re.I | re.S,
+)
+_BOXES = Role.FOREIGN | Role.FURNITURE | Role.PLAYER | Role.CAPTION | Role.HIDDEN
 # These are asked about once for each thing inside their element, and no real one is longer than an address.
 _ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
 
@@ -210,10 +233,57 @@ def text_of(top: Node) -> str:
 def parse(html: str) -> list[Node]:
     """Every node in page order. The first is the root."""
     parser = etree.HTMLParser(target=_Builder(), encoding="utf-8", huge_tree=True, no_network=True)
+    html, unclosed = _with_end_tags(_EARLY_END.sub("", html).replace("\x00", ""))
     try:
-        return etree.fromstring(_EARLY_END.sub("", html).replace("\x00", "").encode(), parser)
+        nodes = etree.fromstring(html.encode(), parser)
     except etree.LxmlError as error:
         raise DataError(f"the HTML cannot be parsed ({error}). Save it again") from error
+    _release_paragraphs(nodes, unclosed)
+    return nodes
+
+
+def _with_end_tags(html: str) -> tuple[str, set[str]]:
+    """Ends open boxes where the box around them ends, as a browser does and libxml2 does not.
+
+    Also gives the tags that lacked an end.
+    """
+    opened: list[str] = []
+    unclosed: set[str] = set()
+
+    def completed(found: re.Match[str]) -> str:
+        tag = (found["box"] or "").lower()
+        if tag and not found["end"] and len(opened) < PAGE_NESTING.most:
+            opened.append(tag)
+        elif found["end"] and tag in opened:
+            inner = list(takewhile(tag.__ne__, reversed(opened)))
+            del opened[-len(inner) - 1 :]
+            unclosed.update(inner)
+            return "".join(f"</{each}>" for each in inner) + found[0]
+        return found[0]
+
+    return _BOX_TAG.sub(completed, html), unclosed.union(opened)
+
+
+def _release_paragraphs(nodes: list[Node], unclosed: set[str]) -> None:
+    """An advert or a form without its end tag holds the rest of the story. This moves that out of it."""
+    for box in reversed(nodes):
+        parent = box.parent
+        if not (parent and box.tag in unclosed and box.has(_BOXES)) or box.has(Role.COMMENTS | Role.SOURCE):
+            continue
+        is_last = box.before + box.size == parent.before + parent.size
+        inside = [child for child in box.children if _is_paragraph(child) and child.before > box.before]
+        if is_last and len(inside) > 1 and any(map(_is_paragraph, parent.children)):
+            cut = box.children.index(inside[0])
+            box.children, rest = box.children[:cut], box.children[cut:]
+            box.end, box.size = rest[0].start, rest[0].before - box.before
+            place = parent.children.index(box) + 1
+            parent.children[place:place] = rest
+            for child in rest:
+                child.parent = parent
+
+
+def _is_paragraph(node: Node) -> bool:
+    return node.tag == "p" and node.size > 40 and not node.role
 
 
 class _Builder:

@@ -39,15 +39,14 @@ class RobotsError(FetchError):
 
 
 class UnreachableError(FetchError):
-    """The whole site fails, so its other addresses would too."""
+    """The site gave no answer in time, so nothing is known of the address itself."""
 
 
-def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+def parse_url(text: str) -> httpx2.URL:
     """Without its fragment. Raises FetchError for anything but a whole http(s) address."""
     text = text.strip().partition("#")[0]
     try:
-        url = httpx2.URL(text) if base is None else base.join(text)
-        url = httpx2.URL(str(url))  # drops a default port, which a scheme in capitals keeps
+        url = httpx2.URL(str(httpx2.URL(text)))  # drops a default port, which a scheme in capitals keeps
         valid = url.host and b"%" not in url.raw_host and (url.port is None or 0 < url.port < 2**16)
     except (httpx2.InvalidURL, ValueError):
         raise FetchError("it is not a valid web address. Check its spelling") from None
@@ -221,7 +220,7 @@ class Deadline:
         """`timeout`, or the time left if that is less."""
         left = self.end - self.clock()
         if left <= 0:
-            raise FetchError(f"it took more than {self.seconds:g} s. Try again later")
+            raise UnreachableError(f"it took more than {self.seconds:g} s. Try again later")
         return min(timeout or left, left)
 
 
@@ -281,7 +280,9 @@ class _Connector(httpcore2.NetworkBackend):
         return _TimedStream(httpcore2.SyncBackend().connect_tcp(last, port, deadline.limit(timeout)))
 
 
-class Transport:
+class Connections:
+    """Pools of connections, direct or through the environment's proxies."""
+
     def __init__(
         self, guard: AddressGuard, proxies: bool, connect_timeout: float, read_timeout: float
     ) -> None:
@@ -292,19 +293,21 @@ class Transport:
         self._lock = threading.Lock()
 
     @contextmanager
-    def exchange(self, request: httpx2.Request, deadline: Deadline) -> Iterator[httpx2.Response]:
+    def exchange(
+        self, url: httpx2.URL, headers: httpx2.Headers, deadline: Deadline
+    ) -> Iterator[httpx2.Response]:
         """Yields the response before its body is read. Failures, in the block too, become FetchError."""
-        url, proxy = request.url, self._proxy_for(request.url)
+        proxy = self._proxy_for(url)
         if proxy:
             self._guard.check_for_proxy(host_of(url), deadline.limit(self._timeouts["connect"]))
         target = httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
         token = _deadline.set(deadline)
         try:
             with self._pool(url.scheme, proxy).stream(
-                "GET", target, headers=request.headers.raw, extensions={"timeout": self._timeouts}
+                "GET", target, headers=headers.raw, extensions={"timeout": self._timeouts}
             ) as answer:
                 body = _Body(answer.iter_stream())
-                yield httpx2.Response(answer.status, headers=answer.headers, stream=body, request=request)
+                yield httpx2.Response(answer.status, headers=answer.headers, stream=body)
         except _FAILURES as error:
             # Not chained: a library's error can quote the request, and so a key.
             raise _explain(error, f"the proxy for {host_of(url)}" if proxy else host_of(url)) from None
@@ -364,8 +367,10 @@ _FAILURES = (
 def _explain(error: Exception, peer: str) -> FetchError:
     if isinstance(error, httpcore2.ConnectTimeout):
         return UnreachableError(f"connecting to {peer} timed out. Check the network", temporary=True)
+    cause = error.args[0] if error.args else error
+    if isinstance(cause, ConnectionResetError | BrokenPipeError):
+        return FetchError(f"{peer} reset the connection. Try again later", temporary=True)
     if isinstance(error, httpcore2.ConnectError | httpcore2.ProxyError):
-        cause = error.args[0] if error.args else error
         if isinstance(cause, ssl.SSLCertVerificationError):
             return UnreachableError(
                 f"the certificate of {peer} is not trusted ({cause.verify_message.rstrip('.')}). "
@@ -375,4 +380,6 @@ def _explain(error: Exception, peer: str) -> FetchError:
         return UnreachableError(f"cannot connect to {peer} ({detail}). Check the network", temporary=True)
     if isinstance(error, httpcore2.TimeoutException):
         return FetchError(f"{peer} stopped answering. Try again later", temporary=True)
+    if "without sending a response" in str(error):
+        return FetchError(f"{peer} closed the connection without answering. Try again later", temporary=True)
     return FetchError(f"the answer from {peer} was cut short or damaged. Try again later", temporary=True)

@@ -7,9 +7,8 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 import httpx2
@@ -22,131 +21,20 @@ from tell.common.progress import format_bytes, format_duration
 from tell.data.article import Article
 from tell.ingest.options import Options
 from tell.ingest.pages.reading import read_page
-from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.urls import shown, web_address
 from tell.ingest.web.connections import (
     AddressGuard,
+    Connections,
     Deadline,
     FetchError,
     RefusedAddressError,
     Resolver,
     RobotsError,
-    Transport,
     UnreachableError,
     host_of,
     parse_url,
     system_resolver,
 )
-
-_REMEMBERED = 1024
-_STRIKES = 3
-_FIRST_REST, _LONGEST_REST = 60, 3600
-
-
-@dataclass
-class Site:
-    """One scheme, host and port."""
-
-    robots: Protego | None = None
-    robots_expire: float = -math.inf
-    robots_lock: threading.Lock = field(default_factory=threading.Lock)
-    strikes: int = 0
-    """Fetches in a row that failed after all their retries."""
-    rest: float = 0
-    resting_until: float = -math.inf
-    last_failure: str = ""
-
-    @property
-    def is_failing(self) -> bool:
-        return self.strikes >= _STRIKES
-
-    def answered(self) -> None:
-        self.strikes, self.rest = 0, 0
-
-    def failed(self, error: FetchError, now: float) -> None:
-        if now < self.resting_until:
-            return  # another thread has seen the same failure
-        self.strikes += _STRIKES if isinstance(error, UnreachableError) else 1
-        # An error page is quick, and says little about the site's other addresses.
-        if self.is_failing and (isinstance(error, UnreachableError) or error.status in (None, 429)):
-            self.rest = min(max(_FIRST_REST, 2 * self.rest), _LONGEST_REST)
-            self.resting_until, self.last_failure = now + self.rest, str(error)
-
-    def check_awake(self, now: float) -> None:
-        if now < self.resting_until:
-            raise NotAskedError(f"not tried, since the site has just failed: {self.last_failure}")
-
-
-class NotAskedError(FetchError):
-    """No request was made, so the site has not failed once more."""
-
-    def __init__(self, message: str, status: int | None = None, temporary: bool = True) -> None:
-        super().__init__(message, status, temporary)
-
-
-@dataclass
-class _Turns:
-    last: float = -math.inf
-    not_before: float = -math.inf
-
-
-class Sites:
-    """Forgets the least recently used, so that a server's memory stays level."""
-
-    def __init__(self, clock: Callable[[], float], sleep: Callable[[float], None], max_wait: float) -> None:
-        self._clock, self._sleep, self._max_wait = clock, sleep, max_wait
-        self._sites = functools.lru_cache(_REMEMBERED)(lambda origin: Site())
-        self._turns = functools.lru_cache(_REMEMBERED)(lambda host: _Turns())
-        self._lock = threading.Lock()
-
-    def __getitem__(self, url: httpx2.URL) -> Site:
-        with self._lock:
-            return self._sites((url.scheme, url.netloc))
-
-    def wait_turn(self, url: httpx2.URL, delay: float) -> float:
-        """Sleeps until `delay` after the host's last request, and returns the seconds slept."""
-        with self._lock:
-            turns, now = self._turns(host_of(url)), self._clock()
-            wait = max(0, turns.last + delay - now, turns.not_before - now)
-            if wait > self._max_wait:
-                pause = format_duration(min(wait, 1e9))
-                raise NotAskedError(f"{host_of(url)} wants no request for {pause}. Try again later")
-            turns.last = now + wait
-        if wait:
-            self._sleep(wait)
-        return wait
-
-    def give_back_turn(self, url: httpx2.URL) -> None:
-        """For a host that gets no requests at all, so that refusing its addresses takes no time."""
-        with self._lock:
-            self._turns(host_of(url)).last = -math.inf
-
-    def hold(self, url: httpx2.URL, seconds: float) -> None:
-        """Keeps every thread away from the host."""
-        with self._lock:
-            turns = self._turns(host_of(url))
-            turns.not_before = max(turns.not_before, self._clock() + min(seconds, _LONGEST_REST))
-
-
-def retry_after(headers: httpx2.Headers) -> float:
-    """The seconds that a Retry-After header asks for, or 0. A date is read by the server's clock."""
-
-    def moment(name: str) -> float | None:
-        try:
-            parts = email.utils.parsedate_tz(headers.get(name, ""))
-            return email.utils.mktime_tz(parts) if parts else None
-        except (ValueError, OverflowError):
-            return None
-
-    if then := moment("retry-after"):
-        return max(0, then - (moment("date") or time.time()))
-    try:
-        return max(0, float(headers.get("retry-after", "")))
-    except ValueError:
-        return 0
-
-
-__all__ = ["FetchError", "Fetched", "Fetcher", "RefusedAddressError", "RobotsError"]
 
 logger = logging.getLogger(__name__)
 
@@ -155,14 +43,16 @@ AGENT = "tell"
 
 _HEADERS = {
     "User-Agent": f"{AGENT}/{__version__} (news image captioning; automated)",
-    "Accept": "*/*",
     "Accept-Encoding": "gzip, deflate",
 }
 _CHARSET = re.compile(r"""charset\s*=[\s"']*([\w-]+)""", re.ASCII)
+_PAGE_TYPES = ("", "text/html", "application/xhtml+xml", "text/plain", "application/octet-stream")
+_TEMPORARY = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
 _MAX_REDIRECTS = 10
 _MAX_ROBOTS_BYTES = 512 * 1024
-_ROBOTS_SECONDS = 24 * 3600
-_TEMPORARY = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
+_ROBOTS_SECONDS, _FAILED_ROBOTS_SECONDS = 24 * 3600, 60
+_LONGEST_PAUSE = 3600
+_HOSTS_REMEMBERED = 1024  # so that a server's memory stays level
 
 
 @dataclass(frozen=True)
@@ -176,16 +66,44 @@ class Fetched:
 
 
 @dataclass
-class _Visit:
-    """One try at an address. `url` follows its redirects."""
+class _Turns:
+    """When a host was last asked, and until when it has asked not to be."""
 
-    url: httpx2.URL
-    deadline: Deadline
+    last: float = -math.inf
+    not_before: float = -math.inf
+
+
+@dataclass
+class _Robots:
+    """A site's robots.txt, or why it could not be read."""
+
+    rules: Protego | None = None
+    problem: str = ""
+    expires: float = -math.inf
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass
+class _Download(httpx2.BaseTransport):
+    """One address being fetched. As httpx's transport it sees every redirect, and has `send` check each."""
+
+    send: Callable[["_Download"], httpx2.Response]
     max_bytes: int
     robots: bool
     delay: float
     secret: Mapping[str, str] | None = field(default=None, repr=False)
     truncate: bool = False
+    deadline: Deadline = field(init=False)
+    request: httpx2.Request = field(init=False)
+    """The latest one."""
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            request.url = parse_url(str(request.url))
+        except FetchError as error:
+            raise FetchError(f"it redirects to {shown(str(request.url))}: {error}") from None
+        self.request = request
+        return self.send(self)
 
 
 class Fetcher:
@@ -214,12 +132,15 @@ class Fetcher:
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._robots, self._delay, self._retries = robots, delay, retries
-        self._total_timeout, self._clock = total_timeout, clock
+        self._obeys_robots, self._delay, self._retries = robots, delay, retries
+        self._total_timeout, self._max_wait = total_timeout, max(max_wait, delay)
+        self._clock, self._sleep = clock, sleep
         self._guard = AddressGuard(public_only, allow, resolver)
         proxies = not public_only if proxies is None else proxies
-        self._transport = Transport(self._guard, proxies, connect_timeout, read_timeout)
-        self._sites = Sites(clock, sleep, max(max_wait, delay))
+        self._connections = Connections(self._guard, proxies, connect_timeout, read_timeout)
+        self._turns = functools.lru_cache(_HOSTS_REMEMBERED)(lambda host: _Turns())
+        self._robots = functools.lru_cache(_HOSTS_REMEMBERED)(lambda origin: _Robots())
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -229,7 +150,7 @@ class Fetcher:
 
     def close(self) -> None:
         """Closes idle connections. The fetcher can still be used."""
-        self._transport.close()
+        self._connections.close()
 
     def trust(self, url: str) -> None:
         """Allows the host of an address that the user gave in person. Never for a server's visitors."""
@@ -252,111 +173,125 @@ class Fetcher:
         `robots` overrides the fetcher's setting, and `delay` can lengthen its delay. `secret` holds query
         parameters, which reach no message and no other address: redirects are then not followed.
         """
-        robots, attempt = self._robots if robots is None else robots, 0
+        robots = self._obeys_robots if robots is None else robots
         try:
-            first = parse_url(url)
-            while True:
-                deadline = Deadline(self._total_timeout, self._clock)
-                visit = _Visit(first, deadline, max_bytes, robots, max(delay, self._delay), secret)
-                try:
-                    return self._follow(visit)
-                except FetchError as error:
-                    if not self._should_retry(visit.url, error, attempt):
-                        raise
-                    logger.debug("Trying %s again: %s.", shown(url), error)
-                self._sites.hold(visit.url, max(delay, 1) * 2**attempt)
-                attempt += 1
+            return self._fetch(parse_url(url), _Download(self._send, max_bytes, robots, delay, secret))
         except FetchError as error:
             raise type(error)(f"{shown(url)}: {error}.", error.status, error.temporary) from None
 
-    def _should_retry(self, url: httpx2.URL, error: FetchError, attempt: int) -> bool:
-        site = self._sites[url]
-        if isinstance(error, RefusedAddressError):
-            self._sites.give_back_turn(url)
-        if isinstance(error, NotAskedError) or not (error.temporary or isinstance(error, UnreachableError)):
-            return False
-        if error.temporary and attempt < self._retries and not site.is_failing:
-            return True
-        site.failed(error, self._clock())
-        return False
+    def _fetch(self, url: httpx2.URL, download: _Download, attempt: int = 0) -> Fetched:
+        download.deadline = Deadline(self._total_timeout, self._clock)
+        # A client for each try, so that cookies last only through its redirects.
+        client = httpx2.Client(transport=download, headers=_HEADERS, max_redirects=_MAX_REDIRECTS)
+        try:
+            response = client.get(url, follow_redirects=True)
+        except httpx2.TooManyRedirects:
+            raise FetchError(f"it redirects more than {_MAX_REDIRECTS} times") from None
+        except (httpx2.RemoteProtocolError, httpx2.InvalidURL, ValueError):
+            raise FetchError("it redirects to something that is not a web address") from None
+        except FetchError as error:
+            if not error.temporary or attempt == self._retries:
+                raise
+            logger.debug("Trying %s again: %s.", shown(str(url)), error)
+            self._pause(download.request.url, max(download.delay, 1) * 2**attempt)
+            return self._fetch(url, download, attempt + 1)
+        content_type, _, parameters = response.headers.get("content-type", "").lower().partition(";")
+        charset = _CHARSET.search(parameters)
+        return Fetched(str(response.url), response.content, content_type.strip(), charset and charset[1])
 
-    def _follow(self, visit: _Visit) -> Fetched:
-        cookies = httpx2.Cookies()  # some sites redirect until a cookie comes back
-        for _ in range(_MAX_REDIRECTS + 1):
-            site = self._sites[visit.url]
-            site.check_awake(self._clock())
-            delay = max(visit.delay, self._ask_robots(visit) if visit.robots else 0)
-            visit.deadline.end += self._sites.wait_turn(visit.url, delay)
-            url = visit.url.copy_merge_params(visit.secret) if visit.secret else visit.url
-            request = httpx2.Request("GET", url, headers=_HEADERS, cookies=cookies)
-            with self._transport.exchange(request, visit.deadline) as response:
-                if response.status_code in _TEMPORARY:
-                    self._sites.hold(visit.url, retry_after(response.headers))
-                    raise _status_error(response.status_code)
-                if response.status_code in (200, 203):
-                    fetched = _read(response, visit)
-                    site.answered()
-                    return fetched
-                site.answered()
-                if not response.has_redirect_location or visit.secret:
-                    raise _status_error(response.status_code)
-                if response.headers.get("set-cookie", "").isascii():  # others cannot be sent back
-                    cookies.extract_cookies(response)
-            try:
-                visit.url = parse_url(response.headers["location"], base=visit.url)
-            except FetchError as error:
-                raise FetchError(f"it redirects to {shown(response.headers['location'])}: {error}") from None
-        raise FetchError(f"it redirects more than {_MAX_REDIRECTS} times")
+    def _send(self, download: _Download) -> httpx2.Response:
+        """One request, in its turn. Gives a redirect, or the whole of a successful answer."""
+        url, started = download.request.url, self._clock()
+        asked = self._ask_robots(url, download.delay) if download.robots else 0
+        self._wait_turn(url, max(self._delay, download.delay, asked))
+        download.deadline.end += self._clock() - started
+        # The secret is added here, below the client, which logs the addresses that it asks for.
+        target = url.copy_merge_params(download.secret) if download.secret else url
+        try:
+            with self._connections.exchange(target, download.request.headers, download.deadline) as answer:
+                if answer.status_code in (200, 203):
+                    content = _read(answer, download.max_bytes, download.truncate)
+                elif answer.has_redirect_location and not download.secret:
+                    content = b""
+                else:
+                    self._pause(url, _retry_after(answer.headers) if answer.status_code in _TEMPORARY else 0)
+                    raise _status_error(answer.status_code)
+        except RefusedAddressError:
+            self._turns(host_of(url)).last = -math.inf  # no request was made, so the next need not wait
+            raise
+        # The content is unpacked already, and a cookie that is not ASCII cannot be sent back.
+        kept = [
+            (name, value)
+            for name, value in answer.headers.raw
+            if name.lower() in (b"location", b"content-type")
+            or (name.lower() == b"set-cookie" and value.isascii())
+        ]
+        return httpx2.Response(answer.status_code, headers=kept, content=content)
 
-    def _ask_robots(self, visit: _Visit) -> float:
-        """Raises if robots.txt forbids the visit, and returns the delay that it asks for."""
-        site = self._sites[visit.url]
-        with site.robots_lock:
-            if site.robots is None or self._clock() >= site.robots_expire:
-                site.check_awake(self._clock())  # it may have failed while this thread waited
-                site.robots = Protego.parse(self._robots_text(visit))
-                site.robots_expire = self._clock() + _ROBOTS_SECONDS
-            rules = site.robots
-        if not rules.can_fetch(str(visit.url), AGENT):
-            raise RobotsError(f"the robots.txt of {host_of(visit.url)} does not allow fetching it")
+    def _wait_turn(self, url: httpx2.URL, delay: float) -> None:
+        """Sleeps until `delay` after the host's last request."""
+        with self._lock:
+            turns, now = self._turns(host_of(url)), self._clock()
+            wait = max(0, turns.last + delay - now, turns.not_before - now)
+            if wait > self._max_wait:
+                pause = format_duration(min(wait, 1e9))
+                raise FetchError(
+                    f"{host_of(url)} wants no request for {pause}. Try again later", temporary=True
+                )
+            turns.last = now + wait
+        if wait:
+            self._sleep(wait)
+
+    def _pause(self, url: httpx2.URL, seconds: float) -> None:
+        """Keeps every thread away from the host."""
+        with self._lock:
+            turns = self._turns(host_of(url))
+            turns.not_before = max(turns.not_before, self._clock() + min(seconds, _LONGEST_PAUSE))
+
+    def _ask_robots(self, url: httpx2.URL, delay: float) -> float:
+        """Raises if robots.txt forbids the address, and returns the delay that it asks for.
+
+        As RFC 9309 has it, a missing file allows everything, and one that fails allows nothing.
+        """
+        with self._lock:
+            robots = self._robots((url.scheme, url.netloc))
+        with robots.lock:
+            if self._clock() >= robots.expires:
+                download = _Download(self._send, _MAX_ROBOTS_BYTES, False, delay, truncate=True)
+                try:
+                    content = self._fetch(url.copy_with(raw_path=b"/robots.txt"), download).content
+                    robots.rules = Protego.parse(content.decode("utf-8-sig", "replace"))
+                except RefusedAddressError:
+                    raise
+                except FetchError as error:
+                    is_down = isinstance(error, UnreachableError)
+                    has_failed = is_down or error.temporary or (error.status or 0) >= 500
+                    robots.rules = None if has_failed else Protego.parse("")
+                    robots.problem = str(error) if is_down else f"its robots.txt cannot be read: {error}"
+                lasts = _FAILED_ROBOTS_SECONDS if robots.rules is None else _ROBOTS_SECONDS
+                robots.expires = self._clock() + lasts
+            if (rules := robots.rules) is None:
+                raise UnreachableError(robots.problem, temporary=True)
+        if not rules.can_fetch(str(url), AGENT):
+            raise RobotsError(f"the robots.txt of {host_of(url)} does not allow fetching it")
         rate = rules.request_rate(AGENT)
         spacing = min(rate.seconds, _ROBOTS_SECONDS) / rate.requests if rate and rate.requests else 0
         return max(0, rules.crawl_delay(AGENT) or 0, spacing)
 
-    def _robots_text(self, visit: _Visit) -> str:
-        """As RFC 9309 has it: a missing file allows everything, and one that fails allows nothing."""
-        url = visit.url.copy_with(raw_path=b"/robots.txt")
-        try:
-            fetched = self._follow(
-                _Visit(url, visit.deadline, _MAX_ROBOTS_BYTES, False, visit.delay, truncate=True)
-            )
-        except (RefusedAddressError, UnreachableError, NotAskedError):
-            raise
-        except FetchError as error:
-            if error.temporary or (error.status or 0) >= 500:
-                raise UnreachableError(f"its robots.txt cannot be read: {error}", temporary=True) from None
-            visit.deadline.limit(None)  # a file that came too slowly is not a missing one
-            return ""
-        return fetched.content.decode("utf-8-sig", "replace")
 
-
-def _read(response: httpx2.Response, visit: _Visit) -> Fetched:
-    mend = DOWNLOAD_BYTES.mend
-    too_large = FetchError(f"it is larger than the limit of {format_bytes(visit.max_bytes)}. {mend}")
+def _read(response: httpx2.Response, max_bytes: int, truncate: bool) -> bytes:
+    too_large = FetchError(f"it is larger than the limit of {format_bytes(max_bytes)}. {DOWNLOAD_BYTES.mend}")
     length = response.headers.get("content-length", "")
-    if length.isdecimal() and int(length) > visit.max_bytes and not visit.truncate:
+    if length.isdecimal() and int(length) > max_bytes and not truncate:
         raise too_large
     content = bytearray()
     for chunk in response.iter_bytes():
         content += chunk
-        if len(content) > visit.max_bytes:
-            if not visit.truncate:
+        if len(content) > max_bytes:
+            if not truncate:
                 raise too_large
-            del content[content.rfind(b"\n", 0, visit.max_bytes) + 1 :]
-            break
-    content_type, _, parameters = response.headers.get("content-type", "").lower().partition(";")
-    charset = _CHARSET.search(parameters)
-    return Fetched(str(visit.url), bytes(content), content_type.strip(), charset[1] if charset else None)
+            return bytes(content[: content.rfind(b"\n", 0, max_bytes) + 1])
+    return bytes(content)
 
 
 def _status_error(status: int) -> FetchError:
@@ -369,16 +304,22 @@ def _status_error(status: int) -> FetchError:
     return FetchError(f"{answer}. Check the address", status)
 
 
-NOT_UNDERSTOOD = "page not understood"
-NOT_FETCHED = "page not fetched"
-FORBIDDEN = "forbidden by robots.txt"
+def _retry_after(headers: httpx2.Headers) -> float:
+    """The seconds that a Retry-After header asks for, or 0. A date is read by the server's clock."""
 
-_PAGE_TYPES = ("", "text/html", "application/xhtml+xml", "text/plain", "application/octet-stream")
+    def moment(name: str) -> float | None:
+        try:
+            parts = email.utils.parsedate_tz(headers.get(name, ""))
+            return email.utils.mktime_tz(parts) if parts else None
+        except (ValueError, OverflowError):
+            return None
 
-
-def run_fetcher(options: Options) -> Fetcher:
-    """For `Job.shared`. A source calls its `trust` on the addresses that the user gave."""
-    return Fetcher(public_only=True, allow=options.allow_hosts or (), delay=options.delay, proxies=True)
+    if then := moment("retry-after"):
+        return max(0, then - (moment("date") or time.time()))
+    try:
+        return max(0, float(headers.get("retry-after", "")))
+    except ValueError:
+        return 0
 
 
 def read_fetched(page: Fetched, uncaptioned: bool = False) -> Article:
@@ -390,34 +331,19 @@ def read_fetched(page: Fetched, uncaptioned: bool = False) -> Article:
     return read_page(page.content, page.url, uncaptioned=uncaptioned, charset=page.charset)
 
 
-def fetch_article(job: Job, url: str, article_id: str, where: str) -> Found | Rejection:
+def run_fetcher(options: Options) -> Fetcher:
+    """For `Job.shared`. A source calls its `trust` on the addresses that the user gave."""
+    return Fetcher(public_only=True, allow=options.allow_hosts or (), delay=options.delay, proxies=True)
+
+
+def fetch_for_user(url: str, fetcher: Fetcher, max_bytes: int = PAGE_BYTES.most) -> Fetched:
+    """As `Fetcher.get`, for someone who can allow a private host, unlike a server's visitors."""
     try:
-        article = read_fetched(job.shared(run_fetcher).get(url), job.options.uncaptioned)
-    except DataError as error:
-        return Rejection.of(error, where, NOT_UNDERSTOOD, article_id)
+        return fetcher.get(url, max_bytes)
     except RefusedAddressError as error:
-        return Rejection.of(_with_mend(error), where, "private address")
-    except RobotsError as error:
-        return Rejection.of(error, where, FORBIDDEN, article_id)
-    except FetchError as error:
-        may_pass = error.temporary or isinstance(error, UnreachableError)
-        return Rejection.of(error, where, NOT_FETCHED, None if may_pass else article_id)
-    return Found(replace(article, id=article_id, url=article.url or url), where)
+        raise RefusedAddressError(f"{error} If you trust it, add --allow-host with its name.") from None
 
 
 def download(url: str, fetcher: Fetcher) -> bytes:
     """A photo's bytes. Its page earns it no trust, since a page can name any address as its own."""
-    with advising_to_allow():
-        return fetcher.get(web_address(url) or url, DOWNLOAD_BYTES.most).content
-
-
-@contextmanager
-def advising_to_allow() -> Iterator[None]:
-    try:
-        yield
-    except RefusedAddressError as error:
-        raise _with_mend(error) from None
-
-
-def _with_mend(error: RefusedAddressError) -> RefusedAddressError:
-    return RefusedAddressError(f"{error} If you trust it, add --allow-host with its name.")
+    return fetch_for_user(web_address(url) or url, fetcher, DOWNLOAD_BYTES.most).content

@@ -2,20 +2,29 @@
 
 import hashlib
 import itertools
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tell.common.errors import DataError, TellError
-from tell.common.files import wide_encoding
-from tell.ingest.lines import TextLine, text_lines
+from tell.common.files import decode, read_text
+from tell.data.article import Article
+from tell.ingest.documents import start_of
 from tell.ingest.options import Options
-from tell.ingest.source import Item, Job, Rejection, Source
+from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.urls import is_url, shown
-from tell.ingest.web.connections import FetchError, parse_url
-from tell.ingest.web.fetcher import fetch_article, run_fetcher
+from tell.ingest.web.connections import (
+    FetchError,
+    RefusedAddressError,
+    RobotsError,
+    UnreachableError,
+    parse_url,
+)
+from tell.ingest.web.fetcher import fetch_for_user, read_fetched, run_fetcher
+
+NOT_UNDERSTOOD = "page not understood"
 
 _START = r"https?://"
 # A comma can be a part of an address, so it parts two only before a scheme.
@@ -27,6 +36,10 @@ _PADDING = " \t\n\xa0,;|\"'<>"
 _OPENERS = {")": "(", "]": "["}
 _LONGEST_LABEL = 200
 _MOST_HEADINGS = 3
+_NOT_AN_ADDRESS = "not a web address"
+_TRACKING = re.compile(r"(utm_\w+|fbclid|gclid|mc_cid|mc_eid|smid|smtyp)(=.*)?", re.IGNORECASE)
+_LIST_SUFFIXES = ("", ".txt", ".text", ".list", ".lst", ".urls", ".url", ".md")
+_BYTES_LOOKED_AT = 2**16
 
 
 class ListLine(NamedTuple):
@@ -34,14 +47,13 @@ class ListLine(NamedTuple):
     urls: list[str]
     rest: str
     """Its other text, such as a title."""
-    problem: TellError | None = None
 
 
-def list_lines(lines: Iterable[TextLine]) -> Iterator[ListLine]:
+def list_lines(text: str) -> Iterator[ListLine]:
     """Leaves out empty lines and comments."""
     is_shortcut = False
-    for number, text, problem in lines:
-        line = _MARKER.sub("", _INVISIBLE.sub("", text).strip(_PADDING)).strip(_PADDING)
+    for number, written in enumerate(re.split(r"\r\n?|\n", text), start=1):
+        line = _MARKER.sub("", _INVISIBLE.sub("", written).strip(_PADDING)).strip(_PADDING)
         is_shortcut |= line == "[InternetShortcut]"
         if is_shortcut:
             line = line[4:] if line.upper().startswith("URL=") else ""
@@ -50,7 +62,7 @@ def list_lines(lines: Iterable[TextLine]) -> Iterator[ListLine]:
         if _WITHOUT_SCHEME.fullmatch(line):
             line = f"https://{line}"
         urls = [_trimmed(found) for found in _URL.findall(line)]
-        yield ListLine(number, list(dict.fromkeys(urls)), _URL.sub("", line).strip(_PADDING), problem)
+        yield ListLine(number, list(dict.fromkeys(urls)), _URL.sub("", line).strip(_PADDING))
 
 
 def is_list(lines: list[ListLine]) -> bool:
@@ -79,12 +91,6 @@ def _trimmed(url: str) -> str:
     return url[:end]
 
 
-_NOT_AN_ADDRESS = "not a web address"
-_TRACKING = re.compile(r"(utm_\w+|fbclid|gclid|mc_cid|mc_eid|smid|smtyp)(=.*)?", re.IGNORECASE)
-_LIST_SUFFIXES = ("", ".txt", ".text", ".list", ".lst", ".urls", ".url", ".md")
-_BYTES_LOOKED_AT = 2**16
-
-
 def url_id(url: str) -> str:
     """The same for the spellings of one address, and known before it is fetched."""
     parsed = parse_url(url)
@@ -92,6 +98,23 @@ def url_id(url: str) -> str:
     kept = "&".join(part for part in query.split("&") if not _TRACKING.fullmatch(part))
     name = f"{parsed.netloc.decode().removeprefix('www.')}{path.rstrip('/')}?{kept}"
     return "web-" + hashlib.sha256(name.encode()).hexdigest()[:20]
+
+
+def fetch_article(job: Job, url: str, article_id: str) -> Article:
+    """Raises DataError for a page that is no article, and FetchError."""
+    article = read_fetched(fetch_for_user(url, job.shared(run_fetcher)), job.options.uncaptioned)
+    return replace(article, id=article_id, url=article.url or url)
+
+
+def page_rejection(error: TellError, where: str, article_id: str) -> Rejection:
+    """It has the article's id, so that a resumed run does not ask again, unless the fault may pass."""
+    if not isinstance(error, FetchError):
+        return Rejection.of(error, where, NOT_UNDERSTOOD, article_id)
+    if isinstance(error, RefusedAddressError):
+        return Rejection.of(error, where, "private address")
+    reason = "forbidden by robots.txt" if isinstance(error, RobotsError) else "page not fetched"
+    may_pass = error.temporary or isinstance(error, UnreachableError)
+    return Rejection.of(error, where, reason, None if may_pass else article_id)
 
 
 @Source.register("url")
@@ -113,8 +136,7 @@ class UrlSource(Source):
         return is_url(location.strip().replace(" ", "%20"))
 
     def read(self) -> Iterator[Item]:
-        if not _is_stored(self.job, self.location):
-            yield fetch_article(self.job, self.location, self._id, shown(self.location))
+        yield from _unless_stored(self.job, self.location, self._id, shown(self.location))
 
 
 @Source.register("urls")
@@ -124,12 +146,12 @@ class UrlListSource(Source):
 
     def __init__(self, location: str, job: Job) -> None:
         super().__init__(location, job)
-        self.total = 0
-        fetcher = job.shared(run_fetcher)
-        for line in self._lines():
-            self.total += len(line.urls) or 1
-            for url in () if line.problem else line.urls:
-                fetcher.trust(url)
+        # What stands above the first address is a heading, unless it looks like a mistyped one.
+        lines = list_lines(read_text(Path(location)))
+        self._lines = list(itertools.dropwhile(lambda line: not (line.urls or ":/" in line.rest), lines))
+        self.total = sum(len(line.urls) or 1 for line in self._lines)
+        for url in (url for line in self._lines for url in line.urls):
+            job.shared(run_fetcher).trust(url)
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
@@ -137,11 +159,8 @@ class UrlListSource(Source):
 
     def read(self) -> Iterator[Item]:
         seen = set()
-        for line in self._lines():
+        for line in self._lines:
             where = f"{self.location}:{line.number}"
-            if line.problem:
-                yield Rejection.of(line.problem, where, _NOT_AN_ADDRESS)
-                continue
             if not line.urls:
                 detail = f"'{shown(line.rest)}' has no address that starts with http:// or https://."
                 yield Rejection(where, _NOT_AN_ADDRESS, f"{detail} Mend it, or start the line with #.")
@@ -151,14 +170,9 @@ class UrlListSource(Source):
                 except FetchError as error:
                     yield Rejection(where, _NOT_AN_ADDRESS, f"{shown(url)}: {error}.")
                     continue
-                if article_id not in seen and not _is_stored(self.job, url):
+                if article_id not in seen:
                     seen.add(article_id)
-                    yield fetch_article(self.job, url, article_id, where)
-
-    def _lines(self) -> Iterator[ListLine]:
-        """What stands above the first address is a heading, unless it looks like a mistyped one."""
-        lines = list_lines(text_lines(Path(self.location)))
-        return itertools.dropwhile(lambda line: not (line.urls or line.problem or ":/" in line.rest), lines)
+                    yield from _unless_stored(self.job, url, article_id, where)
 
 
 @Source.register("url_column")
@@ -174,17 +188,17 @@ class UrlColumnSource(UrlListSource):
         return file.suffix.lower() in (".csv", ".tsv", ".txt") and is_single_column(_first_lines(file))
 
 
-def _is_stored(job: Job, url: str) -> bool:
-    """By its address too, since the article may have come from a saved page or through a redirect."""
-    return job.has(url_id(url)) or job.has(url)
+def _unless_stored(job: Job, url: str, article_id: str, where: str) -> Iterator[Item]:
+    # By its address too, since the article may have come from a saved page or through a redirect.
+    if not (job.has(article_id) or job.has(url)):
+        try:
+            yield Found(fetch_article(job, url, article_id), where)
+        except (DataError, FetchError) as error:
+            yield page_rejection(error, where, article_id)
 
 
 def _first_lines(file: Path) -> list[ListLine]:
-    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises for a long URL)
+    try:
+        return list(list_lines(decode(start_of(file, _BYTES_LOOKED_AT))))
+    except UnicodeDecodeError:
         return []
-    with file.open("rb") as stream:
-        start = stream.read(_BYTES_LOOKED_AT)
-    # Only a look: the start can end within a character, and `text_lines` reports real damage by its line.
-    text = start.decode(wide_encoding(start) or "utf-8", "replace").replace("\r", "\n")
-    lines = text.split("\n")[: None if len(start) < _BYTES_LOOKED_AT else -1]
-    return list(list_lines(itertools.starmap(TextLine, enumerate(lines, start=1))))

@@ -1,46 +1,25 @@
 """The New York Times by month, as NYTimes800k was built: its API lists articles, and their pages are read."""
 
 import functools
-import hashlib
 import json
 import logging
 import os
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from tell.common.cache import Cache
 from tell.common.errors import DataError, TellError
-from tell.common.files import cache_dir, read_json_object, well_formed, write_json
-from tell.common.formats import stamp
+from tell.common.files import well_formed
 from tell.data.article import Article, Paragraph
 from tell.ingest.options import Options
 from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.urls import shown
 from tell.ingest.web.connections import FetchError
-from tell.ingest.web.fetcher import FORBIDDEN, NOT_FETCHED, Fetcher, fetch_article, run_fetcher
-
-_CHARACTERS_READ = 5000
-_ODDS_AGAINST_ENGLISH = 10
-
-
-def foreign_language(article: Article) -> str | None:
-    """The language's ISO 639 code, if the text is clearly not English. Pages' own labels are often wrong."""
-    text = " ".join(item.text for item in article.body if isinstance(item, Paragraph))
-    ranking = _identifier().rank(text[:_CHARACTERS_READ])
-    language, probability = ranking[0]
-    return language if probability > _ODDS_AGAINST_ENGLISH * dict(ranking)["en"] else None
-
-
-@functools.cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # type: ignore[import-untyped]
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
+from tell.ingest.web.fetcher import Fetcher, run_fetcher
+from tell.ingest.web.links import fetch_article, page_rejection
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +27,6 @@ KEY_VARIABLE, URL_VARIABLE = "NYT_API_KEY", "NYT_API_URL"
 
 _URL = "https://api.nytimes.com/svc/archive/v1"
 _SECONDS_BETWEEN_REQUESTS = 12  # five a minute
-_REQUESTS_A_DAY = 500
 _MAX_BYTES = 200 * 10**6
 _FIRST_YEAR = 1851
 _SETTLES_AFTER = timedelta(days=3)
@@ -57,6 +35,13 @@ _MONTH = r"(\d{4})(?:[-/](\d{1,2}))?"
 _RANGE = re.compile(rf"{_MONTH}(?:(?:\.\.|:){_MONTH})?")
 _KEPT_KEYS = ("document_type", "section_name", "news_desk", "type_of_material")
 _WHERE_TO_GET_A_KEY = "Get a key at https://developer.nytimes.com, with the Archive API turned on."
+_PREFIXES = ("nyt:", "nytimes:")
+_ARTICLE_TYPES = ("article", "blogpost")
+_LABELS = ("section_name", "news_desk", "type_of_material")
+_MOST_REFUSALS_IN_A_ROW = 25
+_DEAD_LINK = (404, 410)
+_CHARACTERS_READ = 5000
+_ODDS_AGAINST_ENGLISH = 10
 
 
 class Month(NamedTuple):
@@ -101,12 +86,12 @@ class ArchiveAPI:
         self._url = (os.environ.get(URL_VARIABLE) or _URL).strip().rstrip("/")
         if "?" in self._url:
             raise TellError(f"${URL_VARIABLE} must not have a query. The key belongs in ${KEY_VARIABLE}.")
-        self._folder = cache_dir() / "nyt" / hashlib.sha256(self._url.encode()).hexdigest()[:12]
+        self._cache = Cache("nyt_months")
         fetcher.trust(self._url)
 
     def check_key(self, months: list[Month]) -> None:
         """Fails at the start, not days into a run."""
-        if not all(self._file(month).is_file() for month in months):
+        if any(self._cached(month) is None for month in months):
             _key()
 
     def listing(self, month: Month) -> list[dict[str, str]]:
@@ -114,32 +99,24 @@ class ArchiveAPI:
         entries = self._cached(month)
         if entries is None:
             entries = self._fetch(month)
-            fetched = datetime.now(UTC).isoformat()
-            write_json(self._file(month), stamp("nyt-month") | {"fetched": fetched, "entries": entries})
+            stored = {"fetched": datetime.now(UTC).isoformat(), "entries": entries}
+            self._cache.put({self._address(month).encode(): json.dumps(stored).encode()})
         return entries
 
-    def _file(self, month: Month) -> Path:
-        return self._folder / f"{month}.json"
+    def _address(self, month: Month) -> str:
+        return f"{self._url}/{month.year}/{month.number}.json"
 
     def _cached(self, month: Month) -> list[dict[str, str]] | None:
-        try:
-            stored = read_json_object(self._file(month))
+        for stored in map(json.loads, self._cache.get([self._address(month).encode()]).values()):
             fetched = datetime.fromisoformat(stored["fetched"])
             is_whole = fetched > month.next().start() + _SETTLES_AFTER
-            is_fresh = is_whole or datetime.now(UTC) < fetched + _OPEN_MONTH_LASTS
-            return stored["entries"] if is_fresh and stamp("nyt-month").items() <= stored.items() else None
-        except (TellError, KeyError, TypeError, ValueError):
-            return None
+            if is_whole or datetime.now(UTC) < fetched + _OPEN_MONTH_LASTS:
+                return list(stored["entries"])
+        return None
 
     def _fetch(self, month: Month) -> list[dict[str, str]]:
-        again = f"Run the same command later, and it goes on from {month}."
-        today = sum(file.stat().st_mtime > time.time() - 86400 for file in self._folder.glob("*.json"))
-        if today >= _REQUESTS_A_DAY:
-            raise TellError(
-                f"The Archive API allows {_REQUESTS_A_DAY} requests a day, which are used. {again}"
-            )
+        url, again = self._address(month), f"Run the same command later, and it goes on from {month}."
         logger.info("Asking the Archive API for %s", month)
-        url = f"{self._url}/{month.year}/{month.number}.json"
         try:
             # A key's terms govern the API, not the robots.txt that is meant for crawlers.
             answer = self._fetcher.get(
@@ -182,12 +159,6 @@ def _key() -> str:
     return key
 
 
-_PREFIXES = ("nyt:", "nytimes:")
-_ARTICLE_TYPES = ("article", "blogpost")
-_LABELS = ("section_name", "news_desk", "type_of_material")
-_MOST_FAILURES_IN_A_ROW = 25
-
-
 @Source.register("nyt")
 class NYTSource(Source):
     precedence = 5  # before any kind that would look for it on disk
@@ -207,21 +178,28 @@ class NYTSource(Source):
         return location.lower().startswith(_PREFIXES)
 
     def read(self) -> Iterator[Item]:
-        failures = 0
+        refusals = 0
         for where, entry in self._entries():
             kind = entry.get("document_type", "article")
             if kind.lower() not in _ARTICLE_TYPES:
                 yield Rejection(where, "not an article", f"The archive lists it as '{kind}'.")
             elif "url" not in entry:
                 yield Rejection(where, "no address", "The archive lists it without a web_url.")
-            elif not self.job.has(article_id := entry.get("id", entry["url"])):
-                item = fetch_article(self.job, entry["url"], article_id, where)
-                yield _completed(item, entry) if isinstance(item, Found) else item
-                if isinstance(item, Found) or item.reason not in (NOT_FETCHED, FORBIDDEN):
-                    failures = 0
-                elif (failures := failures + 1) == _MOST_FAILURES_IN_A_ROW:
+            elif self.job.has(article_id := entry.get("id", entry["url"])):
+                refusals = 0
+            else:
+                try:
+                    item = _completed(fetch_article(self.job, entry["url"], article_id), entry, where)
+                    refusals = 0
+                except (DataError, FetchError) as error:
+                    item = page_rejection(error, where, article_id)
+                    # An archive has many dead links. Any other run of failures means that we are shut out.
+                    is_refusal = isinstance(error, FetchError) and error.status not in _DEAD_LINK
+                    refusals = refusals + 1 if is_refusal else 0
+                yield item
+                if isinstance(item, Rejection) and refusals == _MOST_REFUSALS_IN_A_ROW:
                     raise TellError(
-                        f"Stopped, since {failures} pages in a row could not be fetched. The last was "
+                        f"Stopped, since {refusals} pages in a row could not be fetched. The last was "
                         f"{where}: {item.detail}. The same command goes on from here."
                     )
 
@@ -235,11 +213,10 @@ class NYTSource(Source):
                 yield shown(entry.get("url", f"nyt:{month}, entry {number}")), entry
 
 
-def _completed(found: Found, entry: dict[str, str]) -> Item:
+def _completed(page: Article, entry: dict[str, str], where: str) -> Item:
     """The headline and date are the archive's, as in NYTimes800k."""
-    page = found.article
     if language := foreign_language(page):
-        return Rejection(found.where, "not English", f"Its language is '{language}'.", page.id)
+        return Rejection(where, "not English", f"Its language is '{language}'.", page.id)
     article = replace(
         page,
         title=entry.get("title", page.title),
@@ -247,4 +224,19 @@ def _completed(found: Found, entry: dict[str, str]) -> Item:
         url=entry["url"],
         extra=page.extra | {key: entry[key] for key in _LABELS if key in entry},
     )
-    return replace(found, article=article)
+    return Found(article, where)
+
+
+def foreign_language(article: Article) -> str | None:
+    """The language's ISO 639 code, if the text is clearly not English. Pages' own labels are often wrong."""
+    text = " ".join(item.text for item in article.body if isinstance(item, Paragraph))
+    ranking = _identifier().rank(text[:_CHARACTERS_READ])
+    language, probability = ranking[0]
+    return language if probability > _ODDS_AGAINST_ENGLISH * dict(ranking)["en"] else None
+
+
+@functools.cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # type: ignore[import-untyped]
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

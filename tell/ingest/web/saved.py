@@ -16,19 +16,32 @@ from tell.common.errors import DataError
 from tell.common.files import atomic
 from tell.common.limits import BUNDLE_BYTES, PAGE_BYTES, read_bytes
 from tell.data.article import Article, Photo
+from tell.data.corpus import is_corpus_folder
 from tell.data.images import PHOTO_SUFFIXES
-from tell.ingest.documents import PAGE_SUFFIXES, START_BYTES, starts_as_page
-from tell.ingest.folder import is_corpus_folder
+from tell.ingest.documents import (
+    BUNDLE_SUFFIXES,
+    PAGE_SUFFIXES,
+    WARC_SUFFIXES,
+    foreign_format,
+    start_of,
+    starts_as_page,
+)
 from tell.ingest.options import Options
 from tell.ingest.pages.pictures import PARTS_FOLDER
 from tell.ingest.pages.reading import read_page
 from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.urls import is_url
-from tell.ingest.web.fetcher import NOT_UNDERSTOOD
+from tell.ingest.web.links import NOT_UNDERSTOOD
+
+logger = logging.getLogger(__name__)
+
+SAVED_SUFFIXES = (*PAGE_SUFFIXES, *BUNDLE_SUFFIXES)
+
+_PARTS = re.compile(rf"(.+){PARTS_FOLDER}")
+_FILES_LOOKED_AT = 2000
+_PAGES_TRIED = 3
 
 T = TypeVar("T")
-
-BUNDLE_SUFFIXES = (".mhtml", ".mht", ".webarchive")
 
 
 class Bundle(NamedTuple):
@@ -40,21 +53,19 @@ class Bundle(NamedTuple):
 
 
 def read_bundled_page(path: Path, uncaptioned: bool) -> tuple[Article, dict[str, bytes]]:
-    """The article, and the content of its photos by their URLs."""
-    url, content, charset, files = read_bundle(path)
-    article = read_page(content, url if is_url(url) else None, path, uncaptioned, charset=charset)
-    urls = {photo.url for _, photo in article.photos()}
-    return article, {url: each for url, each in files.items() if url in urls}
-
-
-def read_bundle(path: Path) -> Bundle:
+    """From MHTML or Safari's web archive: the article, and the content of its photos by their URLs."""
     raw = read_bytes(path, BUNDLE_BYTES)
     try:
-        return _web_archive(raw) if path.suffix.lower() == ".webarchive" else _mhtml(raw)
+        url, content, charset, files = (
+            _web_archive(raw) if path.suffix.lower() == ".webarchive" else _mhtml(raw)
+        )
     except Exception as error:  # both parsers raise many kinds of error
         raise DataError(
             f"{path}: there is no web page in this file. Save the page again, as HTML."
         ) from error
+    article = read_page(content, url if is_url(url) else None, path, uncaptioned, charset=charset)
+    urls = {photo.url for _, photo in article.photos()}
+    return article, {url: each for url, each in files.items() if url in urls}
 
 
 def _mhtml(raw: bytes) -> Bundle:
@@ -83,15 +94,6 @@ def _checked(value: Any, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise TypeError(f"expected {kind.__name__}")
     return value
-
-
-logger = logging.getLogger(__name__)
-
-SAVED_SUFFIXES = (*PAGE_SUFFIXES, *BUNDLE_SUFFIXES)
-
-_PARTS = re.compile(rf"(.+){PARTS_FOLDER}")
-_FILES_LOOKED_AT = 2000
-_PAGES_TRIED = 3
 
 
 @Source.register("pages")
@@ -141,14 +143,12 @@ class SavedPagesSource(Source):
 
     def _read(self, page: Path) -> Article:
         uncaptioned = self.job.options.uncaptioned
+        if problem := foreign_format(start_of(page), page.name):
+            raise DataError(problem)
         if page.suffix.lower() not in BUNDLE_SUFFIXES:
             return read_page(read_bytes(page, PAGE_BYTES), path=page, uncaptioned=uncaptioned)
-        bundle = read_bundle(page)
-        url = bundle.url if is_url(bundle.url) else None
-        article = read_page(bundle.content, url, page, uncaptioned, charset=bundle.charset)
-        body = [
-            self._unpack(item, bundle.files) if isinstance(item, Photo) else item for item in article.body
-        ]
+        article, files = read_bundled_page(page, uncaptioned)
+        body = [self._unpack(item, files) if isinstance(item, Photo) else item for item in article.body]
         return replace(article, body=body)
 
     def _unpack(self, photo: Photo, files: dict[str, bytes]) -> Photo:
@@ -197,13 +197,8 @@ def _is_parts(folder_name: str, page_stems: set[str]) -> bool:
 def _is_page(file: Path) -> bool:
     if file.suffix.lower() in SAVED_SUFFIXES:
         return file.is_file() or not file.exists()  # a broken link is reported, but a pipe would block
-    try:
-        if not file.is_file():
-            return False
-        with file.open("rb") as stream:  # downloaders keep a URL's own ending, or none
-            return starts_as_page(stream.read(START_BYTES))
-    except OSError:
-        return False
+    # Downloaders keep a URL's own ending, or none. A crawl is taken too, so that it is refused by name.
+    return starts_as_page(start_of(file)) or file.name.lower().endswith(WARC_SUFFIXES)
 
 
 def _has_photos(page: Path) -> bool:

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import ingest_inputs as inputs
 from tell.ingest.datasets.goodnews import clean_caption
-from tell.ingest.lines import TextLine
 from tell.ingest.pages import read_page, starts_as_page
 from tell.ingest.web.links import list_lines
 from tests.ingest.pages.story import figure, story
@@ -68,7 +67,7 @@ def test_a_long_caption_in_an_attribute_is_not_cut():
 
 
 def test_an_address_followed_by_many_brackets():
-    (line,) = list_lines([TextLine(1, f"{URL}(b){').' * 200_000}")])
+    (line,) = list_lines(f"{URL}(b){').' * 200_000}")
     assert line.urls == [f"{URL}(b)"]
 
 

@@ -14,7 +14,6 @@ import pytest
 from tell.common.errors import TellError
 from tell.ingest.choosing import kinds
 from tell.ingest.dates import parse_date
-from tell.ingest.lines import text_lines
 from tell.ingest.options import DATE_ORDERS, Options
 from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.web.links import is_list, is_single_column, list_lines, url_id
@@ -82,8 +81,7 @@ def date(random):
 
 
 def link_list(random):
-    Path("a.urls").write_bytes(mutations.saved(random, mutations.text(random, LINKS)))
-    lines = list(list_lines(text_lines(Path("a.urls"))))
+    lines = list(list_lines(mutations.text(random, LINKS)))
     assert is_list(lines) or not is_single_column(lines)
     return bool([url_id(url) for line in lines for url in line.urls])
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import pytest
 
-from tell.ingest.web import fetcher as client
 from tell.ingest.web.fetcher import Fetcher
 from tests.web import Clock, Site, local_fetcher, loopback_resolver
 
@@ -72,5 +71,5 @@ def fetcher(make_fetcher):
 def ingest(tell, clock, monkeypatch):
     """`tell ingest` into `corpus`, with the test's clock and host names."""
     local = partial(Fetcher, resolver=loopback_resolver, clock=clock, sleep=clock.sleep)
-    monkeypatch.setattr(client, "Fetcher", local)
+    monkeypatch.setattr("tell.ingest.web.fetcher.Fetcher", local)
     return lambda *arguments, output="corpus": tell("ingest", *arguments, "-o", output, "--json")

@@ -1,5 +1,8 @@
 import gzip
 import itertools
+import os
+import socket
+import struct
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -201,16 +204,13 @@ def test_waiting_for_a_turn_is_not_counted_as_slowness(site, make_fetcher):
     assert make_fetcher(total_timeout=60).get(site.url()).content == b"page"
 
 
-def test_a_silent_host_is_soon_left_alone(site, make_fetcher, connections):
+def test_a_silent_host_is_given_up(site, make_fetcher):
     site.routes["/"] = lambda handler: site.closing.wait() and None
-    fetcher = make_fetcher(robots=False, read_timeout=0.01, retries=1)
-    for _ in range(20):
-        with pytest.raises(FetchError, match="stopped answering"):
-            fetcher.get(site.url())
-    assert len(connections) == 6
+    with pytest.raises(FetchError, match="stopped answering"):
+        make_fetcher(robots=False, read_timeout=0.01, retries=1).get(site.url())
 
 
-def test_an_unreachable_host_costs_one_set_of_retries_and_then_rare_tries(
+def test_a_robots_txt_that_cannot_be_had_is_not_asked_for_at_each_address(
     closed_port, fetcher, clock, connections
 ):
     def tries_after(seconds):
@@ -221,13 +221,27 @@ def test_an_unreachable_host_costs_one_set_of_retries_and_then_rare_tries(
                 fetcher.get(f"http://127.0.0.1:{closed_port}/{photo}.jpg")
         return len(connections)
 
-    assert [tries_after(seconds) for seconds in (0, 61, 61, 61)] == [3, 1, 0, 1]
+    assert [tries_after(seconds) for seconds in (0, 30, 61)] == [3, 0, 3]
 
 
-def test_broken_addresses_do_not_shut_out_a_site_that_works(site, fetcher):
-    site.routes = {"/broken": Reply(status=500), "/fine": "page"}
-    for _ in range(5):
-        with pytest.raises(FetchError, match="500"):
-            fetcher.get(site.url("/broken"))
-    assert len(site.paths) == 3 + 3 + 3 + 1 + 1
-    assert fetcher.get(site.url("/fine")).content == b"page"
+@pytest.mark.parametrize("start", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf"])
+def test_a_reset_connection_is_named(site, fetcher, start):
+    def reset(handler):
+        handler.wfile.write(start)
+        handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(handler.connection.detach())
+
+    site.routes = {"/reset": reset, "/closed": lambda handler: None}
+    with pytest.raises(FetchError, match="reset the connection"):
+        fetcher.get(site.url("/reset"))
+    with pytest.raises(FetchError, match="closed the connection without answering"):
+        fetcher.get(site.url("/closed"))
+
+
+def test_the_body_of_a_redirect_is_not_read(site, fetcher):
+    def endless(handler):
+        handler.wfile.write(b"HTTP/1.1 302 Found\r\nLocation: /new\r\n\r\nMoved")
+        site.closing.wait()
+
+    site.routes = {"/old": endless, "/new": "page"}
+    assert fetcher.get(site.url("/old")).content == b"page"

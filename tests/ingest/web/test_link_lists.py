@@ -4,19 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.ingest.lines import TextLine
 from tell.ingest.options import Options
 from tell.ingest.web.links import UrlColumnSource, UrlListSource, list_lines, url_id
 
 A, B = "https://news.test/a,1.html?x=1&y=2", "http://news.test/wiki/Mercury_(planet)"
 
 
-def lines_in(text):
-    return list_lines(TextLine(*each) for each in enumerate(text.split("\n"), start=1))
-
-
 def urls_in(text):
-    return [url for line in lines_in(text) for url in line.urls]
+    return [url for line in list_lines(text) for url in line.urls]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +44,7 @@ def test_shortcuts_archived_copies_and_missing_schemes():
 @given(st.lists(st.sampled_from(["http://", "a", ".", ",", "(", ")", "]", " ", "\n", '"', "#", "/"])))
 def test_what_is_found_stands_in_its_line(pieces):
     text = "".join(pieces)
-    for line in lines_in(text):
+    for line in list_lines(text):
         assert all(url.removeprefix("https://") in text.split("\n")[line.number - 1] for url in line.urls)
 
 

@@ -2,8 +2,7 @@
 
 import json
 import logging
-import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data import Article, Paragraph
-from tell.ingest.web import nyt as nyt_archive
 from tell.ingest.web.nyt import Month, entry_of, foreign_language, parse_months
 from tests.ingest.support import articles, contents, photos_of, rejections
 from tests.support import outside_cases
@@ -135,24 +133,30 @@ def test_a_missing_key_is_named_before_anything_is_written(api, ingest, monkeypa
     assert not api.seen and not Path("corpus").exists()
 
 
-def test_the_daily_limit_holds_across_runs(api, document, ingest, monkeypatch):
-    monkeypatch.setattr(nyt_archive, "_REQUESTS_A_DAY", 1)
-    api.routes = {f"/v1/2019/{month}.json": listing(document(f"m{month}")) for month in (5, 6)}
-    ingest("nyt:2019-05")
-    assert "requests a day" in ingest("nyt:2019-06").err and len(api.seen) == 1
-    os.utime(next(Path("cache/nyt").rglob("*.json")), (0, 0))
-    assert ingest("nyt:2019-06").json["articles"] == 2
+def test_a_month_that_is_not_over_is_asked_for_again_later(api, document, ingest, monkeypatch):
+    class Later(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) + timedelta(hours=7)
+
+    month = Month(*datetime.now(UTC).timetuple()[:2])
+    listings = [listing(document("one")), listing(document("one"), document("two"))]
+    api.routes[f"/v1/{month.year}/{month.number}.json"] = listings
+    assert [ingest(f"nyt:{month}").json["articles"] for _ in range(2)] == [1, 1]
+    monkeypatch.setattr("tell.ingest.web.nyt.datetime", Later)
+    assert ingest(f"nyt:{month}").json["articles"] == 2
 
 
 @pytest.mark.parametrize(
-    "change", [{"fetched": "2019-05-20T00:00:00+00:00"}, {"version": 99}, {"fetched": None}]
+    ("status", "is_dead"), [(404, lambda n: n % 2), (410, lambda n: n > 2), (403, lambda n: n % 2)]
 )
-def test_a_listing_that_is_partial_or_unreadable_is_asked_for_again(api, document, ingest, change):
-    api.routes["/v1/2019/5.json"] = [listing(document("one")), listing(document("one"), document("two"))]
-    ingest("nyt:2019-05")
-    [file] = Path("cache/nyt").rglob("*.json")
-    file.write_text(json.dumps(json.loads(file.read_text()) | change))
-    assert ingest("nyt:2019-05").json["articles"] == 2
+def test_dead_links_stop_neither_a_run_nor_the_next(api, site, document, ingest, status, is_dead):
+    api.routes["/v1/2019/5.json"] = listing(*(document(str(number)) for number in range(54)))
+    dead = {f"/{number}": Reply(status=status) for number in range(54) if is_dead(number)}
+    site.routes |= dead
+    for _ in range(2):
+        summary = ingest("nyt:2019-05", "--no-download").json
+        assert (summary["articles"], summary["rejected"]) == (54 - len(dead), len(dead))
 
 
 def test_a_site_that_refuses_every_page_is_not_asked_for_them_all(api, site, document, ingest):
