@@ -2,23 +2,25 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, overload
 
 import torch
 
-from tell.api.inputs import ArticleLike, ImageLike, Inputs
 from tell.api.pipeline import Pipeline, failure
-from tell.api.requests import Request
+from tell.api.requests import Pending, Request, RequestMaker, failed
 from tell.api.results import Result
-from tell.api.wishes import Wish, wish_for_photo, wishes_for_article
 from tell.common.errors import DataError, TellError
 from tell.common.runtime import pick_device
 from tell.config import import_plugins
 from tell.data.corpus import ARTICLES
 from tell.data.hints import Hints
+from tell.data.style_files import read_style
+from tell.ingest.photos.metadata import MetadataReader
+from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, names_a_file
 from tell.loading import DEFAULT_MODEL
 from tell.resolver import ModelOptions, resolve_model
 
@@ -38,26 +40,31 @@ class LoadedModel:
         batch_size: How many photos it takes on at once.
     """
 
-    def __init__(self, name: str, pipeline: Pipeline, batch_size: int) -> None:
-        self.name, self.needs_pixels, self.batch_size = name, pipeline.captioner.needs_pixels, batch_size
-        self.has_prompt, self._pipeline = pipeline.prompt is not None, pipeline
+    def __init__(
+        self, name: str, pipeline: Pipeline, batch_size: int, identity: Callable[[], Any] = lambda: None
+    ) -> None:
+        """`identity` gives all that decides its captions."""
+        self.name, self.batch_size, self.identity, self.pipeline = name, batch_size, identity, pipeline
+        self.needs_pixels, self.has_prompt = pipeline.captioner.needs_pixels, pipeline.prompt is not None
 
     @property
     def usage(self) -> dict[str, int] | None:
         """A chat model's `prompt_tokens`, `completion_tokens`, `requests` and `cached` replies so far."""
-        usage = self._pipeline.captioner.token_usage
+        usage = self.pipeline.captioner.token_usage
         return None if usage is None else dict(usage)
 
     def __repr__(self) -> str:
         return f"tell.load({self.name!r})"
 
     @overload
-    def caption(self, article: ArticleLike, image: ImageLike | None = None, **options: Any) -> Result: ...
+    def caption(
+        self, article: ArticleLike | None, image: ImageLike | None = None, **options: Any
+    ) -> Result: ...
 
     @overload
     def caption(
         self,
-        article: ArticleLike | Sequence[ArticleLike],
+        article: ArticleLike | Sequence[ArticleLike | None] | None,
         image: ImageLike | Sequence[ImageLike | None] | None = None,
         **options: Any,
     ) -> list[Result]: ...
@@ -71,6 +78,10 @@ class LoadedModel:
         names: str | Sequence[str] = (),
         place: str | None = None,
         date: str | None = None,
+        hints: Sequence[Hints] | None = None,
+        metadata: bool = True,
+        style: str | os.PathLike[str] | None = None,
+        alt_text: bool = False,
         attention: bool = False,
         download: bool = True,
         allow_hosts: Sequence[str] = (),
@@ -79,12 +90,16 @@ class LoadedModel:
         list, in which a photo that failed has an `error`.
 
         Args:
-            article: Its text, a text file, a saved page, a URL or an `Article`.
+            article: Its text, a text file, a saved page, a URL or an `Article`. None if there is no story.
             image: A file, a URL, a file's bytes or a PIL image. By default, the article's first photo.
             title: The headline, if it is not the text's first line.
-            names: Who is in the photo. They, the `place` and the `date` come out in the caption, or else
-                are in the result's `missing_hints`.
-            attention: Also says what each word was drawn from.
+            names: Who is in the photo, in order. They, the `place` and the `date` come out in the caption,
+                or else are in the result's `missing_hints`.
+            hints: For each photo, its own. They come before `names`, `place` and `date`.
+            metadata: Whether hints that are not given are read from the photo's file.
+            style: For a model that `has_prompt`: `plain`, `ap`, a text file or the desk's own words.
+            alt_text: For such a model too: also says what is visible.
+            attention: Also says what was read, and what each word was drawn from.
             download: If false, nothing is fetched.
             allow_hosts: Those outside the public internet that an article's photos may be fetched from.
         """
@@ -94,14 +109,25 @@ class LoadedModel:
                 f"There are {len(article)} articles and {len(image)} photos. Give as many of each, or one "
                 "article for all the photos."
             )
-        count, hints = len(lists[0]) if lists else 1, Hints(names, place, date)
-        images = image if isinstance(image, list | tuple) else [image] * count
-        with Inputs(download, allow_hosts) as inputs:
-            if not isinstance(article, list | tuple):
-                article = [inputs.article(article, title)] * count  # read, or fetched, only once
-            pairs = zip(article, images, strict=True)
-            wishes = (wish_for_photo(inputs, *pair, title, hints, attention) for pair in pairs)
-            results = list(stream(self, wishes))
+        images = image if isinstance(image, list | tuple) else [image] * (len(article) if lists else 1)
+        with StoryReader(download, allow_hosts) as stories:
+            maker = self._maker(stories, Hints(names, place, date), metadata, style, alt_text, attention)
+
+            def of_one_story(story: Any, own: Sequence[Any]) -> list[Pending]:
+                is_blank = self.has_prompt and isinstance(story, str) and not story.strip()
+                return maker.for_images(None if is_blank else story, own, title)
+
+            def or_failure(story: Any, own: Any) -> list[Pending]:
+                try:
+                    return of_one_story(story, [own])
+                except TellError as error:
+                    return [failed(error)]
+
+            if isinstance(article, list | tuple):
+                photos: Iterable[Pending] = chain.from_iterable(map(or_failure, article, images))
+            else:
+                photos = of_one_story(article, images)
+            results = list(self.stream(_with_hints(photos, len(images), hints)))
         if not lists and results[0].error:
             raise DataError(results[0].error)
         return results if lists else results[0]
@@ -114,6 +140,10 @@ class LoadedModel:
         names: str | Sequence[str] = (),
         place: str | None = None,
         date: str | None = None,
+        hints: Sequence[Hints] | None = None,
+        metadata: bool = True,
+        style: str | os.PathLike[str] | None = None,
+        alt_text: bool = False,
         attention: bool = False,
         download: bool = True,
         allow_hosts: Sequence[str] = (),
@@ -122,9 +152,10 @@ class LoadedModel:
 
         The options are those of `caption`.
         """
-        with Inputs(download, allow_hosts) as inputs:
-            read, hints = inputs.article(article, title), Hints(names, place, date)
-            return list(stream(self, wishes_for_article(inputs, read, hints, attention)))
+        with StoryReader(download, allow_hosts) as stories:
+            maker = self._maker(stories, Hints(names, place, date), metadata, style, alt_text, attention)
+            photos = maker.for_story(article, title)
+            return list(self.stream(_with_hints(photos, len(photos), hints)))
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         """A result for each request, in order. A bad one gets an `error`, and stops no other.
@@ -133,28 +164,55 @@ class LoadedModel:
         """
         starts = range(0, len(requests), self.batch_size)
         batches = (requests[first : first + self.batch_size] for first in starts)
-        return [result for batch in batches for result in self._pipeline.run(batch)]
+        return [result for batch in batches for result in self.pipeline.run(batch)]
 
     def check(self, text: str, request: Request) -> Result:
         """The `names`, `missing_hints` and `flags` of any caption, such as one that an editor has changed.
 
         It reads no photo, and does not wait for a batch that is being captioned.
         """
-        return self._pipeline.check(text, request)
+        return self.pipeline.check(text, request)
+
+    def stream(self, photos: Iterable[Pending]) -> Iterator[Result]:
+        """A result for each, in order, with only one batch of photos in memory. It is not public."""
+        photos = iter(photos)
+        while batch := list(islice(photos, self.batch_size)):
+            ready: list[Request | Result] = []
+            for pending in batch:
+                try:
+                    ready.append(pending.ready(self.needs_pixels))
+                except TellError as error:
+                    ready.append(failure(pending.request, error))
+            results = iter(self.run([each for each in ready if isinstance(each, Request)]))
+            yield from (each if isinstance(each, Result) else next(results) for each in ready)
+
+    def _maker(
+        self,
+        stories: StoryReader,
+        hints: Hints,
+        metadata: bool,
+        style: str | os.PathLike[str] | None,
+        alt_text: bool,
+        attention: bool,
+    ) -> RequestMaker:
+        is_own_words = isinstance(style, str) and " " in style and not names_a_file(style)
+        words = str(style) if is_own_words else read_style(style) if style else None
+        self.pipeline.check_options(words, alt_text)
+        return RequestMaker(
+            stories, hints, attention, words, alt_text, MetadataReader() if metadata else None
+        )
 
 
-def stream(model: LoadedModel, wishes: Iterable[Wish]) -> Iterator[Result]:
-    """A result for each, in order, with only one batch of photos in memory."""
-    wishes = iter(wishes)
-    while batch := list(islice(wishes, model.batch_size)):
-        ready: list[Request | Result] = []
-        for wish in batch:
-            try:
-                ready.append(wish.fulfil(model.needs_pixels))
-            except TellError as error:
-                ready.append(failure(wish.request, error))
-        results = iter(model.run([each for each in ready if isinstance(each, Request)]))
-        yield from (each if isinstance(each, Result) else next(results) for each in ready)
+def _with_hints(photos: Iterable[Pending], count: int, hints: Sequence[Hints] | None) -> Iterable[Pending]:
+    if hints is None:
+        return photos
+    hints = hints if isinstance(hints, list | tuple) else [hints]  # type: ignore[list-item]
+    if len(hints) != count or not all(isinstance(each, Hints) for each in hints):
+        raise DataError(f"hints must be a list with a tell.api.Hints for each of the {count} photos.")
+    return (
+        each._replace(request=replace(each.request, hints=own.over(each.request.hints)))
+        for each, own in zip(photos, hints, strict=True)
+    )
 
 
 def load(
@@ -195,7 +253,7 @@ def load(
         captioner = system.captioner(chosen)
     batch_size = batch_size or system.batch_size or _BATCH_SIZE
     if not (trained := system.model):
-        return LoadedModel(name, Pipeline(captioner, system.window, {}), batch_size)
+        return LoadedModel(name, Pipeline(captioner, system.window, {}), batch_size, system.identity)
     extractors, config = trained.model.extractors, trained.config
     stored = {
         name: each.stored.name for name, each in extractors.items() if each.stored and not each.networks()
@@ -204,7 +262,7 @@ def load(
     readers = [config["window"], config["search"], {"type": config["model"]["type"]}]
     readers += [encoders[name] for name in trained.model.context_widths if name in encoders]
     captioner.needs_pixels = not all(kind in _TEXT_PARTS for each in readers for kind in _types(each))
-    return LoadedModel(name, Pipeline(captioner, system.window, stored), batch_size)
+    return LoadedModel(name, Pipeline(captioner, system.window, stored), batch_size, system.identity)
 
 
 def _types(section: Any) -> Iterator[str]:

@@ -185,7 +185,14 @@ def identify(request: Request) -> dict[str, Any]:
     (position, photo), article = photo_of(request), request.article
     image = request.image if isinstance(request.image, Path) else photo.path or photo.url
     own_id = photo.id or (f"{article.id}_{position}" if article.id and position is not None else None)
-    return {"image": image and str(image), "id": own_id, "article_id": article.id, "position": position}
+    file = name if isinstance(name := photo.extra.get("file"), str) else None
+    return {
+        "image": image and str(image),
+        "file": file,
+        "id": own_id,
+        "article_id": article.id,
+        "position": position,
+    }
 
 
 def _reviewed(text: str, spans: Sequence[tuple[int, int]], request: Request, example: Example) -> Result:

@@ -1,25 +1,34 @@
-"""One photo to caption, in a form in which no string is ever taken for a path or a URL."""
+"""What to caption: a `Request` for each photo, and how requests are made from what a person names."""
 
-from dataclasses import dataclass, field
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from PIL import Image
 
-from tell.common.limits import ARTICLE_CHARACTERS
-from tell.data import Article, Paragraph, Photo
-from tell.data.article import check_article
-from tell.data.hints import Hints
-from tell.text.plain import is_like_a_title, marked_title, one_paragraph, paragraphs, without_marks
+from tell.common.errors import DataError, TellError
+from tell.data import Article, Photo
+from tell.data.corpus import Corpus
+from tell.data.hints import Hints, own_hints
+from tell.ingest.photos.metadata import MetadataReader
+from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, photo_named, with_photos
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Request:
-    """
+    """One photo to caption, in a form in which no string is ever taken for a path or a URL.
+
     Args:
         position: Of the photo in `article.body`. By default, the first photo's.
         image: The photo, as a file's content, a file or a picture. The article's own `path` and `url`
             are never read. It may be left out where the model's `needs_pixels` is false.
-        style: For a model that `has_prompt`: `plain`, `ap` or the desk's own words. It is never a file.
+        style: For a model that `has_prompt`: `plain`, `ap` or the desk's own words.
         alt_text: For such a model too: also says what is visible.
         metadata: What the photo's file says. It is used where `hints` has a blank field.
         taken: The captions of the story's other photos. This one's differs if it can, and is added.
@@ -46,17 +55,120 @@ def photo_of(request: Request) -> tuple[int | None, Photo]:
     return None, Photo()
 
 
-def article_from_text(text: str, title: str | None = None) -> Article:
-    """An article with one photo, which stands at the line `[photo]` if there is one, and else at the top.
+class Pending(NamedTuple):
+    """A request whose image is not yet fetched, so that a long list of them can be filtered and streamed."""
 
-    Without a `title`, a first paragraph that looks like a headline becomes it. Raises DataError past a limit.
+    request: Request
+    get_image: Callable[[], bytes | Path | Image.Image] | None = None
+    get_metadata: Callable[[object], Hints] = lambda image: Hints()
+    is_given: bool = False
+    """A photo that the person named is checked, even for a captioner that will not look at it."""
+    problem: str | None = None
+    problem_if_blind: str | None = None
+    """Counts only for a captioner that reads no pixels."""
+
+    @property
+    def photo(self) -> Photo:
+        return photo_of(self.request)[1]
+
+    def ready(self, needs_pixels: bool) -> Request:
+        """Raises TellError."""
+        if problem := self.problem or (not needs_pixels and self.problem_if_blind):
+            raise DataError(problem)
+        image = self.get_image() if self.get_image and (needs_pixels or self.is_given) else None
+        metadata = self.get_metadata(self.photo.path if image is None else image)
+        return replace(self.request, image=image, metadata=metadata)
+
+
+class Question(NamedTuple):
+    """What one line of output answers: a photo for `tell caption`, and a line of input for `tell predict`."""
+
+    photos: list[Pending]
+    where: str | None = None
+    is_whole_article: bool = False
+    id: Any = None
+
+
+def failed(problem: object, article_id: str | None = None, photo: Path | None = None) -> Pending:
+    return Pending(Request(Article([Photo(photo)] if photo else [], id=article_id)), problem=str(problem))
+
+
+@dataclass(frozen=True)
+class RequestMaker:
+    """Makes the requests of one call or one command, with its options.
+
+    A photo's hints are, field by field, those of its row or its line, else `hints`, else its metadata's.
     """
-    ARTICLE_CHARACTERS.check(len(text) + len(title or ""), "the article")
-    marked, rest = marked_title(text)
-    blocks, title = paragraphs(rest), one_paragraph(title or marked or "")
-    if len(blocks) > 1 and (blocks[0] == title if title else is_like_a_title(blocks[0])):
-        title = blocks.pop(0)
-    texts, places = without_marks(blocks)
-    body: list[Paragraph | Photo] = [Paragraph(each) for each in texts]
-    body.insert(places[0], Photo())
-    return check_article(Article(body, title or None))
+
+    stories: StoryReader
+    hints: Hints = field(default_factory=Hints)
+    attention: bool = False
+    style: str | None = None
+    alt_text: bool = False
+    metadata: MetadataReader | None = None
+    """None leaves the photos' metadata unread."""
+
+    def for_images(
+        self, story: ArticleLike | None, images: Sequence[ImageLike | None], title: str | None = None
+    ) -> list[Pending]:
+        """Photos that come apart from their story. None stands for its first photo. Raises TellError."""
+        article = Article([], title) if story is None else self.stories.article(story, title)
+        if article.photos() and all(image is None for image in images):
+            positions = [article.photos()[0][0]] * len(images)
+        else:
+            article, positions = with_photos(article, list(map(photo_named, images)))
+        taken: set[str] = set()
+        made = [self._pending(article, position, taken) for position in positions]
+        return [
+            each
+            if image is None
+            else each._replace(get_image=partial(self.stories.image, image), is_given=True)
+            for each, image in zip(made, images, strict=True)
+        ]
+
+    def for_story(self, story: ArticleLike, title: str | None = None) -> list[Pending]:
+        """Every photo that it shows or marks. Text with no mark has one, at the top. Raises TellError."""
+        article = self.stories.article(story, title)
+        is_text = not isinstance(story, Article) and not article.url
+        return self.for_article(article) or (self.for_images(article, [None]) if is_text else [])
+
+    def for_article(self, article: Article, is_scored: bool = False) -> list[Pending]:
+        """All its photos. With `is_scored`, one with a reference gets what `tell evaluate` gives it."""
+        taken: set[str] = set()
+        return [
+            self._pending(article, position, None if is_scored and photo.caption else taken)
+            for position, photo in article.photos()
+        ]
+
+    def for_corpus(self, corpus: Corpus) -> Iterator[Pending]:
+        """A line that cannot be read gives one failure."""
+        for line in corpus.lines():
+            try:
+                article = corpus.parse(line.raw)
+            except DataError as error:
+                yield failed(f"{corpus.file}:{line.number}: {error}", f"line-{line.number}")
+            else:
+                yield from self.for_article(replace(article, id=article.id or f"line-{line.number}"), True)
+
+    def _pending(self, article: Article, position: int, taken: set[str] | None) -> Pending:
+        request = Request(
+            article, position, attention=self.attention, style=self.style, alt_text=self.alt_text, taken=taken
+        )
+        _, photo = photo_of(request)
+        try:
+            request = replace(request, hints=own_hints(photo).over(self.hints))
+        except TellError as error:
+            return Pending(request, problem=str(error))
+        return Pending(request, partial(self.stories.own_image, photo), self._metadata_of)
+
+    def _metadata_of(self, image: object) -> Hints:
+        if isinstance(image, Image.Image):
+            image = Path(os.fsdecode(name)) if (name := getattr(image, "filename", None)) else None
+        try:
+            if self.metadata and isinstance(image, bytes):
+                return self.metadata.read(Path("The photo"), image).hints
+            if self.metadata and isinstance(image, Path) and os.path.isfile(image):  # noqa: PTH113 (never raises)
+                return self.metadata.read(image).hints
+        except DataError as error:  # a model that needs the pixels will say what is wrong with them
+            logger.debug("No hints were read: %s", error)
+        return Hints()

@@ -96,6 +96,8 @@ class Result:
     """All that it was written from, the photo's own among them."""
     alt_text: str | None = None
     """If it was asked for."""
+    file: str | None = None
+    """The photo as the desk's sheet names it, where `image` is a corpus's copy or lies in another folder."""
     read: tuple[Span, ...] = ()
     """With `attention`: the parts of the article that were read, in page order."""
 

@@ -1,88 +1,220 @@
-"""What `tell caption` is asked to caption: pages, a corpus, or photos with their stories."""
+"""What the commands are asked to caption: the sources of `tell caption`, and the lines of `tell predict`."""
 
+import json
 import logging
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from tell.api.inputs import Inputs, is_image_name
-from tell.api.requests import Request
-from tell.api.wishes import Wish, failed_wish, wishes_by_line, wishes_for_article
+from tell.api.requests import Pending, Question, RequestMaker, failed
 from tell.common.errors import DataError, TellError
-from tell.data import Article, Photo
-from tell.data.article import normal_split
-from tell.data.corpus import ARTICLES, Corpus
+from tell.common.files import typed_path
+from tell.common.limits import read_lines
+from tell.data.article import article_from_json, normal_split
+from tell.data.corpus import ARTICLES, Corpus, is_blank, parse_line
 from tell.data.dataset import ALL
-from tell.data.hints import Hints
+from tell.data.hints import HINT_KEYS, Hints, hints_from_json
 from tell.ingest.choosing import kinds
 from tell.ingest.options import Options
-from tell.ingest.photos.source import UNUSED_STORY, PhotoSource
+from tell.ingest.photos.source import UNUSED_STORY, PhotoSource, is_photo
 from tell.ingest.source import Found, Job, Rejection
-from tell.ingest.web.connections import is_url
+from tell.ingest.stories import locate, names_a_file
+from tell.ingest.tables import is_sheet, read_sheet
+from tell.ingest.urls import is_url
+from tell.models.extractive import NO_STORY
 
 logger = logging.getLogger(__name__)
 
-_APART = "Give a photo and its text with --image FILE --article FILE."
-_TABLES = (".csv", ".tsv", ".xlsx")
+_KEYS = ("article", "url", "image", "title", "id", *HINT_KEYS)
+_FORM = 'Each line must be an object, such as {"article": "The text.", "image": "photo.jpg"}'
 
 
-class Sources:
-    """Pages are read at once, so that a bad one fails before a model loads. A corpus is read at each pass."""
+class CaptionSources:
+    """Pages, sheets, corpora, folders and photos, as they are named on the command line.
 
-    def __init__(self, names: Sequence[str], inputs: Inputs, hints: Hints, attention: bool) -> None:
-        self._parts: list[Callable[[], Iterable[Wish]]] = []
-        self.corpora: list[Corpus] = []
-        for name in names:
-            try:
-                self._parts.append(self._open(name, inputs, hints, attention))
-            except TellError as error:
-                if len(names) == 1:
-                    raise
-                self._parts.append(partial(list, [failed_wish(error, name)]))
+    All but a corpus are read at once, so that a bad one fails before a model loads. Sheets and folders are
+    read as `tell ingest` reads them, but in place, so that every result names the desk's own file.
+    """
 
-    def _open(self, name: str, inputs: Inputs, hints: Hints, attention: bool) -> Callable[[], Iterable[Wish]]:
+    def __init__(self, names: Sequence[str], maker: RequestMaker, options: Options) -> None:
+        self._maker, self.has_corpus = maker, False
+        self._parts: list[Callable[[], Iterable[Pending]]] = []
+        with Job(replace(options, uncaptioned=True, download=False)) as job:
+            groups = _photo_groups(names, job)
+            for name in names:
+                try:
+                    if name not in groups:
+                        self._parts.append(self._open(name, job))
+                    elif source := groups[name]:
+                        self._parts.append(self._photos(source).copy)
+                except TellError as error:
+                    if len(names) == 1:
+                        raise
+                    self._parts.append([failed(error, name)].copy)
+
+    def select(self, split: str | None, skip_captioned: bool) -> Iterator[Pending]:
+        wanted = normal_split(split or ALL)
+        for each in chain.from_iterable(part() for part in self._parts):
+            is_wanted = wanted in (ALL, each.request.article.split_of(each.photo))
+            if each.problem or (is_wanted and not (skip_captioned and each.photo.caption)):
+                yield each
+
+    def _open(self, name: str, job: Job) -> Callable[[], Iterable[Pending]]:
         path = Path(name)
         if not is_url(name):
-            if not path.exists():
+            if not os.path.exists(name):  # noqa: PTH110 (never raises)
                 raise DataError(
-                    f"{name}: there is no such page or corpus. Check the path, or begin an address with https://."
+                    f"{name}: there is no such page, sheet, folder or corpus. Check the path, or begin an "
+                    "address with https://."
                 )
-            if path.suffix.lower() in _TABLES or (path.is_dir() and not (path / ARTICLES).exists()):
-                photos = list(_folder_of_photos(name, inputs, hints, attention))
-                return lambda: photos
+            if path.is_dir() and not (path / ARTICLES).exists():
+                return self._folder(name, job).copy
+            if is_sheet(path):
+                return self._sheet(path, job).copy
             if path.is_dir() or path.suffix.lower() in (".jsonl", ".ndjson"):
-                self.corpora.append(corpus := Corpus(path))
-                return lambda: chain.from_iterable(wishes_by_line(inputs, corpus, hints, attention))
-            if is_image_name(path):
-                raise DataError(f"{name} is a photo, and a caption needs its article too. {_APART}")
-        wishes = wishes_for_article(inputs, inputs.article(name if is_url(name) else path), hints, attention)
-        if not any(wish.photo.path or wish.photo.url for wish in wishes):
-            raise DataError(f"{name}: no photo was found in the article. {_APART}")
-        return lambda: wishes
+                corpus, self.has_corpus = Corpus(path), True
+                return lambda: self._maker.for_corpus(corpus)
+        found = self._maker.for_article(self._maker.stories.article(name if is_url(name) else path))
+        if not any(each.photo.path or each.photo.url for each in found):
+            raise DataError(
+                f"{name}: no photo was found in the article. Give a photo and its text with --image FILE "
+                "--article FILE."
+            )
+        return found.copy
 
-    def select(self, split: str | None, skip_captioned: bool) -> Iterator[Wish]:
-        wanted = normal_split(split or ALL)
-        for wish in chain.from_iterable(part() for part in self._parts):
-            own = normal_split(wish.photo.split or wish.request.article.split or "train")
-            if wish.problem or (wanted in (ALL, own) and not (skip_captioned and wish.photo.caption)):
-                yield wish
-
-
-def _folder_of_photos(name: str, inputs: Inputs, hints: Hints, attention: bool) -> Iterator[Wish]:
-    """Read as `tell ingest` reads it, but in place, so that results and sidecars go with the originals."""
-    options = Options(uncaptioned=True, download=False)
-    if next((each for each in kinds().values() if each.recognises(name, options)), None) is not PhotoSource:
-        raise DataError(
-            f"{name} is no corpus, and no folder of photos alone. Name its pages, or make a corpus of it "
-            "with `tell ingest --uncaptioned`."
-        )
-    with Job(options) as job:
-        for item in PhotoSource(name, job).read():
+    def _sheet(self, path: Path, job: Job) -> list[Pending]:
+        found: list[Pending] = []
+        for item in read_sheet(path, job):
             if isinstance(item, Found):
-                yield from wishes_for_article(inputs, item.article, hints, attention)
+                found += self._maker.for_article(item.article)
+            else:
+                found.append(failed(f"{item.where}: {item.detail}", item.where))
+        return found
+
+    def _folder(self, name: str, job: Job) -> list[Pending]:
+        kind = next((each for each in kinds().values() if each.recognises(name, job.options)), None)
+        if kind is not PhotoSource:
+            raise DataError(
+                f"{name} is no corpus, and no folder of photos alone. Name its sheet, pages or photos, "
+                "or make a corpus of it with `tell ingest --uncaptioned`."
+            )
+        return self._photos(PhotoSource(name, job, for_captioning=True))
+
+    def _photos(self, source: PhotoSource) -> list[Pending]:
+        found: list[Pending] = []
+        for item in source.read():
+            if isinstance(item, Found):
+                # Without a story, its title is only a field of the photo, such as an agency's slug.
+                problem = None if any(item.article.texts()) else NO_STORY
+                found += (
+                    each._replace(problem_if_blind=problem) for each in self._maker.for_article(item.article)
+                )
             elif isinstance(item, Rejection) and item.reason == UNUSED_STORY:
                 logger.warning("%s: %s.", item.where, item.detail)
             elif isinstance(item, Rejection):
-                article = Article([Photo(Path(item.where))])
-                yield Wish(Request(article), problem=item.detail)
+                found.append(failed(item.detail, photo=Path(item.where)))
+        return found
+
+
+def _photo_groups(names: Sequence[str], job: Job) -> dict[str, PhotoSource | None]:
+    """A shell turns `desk/*` into many names. The first photo's source reads all. The rest have None."""
+    groups: dict[str, PhotoSource | None] = {}
+    for name in names:
+        if name not in groups and is_photo(Path(name)) and os.path.isfile(name):  # noqa: PTH113 (never raises)
+            source = PhotoSource(name, job, for_captioning=True)
+            groups |= dict.fromkeys(each for each in names if not is_url(each) and source.takes(each))
+            groups[name] = source
+    return groups
+
+
+class QuestionReader:
+    """The input of `tell predict`. `source` is a file, a corpus's folder, or None for standard input."""
+
+    def __init__(self, source: Path | None, maker: RequestMaker) -> None:
+        if source and not source.exists():
+            raise DataError(f"{source}: there is no such file. {_FORM}.")
+        self._corpus = Corpus(source) if source and (source.is_file() or source.is_dir()) else None
+        self._source = self._corpus.file if self._corpus else source
+        self._folder = self._corpus.folder if self._corpus else Path()
+        self._maker = maker
+        self._strange_keys: set[str] = set()
+
+    def count(self) -> int | None:
+        return sum(1 for _ in self._corpus.lines()) if self._corpus else None
+
+    def __iter__(self) -> Iterator[Question]:
+        for number, raw in self._lines():
+            where, given_id = f"{self._source or 'standard input'}:{number}", None
+            try:
+                record = parse_line(raw, _FORM)
+                given_id = _id_to_echo(record)
+                photos, is_whole_article = self._photos(record, number)
+            except TellError as error:
+                photos, is_whole_article = [failed(error)], False
+            yield Question(photos, where, is_whole_article, given_id)
+
+    def files(self) -> Iterator[Path]:
+        """The input, and the stories and photos that its lines name."""
+        yield from [self._source] if self._source else []
+        for _, raw in self._lines() if self._corpus else ():
+            try:
+                record = parse_line(raw, _FORM)
+            except TellError:
+                continue
+            for name in map(record.get, ("article", "image")) if isinstance(record, dict) else ():
+                if isinstance(name, str) and names_a_file(name, self._folder):
+                    yield locate(name, self._folder)
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        if self._corpus:
+            yield from ((line.number, line.raw) for line in self._corpus.lines())
+            return
+        with self._source.open("rb") if self._source else nullcontext(sys.stdin.buffer) as pipe:
+            yield from (each for each in enumerate(read_lines(pipe), start=1) if not is_blank(each[1]))
+
+    def _photos(self, record: Any, number: int) -> tuple[list[Pending], bool]:
+        """A line's photos, and whether they are all of an article's."""
+        if not isinstance(record, dict) or all(record.get(key) is None for key in ("body", *_KEYS[:3])):
+            raise DataError(f'it has no "article". {_FORM}')
+        if "body" in record:
+            article = article_from_json(record, self._folder)
+            article = replace(article, id=article.id or f"line-{number}")
+            photos = self._maker.for_article(article, is_scored=True)
+            return photos or [failed("the article has no photo", article.id)], True
+        self._check_keys(record)
+        maker = replace(
+            self._maker, hints=hints_from_json({key: record.get(key) for key in HINT_KEYS}, Hints())
+        )
+        story, title = self._story(record), record.get("title")
+        if image := record.get("image"):
+            image = image if is_url(image) else typed_path(str(locate(image, self._folder)))
+            return maker.for_images(story, [image], title), False
+        return maker.for_story(story, title) or [failed("the article has no photo")], True
+
+    def _check_keys(self, record: dict[str, Any]) -> None:
+        for key in sorted(record.keys() - {*_KEYS, *self._strange_keys}):
+            logger.warning("The key '%s' is not read. These are: %s.", key, ", ".join(_KEYS))
+            self._strange_keys.add(key)
+        for key in ("url", "image", "title"):
+            if not isinstance(record.get(key), str | None):
+                raise DataError(f'"{key}" must be text in quotes')
+
+    def _story(self, record: dict[str, Any]) -> Any:
+        given = record.get("article")
+        if given is None and (given := record.get("url")) is not None and not is_url(given):
+            raise DataError('"url" must begin with http:// or https://')
+        if isinstance(given, dict):
+            return article_from_json(given, self._folder)
+        is_file = isinstance(given, str) and names_a_file(given, self._folder)
+        return locate(given, self._folder) if is_file else given
+
+
+def _id_to_echo(record: Any) -> Any:
+    """A corpus's line has an article's id instead. NaN, as pandas writes for none, is not JSON."""
+    given = record.get("id") if isinstance(record, dict) and "body" not in record else None
+    return json.loads(json.dumps(given), parse_constant=lambda name: None)

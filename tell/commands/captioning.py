@@ -2,10 +2,10 @@
 
 import argparse
 import logging
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -13,7 +13,6 @@ from tell.commands.options import (
     add_config_options,
     add_device_option,
     add_prompt_options,
-    check_writable,
     device_name,
     positive_int,
 )
@@ -21,7 +20,10 @@ from tell.common.errors import TellError
 from tell.common.logs import log_usage
 
 if TYPE_CHECKING:
-    from tell.api import LoadedModel, Result
+    from tell.api import Hints, LoadedModel, Result
+    from tell.api.requests import Question, RequestMaker
+    from tell.api.writers import LineFile
+    from tell.ingest.stories import StoryReader
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,13 @@ _FAILURES_SHOWN = 20
 def add_captioning_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--attention", action="store_true", help="add to the JSON what each word was drawn from")
+    add("--alt-text", action="store_true", help="also say what is visible, with a language model")
+    add(
+        "--ignore-metadata",
+        dest="metadata",
+        action="store_false",
+        help="take no names, place or date from the photos' files",
+    )
     add("--no-download", dest="download", action="store_false", help="fetch no page or photo")
     add(
         "--allow-host",
@@ -80,44 +89,66 @@ def loaded(arguments: argparse.Namespace) -> "Iterator[LoadedModel]":
         log_usage(model.usage)
 
 
-def check_output(file: Path, inputs: list[Path]) -> None:
-    from tell.api.inputs import is_image_name
-    from tell.data.corpus import ARTICLES
+def request_maker(arguments: argparse.Namespace, stories: "StoryReader", hints: "Hints") -> "RequestMaker":
+    from tell.api.requests import RequestMaker
+    from tell.ingest.photos.metadata import MetadataReader
 
-    check_writable(file, "Name a file in a writable folder.")
-    is_input = file.exists() and any(each.exists() and file.samefile(each) for each in inputs)
-    if is_input or is_image_name(file) or (file.name == ARTICLES and file.exists()):
-        raise TellError(
-            f"{file} would replace an input, a corpus or a photo. Name another file for the captions."
-        )
+    metadata = MetadataReader(getattr(arguments, "date_order", None)) if arguments.metadata else None
+    return RequestMaker(stories, hints, arguments.attention, None, arguments.alt_text, metadata)
 
 
-@contextmanager
-def streaming(arguments: argparse.Namespace) -> Iterator[None]:
-    """For a block that prints results as they come."""
-    try:
-        yield
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), arguments.stdout.fileno())
+def model_files(arguments: argparse.Namespace) -> list[Path]:
+    """What `loaded` may read."""
+    names = (arguments.model, arguments.weights_file, arguments.style, arguments.examples)
+    return [Path(name) for name in names if name]
+
+
+def answers(
+    model: "LoadedModel",
+    questions: "Iterable[Question]",
+    render: "Callable[[Question, list[Result]], str]",
+    file: "LineFile | None",
+) -> "Iterator[tuple[Question, str, list[Result]]]":
+    """Each question with its line, which is also written to `file`, and its photos' results.
+
+    A question that a stopped run answered has that run's line, and no results.
+    """
+
+    def look_up(question: "Question") -> "tuple[Question, str, str | None]":
+        key = file.key(question) if file else ""
+        line, captions = (file and file.earlier(key)) or (None, [])
+        for photo, caption in zip(question.photos, captions, strict=False):
+            if photo.request.taken is not None:
+                photo.request.taken.add(caption)
+        return question, key, line
+
+    asked, ahead = tee(map(look_up, questions))
+    results = model.stream(photo for question, _, line in ahead if line is None for photo in question.photos)
+    for question, key, earlier in asked:
+        own = [] if earlier else list(islice(results, len(question.photos)))
+        line = earlier or render(question, own)
+        if file:
+            file.write(line, "" if earlier else key, own)
+        yield question, line, own
 
 
 class Tally:
-    """Shows progress and failures. If every photo fails, so does the command."""
+    """Shows progress and failures. If every photo fails, so does the command, once its outputs are closed."""
 
-    def __init__(self, total: int | None, unit: str, shows_progress: bool) -> None:
-        from tell.common.progress import Progress
-
-        self._progress = Progress("Captioning", total, unit) if total and shows_progress else None
+    def __init__(self) -> None:
+        self._advance: Callable[[int], object] = int
         self._photos = self._failed = 0
 
     def __enter__(self) -> Self:
-        if self._progress:
-            self._progress.__enter__()
         return self
 
+    def show_progress(self, stack: ExitStack, total: int | None, unit: str) -> None:
+        from tell.common.progress import Progress
+
+        if total:
+            self._advance = stack.enter_context(Progress("Captioning", total, unit)).advance
+
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._progress:
-            self._progress.__exit__()
         hidden = " --verbose gives every reason." * (self._failed > _FAILURES_SHOWN)
         if error or not self._failed:
             return
@@ -125,22 +156,15 @@ class Tally:
             raise TellError(f"No photo got a caption, for the reasons above.{hidden}")
         logger.warning("%s of %s photos got no caption.%s", f"{self._failed:,}", f"{self._photos:,}", hidden)
 
-    def skip(self) -> None:
-        """For a photo that an earlier run did."""
-        self._photos += 1
-        if self._progress:
-            self._progress.advance(1)
-
     def add(self, results: "list[Result]", where: str | None = None) -> None:
-        """One unit of progress."""
+        """One unit of progress. It has no results if an earlier run did it."""
+        self._photos += not results
         for result in results:
             self._photos += 1
             if result.error:
                 self._failed += 1
-                place = (
-                    where or result.id or (result.image if (result.image or "") not in result.error else "")
-                )
+                name = result.file or result.image or result.id or ""
+                place = where or (name if name not in result.error else "")
                 level = logging.WARNING if self._failed <= _FAILURES_SHOWN else logging.DEBUG
                 logger.log(level, "%s%s", f"{place}: " if place else "", result.error)
-        if self._progress:
-            self._progress.advance(1)
+        self._advance(1)

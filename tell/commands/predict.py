@@ -4,17 +4,24 @@ import argparse
 import json
 import logging
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tell.commands.captioning import (
     MODEL_HELP,
     Tally,
     add_captioning_options,
-    check_output,
+    answers,
     loaded,
-    streaming,
+    model_files,
+    request_maker,
 )
 from tell.common.errors import DataError, TellError
+
+if TYPE_CHECKING:
+    from tell.api import Result
+    from tell.api.requests import Question
 
 logger = logging.getLogger(__name__)
 
@@ -35,42 +42,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tell.api.inputs import Inputs
-    from tell.api.lines import QuestionReader, answers
-    from tell.api.outputs import FORMATS, Printer
-    from tell.common.files import atomic
+    from tell.api import Hints
+    from tell.api.sources import QuestionReader
+    from tell.api.writers import LineFile, Printer
+    from tell.ingest.stories import StoryReader
 
     if arguments.silent and not arguments.output_file:
         raise TellError("With --silent and no --output-file, the captions would go nowhere. Change either.")
     if arguments.predictor:
         logger.warning("--predictor changes nothing, since every model has the same one.")
-    if arguments.output_file:
-        check_output(arguments.output_file, [Path(arguments.input), Path(arguments.model)])
-    with streaming(arguments), Inputs(arguments.download, arguments.allow_host) as inputs:
-        questions = QuestionReader(_input(arguments), inputs, arguments.attention)
+    with ExitStack() as stack:
+        stories = stack.enter_context(StoryReader(arguments.download, arguments.allow_host))
+        questions = QuestionReader(_input(arguments), request_maker(arguments, stories, Hints()))
         if (total := questions.count()) is None:
             arguments.batch_size = arguments.batch_size or 1  # a pipe's writer may wait for each answer
         elif not total:
             raise DataError(f"{arguments.input} is empty. Give a line of JSON for each photo.")
-        prints = arguments.json or not arguments.silent
-        with (
-            loaded(arguments) as model,
-            Tally(total, "lines", not (prints and arguments.stdout.isatty())) as tally,
-            ExitStack() as outputs,
-        ):
-            printer = outputs.enter_context(
-                Printer(arguments.stdout, None if arguments.json else FORMATS["jsonl"])
-            )
-            file = None
-            if arguments.output_file:
-                temporary = outputs.enter_context(atomic(arguments.output_file))
-                file = outputs.enter_context(temporary.open("w", encoding="utf-8"))
-            for where, line, results in answers(model, questions):
-                if file:
-                    print(json.dumps(line), file=file)
-                if prints:
-                    printer.write_json(line)
-                tally.add(results, where)
+        prints, file = arguments.json or not arguments.silent, None
+        tally = stack.enter_context(Tally())
+        if arguments.output_file:
+            inputs = chain([Path(arguments.input)], model_files(arguments), questions.files())
+            file = stack.enter_context(LineFile(arguments.output_file, None, inputs, recover=None))
+        model = stack.enter_context(loaded(arguments))
+        model.pipeline.check_options(None, arguments.alt_text)
+        if file:
+            file.begin([model.identity(), arguments.attention, arguments.alt_text])
+        tally.show_progress(stack, None if prints and arguments.stdout.isatty() else total, "lines")
+        printer = stack.enter_context(Printer(arguments.stdout, as_list=arguments.json))
+        for question, line, results in answers(model, questions, _line, file):
+            if prints:
+                printer.write(line)
+            tally.add(results, question.where)
+
+
+def _line(question: "Question", results: "list[Result]") -> str:
+    echo = {} if question.id is None else {"id": question.id}
+    photos = {"photos": [each.to_json() for each in results]} if question.is_whole_article else {}
+    return json.dumps(results[0].to_json() | echo | photos)
 
 
 def _input(arguments: argparse.Namespace) -> Path | None:
