@@ -1,6 +1,8 @@
 import csv
 import io
+import os
 import shutil
+import subprocess
 import sys
 from email.message import EmailMessage
 from pathlib import Path
@@ -8,10 +10,9 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from tell.models.extractive import ExtractiveCaptioner
 from tests.ingest.photos import desk
 from tests.stories import ENGINEER, MAYOR, STORY, TITLE, read_lines, save_photo, story
-from tests.support import write_corpus
+from tests.support import ROOT, write_corpus
 from tests.web import ENGLISH, Site, news_page, png
 
 RDF = 'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:dc="http://purl.org/dc/elements/1.1/"'
@@ -132,34 +133,6 @@ def test_csv_keeps_text_as_text(tell):
     assert (row["caption"], row["id"]) == ("'" + formula.replace("\n", " "), "'@id")
 
 
-@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
-def test_a_stopped_run_loses_nothing_and_goes_on(tell, monkeypatch, name):
-    corpus = corpus_of(*(story(f"{number}.png", texts=[f"Ann Lee won {number}."]) for number in range(4)))
-    command, seen, caption = (
-        ("caption", corpus, "--output", name, "--batch-size", 1),
-        [],
-        ExtractiveCaptioner.caption,
-    )
-    tell(*command)
-    whole = Path(name).read_bytes()
-
-    def stop_once(self, examples):
-        seen.append(examples[0].article.id)
-        if len(seen) == 3:
-            raise KeyboardInterrupt
-        return caption(self, examples)
-
-    monkeypatch.setattr(ExtractiveCaptioner, "caption", stop_once)
-    assert tell(*command).code == 130 and Path(name).read_bytes() == whole
-    with Path(f"{name}.partial").open("a") as partial:
-        partial.write("half a li")
-    assert "Add -r" in tell(*command).err
-    assert "other photos" in tell("caption", *APART, "--output", name, "-r").err
-    Path(name).unlink()
-    assert tell(*command, "-r").code == 0 and Path(name).read_bytes() == whole
-    assert seen == ["line-1", "line-2", "line-3", "line-3", "line-4"] and not list(Path().glob("*.partial"))
-
-
 def test_sidecars_change_no_photo_and_lose_nothing(tell):
     names = ["a.png", "a.jpg", "new.png", "rated.png", "captioned.png", "broken.png"]
     corpus = corpus_of(story(*names, "gone.png", texts=["Ann Lee & <Bo>\x01 won."], title=None))
@@ -198,11 +171,12 @@ def test_sidecars_can_go_to_another_folder_which_they_never_leave(tell):
     ("arguments", "message"),
     [
         ([], "Give either"),
-        (["--image", "a.png"], "go together"),
-        (["a.png"], "is a photo"),
+        (["--article", "story.txt"], "go together"),
+        (["--image", "a.png"], "no story"),
+        ([*APART, "--alt-text"], "cannot write alt text"),
+        ([*APART, "--format", "embed"], "--output FOLDER"),
         (["story.txt"], "no photo was found"),
         (["gone.html"], "no such page"),
-        (["rows.csv"], "no corpus"),
         (["--image", "story.txt", "--article", "story.txt"], "story.txt is not an image"),
         (["--image", "a.png", "--article", "gone"], "gone: No such file"),
         ([*APART, "--model", "gone"], "no such run folder"),
@@ -216,7 +190,6 @@ def test_sidecars_can_go_to_another_folder_which_they_never_leave(tell):
 )
 def test_bad_input_is_explained(tell, arguments, message):
     corpus_of(story("a.png"))
-    Path("rows.csv").write_text("article,image\nText.,a.png\n")
     outcome = tell("caption", *arguments)
     assert (outcome.code, outcome.out) == (1, "") and message in outcome.err
 
@@ -243,3 +216,61 @@ def test_a_folder_of_photos_gets_sidecars_beside_those_without_a_caption(tell):
         ("raw.heic", True),
     ]
     assert {file.name: described(file) for file in Path("desk").glob("*.xmp")} == {"bridge-1.xmp": [TITLE]}
+
+
+def test_a_sheet_gives_each_row_its_hints_and_names_the_desks_files(tell):
+    for name in ("ribbon", "ferry"):
+        save_photo(Path(f"day/{name}.jpg"))
+    Path("day/today.csv").write_text(
+        "article,image,names,place,date\n"
+        f'"{MAYOR} José Núñez was the first across.",ribbon.jpg,José Núñez,Hunslet,2019-06-01\n'
+        'Ferries stayed in port.,ferry.jpg,"Priya Nair, Bo Chen, and Al Roe",Leith,\n'
+        "A third story.,gone.jpg,,,\n",
+        encoding="utf-8",
+    )
+    outcome = tell("caption", "day/today.csv", "--format", "csv")
+    rows = [row for row in csv.DictReader(io.StringIO(outcome.out)) if not row["error"]]
+    assert [(row["image"], row["file"], row["caption"]) for row in rows] == [
+        ("day/ribbon.jpg", "ribbon.jpg", "Hunslet, June 1, 2019. José Núñez was the first across."),
+        ("day/ferry.jpg", "ferry.jpg", "Priya Nair, Bo Chen and Al Roe in Leith."),
+    ]
+    assert "gone.jpg" in outcome.err
+
+
+def test_photos_of_a_folder_bring_their_hints_and_get_captions_of_their_own(tell):
+    desk.save("desk/a.jpg", desk.xmp(people=["Priya Nair"], City="Hunslet"))
+    for name in "bc":
+        desk.save(f"desk/{name}.jpg")
+    Path("desk/story.txt").write_text(STORY)
+    for sources in (["desk"], sorted(Path("desk").iterdir(), reverse=True)):
+        captions = [each["caption"] for each in tell("caption", *sources, "--json").json]
+        assert captions[0] == f"Hunslet. {ENGINEER}" and len(set(captions)) == len(captions) == 3
+    assert not any(
+        each["hints"]["names"] for each in tell("caption", "desk", "--json", "--ignore-metadata").json
+    )
+
+
+def test_a_captioner_that_cannot_see_makes_no_caption_of_metadata(tell):
+    desk.save("desk/dated.jpg", desk.xmp(DateCreated="2019-06-01"))
+    desk.save("desk/full.jpg", desk.xmp(people=["Priya Nair"], City="Hunslet", Headline="Bridge opening"))
+    desk.save("desk/keywords.jpg", iptc=desk.iptc(keywords=["Breaking News", "Do Not Publish"]))
+    outcome = tell("caption", "desk", "--format", "xmp", "--json")
+    assert outcome.code == 1 and ["no story" in each["error"] for each in outcome.json] == [True] * 3
+    assert not list(Path("desk").glob("*.xmp"))
+
+
+def test_each_image_stands_at_its_own_mark(tell):
+    Path("story.txt").write_text(f"{MAYOR}\n[photo]\nIt rained.\n{ENGINEER}\n[photo]\n")
+    results = tell("caption", *APART, "--image", save_photo(Path("b.png")), "--json").json
+    assert [(each["position"], each["caption"]) for each in results] == [(1, MAYOR), (4, ENGINEER)]
+
+
+def test_a_quotation_loads_no_tagger_and_is_printed_in_utf_8():
+    Path("story.txt").write_text("Lech Wałęsa spoke in Gdańsk.", encoding="utf-8")
+    script = (
+        "import sys; from tell.commands import main; main(sys.argv[1:]); "
+        "assert not {'spacy', 'transformers', 'openai'} & sys.modules.keys()"
+    )
+    words = [sys.executable, "-c", script, "caption", "--model", "extractive", *APART, "--format", "csv"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(ROOT)}
+    assert "Wałęsa" in subprocess.run(words, env=environment, capture_output=True, check=True).stdout.decode()

@@ -64,3 +64,25 @@ def test_every_window_begins_with_the_hints_and_still_points_into_the_article(wi
     for start, position, offset in passage.excerpts:
         assert passage.text[start : start + 3] == (sources[position] or "[Photo]")[offset : offset + 3]
     assert Grounds(hinted.article).find("Bo Chen") and not Grounds(example.article).find("Bo Chen")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Ann Lee, Bo Chen, and Al Roe", ["Ann Lee", "Bo Chen", "Al Roe"]),
+        ("Martin King, Jr. & Ann Lee,", ["Martin King, Jr.", "Ann Lee"]),
+        ("Lee, Ann; Chen, Bo; and Al Roe", ["Lee, Ann", "Chen, Bo", "Al Roe"]),
+        (" , ", []),
+    ],
+)
+def test_a_field_of_names_is_split_as_people_type_it(text, names):
+    assert Hints.split(text) == names
+
+
+@given(
+    st.lists(st.sampled_from(["Ann Lee", "Sandy Anderson", "Bo Chen, Jr.", "李明"]), min_size=1, unique=True)
+)
+def test_the_names_of_a_line_split_back_in_their_order(names):
+    *others, last = names
+    for text in (f"{', '.join(others)}, and {last}", "; ".join(names), " and ".join(names)):
+        assert Hints.split(text) == names
