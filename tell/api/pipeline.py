@@ -158,7 +158,9 @@ class Pipeline:
         attention: Attention | None = None
         if quote:
             attention = quoted_attention(text, quote, example)
-        elif written and caption.trace and (trace := caption.trace(written)):
+        elif text and not written:  # the hints alone, which were drawn from nothing
+            attention = quoted_attention(text, Span(HINTS, 0, 0, ""), example)
+        elif caption.trace and (trace := caption.trace(written)):
             attention = traced_attention(text, written, trace, example)
         passage = caption.read() if caption.read else example.passage
         return replace(result, attention=attention, read=_spans_read(passage, example))

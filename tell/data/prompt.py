@@ -66,12 +66,11 @@ class Prompt(Configurable):
             if field not in _FIELDS:
                 raise ConfigurationError(f"template has no field '${field}'. {suggest(field, _FIELDS)}")
 
-    def text(self, example: Example, style: str | None = None) -> str:
-        """`style` replaces the prompt's own."""
+    def text(self, example: Example) -> str:
         language = self.language and f"Write in {self.language}."
         if example.alt_text:
             return " ".join(filter(None, (ALT_TEXT, language)))
-        article, style = example.article, style or example.style or self.style or ""
+        article, style = example.article, example.style or self.style or ""
         filled = Template(self.template).substitute(
             style=STYLES.get(style, style),
             language=language or "Write in the article's language.",

@@ -104,7 +104,7 @@ def test_spaces_around_a_written_caption_are_dropped(generator, monkeypatch):
         monkeypatch.setattr(captioner.search, "search", lambda *_: found)
         return generator.caption("Boats left.", Image.new("RGB", (64, 48)), place="Leeds", attention=True)
 
-    captioner = generator._pipeline.captioner
+    captioner = generator.pipeline.captioner
     tokenizer = captioner.model.decoder.tokenizer
     result = caption("  Boats left. ")
     assert result.text == "Leeds. Boats left."

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -255,7 +256,7 @@ def test_a_captioner_that_cannot_see_makes_no_caption_of_metadata(tell):
     desk.save("desk/full.jpg", desk.xmp(people=["Priya Nair"], City="Hunslet", Headline="Bridge opening"))
     desk.save("desk/keywords.jpg", iptc=desk.iptc(keywords=["Breaking News", "Do Not Publish"]))
     outcome = tell("caption", "desk", "--format", "xmp", "--json")
-    assert outcome.code == 1 and ["no story" in each["error"] for each in outcome.json] == [True] * 3
+    assert outcome.code == 1 and ["no story" in each["error"] for each in json.loads(outcome.out)] == [True] * 3
     assert not list(Path("desk").glob("*.xmp"))
 
 

@@ -29,7 +29,7 @@ class Stoppable(Captioner):
 
 
 def write_stories(*texts):
-    return write_corpus(Path("corpus"), [story("a.png", texts=[text]) for text in texts])
+    return write_corpus(Path("corpus"), [story("b.png", texts=[text]) for text in texts])
 
 
 @pytest.fixture(autouse=True)
