@@ -3,28 +3,26 @@
 No photo is ever changed, and a person's caption is never replaced or hidden.
 """
 
-import contextlib
 import hashlib
 import logging
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
 from lxml import etree
 
-from tell.common.errors import NO_ROOM, DataError, TellError
+from tell.common.errors import NO_ROOM, DataError
+from tell.common.exiftool import ExifTool
 from tell.common.files import atomic, caseless, leftovers
 from tell.common.limits import FIELD_CHARACTERS, METADATA_BYTES, read_bytes
 from tell.common.output import Output
 from tell.data.images import RAW_SUFFIXES
 from tell.ingest.photos.metadata import (
+    SIDECAR_SUFFIX,
     UNREAD_SUFFIXES,
     Metadata,
     MetadataReader,
@@ -49,15 +47,12 @@ from tell.ingest.photos.standards import (
 
 logger = logging.getLogger(__name__)
 
-EXIFTOOL_REMEDY = (
-    "Install it with `apt install libimage-exiftool-perl`, with `brew install exiftool`, or from exiftool.org"
-)
-
 _HOLD_IPTC = ("JPEG", "MPO", "TIFF", "PNG")
 _HOLD_XMP = (*_HOLD_IPTC, "WEBP", "AVIF", "HEIF", "GIF", "JPEG2000")
 _IPTC_CAPTION_BYTES, _IPTC_WRITER_BYTES = 2000, 32
 _CAPTION_TAGS = ("XMP-tiff:ImageDescription", "XMP-exif:UserComment", "PNG:Description")
 _EXIF_CAPTION_TAGS = ("EXIF:ImageDescription", "EXIF:UserComment", "EXIF:XPComment")
+_OUR_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
 _EMPTY_XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"/>'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -88,14 +83,15 @@ class _Writer(ExitStack):
     def __init__(self, root: Path, folder: Path | None, inputs: Iterable[Path | None] = ()) -> None:
         super().__init__()
         self._root, self._folder = _absolute(root), folder
-        self._output, self._reader = Output(folder=folder, inputs=inputs), MetadataReader()
+        # Sidecars go among the inputs, so then only the lock is of use.
+        self._output = Output(folder=folder, inputs=inputs) if folder else Output(folder=_writable(root))
+        self._reader = MetadataReader()
+        self._swept: set[Path] = set()
         self._owners: dict[tuple[Path, str], Path] = {}
         self._written = self._kept = 0
 
     def __enter__(self) -> Self:
         self.enter_context(self._output)
-        for leftover in leftovers(self._folder) if self._folder else ():  # of a killed run
-            leftover.unlink()
         self.callback(self._report)
         return self
 
@@ -138,6 +134,7 @@ class _Writer(ExitStack):
             None if is_kept else caption, alt_text, ours, is_protected and replace and bool(caption)
         )
         try:
+            self._sweep(self._target(photo, photo).parent)
             if replace or not (earlier and earlier.is_protected):
                 self._write(photo, texts)
         except OSError as error:
@@ -162,7 +159,7 @@ class _Writer(ExitStack):
     def _checked(self, photo: Path) -> Path:
         if not os.path.isfile(photo):  # noqa: PTH113 (never raises)
             raise DataError("the photo has no file here to put a caption with. Use --format jsonl or csv")
-        if photo.suffix.lower() == ".xmp":
+        if photo.suffix.lower() == SIDECAR_SUFFIX:
             raise DataError(f"{photo} has the name that its sidecar would have. Rename it")
         if self._folder and photo.resolve().is_relative_to(self._folder.resolve()):
             raise DataError(f"{photo} is in the output folder. Give --output a folder apart from the photos")
@@ -179,6 +176,13 @@ class _Writer(ExitStack):
         return (
             next(each for each in folders if self._owners.setdefault((each, stem), home) == home) / file.name
         )
+
+    def _sweep(self, folder: Path) -> None:
+        """Deletes the half-written files of a run that was killed."""
+        for leftover in () if folder in self._swept else leftovers(folder):
+            if _OUR_DRAFT.fullmatch(leftover.name):
+                leftover.unlink(missing_ok=True)
+        self._swept.add(folder)
 
     def _report(self) -> None:
         logger.info("%s: %s.", self._WRITTEN, f"{self._written:,}")
@@ -234,7 +238,11 @@ class CaptionedCopies(_Writer):
 
     def _earlier(self, photo: Path) -> Metadata | None:
         target = self._target(photo, photo)
-        return self._outputs.read(target) if target.exists() else None
+        sidecars = [read_sidecar(each) for each in self._outputs.neighbours(target).sidecars(target)]
+        with suppress(DataError):  # what is there under this name is no photo, and will be set aside
+            return self._outputs.read(target)
+        found = combine(sidecars, target)
+        return found if found.is_protected else None
 
     def _write(self, photo: Path, texts: _Texts) -> None:
         beside, contents = self._reader.neighbours(photo), {}
@@ -250,7 +258,22 @@ class CaptionedCopies(_Writer):
                 sidecars[file] = _captioned_sidecar(file, texts)
         # The photo comes last, so that after a stop it is never there without the rest.
         for file, content in (sidecars | contents).items():
-            self._output.write(self._target(photo, file), content)
+            target = self._target(photo, file)
+            if self._differs_only_by_our_texts(target, content, texts):
+                with atomic(target) as draft:
+                    draft.write_bytes(content)
+            else:
+                self._output.write(target, content)
+
+    def _differs_only_by_our_texts(self, target: Path, content: bytes, texts: _Texts) -> bool:
+        """Then an earlier copy need not be kept. One that a person has cropped or rated must be."""
+        if not target.is_file() or target.is_symlink() or not texts.caption or texts.replaces:
+            return False
+        with suppress(DataError):
+            if target.suffix.lower() == SIDECAR_SUFFIX:
+                return _captioned_sidecar(target, texts) == content
+            return self._embed(target, target.read_bytes(), texts) == content
+        return False
 
     def _embed(self, file: Path, content: bytes, texts: _Texts) -> bytes | None:
         """None if the caption cannot go inside this file. Makers' programs may refuse an edited raw file."""
@@ -341,75 +364,9 @@ def _remove_properties(graph: Any, names: Sequence[str]) -> None:
             graph.remove(node)
 
 
+def _writable(folder: Path) -> Path | None:
+    return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
+
+
 def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and sidecar)
-
-
-def require_exiftool() -> str:
-    """Its path."""
-    if program := shutil.which("exiftool"):
-        return program
-    raise TellError(
-        f"Putting captions inside photos needs ExifTool, which was not found. {EXIFTOOL_REMEDY}. "
-        "--format xmp works without it."
-    )
-
-
-class ExifTool(ExitStack):
-    """One ExifTool process for any number of photos, since starting it takes far longer than an edit.
-
-    It sees only copies in a folder of its own, so no name needs quoting and no original can be harmed.
-    """
-
-    # ExifTool waits for ever at the end of its input. A shell tells it to end, even if we are killed.
-    # An empty -config leaves out the user's own, which could redefine tags.
-    _SCRIPT = r"""{ cat; printf '\n-stay_open\nFalse\n'; } |
-        { "$0" -config '' -stay_open True -@ - 2>&1; echo {ended}; }"""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._program = require_exiftool()
-
-    def __enter__(self) -> Self:
-        self._folder = Path(self.enter_context(TemporaryDirectory(prefix="tell-exiftool-")))
-        self._process = self.enter_context(
-            subprocess.Popen(
-                ["/bin/sh", "-c", self._SCRIPT, _absolute(Path(self._program))],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                bufsize=0,
-                cwd=self._folder,
-                start_new_session=True,  # Ctrl-C is ours to act on
-            )
-        )
-        return self
-
-    def edit(self, content: bytes, tags: Mapping[str, str | bytes]) -> bytes:
-        """The file with these tags, of which an empty one is deleted. Raises DataError."""
-        (self._folder / "before").write_bytes(content)
-        (after := self._folder / "after").unlink(missing_ok=True)
-        arguments = []
-        # Each value goes in a file, so that no character of it can be taken for ExifTool's syntax.
-        for number, (tag, value) in enumerate(tags.items()):
-            (self._folder / str(number)).write_bytes(value.encode() if isinstance(value, str) else value)
-            arguments.append(f"-{tag}<={number}" if value else f"-{tag}=")
-        said = self._run([*arguments, "-o", "after", "before"])
-        if not after.exists():
-            reason = next((line for line in said if line.startswith("Error")), " ".join(said))
-            raise DataError(f"ExifTool says: {reason.removeprefix('Error: ').removesuffix(' - before')}")
-        return after.read_bytes()
-
-    def _run(self, arguments: list[str]) -> list[str]:
-        assert self._process.stdin and self._process.stdout
-        with contextlib.suppress(BrokenPipeError):  # what it said last is the better message
-            self._process.stdin.write("\n".join([*arguments, "-execute\n"]).encode())
-        said = []
-        for line in self._process.stdout:
-            if line.strip() == b"{ready}":
-                return said
-            if line.strip() == b"{ended}":
-                break
-            said.append(line.decode(errors="replace").strip())
-        raise TellError(
-            f"ExifTool stopped ({' '.join(said) or 'it gave no reason'}). Check it with `tell doctor`."
-        )

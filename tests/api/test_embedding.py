@@ -255,10 +255,31 @@ def test_a_long_caption_is_cut_between_letters_in_iptc_alone_and_stays_ours():
 def test_a_copy_is_ours_to_replace_until_a_person_edits_it(tag):
     photo = save("desk/a.jpg")
     assert embed(photo, "First.") and embed(photo) and tags_of("out/a.jpg")[0][tag] == OURS
+    assert list(contents(OUT)) == ["a.jpg"]
     exiftool("-overwrite_original", f"-{tag}={THEIRS}", "out/a.jpg")
     edited = contents(OUT)
     assert not embed(photo, "Third.") and contents(OUT) == edited
     assert read_metadata(OUT / "a.jpg").caption == THEIRS
+
+
+@needs_exiftool
+def test_an_earlier_file_is_kept_if_it_differs_by_more_than_our_caption():
+    photos = [save("desk/rated.jpg"), save("desk/other.jpg"), raw("desk/raw.dng")]
+    with CaptionedCopies(DESK, OUT) as writer:
+        assert all(writer.write(each, "First.") for each in photos)
+    exiftool("-overwrite_original", "-Rating=5", "out/rated.jpg")
+    (OUT / "other.jpg").write_text("No photo.")
+    before = contents(OUT)
+    with CaptionedCopies(DESK, OUT) as writer:
+        assert all(writer.write(each, OURS) for each in photos)
+    kept = {name: content for name, content in contents(OUT).items() if name not in before}
+    assert kept == {f"{name}.old-1.jpg": before[f"{name}.jpg"] for name in ("rated", "other")}
+
+
+def test_a_second_writer_of_sidecars_is_refused():
+    photo = save("desk/a.jpg")
+    with Sidecars(DESK, None), pytest.raises(TellError, match="another command"):
+        beside(photo)
 
 
 @needs_exiftool

@@ -188,7 +188,8 @@ def combine(files: Sequence[FileMetadata], photo: Path, date_order: str | None =
     cleaned = [clean_caption(each, makers) for each in written]
     caption, credit = next((each for each in cleaned if each.caption), (None, None))
     last_lines = _tidy(each.rpartition("\n")[2] for each in ours if "\n" in each)
-    notes = (each for each in (*written, *last_lines) if _is_note(each, makers))
+    in_desks_fields = [each for each in _tidy(whole.values("caption")) if each in written]
+    notes = (each for each in (*in_desks_fields, *last_lines) if _is_note(each, makers))
     has_draft = any(is_placeholder(each) and len(each.split()) > _LONGEST_PLACEHOLDER for each in written)
     headlines = (
         next((each for each in _tidy(whole.values(name)) if _is_headline(each, photo, camera)), None)
