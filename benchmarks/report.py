@@ -20,10 +20,10 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from tell.data.synthetic import FIRST_NAMES, LAST_NAMES
-from tell.evaluation.columns import choose_columns
 from tell.evaluation.generations import Generation, generation_lines
 from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import save_statistics
+from tell.reporting.tables import choose_columns
 from tests.browser import PATIENCE_MS, launch
 
 PARAGRAPHS, WORDS, PHOTOS = 22, 44, 3  # the paper's articles have 974 words, and its test ones 2.6 photos

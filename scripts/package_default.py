@@ -11,9 +11,9 @@ from pathlib import Path
 
 from tell.config import load_config, resolve
 from tell.config.experiments import experiments
-from tell.loading import DEFAULT_ARCHIVE, load_model
 from tell.models.archive import write_archive
 from tell.models.weights import serialise
+from tell.resolver import DEFAULT_ARCHIVE, load_model
 from tell.training.experiment import Experiment
 
 

@@ -52,7 +52,7 @@ def overrides(arguments: argparse.Namespace, seed: int) -> str:
 
 def check(arguments: argparse.Namespace, rows: Sequence[str]) -> None:
     """Every config must be valid, and every run already in OUT must have this call's settings."""
-    from tell.reference.configs import load_any_config
+    from tell.reference.original_configs import load_any_config
     from tell.training.experiment import Experiment
     from tell.training.run_folder import RunFolder
 

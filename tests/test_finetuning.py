@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torchvision import models
 from transformers import AutoTokenizer, RobertaConfig, RobertaModel
 
-from tell.loading import load_model
+from tell.resolver import load_model
 from tests.original_files import checkpoint, write_config
 from tests.support import ROOT, generator_model, record, tiny_config, write_corpus
 

@@ -9,7 +9,7 @@ import torch
 
 from tell.config import load_config
 from tell.data.dataset import Scan
-from tell.loading import load_model
+from tell.resolver import load_model
 from tell.training.workflow import train
 from tests.support import SAMPLE
 

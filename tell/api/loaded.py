@@ -21,8 +21,7 @@ from tell.data.hints import Hints
 from tell.data.style_files import read_style
 from tell.ingest.photos.metadata import MetadataReader
 from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, names_a_file
-from tell.loading import DEFAULT_MODEL
-from tell.resolver import ModelOptions, resolve_model
+from tell.resolver import DEFAULT_MODEL, ModelOptions, resolve_model
 
 _BATCH_SIZE = 8
 # The encoders, windows, tokenisers and searches that never look at the photo. Any other part might.

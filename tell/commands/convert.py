@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> Result:
         raise TellError(f"{output} exists. Replace it with -f, or give another file with -o.")
 
     from tell.config import import_plugins, resolve
-    from tell.loading import load_model
     from tell.models.archive import write_archive
+    from tell.resolver import load_model
     from tell.training.experiment import Experiment
 
     import_plugins(arguments.include_package)

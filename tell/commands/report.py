@@ -38,9 +38,9 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.progress import format_bytes
     from tell.config import import_plugins
     from tell.data.corpus import Corpus
-    from tell.evaluation.columns import choose_columns
-    from tell.evaluation.names import load_names
+    from tell.evaluation.tagging import load_names
     from tell.reporting.report import make_report
+    from tell.reporting.tables import choose_columns
     from tell.text.tagger import DEFAULT_SPACY_MODEL
 
     file = arguments.output

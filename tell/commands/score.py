@@ -66,13 +66,11 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.evaluation.bootstrap import paired_test
     from tell.evaluation.generations import read_generations
-    from tell.evaluation.names import load_names
-    from tell.evaluation.photos import group_rows
     from tell.evaluation.scoring import Scorer, report
-    from tell.evaluation.statistics import warn_of_mismatches
-    from tell.evaluation.tables import format_scores
+    from tell.evaluation.statistics import group_rows, paired_test, warn_of_mismatches
+    from tell.evaluation.tagging import load_names
+    from tell.reporting.tables import format_scores
     from tell.text.tagger import DEFAULT_SPACY_MODEL
 
     paths = [arguments.generations, *filter(None, [arguments.against])]

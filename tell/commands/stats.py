@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins
-    from tell.evaluation.markup import FORMATS
+    from tell.reporting.markup import FORMATS
     from tell.reporting.stats import measure, open_subject
     from tell.reporting.stats_tables import stats_tables
 

@@ -48,13 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.evaluation import ablation, comparisons
-    from tell.evaluation.columns import choose_columns
-    from tell.evaluation.markup import FORMATS
-    from tell.evaluation.names import load_names
-    from tell.evaluation.runs import find_generations, group_seeds, load_run
     from tell.evaluation.scoring import Scorer
     from tell.evaluation.statistics import warn_of_mismatches
+    from tell.evaluation.tagging import load_names
+    from tell.reporting import tables as ablation
+    from tell.reporting import tables as comparisons
+    from tell.reporting.markup import FORMATS
+    from tell.reporting.runs import find_generations, group_seeds, load_run
+    from tell.reporting.tables import choose_columns
     from tell.text.tagger import DEFAULT_SPACY_MODEL
 
     is_test = arguments.against or arguments.orderings

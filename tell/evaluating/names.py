@@ -9,9 +9,8 @@ from tell.config import build, resolve
 from tell.config.registry import without_imports
 from tell.data import DatasetReader
 from tell.data.corpus import Corpus
-from tell.evaluation.counting import NoTrainingSplitError, corpus_names
-from tell.evaluation.names import NameCounters
-from tell.loading import TrainedModel, reads_release
+from tell.evaluation.tagging import NameCounters, NoTrainingSplitError, corpus_names
+from tell.resolver import TrainedModel, reads_release
 
 
 def seen_names(model: TrainedModel | None, corpus: Corpus, spacy_model: str) -> NameCounters | str:

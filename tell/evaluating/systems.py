@@ -20,10 +20,9 @@ from tell.encoders.frozen import digest_of
 from tell.evaluating.journal import Journal
 from tell.evaluation.captioning import caption_batch
 from tell.evaluation.generations import Generation
-from tell.loading import TrainedModel
 from tell.models.archive import pretrained_digests
 from tell.models.captioner import Captioner, ModelCaptioner
-from tell.resolver import System
+from tell.resolver import System, TrainedModel
 
 logger = logging.getLogger(__name__)
 

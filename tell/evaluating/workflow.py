@@ -18,16 +18,14 @@ from tell.evaluating.names import seen_names
 from tell.evaluating.outputs import Outputs
 from tell.evaluating.systems import Captioned, caption_baseline, caption_with
 from tell.evaluation.captioning import describe_photo, format_captions, spread
-from tell.evaluation.entities import ENTITY_KEYS, NAME_KEYS, add_tags
 from tell.evaluation.generations import Generation
-from tell.evaluation.names import load_names
-from tell.evaluation.photos import group_rows
+from tell.evaluation.metrics import ENTITY_KEYS, NAME_KEYS, add_sources, add_tags
 from tell.evaluation.scoring import Scorer, report
 from tell.evaluation.shuffling import ShuffledPhotos
-from tell.evaluation.statistics import KEYS, save_statistics
-from tell.evaluation.tables import format_scores
-from tell.evaluation.unsupported import add_sources
+from tell.evaluation.statistics import KEYS, group_rows, save_statistics
+from tell.evaluation.tagging import load_names
 from tell.models.extractive import ExtractiveCaptioner
+from tell.reporting.tables import format_scores
 from tell.resolver import ModelOptions, System, resolve_model
 from tell.text.tagger import Tagger
 

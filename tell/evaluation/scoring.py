@@ -10,8 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from tell.common.formats import NAME_COUNTERS
-from tell.evaluation import bootstrap, coco
-from tell.evaluation.entities import (
+from tell.evaluation import coco
+from tell.evaluation import statistics as bootstrap
+from tell.evaluation.generations import Generation, read_generations
+from tell.evaluation.meteor import Meteor, MeteorUnavailableError
+from tell.evaluation.metrics import (
     ENTITY_KEYS,
     NAME_KEYS,
     PROTOCOLS,
@@ -19,13 +22,19 @@ from tell.evaluation.entities import (
     TAG_KEYS,
     add_tags,
     entity_terms,
+    unsupported_terms,
 )
-from tell.evaluation.generations import Generation, read_generations
-from tell.evaluation.meteor import Meteor, MeteorUnavailableError
-from tell.evaluation.names import NameCounters, read_names
-from tell.evaluation.photos import describe_repeats, group_rows, photo_key
-from tell.evaluation.statistics import ENTITY_F1, KEYS, LENGTH_KEYS, STYLE_KEYS, Statistics
-from tell.evaluation.unsupported import unsupported_terms
+from tell.evaluation.statistics import (
+    ENTITY_F1,
+    KEYS,
+    LENGTH_KEYS,
+    STYLE_KEYS,
+    Statistics,
+    describe_repeats,
+    group_rows,
+    photo_key,
+)
+from tell.evaluation.tagging import NameCounters, read_names
 from tell.text.style import reading_ease, type_token_ratio
 from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
 

@@ -16,7 +16,7 @@ from tell.common.errors import DataError
 from tell.common.progress import Progress
 from tell.data.corpus import Corpus
 from tell.data.images import load_image
-from tell.evaluation.entities import PROTOCOLS
+from tell.evaluation.metrics import PROTOCOLS
 from tell.reporting.marks import ReferenceNames
 from tell.reporting.origins import Origin, collect_articles, locate
 from tell.reporting.pairing import Case, ReportedRun, pair

@@ -20,7 +20,7 @@ from tell.data import DatasetReader
 from tell.data.article import Article, Paragraph
 from tell.data.corpus import ARTICLES, Corpus, Line
 from tell.evaluation.generations import Generation, read_records
-from tell.evaluation.photos import PhotoKey, photo_key
+from tell.evaluation.statistics import PhotoKey, photo_key
 from tell.reporting.pairing import Case, ReportedRun
 
 _MB = 10**6

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tell.evaluation.generations import Generation, read_generations
-from tell.evaluation.photos import PhotoKey, PhotoName, photo_key, rows_by_photo
-from tell.evaluation.runs import Row, Run, find_generations, group_seeds, load_run
 from tell.evaluation.scoring import Scorer
+from tell.evaluation.statistics import PhotoKey, PhotoName, photo_key, rows_by_photo
+from tell.reporting.runs import EvaluatedRun, SeedGroup, find_generations, group_seeds, load_run
 
 
 @dataclass
 class ReportedRun:
     name: str
-    run: Run
+    run: EvaluatedRun
     generations: list[Generation]
     row: int
     """Its place in the table of scores, which its other seeds share."""
@@ -29,7 +29,7 @@ class ReportedRun:
 
 def load_reported_runs(
     paths: Sequence[Path], scorer: Scorer, protocol: str | None
-) -> tuple[list[Row], list[ReportedRun]]:
+) -> tuple[list[SeedGroup], list[ReportedRun]]:
     """The rows that `tell table` would print, and every run in them."""
     generations = {file: read_generations(file) for file in find_generations(paths)}
     rows = group_seeds([load_run(file, scorer, protocol, lines) for file, lines in generations.items()])
@@ -40,7 +40,7 @@ def load_reported_runs(
     ]
 
 
-def _name(run: Run, row: Row) -> str:
+def _name(run: EvaluatedRun, row: SeedGroup) -> str:
     """The row's, with what tells this seed's path from the others'."""
     if len(row.runs) == 1:
         return row.name

@@ -15,15 +15,14 @@ import jinja2
 from tell import __version__
 from tell.common.files import well_formed
 from tell.data.corpus import Corpus
-from tell.evaluation.ablation import Line, ablation_table, column_notes
-from tell.evaluation.columns import REFERENCE_KEYS, Column
-from tell.evaluation.names import NameCounters
-from tell.evaluation.runs import Row
 from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import ENTITY_F1, warn_of_mismatches
+from tell.evaluation.tagging import NameCounters
 from tell.reporting.curves import loss_charts, read_losses
 from tell.reporting.examples import gather_examples
 from tell.reporting.pairing import load_reported_runs
+from tell.reporting.runs import SeedGroup
+from tell.reporting.tables import REFERENCE_KEYS, Column, TableLine, ablation_table, column_notes
 
 
 class ScoreCell(NamedTuple):
@@ -47,8 +46,8 @@ class ScoreTable(NamedTuple):
     signatures: list[str]
 
 
-def score_table(rows: Sequence[Row], columns: Sequence[Column]) -> ScoreTable:
-    table, records = ablation_table([Line(row.name, row) for row in rows], columns, intervals=True)
+def score_table(rows: Sequence[SeedGroup], columns: Sequence[Column]) -> ScoreTable:
+    table, records = ablation_table([TableLine(row.name, row) for row in rows], columns, intervals=True)
     best = {}
     for column in columns:
         values = {record["scores"][column.key]["value"] for record in records if record["runs"]} - {None}

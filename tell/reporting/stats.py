@@ -25,7 +25,7 @@ from tell.data.dumps.layouts import LAYOUTS
 from tell.data.dumps.mongo import Dump
 from tell.data.grounding import Grounds
 from tell.data.readers import ReleaseReader
-from tell.reference.configs import load_any_config
+from tell.reference.original_configs import load_any_config
 from tell.reporting.census import Census, count_faces, histogram, sample, share
 from tell.text.tagger import NAME_LABELS, Entity, Tagger, Word
 from tell.text.tokenizer import PretrainedTokenizer, Tokenizer

@@ -4,7 +4,7 @@ import calendar
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tell.evaluation.markup import Table
+from tell.reporting.markup import PrintedTable
 from tell.reporting.stats import ARTICLE, OWN, PAPER_TOKENS
 
 Figures = Mapping[str, Any]
@@ -66,7 +66,7 @@ _SPLITS = (
 _PAPER_NOTE = "The paper's figures are those printed there. They were not measured here."
 
 
-def stats_tables(figures: Figures, paper: bool) -> dict[str, Table]:
+def stats_tables(figures: Figures, paper: bool) -> dict[str, PrintedTable]:
     """By title."""
     summary = _table(_SUMMARY, {"This corpus": figures}, _SUMMARY_PAPER * paper)
     summary.notes.extend(_summary_notes(figures))
@@ -80,14 +80,14 @@ def stats_tables(figures: Figures, paper: bool) -> dict[str, Table]:
     return tables
 
 
-def _table(rows: Sequence[_Row], columns: Mapping[str, Figures], paper: Sequence[str]) -> Table:
+def _table(rows: Sequence[_Row], columns: Mapping[str, Figures], paper: Sequence[str]) -> PrintedTable:
     cells = [
         [row.label, *(_cell(figures, row.key, row.form) for figures in columns.values())]
         + list(row.paper or [""] * len(paper)) * bool(paper)
         for row in rows
     ]
     headings = ["", *columns, *(f"{name} (paper)" for name in paper)]
-    return Table(headings, cells, 1, [], [_PAPER_NOTE] * bool(paper))
+    return PrintedTable(headings, cells, 1, [], [_PAPER_NOTE] * bool(paper))
 
 
 def _cell(figures: Any, key: str, form: Callable[[Any], str]) -> str:
@@ -123,7 +123,7 @@ def _summary_notes(figures: Figures) -> list[str]:
     return notes + ["The corpus has no splits."] * (not figures["splits"])
 
 
-def _names_table(figures: Figures) -> Table:
+def _names_table(figures: Figures) -> PrintedTable:
     names = figures["caption_names"]
     columns = (("names", _percent), ("people", _percent), ("words", "{:,.0f}".format))
     cells = [
@@ -137,7 +137,7 @@ def _names_table(figures: Figures) -> Table:
     ]
     reasons = figures["unavailable"]
     notes += [f"{PLACES.get(e, e)} is unavailable. {reasons[e]}" for e in names["found_in"] if e in reasons]
-    return Table(["Found in", "All names", "People's names", "Average words"], cells, 1, [], notes)
+    return PrintedTable(["Found in", "All names", "People's names", "Average words"], cells, 1, [], notes)
 
 
 def sample_size(size: int, total: int, noun: str) -> str:

@@ -27,11 +27,11 @@ from tell.config.schema import (
 from tell.encoders import Encoder
 from tell.encoders.extractor import networks_in
 from tell.evaluation.coco import COCO_METRICS
-from tell.loading import TrainedModel, load_model, model_path, reads_release
 from tell.models import Model
 from tell.models.archive import SavedModel, SavedRun, frozen_weights
 from tell.models.model import Recipe, loss_key
-from tell.reference.configs import is_original_config, load_any_config
+from tell.reference.original_configs import is_original_config, load_any_config
+from tell.resolver import TrainedModel, load_model, model_path, reads_release
 from tell.training.callbacks import TENSORBOARD, TrackerName, TrainerCallback
 from tell.training.optimizers import LearningRateScheduler, Optimizer
 

@@ -20,11 +20,11 @@ from tell.data.dataset import Dataset
 from tell.encoders.extractor import networks_in
 from tell.encoders.features import FeatureSource
 from tell.encoders.frozen import read_weights
-from tell.loading import TrainedModel
 from tell.models import Model
 from tell.models.archive import describe, frozen_weights, photo_keys, pretrained_digests, write_archive
 from tell.models.card import write_card
 from tell.models.weights import load_pretrained, save_weights, serialise, take_weights
+from tell.resolver import TrainedModel
 from tell.training.callbacks import TrainerCallback, check_trackers
 from tell.training.checkpoints import newest_first
 from tell.training.experiment import Experiment, Runtime

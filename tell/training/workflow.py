@@ -29,8 +29,8 @@ from tell.data.article import SPLITS
 from tell.data.dataset import Dataset, Scan
 from tell.encoders.features import share_sources, worth_storing
 from tell.encoders.filling import fill_store
-from tell.loading import TrainedModel
 from tell.models.collator import Collator
+from tell.resolver import TrainedModel
 from tell.training.callbacks import TENSORBOARD, TrainerCallback
 from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.experiment import Experiment, Runtime, as_json, load_training_config

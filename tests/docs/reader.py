@@ -19,7 +19,7 @@ from tell.config import load_config, resolve
 from tell.config.experiments import find_config, find_table
 from tell.config.parsing import merge, override
 from tell.config.plugins import import_plugins
-from tell.reference.configs import load_any_config
+from tell.reference.original_configs import load_any_config
 from tell.training.experiment import Experiment
 from tests.docs import not_run
 from tests.docs.pages import SHELLS, Block, blocks

@@ -14,7 +14,7 @@ from pathlib import Path
 import pymongo
 import pytest
 
-from tell import loading
+from tell import resolver as loading
 from tell.commands import build_parser
 from tell.config import experiments as finding
 from tell.encoders import catalogue as downloads

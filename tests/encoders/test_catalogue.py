@@ -11,7 +11,7 @@ import pytest
 from tell.config import load_config, resolve
 from tell.config.registry import _registry
 from tell.encoders.catalogue import CATALOGUE, FACENET, YOLO
-from tell.reference.configs import load_any_config
+from tell.reference.original_configs import load_any_config
 from tell.text.tagger import DEFAULT_SPACY_MODEL
 from tell.training.experiment import Experiment
 from tests.original_files import write_config

@@ -18,7 +18,7 @@ from tell.encoders import glove as word_vectors
 from tell.encoders.features import FeatureSource
 from tell.encoders.glove import read_vectors
 from tell.encoders.store import FeatureStore
-from tell.loading import load_model
+from tell.resolver import load_model
 from tests.support import extract, make_example, tiny_config
 
 CLEAN = "the 1 2 3\ncafé 0.1 -0.2 3e-1\n. . . 7 7 7\nagent 4 5 6\nThe 9 9 9\n2020 8 8 8\nthe 0 0 0\n"

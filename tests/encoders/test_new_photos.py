@@ -20,7 +20,7 @@ from tell.data.dataset import ALL, Scan
 from tell.data.images import recompress
 from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
-from tell.loading import load_model
+from tell.resolver import load_model
 from tests.encoders import darknet
 from tests.encoders.portraits import draw_face, draw_group
 from tests.original_files import WIDTH, checkpoint, write_config

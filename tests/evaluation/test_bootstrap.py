@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 
-from tell.evaluation.bootstrap import intervals, paired_test
-from tell.evaluation.photos import PhotoKey
-from tell.evaluation.statistics import Statistics
+from tell.evaluation.statistics import PhotoKey, Statistics, intervals, paired_test
 
 NAMES = ("one", "other")
 

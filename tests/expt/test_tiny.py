@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from tell.config import load_config
-from tell.loading import load_model
+from tell.resolver import load_model
 from tests.original_data import write_release
 from tests.support import RESNET, ROBERTA, ROOT
 from tests.vlms import IMAGE_SIZE, tiny_vlm

@@ -19,8 +19,8 @@ import numpy as np
 from PIL import Image
 
 from tell.commands import main as tell
-from tell.loading import load_model
 from tell.models.archive import write_archive
+from tell.resolver import load_model
 from tell.training.step import Stepper
 from tests.faults.world import write_tokenizer
 

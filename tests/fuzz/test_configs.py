@@ -8,7 +8,7 @@ import yaml
 
 from tell.config import load_config, resolve
 from tell.config.parsing import apply_overrides, merge, merge_overrides
-from tell.reference.configs import load_any_config, translate_config
+from tell.reference.original_configs import load_any_config, translate_config
 from tell.training.experiment import Experiment
 from tests.fuzz.mutation import ODD_TEXTS, ODD_VALUES, damage_bytes, damage_text, damage_value, fuzz
 from tests.original_files import write_config

@@ -8,15 +8,15 @@ from pathlib import Path
 import bson
 import pytest
 import torch
+from tell.api.lines import QuestionReader
 
 from tell.api.inputs import Inputs
-from tell.api.lines import QuestionReader
 from tell.common import TellError
 from tell.config import load_config
 from tell.data import StoredFeature
 from tell.data.dumps.mongo import Dump
 from tell.encoders.glove import read_vectors
-from tell.reference.weights import translate_weights
+from tell.reference.original_weights import translate_weights
 from tests.original_data import write_archive
 from tests.support import write_corpus
 

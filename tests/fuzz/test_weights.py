@@ -16,8 +16,8 @@ from tell.config import build
 from tell.encoders.frozen import load_weights, read_weights
 from tell.encoders.glove import read_vectors
 from tell.encoders.yolo import fill
-from tell.reference.checkpoints import is_original_checkpoint, trained_weights
-from tell.reference.configs import load_any_config
+from tell.reference.original_configs import load_any_config
+from tell.reference.original_weights import is_original_checkpoint, trained_weights
 from tell.training.experiment import Experiment
 from tests.fuzz.mutation import ODD_TEXTS, damage_bytes, damage_text, fuzz
 from tests.original_files import WIDTH, checkpoint, write_config

@@ -11,9 +11,9 @@ import tell as library
 from tell import resolver
 from tell.config import load_config, resolve
 from tell.config.experiments import experiments
-from tell.loading import DEFAULT_ARCHIVE
 from tell.models.archive import read_archive
 from tell.models.model import Recipe
+from tell.resolver import DEFAULT_ARCHIVE
 from tell.training.experiment import load_training_config
 from tests.support import ROOT
 

@@ -39,7 +39,7 @@ def test_loading_and_captioning_import_no_trainer(finished_run, photo):
     modules = subprocess.check_output(
         [sys.executable, "-c", script, finished_run], env=variables, text=True
     ).split()
-    assert "tell.loading" in modules and not [each for each in modules if each.startswith("tell.training")]
+    assert "tell.resolver" in modules and not [each for each in modules if each.startswith("tell.training")]
 
 
 @every_model

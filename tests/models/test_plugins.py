@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tell import load
 from tell.common import TellError
-from tell.loading import load_model
+from tell.resolver import load_model
 from tell.training.workflow import train
 from tests.gpu.support import small_config
 from tests.models.parts import PARTS, WIDTH

@@ -10,9 +10,9 @@ import torch
 from torchvision import models
 
 from tell.config import build
-from tell.loading import load_model
-from tell.reference.checkpoints import trained_weights
-from tell.reference.configs import load_any_config
+from tell.reference.original_configs import load_any_config
+from tell.reference.original_weights import trained_weights
+from tell.resolver import load_model
 from tell.training.experiment import Experiment
 from tests.original_data import write_release
 from tests.original_files import WIDTH, checkpoint, write_config

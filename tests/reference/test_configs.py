@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tell.common import ConfigurationError
 from tell.config import load_config, resolve
-from tell.reference.configs import load_any_config
+from tell.reference.original_configs import load_any_config
 from tell.training.experiment import Experiment
 from tests.original_data import write_release
 from tests.original_files import write_config

@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 from tell.data.dataset import ALL, Scan
 from tell.decoders.adaptive import Positions
 from tell.generation.search import GreedySearch
-from tell.loading import load_model
-from tell.reference.weights import translate_weights
+from tell.reference.original_weights import translate_weights
+from tell.resolver import load_model
 from tests.support import batch_of, outside_cases, record, write_corpus
 
 

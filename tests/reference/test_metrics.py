@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from tell.evaluation.columns import COLUMNS
-from tell.evaluation.paper import DATASETS, REFERENCE_FIGURES, paper_rows
+from tell.reference.paper import DATASETS, REFERENCE_FIGURES, paper_rows
+from tell.reporting.tables import COLUMNS
 from tests.evaluation.lines import write_lines
 from tests.support import outside_cases
 

@@ -76,9 +76,9 @@ def test_the_manual_lists_just_what_the_packages_export():
 
 
 def test_the_example_plugin_imports_only_public_names():
-    assert internal_imports("import tell.loading\nfrom tell.data import Article, store") == [
+    assert internal_imports("import tell.resolver\nfrom tell.data import Article, store") == [
         "tell.encoders.store",
-        "tell.loading",
+        "tell.resolver",
     ]
     for file in (ROOT / "examples").rglob("*.py"):
         assert not internal_imports(file.read_text("utf-8")), file

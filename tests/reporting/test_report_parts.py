@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.tensorboard import SummaryWriter
 
-from tell.evaluation.entities import PROTOCOLS
 from tell.evaluation.generations import Generation
+from tell.evaluation.metrics import PROTOCOLS
 from tell.reporting.curves import Losses, Point, loss_charts, read_losses
 from tell.reporting.examples import sampling_order
 from tell.reporting.marks import ReferenceNames

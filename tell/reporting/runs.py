@@ -12,10 +12,10 @@ from tell.common.errors import TellError
 from tell.common.files import read_json_object
 from tell.common.formats import META, is_stamped
 from tell.evaluation.generations import Generation, read_generations
-from tell.evaluation.names import NameCounters
-from tell.evaluation.paper import DATASETS, EXPERIMENTS
 from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import Statistics, load_statistics
+from tell.evaluation.tagging import NameCounters
+from tell.reference.paper import DATASETS, EXPERIMENTS
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _SEED = re.compile(r"(^|[-_.])seed[-_=]?\d+$")
 
 
 @dataclass
-class Run:
+class EvaluatedRun:
     file: Path
     statistics: Statistics
     dataset: str | None
@@ -34,12 +34,12 @@ class Run:
 
 
 @dataclass
-class Row:
+class SeedGroup:
     """One system: the runs of its seeds."""
 
     place: tuple[str, ...]
     """The parts of its path, less those that only lead to a seed's generations."""
-    runs: list[Run] = field(default_factory=list)
+    runs: list[EvaluatedRun] = field(default_factory=list)
     name: str = ""
 
     @property
@@ -89,7 +89,7 @@ def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
 
 def load_run(
     file: Path, scorer: Scorer, protocol: str | None, generations: Sequence[Generation] | None = None
-) -> Run:
+) -> EvaluatedRun:
     """Uses the statistics that `tell evaluate` stored, unless other names or another protocol are wanted.
 
     `generations` are the file's, if already read. Any tags that scoring makes are left on them.
@@ -106,7 +106,7 @@ def load_run(
     # The original's reader types begin with the data set's name, and so do the folders of its experiments.
     hints = [reader.partition("_")[0]] if reader else reversed(_parts(file))
     dataset = next((hint for hint in hints if hint in DATASETS), None)
-    return Run(file, statistics, dataset, config if file.name == _GENERATIONS else {})
+    return EvaluatedRun(file, statistics, dataset, config if file.name == _GENERATIONS else {})
 
 
 def _is_as_wanted(statistics: Statistics, scorer: Scorer, protocol: str | None) -> bool:
@@ -122,11 +122,11 @@ def _config_beside(file: Path) -> dict[str, Any]:
         return {}
 
 
-def group_seeds(runs: Sequence[Run]) -> list[Row]:
+def group_seeds(runs: Sequence[EvaluatedRun]) -> list[SeedGroup]:
     """Runs are seeds of one row if their paths, or else their configs, differ only by the seed."""
-    rows: list[Row] = []
+    rows: list[SeedGroup] = []
     for run in runs:
-        alone = Row(_place(run.file), [run])
+        alone = SeedGroup(_place(run.file), [run])
         row = next((row for row in rows if row.place == alone.place), None)
         if row := row or next((row for row in rows if _is_another_seed(alone, row)), None):
             row.runs.append(run)
@@ -148,7 +148,7 @@ def _place(file: Path) -> tuple[str, ...]:
     return tuple(filter(None, (_SEED.sub("", part) for part in parts if part != "serialization")))
 
 
-def _is_another_seed(new: Row, row: Row) -> bool:
+def _is_another_seed(new: SeedGroup, row: SeedGroup) -> bool:
     config = new.runs[0].config
     return new.experiment == row.experiment and all(
         "random_seed" in config.keys() & run.config.keys()
@@ -158,7 +158,7 @@ def _is_another_seed(new: Row, row: Row) -> bool:
     )
 
 
-def _shortest_name(place: tuple[str, ...], row: Row, rows: Sequence[Row]) -> str:
+def _shortest_name(place: tuple[str, ...], row: SeedGroup, rows: Sequence[SeedGroup]) -> str:
     """The end of the path: enough to tell it from the other rows, and to show the experiment."""
     for length in range(1, len(place)):
         name = "/".join(place[-length:])

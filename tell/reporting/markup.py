@@ -17,7 +17,7 @@ _LATEX = str.maketrans(
 )
 
 
-class Table(NamedTuple):
+class PrintedTable(NamedTuple):
     headings: list[str]
     cells: list[list[str]]
     labels: int
@@ -27,7 +27,7 @@ class Table(NamedTuple):
     notes: list[str]
 
 
-def markdown(table: Table) -> str:
+def markdown(table: PrintedTable) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _clean(text))
 
@@ -38,7 +38,7 @@ def markdown(table: Table) -> str:
     return "\n".join([*lines, "", *(f"- {escape(note)}" for note in table.notes)]).rstrip()
 
 
-def latex(table: Table) -> str:
+def latex(table: PrintedTable) -> str:
     """Needs no package. The notes are comments."""
 
     def escape(text: str) -> str:
@@ -52,7 +52,7 @@ def latex(table: Table) -> str:
     return "\n".join([*lines, r"\end{tabular}", *(f"% {_clean(note)}" for note in table.notes)])
 
 
-def comma_separated(table: Table) -> str:
+def comma_separated(table: PrintedTable) -> str:
     """Without the notes."""
 
     def field(value: Any) -> Any:
