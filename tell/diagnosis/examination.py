@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 
-from tell.diagnosis import machine, packages
+from tell.diagnosis.machine import disks, java, spacy_model
+from tell.diagnosis.packages import dependencies, extras, reinstall_torch
 from tell.diagnosis.findings import Finding, guarded, unchecked
 
 _TOPICS = ("packages", "extras", "hardware", "scoring", "weights", "disk")
@@ -14,12 +15,12 @@ _SECONDS_FOR_TORCH = 300
 
 def examine() -> list[Finding]:
     findings = [
-        *guarded("packages", "dependencies", packages.dependencies),
-        *guarded("extras", "extras", packages.extras),
+        *guarded("packages", "dependencies", dependencies),
+        *guarded("extras", "extras", extras),
         *_with_torch(),
-        *guarded("scoring", "Java", machine.java),
-        *guarded("scoring", "spaCy model", machine.spacy_model),
-        *guarded("disk", "free space", machine.disks),
+        *guarded("scoring", "Java", java),
+        *guarded("scoring", "spaCy model", spacy_model),
+        *guarded("disk", "free space", disks),
     ]
     return sorted(findings, key=lambda each: _TOPICS.index(each.topic))
 
@@ -43,7 +44,7 @@ def _with_torch() -> list[Finding]:
     except subprocess.TimeoutExpired:
         reason = f"it gave no answer in {_SECONDS_FOR_TORCH} s"
     return [
-        Finding("packages", "torch", "problem", f"Cannot be loaded: {reason}", packages.reinstall_torch()),
+        Finding("packages", "torch", "problem", f"Cannot be loaded: {reason}", reinstall_torch()),
         unchecked("hardware", "device", "it needs torch"),
         unchecked("hardware", "precision", "it needs torch"),
         unchecked("weights", "cached weights", "it needs torch"),
