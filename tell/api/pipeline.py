@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from tell.api.attention import quoted_attention, traced_attention
-from tell.api.photos import as_file
 from tell.api.requests import Request, photo_of
 from tell.api.results import Attention, Name, Result, Span, span_of
 from tell.common.errors import DataError
@@ -21,7 +20,7 @@ from tell.data import Article, Example, Paragraph, Passage, Window
 from tell.data.article import check_article
 from tell.data.grounding import Grounds
 from tell.data.hints import HINTS
-from tell.data.image_checks import ImageChecker
+from tell.data.image_checks import ImageChecker, as_file
 from tell.data.images import NO_IMAGE
 from tell.data.prompt import prompt_of, template_fields
 from tell.data.windows import text_at

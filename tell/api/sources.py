@@ -21,7 +21,7 @@ from tell.data.dataset import ALL
 from tell.data.hints import HINT_KEYS, Hints, hints_from_json
 from tell.ingest.choosing import kinds
 from tell.ingest.options import Options
-from tell.ingest.photos.source import UNUSED_STORY, PhotoSource, is_photo
+from tell.ingest.photos.folders import UNUSED_STORY, PhotoSource, is_photo
 from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.stories import locate, names_a_file
 from tell.ingest.tables import is_sheet, read_sheet

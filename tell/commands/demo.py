@@ -62,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins, load_config, resolve
     from tell.config.experiments import experiments
-    from tell.diagnosis.machine import spacy_model
+    from tell.diagnosis import spacy_model
     from tell.training.experiment import Experiment
 
     import_plugins(arguments.include_package)

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.diagnosis.examination import examine
+    from tell.diagnosis import examine
 
     findings = examine()
     problems = sum(each.status == "problem" for each in findings)

@@ -14,9 +14,9 @@ from PIL import Image
 
 import tell
 from tell.api import Hints, Request, Span, article_from_text
-from tell.api.photos import as_file
 from tell.common.errors import DataError, TellError
 from tell.data import Article, Paragraph, Photo, StoredFeature
+from tell.data.image_checks import as_file
 from tell.data.images import load_image
 from tell.encoders.regions import Mtcnn
 from tell.models import TransformAndTell

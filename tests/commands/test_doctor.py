@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tell.diagnosis import machine, packages, with_torch
+from tell import diagnosis as machine
+from tell import diagnosis as packages
+from tell import diagnosis as with_torch
 from tell.encoders.catalogue import FACENET
 from tell.evaluation import meteor
 from tests.support import ROOT

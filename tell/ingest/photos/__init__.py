@@ -1,3 +1,3 @@
 """Folders of photos whose captions are in their metadata, as picture desks keep them."""
 
-from tell.ingest.photos.source import PhotoSource as PhotoSource
+from tell.ingest.photos.folders import PhotoSource as PhotoSource

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL.ExifTags import Base as Tag
 
-from tell.ingest.photos.source import CaptionCopies
+from tell.ingest.photos.folders import CaptionCopies
 from tests.ingest.ingested import ingest, texts
 from tests.ingest.photos.desk import heic, iptc, raw, save, xmp
 
