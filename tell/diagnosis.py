@@ -12,11 +12,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import torch
-
 import tell
 from tell.common.errors import summary_of
+from tell.common.exiftool import EXIFTOOL_REMEDY
 from tell.common.imports import EXTRAS, install_command
+
+_TOPICS = ("packages", "extras", "hardware", "scoring", "weights", "disk")
+_SECONDS_FOR_TORCH, _SECONDS_FOR_A_VERSION = 300, 60
+_LOW_DISK = 2 * 10**9  # the demo needs less than this, and most other runs more
+_HUB = "https://huggingface.co/"
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_GPU_REMEDY = (
+    "Install the build of torch that fits the driver (see nvidia-smi), and check CUDA_VISIBLE_DEVICES."
+)
 
 
 class Finding(NamedTuple):
@@ -26,15 +34,29 @@ class Finding(NamedTuple):
     """Only some work needs what is missing. A problem stops most."""
     found: str
     mend: str | None = None
+    """The remedy. `tell doctor --json` prints it under this name."""
 
     @property
     def is_ok(self) -> bool:
         return self.status == "ok"
 
 
+def examine() -> list[Finding]:
+    findings = [
+        *guarded("packages", "dependencies", dependencies),
+        *guarded("extras", "extras", extras),
+        *guarded("extras", "ExifTool", exiftool),
+        *_with_torch(),
+        *guarded("scoring", "Java", java),
+        *guarded("scoring", "spaCy model", spacy_model),
+        *guarded("disk", "free space", disks),
+    ]
+    return sorted(findings, key=lambda each: _TOPICS.index(each.topic))
+
+
 def unchecked(topic: str, name: str, reason: str) -> Finding:
-    mend = "Mend what is reported under Packages. Failing that, install tell in a new virtual environment."
-    return Finding(topic, name, "problem", f"Cannot be checked: {reason}", mend)
+    remedy = "Fix what is reported under Packages. Failing that, install tell in a new virtual environment."
+    return Finding(topic, name, "problem", f"Cannot be checked: {reason}", remedy)
 
 
 def guarded(topic: str, name: str, check: Callable[[], Finding | Iterable[Finding]]) -> list[Finding]:
@@ -46,14 +68,17 @@ def guarded(topic: str, name: str, check: Callable[[], Finding | Iterable[Findin
         return [unchecked(topic, name, summary_of(error))]
 
 
+# Libraries, against what tell declares and without importing them
+
+
 def dependencies() -> Iterator[Finding]:
     yield Finding("packages", "tell", "ok", f"{tell.__version__}, in {Path(tell.__file__).parent}")
     yield Finding("packages", "Python", "ok", f"{platform.python_version()}, at {sys.executable}")
     try:
         declared = [each for each in metadata.requires("tell") or () if "extra ==" not in each]
     except metadata.PackageNotFoundError:
-        mend = f"In the checkout, run: {install_command(['--editable', '.'])}"
-        yield Finding("packages", "dependencies", "missing", "Unknown, since tell is not installed", mend)
+        remedy = f"In the checkout, run: {install_command(['--editable', '.'])}"
+        yield Finding("packages", "dependencies", "missing", "Unknown, since tell is not installed", remedy)
         return
     if unmet := _unmet(declared):
         found = _in_words(unmet)
@@ -99,25 +124,36 @@ def _unmet(requirements: Iterable[str]) -> dict[str, str]:
     return unmet
 
 
-# The demo needs less than this, and most other runs more.
-_LOW_DISK = 2 * 10**9
-_SECONDS_FOR_JAVA = 60
+# What pip does not install
+
+
+def exiftool() -> Finding:
+    purpose, remedy = "Putting captions inside photos", f"{EXIFTOOL_REMEDY}."
+    if (program := shutil.which("exiftool")) is None:
+        return Finding("extras", "ExifTool", "missing", f"{purpose}: not found", remedy)
+    if (version := _output_of(program, "-ver")) is None:
+        return Finding("extras", "ExifTool", "missing", f"{purpose}: {program} does not run", remedy)
+    return Finding("extras", "ExifTool", "ok", f"{purpose}: {version.strip()}, at {program}")
+
+
+def _output_of(*command: str) -> str | None:
+    """None if the program fails."""
+    try:
+        done = subprocess.run(command, capture_output=True, check=True, timeout=_SECONDS_FOR_A_VERSION)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return (done.stderr + done.stdout).decode(errors="replace")
 
 
 def java() -> Finding:
     from tell.evaluation.meteor import find_java
 
-    mend = "Install a Java runtime, such as Debian's default-jre-headless, or set JAVA_HOME."
+    remedy = "Install a Java runtime, such as Debian's default-jre-headless, or set JAVA_HOME."
     if (program := find_java()) is None:
-        return Finding("scoring", "Java", "missing", "Not found, so METEOR is left out of scores", mend)
-    try:
-        done = subprocess.run(
-            [program, "-version"], capture_output=True, check=True, timeout=_SECONDS_FOR_JAVA
-        )
-    except (OSError, subprocess.SubprocessError):
-        return Finding("scoring", "Java", "missing", f"{program} does not run, so METEOR is left out", mend)
-    lines = (done.stderr + done.stdout).decode(errors="replace").splitlines()
-    version = next((line for line in lines if " version " in line), "Of an unknown version")
+        return Finding("scoring", "Java", "missing", "Not found, so METEOR is left out of scores", remedy)
+    if (output := _output_of(program, "-version")) is None:
+        return Finding("scoring", "Java", "missing", f"{program} does not run, so METEOR is left out", remedy)
+    version = next((line for line in output.splitlines() if " version " in line), "Of an unknown version")
     return Finding("scoring", "Java", "ok", f"{version}, at {program}")
 
 
@@ -125,17 +161,17 @@ def spacy_model() -> Finding:
     from tell.text.tagger import DEFAULT_SPACY_MODEL as MODEL
 
     download = shlex.join([sys.executable, "-m", "spacy", "download", MODEL])
-    mend = f"Run `{download}`, or install spacy-model-{MODEL} from conda-forge."
+    remedy = f"Run `{download}`, or install spacy-model-{MODEL} from conda-forge."
     try:
         version = metadata.version(MODEL)
     except metadata.PackageNotFoundError:
         return Finding(
-            "scoring", "spaCy model", "missing", f"{MODEL}, which finds names, is not installed", mend
+            "scoring", "spaCy model", "missing", f"{MODEL}, which finds names, is not installed", remedy
         )
     # A model is made for the spaCy whose first two numbers it has.
     if version.split(".")[:2] != (spacy := metadata.version("spacy")).split(".")[:2]:
         return Finding(
-            "scoring", "spaCy model", "missing", f"{MODEL} {version} is not for spaCy {spacy}", mend
+            "scoring", "spaCy model", "missing", f"{MODEL} {version} is not for spaCy {spacy}", remedy
         )
     return Finding("scoring", "spaCy model", "ok", f"{MODEL} {version}")
 
@@ -156,8 +192,8 @@ def _disk(name: str, folder: Path, elsewhere: str) -> Finding:
 
     existing = next(filter(os.path.exists, (folder, *folder.parents)))
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        mend = f"Make {existing} a folder that you can write in, or {elsewhere}."
-        return Finding("disk", name, "problem", f"{folder} cannot be written", mend)
+        remedy = f"Make {existing} a folder that you can write in, or {elsewhere}."
+        return Finding("disk", name, "problem", f"{folder} cannot be written", remedy)
     free = shutil.disk_usage(existing).free
     found = f"{format_bytes(free)} free at {folder}"
     if free < _LOW_DISK:
@@ -165,20 +201,7 @@ def _disk(name: str, folder: Path, elsewhere: str) -> Finding:
     return Finding("disk", name, "ok", found)
 
 
-_TOPICS = ("packages", "extras", "hardware", "scoring", "weights", "disk")
-_SECONDS_FOR_TORCH = 300
-
-
-def examine() -> list[Finding]:
-    findings = [
-        *guarded("packages", "dependencies", dependencies),
-        *guarded("extras", "extras", extras),
-        *_with_torch(),
-        *guarded("scoring", "Java", java),
-        *guarded("scoring", "spaCy model", spacy_model),
-        *guarded("disk", "free space", disks),
-    ]
-    return sorted(findings, key=lambda each: _TOPICS.index(each.topic))
+# The checks that import torch
 
 
 def _with_torch() -> list[Finding]:
@@ -207,14 +230,9 @@ def _with_torch() -> list[Finding]:
     ]
 
 
-_HUB = "https://huggingface.co/"
-_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_GPU_MEND = (
-    "Install the build of torch that fits the driver (see nvidia-smi), and check CUDA_VISIBLE_DEVICES."
-)
-
-
 def libraries() -> Finding:
+    import torch
+
     try:
         import torchvision
     except Exception as error:  # beside another build of torch, its operators fail in many ways
@@ -226,6 +244,8 @@ def libraries() -> Finding:
 
 
 def hardware() -> Iterator[Finding]:
+    import torch
+
     from tell.common.progress import format_bytes
     from tell.common.runtime import pick_device, pick_precision
 
@@ -239,10 +259,10 @@ def hardware() -> Iterator[Finding]:
         yield Finding("hardware", "device", "ok", device.type)
     elif shutil.which("nvidia-smi"):
         found = "cpu: there is an NVIDIA driver, but torch finds no GPU"
-        yield Finding("hardware", "device", "missing", found, _GPU_MEND)
+        yield Finding("hardware", "device", "missing", found, _GPU_REMEDY)
     else:
-        mend = "The small configs train on a CPU. The paper's need a machine with a GPU."
-        yield Finding("hardware", "device", "ok", f"cpu, threads: {torch.get_num_threads()}", mend)
+        remedy = "The small configs train on a CPU. The paper's need a machine with a GPU."
+        yield Finding("hardware", "device", "ok", f"cpu, threads: {torch.get_num_threads()}", remedy)
     found = f"{pick_precision('auto', device)}, by what the device has instructions for"
     yield Finding("hardware", "precision", "ok", found, "To choose another, set trainer.precision.")
 
@@ -255,8 +275,8 @@ def weights() -> Iterator[Finding]:
         if each.source.startswith(_HUB):
             yield _on_hub(each.name, is_tokeniser="tokenizer" in each.key)
         elif each is GLOVE:
-            mend = f"For the GloVe rows, download {each.source}, and give its path as {each.key}"
-            yield Finding("weights", each.name, "missing", "Not cached: a config names the file", mend)
+            remedy = f"For the GloVe rows, download {each.source}, and give its path as {each.key}"
+            yield Finding("weights", each.name, "missing", "Not cached: a config names the file", remedy)
         elif each.source.startswith("https://"):
             place = download_place(each.source)
             yield _file(each.name, place, f"To fetch it now, save {each.source} as {place}")
@@ -273,15 +293,17 @@ def _on_hub(name: str, is_tokeniser: bool) -> Finding:
     return _file(name, file, f"It is fetched at first use. To do so now: hf download {name}{only}")
 
 
-def _file(name: str, file: Path | None, mend: str) -> Finding:
+def _file(name: str, file: Path | None, remedy: str) -> Finding:
     from tell.common.progress import format_bytes
 
     if file is None or not file.is_file():
-        return Finding("weights", name, "missing", "Not cached", mend)
+        return Finding("weights", name, "missing", "Not cached", remedy)
     return Finding("weights", name, "ok", f"Cached, {format_bytes(file.stat().st_size)}")
 
 
 if __name__ == "__main__":
+    import torch  # noqa: F401 (if this fails, it is the one finding)
+
     checks = (
         ("packages", "torch", libraries),
         ("hardware", "device", hardware),

@@ -1,4 +1,4 @@
-"""Say what this machine has and lacks, and how to mend it. Downloads nothing."""
+"""Say what this machine has and lacks, and how to fix it. Downloads nothing."""
 
 import argparse
 import itertools

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tell import diagnosis as machine
-from tell import diagnosis as packages
-from tell import diagnosis as with_torch
+from tell import diagnosis
 from tell.encoders.catalogue import FACENET
 from tell.evaluation import meteor
+from tests.ingest.photos.desk import needs_exiftool
 from tests.support import ROOT
 
 
@@ -57,51 +56,63 @@ def test_it_runs_with_no_library_at_all(tmp_path, monkeypatch):
 def test_absent_and_out_of_range_libraries_get_one_command(monkeypatch):
     declared = ["numpy<1", "absent-library>=1", "pytest", 'another; extra == "dev"']
     monkeypatch.setattr(metadata, "requires", lambda name: declared)
-    found = by_name(packages.dependencies())["dependencies"]
+    found = by_name(diagnosis.dependencies())["dependencies"]
     assert found.status == "problem" and "absent-library is not installed" in found.found
     assert shlex.split(found.mend)[-3:] == ["install", "numpy<1", "absent-library>=1"]
 
 
 def test_java_that_is_absent_or_does_not_run(monkeypatch):
-    assert machine.java().status == "missing"
+    assert diagnosis.java().status == "missing"
     monkeypatch.setattr(meteor, "find_java", lambda: shutil.which("false"))
-    assert "does not run" in machine.java().found
+    assert "does not run" in diagnosis.java().found
 
 
 def test_java_that_runs(java):
-    assert machine.java().is_ok and "version" in machine.java().found
+    assert diagnosis.java().is_ok and "version" in diagnosis.java().found
 
 
 def test_a_spacy_model_for_another_spacy(monkeypatch):
-    assert machine.spacy_model().is_ok
+    assert diagnosis.spacy_model().is_ok
     monkeypatch.setattr(metadata, "version", {"spacy": "3.8.2", "en_core_web_lg": "3.5.0"}.get)
-    assert "3.5.0 is not for spaCy 3.8.2" in machine.spacy_model().found
+    assert "3.5.0 is not for spaCy 3.8.2" in diagnosis.spacy_model().found
 
 
 def test_a_cache_that_is_full_or_cannot_be_made(monkeypatch):
     usage = shutil.disk_usage(".")
     for free, status in ((10**9, "problem"), (10**10, "ok")):
         monkeypatch.setattr(shutil, "disk_usage", lambda path, free=free: usage._replace(free=free))
-        assert by_name(machine.disks())["feature cache"].status == status
+        assert by_name(diagnosis.disks())["feature cache"].status == status
     Path("file").touch()
     monkeypatch.setenv("TELL_CACHE", "file/cache")
-    found = by_name(machine.disks())["feature cache"]
+    found = by_name(diagnosis.disks())["feature cache"]
     assert "cannot be written" in found.found and "TELL_CACHE" in found.mend
 
 
 def test_weights_count_as_cached_where_the_mend_says_to_put_them(tmp_path, monkeypatch, finished_run):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    found = by_name(with_torch.weights())
+    found = by_name(diagnosis.weights())
     assert found["timm/resnet18.a1_in1k"].is_ok and not found[FACENET.name].is_ok
     place = Path(found[FACENET.name].mend.partition(" as ")[2])
     place.parent.mkdir(parents=True)
     place.write_bytes(b"weights")
-    assert by_name(with_torch.weights())[FACENET.name].is_ok
+    assert by_name(diagnosis.weights())[FACENET.name].is_ok
 
 
 def test_a_driver_that_torch_cannot_use(tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert by_name(with_torch.hardware())["device"].is_ok
+    assert by_name(diagnosis.hardware())["device"].is_ok
     Path("nvidia-smi").touch(0o755)
-    assert "torch finds no GPU" in by_name(with_torch.hardware())["device"].found
+    assert "torch finds no GPU" in by_name(diagnosis.hardware())["device"].found
+
+
+def test_exiftool_that_is_absent_or_does_not_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert diagnosis.exiftool().status == "missing" and "apt install" in diagnosis.exiftool().mend
+    Path("exiftool").touch(0o755)
+    assert "does not run" in diagnosis.exiftool().found
+
+
+@needs_exiftool
+def test_exiftool_that_runs():
+    assert diagnosis.exiftool().is_ok
