@@ -60,18 +60,18 @@ def start_of(file: Path, size: int = START_BYTES) -> bytes:
 
 def starts_as_page(content: bytes | str) -> bool:
     """Whether it is an HTML document, and not a text that happens to begin with a tag."""
-    return bool(_STARTS_AS_PAGE.match(_ascii_start(content)))
+    return bool(_STARTS_AS_PAGE.match(ascii_start(content)))
 
 
 def foreign_format(content: bytes | str, name: str = "") -> str | None:
     """Why this cannot be read, and what to do, if its start or its name shows a format that we know of."""
-    start = _ascii_start(content)
+    start = ascii_start(content)
     found = [each for pattern, each in _FORMATS.items() if re.match(pattern, start, re.S)]
     found += [each for suffixes, each in _FORMATS_BY_SUFFIX.items() if name.lower().endswith(suffixes)]
     return f"this is {found[0][0]}, which is not read. {found[0][1]}" if found else None
 
 
-def _ascii_start(content: bytes | str) -> str:
+def ascii_start(content: bytes | str) -> str:
     """Formats begin in ASCII, which UTF-16 spaces out with zeros."""
     start = content[:START_BYTES]
     if isinstance(start, str):

@@ -35,7 +35,7 @@ def has_markup(text: str) -> bool:
     )
 
 
-def shown_html(markup: str, attachments: Attachments = lambda key: ()) -> str:
+def shown_html(markup: str, attachments: Attachments) -> str:
     """Its paragraphs are divided by line breaks, which the reader of pages understands."""
     has_paragraphs = re.search(r"<p[\s>]", markup, re.I)
     markup = _expanded(re.sub(r"\r\n?", "\n", markup), attachments)
@@ -43,7 +43,7 @@ def shown_html(markup: str, attachments: Attachments = lambda key: ()) -> str:
     return re.sub(rf"(<[^<>]*>)|{line_end}", lambda found: found[1] or "<br>" * found[0].count("\n"), markup)
 
 
-def figure_html(photo: Photo) -> str:
+def _figure(photo: Photo) -> str:
     caption = f"<figcaption>{photo.caption}</figcaption>" if photo.caption else ""
     return f'<figure><img src="{html.escape(photo.url or "")}">{caption}</figure>'
 
@@ -64,7 +64,7 @@ def _expanded(markup: str, attachments: Attachments) -> str:
         end = code.end()
         if not closes:
             opened[name] = len(pieces), attributes
-            pieces.append("".join(map(figure_html, _photos(name, attributes, attachments))))
+            pieces.append("".join(map(_figure, _photos(name, attributes, attachments))))
         elif name in opened:
             start, attributes = opened.pop(name)
             opened = {key: each for key, each in opened.items() if each[0] < start}

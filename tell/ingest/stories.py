@@ -30,7 +30,7 @@ from tell.data.article import Article, Paragraph, Photo, article_from_json, chec
 from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.captions import repaired, without_captions_in_text
 from tell.ingest.documents import BUNDLE_SUFFIXES, PAGE_SUFFIXES, foreign_format, read_word, starts_as_page
-from tell.ingest.shortcodes import has_markup, shown_html
+from tell.ingest.shortcodes import Attachments, has_markup, shown_html
 from tell.ingest.urls import is_url, picture_name, upload_names, web_address
 from tell.text.plain import is_like_a_title, is_photo_mark, marked_title, one_paragraph, paragraphs
 
@@ -72,6 +72,7 @@ def read_story(
     url: str | None = None,
     path: Path | None = None,
     guess_title: bool = True,
+    attachments: Attachments = lambda key: (),
 ) -> Article:
     """From plain text, a page, or the HTML and shortcodes of a story alone. Raises DataError.
 
@@ -89,7 +90,7 @@ def read_story(
     if has_markup(text):
         from tell.ingest.pages.reading import read_fragment
 
-        article = read_fragment(shown_html(text), url, path)
+        article = read_fragment(shown_html(text, attachments), url, path)
     else:
         # A mark on a line of its own is never a part of a wrapped paragraph.
         lines = (f"\n{line}\n" if _mark(line.strip()) else line for line in repaired(text).splitlines())
@@ -99,6 +100,8 @@ def read_story(
 
 def read_story_file(path: Path, title: str | None = None, *, guess_title: bool = True) -> Article:
     """From text, HTML, a saved page, a Word document, or one article of a corpus. Raises DataError."""
+    if _is_bundle(path):
+        return _read_bundle(path, title)[0]
     try:
         content = read_bytes(path, ARTICLE_BYTES)
     except (OSError, ValueError) as error:
@@ -139,6 +142,17 @@ def read_fetched_story(page: "Fetched", title: str | None = None) -> Article:
     from tell.ingest.web.fetcher import read_fetched
 
     return _finished(read_fetched(page, uncaptioned=True), title)
+
+
+def _is_bundle(path: Path) -> bool:
+    return path.suffix.lower() in BUNDLE_SUFFIXES and os.path.isfile(path)
+
+
+def _read_bundle(path: Path, title: str | None) -> tuple[Article, dict[str, bytes]]:
+    from tell.ingest.web.saved import read_bundled_page
+
+    article, files = read_bundled_page(path, uncaptioned=True)
+    return _finished(article, title), files
 
 
 def _from_json(text: str, folder: Path) -> Article:
@@ -335,13 +349,9 @@ class StoryReader:
         return self._fetch(address, DOWNLOAD_BYTES.most, is_typed=False).content
 
     def _read_file(self, path: Path, title: str | None) -> Article:
-        if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
-            return read_story_file(path, title)
-        from tell.ingest.web.saved import read_bundled_page
-
-        article, files = read_bundled_page(path, uncaptioned=True)
+        article, files = _read_bundle(path, title) if _is_bundle(path) else (read_story_file(path, title), {})
         self._bundled |= files
-        return _finished(article, title)
+        return article
 
     @cached_property
     def _fetcher(self) -> "Fetcher":

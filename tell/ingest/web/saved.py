@@ -100,6 +100,7 @@ def _checked(value: Any, kind: type[T]) -> T:
 class SavedPagesSource(Source):
     precedence = 40
     description = "a saved web page, or a folder of them"
+    replaces_photos = True
 
     def __init__(self, location: str, job: Job) -> None:
         super().__init__(location, job)
