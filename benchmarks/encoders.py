@@ -75,11 +75,11 @@ def _store_costs(kind: str, source: FeatureSource, row: Features) -> dict[str, C
         bytes([number + 1]) * KEY_BYTES: {name: each.cpu() for name, each in row.items()}
         for number in range(_BATCH)
     }
-    write = cost(lambda: source.shelf.add(entries), _BATCH, repeats=1, warm_ups=0)
+    write = cost(lambda: source.folder.add(entries), _BATCH, repeats=1, warm_ups=0)
     source.refresh()
 
     def read_batch() -> None:
-        packed = Packed({kind: [source.shelf.get(key) for key in entries]}, {kind: row_length(row)})
+        packed = Packed({kind: [source.folder.get(key) for key in entries]}, {kind: row_length(row)})
         source.finish(packed.to(DEVICE)[kind])
 
     read = cost(read_batch, _BATCH, repeats=1)

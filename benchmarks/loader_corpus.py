@@ -56,13 +56,13 @@ def write_corpus(folder: Path, examples: int) -> None:
 
 
 def write_features(source: FeatureSource, dataset: Dataset, row: Features | None = None) -> None:
-    """Straight onto the shelf, since filling is not what is measured. Every example gets a copy of `row`."""
+    """Straight onto the folder, since filling is not what is measured. Every example gets a copy of `row`."""
     (column,) = dataset.columns("Finding keys", [key_measure(source)])
     keys = np.unique(column.data.view(KEY))
-    keys = keys[~source.shelf.holds(keys)].view(f"V{KEY.itemsize}")
+    keys = keys[~source.folder.holds(keys)].view(f"V{KEY.itemsize}")
     rows = [row or {"vectors": torch.randn(POSITIONS, WIDTH).half()}] * _SHARD_SIZE
     for first in range(0, len(keys), _SHARD_SIZE):
-        source.shelf.add(dict(zip(keys[first : first + _SHARD_SIZE].tolist(), rows, strict=False)))
+        source.folder.add(dict(zip(keys[first : first + _SHARD_SIZE].tolist(), rows, strict=False)))
     source.refresh()
 
 

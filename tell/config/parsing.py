@@ -19,59 +19,6 @@ from tell.common.limits import CONFIG_BYTES, JSON_NESTING, parse_json
 from tell.config.experiments import EXPERIMENTS, SUFFIXES, YAML_SUFFIXES, find_config, match_config, or_name
 from tell.config.trust import holds_saved_model
 
-
-def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    config = copy.deepcopy(config)
-    # Shallow keys first, so that "a.b" can refine an "a" given beside it.
-    for dotted in sorted(changes, key=lambda key: key.count(".")):
-        *parents, leaf = dotted.split(".")
-        node: Any = config
-        for depth, key in enumerate(parents):
-            place = _place(node, key, dotted)
-            if isinstance(node, dict) and key not in node:
-                section = ".".join(parents[: depth + 1])
-                raise ConfigurationError(
-                    f"--overrides: {dotted}: the config has no section '{section}'. "
-                    f"{suggest(key, map(str, node))} "
-                    f'To add the section, give it whole: {{"{section}": {{...}}}}.'
-                )
-            if isinstance(node[place], str):
-                node[place] = {"type": node[place]}
-            node = node[place]
-        node[_place(node, leaf, dotted)] = copy.deepcopy(changes[dotted])
-    return config
-
-
-def merge_overrides(config: Any, changes: Any, path: str = "") -> Any:
-    """As AllenNLP 0.9 had them, for the original's configs: sections merge, and missing ones are added."""
-    if not isinstance(changes, dict):
-        return changes
-    if path.count(".") >= JSON_NESTING.most:
-        raise JSON_NESTING.refusal(f"--overrides: {path:.40}")
-    merged: Any = copy.copy(config) if isinstance(config, dict | list) else {}
-    for dotted, value in changes.items():
-        key, nested, rest = dotted.partition(".")
-        where = f"{path}.{key}" if path else key or "''"
-        place = _place(merged, key, where)
-        old = merged.get(place) if isinstance(merged, dict) else merged[place]
-        merged[place] = merge_overrides(old, {rest: value} if nested else value, where)
-    return merged
-
-
-def _place(node: Any, key: str, dotted: str) -> str | int:
-    if isinstance(node, dict):
-        return key
-    if not isinstance(node, list):
-        raise ConfigurationError(
-            f"--overrides: {dotted}: what should hold '{key}' is not a section. Set it whole."
-        )
-    if key not in map(str, range(len(node))):
-        raise ConfigurationError(
-            f"--overrides: {dotted}: '{key}' is no index of a list of {len(node)}. Count from 0."
-        )
-    return int(key)
-
-
 _YAML_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _UNSET_IN_JSONNET = re.compile(r"external variable is not defined: (\w+)")
 _LONGEST_QUOTED = 2000
@@ -260,7 +207,7 @@ class _ConfigParser:
         except yaml.MarkedYAMLError as error:
             line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
             raise _SyntaxError(f"{path}{line}", "YAML", f"{error.problem}.") from error
-        except (yaml.YAMLError, ValueError, TypeError, LookupError, OverflowError) as error:
+        except (yaml.YAMLError, ValueError, TypeError, OverflowError) as error:
             raise _SyntaxError(path, "YAML", f"{error}.") from error
         return parse_json(well_formed(_YAML_VARIABLE.sub(variable, as_json)), path)
 
@@ -331,9 +278,15 @@ def _plain_json(path: Path) -> dict[str, Any]:
 
 
 class _YamlLoader(yaml.SafeLoader):
-    """Refuses a key that is set twice, of which PyYAML would silently keep the last."""
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError) as error:  # which PyYAML raises with no line
+            problem = f"this is no {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from error
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        """Refuses a key that is set twice, of which PyYAML would silently keep the last."""
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
@@ -345,3 +298,56 @@ class _YamlLoader(yaml.SafeLoader):
 
 
 _YamlLoader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """As in AllenNLP 2.10: a dotted key sets one value, and a section replaces a section."""
+    config = copy.deepcopy(config)
+    # Shallow keys first, so that "a.b" can refine an "a" given beside it.
+    for dotted in sorted(changes, key=lambda key: key.count(".")):
+        *parents, leaf = dotted.split(".")
+        node: Any = config
+        for depth, key in enumerate(parents):
+            place = _place(node, key, dotted)
+            if isinstance(node, dict) and key not in node:
+                section = ".".join(parents[: depth + 1])
+                raise ConfigurationError(
+                    f"--overrides: {dotted}: the config has no section '{section}'. "
+                    f"{suggest(key, map(str, node))} "
+                    f'To add the section, give it whole: {{"{section}": {{...}}}}.'
+                )
+            if isinstance(node[place], str):
+                node[place] = {"type": node[place]}
+            node = node[place]
+        node[_place(node, leaf, dotted)] = copy.deepcopy(changes[dotted])
+    return config
+
+
+def merge_overrides(config: Any, changes: Any, path: str = "") -> Any:
+    """As AllenNLP 0.9 had them, for the original's configs: sections merge, and missing ones are added."""
+    if not isinstance(changes, dict):
+        return changes
+    if path.count(".") >= JSON_NESTING.most:
+        raise JSON_NESTING.refusal(f"--overrides: {path:.40}")
+    merged: Any = copy.copy(config) if isinstance(config, dict | list) else {}
+    for dotted, value in changes.items():
+        key, nested, rest = dotted.partition(".")
+        where = f"{path}.{key}" if path else key or "''"
+        place = _place(merged, key, where)
+        old = merged.get(place) if isinstance(merged, dict) else merged[place]
+        merged[place] = merge_overrides(old, {rest: value} if nested else value, where)
+    return merged
+
+
+def _place(node: Any, key: str, dotted: str) -> str | int:
+    if isinstance(node, dict):
+        return key
+    if not isinstance(node, list):
+        raise ConfigurationError(
+            f"--overrides: {dotted}: what should hold '{key}' is not a section. Set it whole."
+        )
+    if key not in map(str, range(len(node))):
+        raise ConfigurationError(
+            f"--overrides: {dotted}: '{key}' is no index of a list of {len(node)}. Count from 0."
+        )
+    return int(key)

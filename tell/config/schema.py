@@ -1,4 +1,7 @@
-"""Checks a config's plain values, and the ranges that a constructor's annotations give them."""
+"""Builds objects from config, with constructors as the schema and pydantic to check the values.
+
+A whole config is checked, and given its defaults, before anything is constructed, so mistakes cost no time.
+"""
 
 import inspect
 import json
@@ -6,7 +9,6 @@ import math
 import types
 import typing
 from collections import abc
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -23,7 +25,9 @@ from tell.config.registry import Configurable, Registrable
 
 @dataclass(frozen=True)
 class Range:
-    accepts: Callable[[Any], bool]
+    """In `Annotated`, the values that a key takes, and the words for them in errors and docs."""
+
+    accepts: abc.Callable[[Any], bool]
     description: str
 
 
@@ -64,11 +68,6 @@ def convert_scalar(kind: type, value: Any) -> Any:
         # Absolute, so that a run's stored config means the same from any folder.
         return str(typed_path(str(value)).expanduser().resolve())
     raise ValueError(value)
-
-
-# MERGED: Builds objects from config, with constructors as the schema and pydantic to check the values.
-#
-# A whole config is checked, and given its defaults, before anything is constructed, so mistakes cost no time.
 
 
 T = TypeVar("T")

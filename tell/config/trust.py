@@ -78,7 +78,3 @@ def _is_guarded(path: tuple[str, ...], value: Any, section: dict[Any, Any]) -> b
             # spaCy imports a package of that name, or builds what a folder's own config asks for.
             return not _PUBLISHED_PIPELINE.fullmatch(str(value)) or Path(value).exists()
     return False
-
-
-def trust(config: dict[str, Any]) -> None:
-    """Does nothing. It goes with its last caller."""

@@ -17,6 +17,8 @@ from tell.text import Tokenizer
 Features = dict[str, Tensor]
 """One example's part of a Context, by field name, without the batch axis or the mask."""
 
+_ALIGNMENT = 256  # bytes, as a GPU's allocator gives, and its fastest kernels need
+
 
 @lru_cache(maxsize=4)  # indexing asks twice in a row: for the store's key, and for the tokens
 def token_features(tokenizer: Tokenizer, text: str, max_tokens: int) -> Features:
@@ -58,9 +60,6 @@ class Context:
         return Context(
             **{name: each[index : index + 1] for name, each in vars(self).items() if each is not None}
         )
-
-
-_ALIGNMENT = 256  # bytes, as a GPU's allocator gives, and its fastest kernels need
 
 
 @dataclass(frozen=True)

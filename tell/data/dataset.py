@@ -90,6 +90,9 @@ class Dataset:
         columns = (self._entries[column].tobytes() for column in ("crc", "position", "image"))
         return hashlib.sha256(b"".join(columns)).hexdigest()
 
+    def select(self, indices: Sequence[int]) -> "Dataset":
+        return Dataset(self.corpus, self._window, self._entries[list(indices)])
+
     def image_digests(self) -> list[bytes]:
         """Of each example's image file."""
         return self._entries["image"].tolist()

@@ -243,6 +243,3 @@ class GoodNewsReader(ReleaseReader):
     ) -> None:
         super().__init__(database, image_dir, **source)
         self.eval_limit = eval_limit
-
-
-DatasetReader = DatasetReader

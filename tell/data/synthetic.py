@@ -19,6 +19,8 @@ from tell.config.schema import NonNegativeInt
 from tell.data.article import Article, Paragraph, Photo
 from tell.data.readers import DatasetReader
 
+logger = logging.getLogger(__name__)
+
 Outline = list[tuple[float, float]]
 
 COLOURS = {"red": (215, 35, 35), "blue": (30, 70, 215), "green": (25, 160, 55), "yellow": (245, 210, 20)}
@@ -37,25 +39,6 @@ THINGS: dict[str, list[Outline]] = {
         [(r * math.sin(n * math.pi / 5), -r * math.cos(n * math.pi / 5)) for n, r in enumerate([1, 0.45] * 5)]
     ],
 }
-
-
-def draw_scene(colour: str, thing: str, random: Random) -> Image.Image:
-    width, height = 320, 240
-    sky, ground = random.randint(205, 245), random.randint(130, 175)
-    image = Image.new("RGB", (width, height), (sky, sky, sky))
-    canvas = ImageDraw.Draw(image)
-    canvas.rectangle((0, random.randint(150, 200), width, height), fill=(ground, ground, ground))
-
-    x, y, size = random.uniform(135, 185), random.uniform(105, 135), random.uniform(60, 85)
-    paint = tuple(channel + random.randint(-10, 10) for channel in COLOURS[colour])
-    for number, outline in enumerate(THINGS[thing]):
-        canvas.polygon(
-            [(x + size * dx, y + size * dy) for dx, dy in outline], fill=(50, 50, 50) if number else paint
-        )
-    return image
-
-
-logger = logging.getLogger(__name__)
 
 FIRST_NAMES = ("Maria", "David", "Grace", "Omar", "Helen", "Victor", "Nina", "Samuel")
 LAST_NAMES = ("Novak", "Okafor", "Tanaka", "Silva", "Fischer", "Patel", "Murphy", "Larsen")
@@ -126,3 +109,19 @@ def _save(image: Image.Image) -> Path:
         with atomic(path) as temporary:
             temporary.write_bytes(buffer.getvalue())
     return path
+
+
+def draw_scene(colour: str, thing: str, random: Random) -> Image.Image:
+    width, height = 320, 240
+    sky, ground = random.randint(205, 245), random.randint(130, 175)
+    image = Image.new("RGB", (width, height), (sky, sky, sky))
+    canvas = ImageDraw.Draw(image)
+    canvas.rectangle((0, random.randint(150, 200), width, height), fill=(ground, ground, ground))
+
+    x, y, size = random.uniform(135, 185), random.uniform(105, 135), random.uniform(60, 85)
+    paint = tuple(channel + random.randint(-10, 10) for channel in COLOURS[colour])
+    for number, outline in enumerate(THINGS[thing]):
+        canvas.polygon(
+            [(x + size * dx, y + size * dy) for dx, dy in outline], fill=(50, 50, 50) if number else paint
+        )
+    return image

@@ -24,6 +24,7 @@ from tell.encoders.frozen import FrozenNetwork, load_weights, missing_from_hub
 logger = logging.getLogger(__name__)
 
 USUAL_SIZE = 224
+MOST_CROPPED_PIXELS = 89 * 10**6  # Pillow takes a larger crop for a decompression bomb
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
@@ -40,6 +41,12 @@ _RESNETS = {
     "wide_resnet50_2": "95faca4d",
     "wide_resnet101_2": "32ee1156",
 }
+
+
+def reduced(image: Image.Image, most_pixels: int) -> tuple[Image.Image, int]:
+    """The image within so many pixels, and the whole number that its sides were divided by."""
+    factor = math.ceil(math.sqrt(image.width * image.height / most_pixels))
+    return image.reduce(factor) if factor > 1 else image, factor
 
 
 def to_pixels(images: Sequence[Image.Image], device: torch.device) -> Tensor:

@@ -15,9 +15,16 @@ from tell.common.files import atomic
 from tell.config import Missing
 from tell.encoders.frozen import FrozenNetwork
 
+logger = logging.getLogger(__name__)
+
+_SILENCE_SECONDS = 30
+_CHECKSUM_IN_NAME = re.compile(r"-([0-9a-f]{8})\.pth$")  # how torchvision publishes a SHA-256's start
+
 
 @dataclass(frozen=True)
 class Pretrained:
+    """`CATALOGUE` has one for every file that a default or a config in expt/ names."""
+
     name: str
     source: str
     preprocessing: str
@@ -151,12 +158,6 @@ CATALOGUE = (
         "MIT (version 3.8.0)",
     ),
 )
-
-
-logger = logging.getLogger(__name__)
-
-_SILENCE_SECONDS = 30
-_CHECKSUM_IN_NAME = re.compile(r"-([0-9a-f]{8})\.pth$")  # how torchvision publishes a SHA-256's start
 
 
 def find_weights(own: Path | Mapping[str, Tensor] | None, url: str) -> Path | Mapping[str, Tensor]:

@@ -28,6 +28,68 @@ from tell.encoders.plugin_code import plugin_digest
 _LACKING = -1
 
 
+class Extractor:
+    """Computes features that depend only on `content`, on its settings and on its frozen networks.
+
+    Its settings are its public attributes, and theirs in turn, so none can be left out of a store key. A
+    plugin's code counts too.
+    """
+
+    version: ClassVar[int] = 1
+    """Raise this when the output changes for a reason that no setting or plugin's file shows."""
+    dtype: ClassVar[torch.dtype] = torch.float32
+    """Of the vectors that its encoder is given. They are stored in fp16."""
+    _stored: "StoredVectors | None" = None
+    _is_described = False
+
+    @property
+    def stored(self) -> "StoredVectors | None":
+        """A photo that brings these needs no extracting."""
+        return self._stored
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every photo so far has brought its vectors, so that the weights need not even exist."""
+        return self.stored is not None and not self._is_described
+
+    def content(self, example: Example) -> bytes:
+        """All that `extract` reads of the example, or a digest of it."""
+        raise NotImplementedError
+
+    def extract(self, examples: Sequence[Example]) -> list[Features]:
+        """For each example, `vectors` (positions, ..., width) and any other fields of a Context."""
+        raise NotImplementedError
+
+    def read_stored(self, example: Example) -> Features | None:
+        """What the photo brings, with the fields that `extract` gives, or None if it brings nothing."""
+        return {"vectors": self.stored.read(example)} if self.stored and self.stored.are_in(example) else None
+
+    def missing_inputs(self) -> list[Missing]:
+        """The files that its networks need and this machine lacks. It loads and downloads nothing."""
+        # An extractor may be a frozen network itself.
+        own = FrozenNetwork.missing_inputs(self) if isinstance(self, FrozenNetwork) else []
+        return own + [item for each in self.networks() if each is not self for item in each.missing_inputs()]
+
+    def check_data(self, datasets: Sequence[Dataset]) -> None:
+        """Raises now what would otherwise be raised for one of these photos, hours later."""
+
+    def expand_features(self, features: Features) -> Features:
+        """Quick work on the host between the store and the batch. Several threads may call it at once."""
+        return features
+
+    def networks(self) -> list[FrozenNetwork]:
+        return list(networks_in(self))
+
+    def describe(self) -> dict[str, Any]:
+        """Settings, versions and weight digests. This loads the networks."""
+        description = _describe(self)
+        self._is_described = True
+        return description
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
+
+
 @dataclass(frozen=True)
 class StoredVectors:
     """Reads the vectors that come with a corpus, under one name in each photo's `features`."""
@@ -81,68 +143,6 @@ class StoredVectors:
                 f"(positions, {', '.join(map(str, expected))}). Correct the file, or the encoder's "
                 "width and layers."
             )
-
-
-class Extractor:
-    """Computes features that depend only on `content`, on its settings and on its frozen networks.
-
-    Its settings are its public attributes, and theirs in turn, so none can be left out of a store key. A
-    plugin's code counts too.
-    """
-
-    version: ClassVar[int] = 1
-    """Raise this when the output changes for a reason that no setting or plugin's file shows."""
-    dtype: ClassVar[torch.dtype] = torch.float32
-    """Of the vectors that its encoder is given. They are stored in fp16."""
-    _stored: StoredVectors | None = None
-    _is_described = False
-
-    @property
-    def stored(self) -> StoredVectors | None:
-        """A photo that brings these needs no extracting."""
-        return self._stored
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether every photo so far has brought its vectors, so that the weights need not even exist."""
-        return self.stored is not None and not self._is_described
-
-    def content(self, example: Example) -> bytes:
-        """All that `extract` reads of the example, or a digest of it."""
-        raise NotImplementedError
-
-    def extract(self, examples: Sequence[Example]) -> list[Features]:
-        """For each example, `vectors` (positions, ..., width) and any other fields of a Context."""
-        raise NotImplementedError
-
-    def read_stored(self, example: Example) -> Features | None:
-        """What the photo brings, with the fields that `extract` gives, or None if it brings nothing."""
-        return {"vectors": self.stored.read(example)} if self.stored and self.stored.are_in(example) else None
-
-    def missing_inputs(self) -> list[Missing]:
-        """The files that its networks need and this machine lacks. It loads and downloads nothing."""
-        # An extractor may be a frozen network itself.
-        own = FrozenNetwork.missing_inputs(self) if isinstance(self, FrozenNetwork) else []
-        return own + [item for each in self.networks() if each is not self for item in each.missing_inputs()]
-
-    def check_data(self, datasets: Sequence[Dataset]) -> None:
-        """Raises now what would otherwise be raised for one of these photos, hours later."""
-
-    def expand_features(self, features: Features) -> Features:
-        """Quick work on the host between the store and the batch. Several threads may call it at once."""
-        return features
-
-    def networks(self) -> list[FrozenNetwork]:
-        return list(networks_in(self))
-
-    def describe(self) -> dict[str, Any]:
-        """Settings, versions and weight digests. This loads the networks."""
-        description = _describe(self)
-        self._is_described = True
-        return description
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:24]
 
 
 class TokenExtractor(Extractor, FrozenNetwork):

@@ -38,7 +38,7 @@ class FeatureSource:
         self.batch_size = 1 if device.type == "cpu" else _ACCELERATOR_BATCH
         move_networks(extractor, device)
         self._store = store
-        self._shelf = None if extractor.is_idle else self._open_shelf()
+        self._folder = None if extractor.is_idle else self._open_folder()
         self.origin: FeatureSource | None = None
         self.tokens_of: Callable[[Example], Features] | None = None
         if isinstance(extractor, DerivedExtractor):
@@ -56,19 +56,21 @@ class FeatureSource:
         return not (self.tokens_of and self.origin is None and cuda.gpu_of(self.device))
 
     @property
-    def shelf(self) -> FeatureFolder:
-        """It is named by the weights, so an idle extractor's is opened only when a photo needs it."""
-        if self._shelf is None:
-            self._shelf = self._open_shelf()
-        return self._shelf
+    def folder(self) -> FeatureFolder:
+        """Its name in the store depends on the weights, so an idle extractor's opens only when needed."""
+        if self._folder is None:
+            self._folder = self._open_folder()
+        return self._folder
 
-    def _open_shelf(self) -> FeatureFolder:
-        return self._store.shelf(self.extractor.fingerprint(), self.extractor.describe())
+    shelf = folder
+
+    def _open_folder(self) -> FeatureFolder:
+        return self._store.open_folder(self.extractor.fingerprint(), self.extractor.describe())
 
     def refresh(self) -> None:
         """Sees what other processes have stored."""
-        if self._shelf is not None:
-            self._shelf.refresh()
+        if self._folder is not None:
+            self._folder.refresh()
         if self.origin:
             self.origin.refresh()
 
@@ -77,7 +79,7 @@ class FeatureSource:
 
     def holds(self, keys: Iterable[bytes]) -> bool:
         """Whether all of these are to be read from the store."""
-        return self.is_worth_storing and bool(self.shelf.holds(np.frombuffer(b"".join(keys), KEY)).all())
+        return self.is_worth_storing and bool(self.folder.holds(np.frombuffer(b"".join(keys), KEY)).all())
 
     def compute(self, examples: Sequence[Any]) -> list[Features]:
         rows = []
@@ -105,12 +107,12 @@ class FeatureSource:
         """Examples with the same content, such as an article's photos in a lead window, are computed once."""
         rows = [self.extractor.read_stored(each) for each in examples]
         keys = {index: self.key(examples[index]) for index, row in enumerate(rows) if row is None}
-        found = {key: row for key in keys.values() if (row := self._latest.get(key) or self.shelf.get(key))}
+        found = {key: row for key in keys.values() if (row := self._latest.get(key) or self.folder.get(key))}
         missing = {key: examples[index] for index, key in keys.items() if key not in found}
         computed = dict(zip(missing, self.compute(list(missing.values())), strict=True))
         found |= computed
-        held = {key: self._latest.pop(key) for key in found if key in self._latest}
-        self._latest |= held | computed
+        recent = {key: self._latest.pop(key) for key in found if key in self._latest}
+        self._latest |= recent | computed
         while len(self._latest) > self.keep:
             self._latest.popitem(last=False)
         return [row or found[keys[index]] for index, row in enumerate(rows)]
@@ -149,7 +151,10 @@ class FeatureSource:
 
 
 def share_sources(models: Sequence[dict[str, FeatureSource]], batch_size: int) -> None:
-    """Gives equal extractors one source, which holds its last batch. All must use one store and device."""
+    """For models that train side by side: equal extractors get one source, which holds its last batch.
+
+    All must use one store and device.
+    """
     first: dict[str, FeatureSource] = {}
 
     def shared(source: FeatureSource) -> FeatureSource:

@@ -25,13 +25,13 @@ logger = logging.getLogger(__name__)
 _SAMPLE_SIZE = 8
 _SHARD_BYTES = 128 * 10**6
 _SHARD_SECONDS = 30  # the most work that a kill can lose
-_STRIPES = 64  # the most processes that can fill one shelf at once
+_STRIPES = 64  # the most processes that can fill one folder at once
 
 _WANTED = np.dtype([("key", KEY), ("dataset", "i4"), ("index", "i8")])
 
 
 def key_measure(source: FeatureSource) -> Measure:
-    """Gives each example's key on the source's shelf."""
+    """Gives each example's key in the source's folder of the store."""
     while source.origin:  # which has the same keys
         source = source.origin
     settings = ["key", type(source.extractor), source.extractor.fingerprint()]
@@ -60,7 +60,8 @@ def fill_store(
     if any(left_out.values()):
         logger.warning(
             "The store cannot take some features (%s), so they are computed at each use: the same "
-            "results, more slowly. Raise store.max_gb, free some disk, or delete unused folders in %s.",
+            "results, more slowly. Raise store.max_gb, free some disk, delete unused folders in %s, or "
+            "set store.path or TELL_CACHE to another place.",
             ", ".join(f"{name}: {count:,}" for name, count in left_out.items() if count),
             store.path,
         )
@@ -82,11 +83,13 @@ class Repair:
             if losses > self._seen.get(name, 0):
                 source = self._sources[name]
                 logger.warning("The store has lost some %s features, which are now stored again.", name)
-                fill_store(source.shelf.store, {name: source}, [self._dataset])
-                self._seen[name] = source.shelf.losses
+                fill_store(source.folder.store, {name: source}, [self._dataset])
+                self._seen[name] = source.folder.losses
 
     def _losses(self) -> dict[str, int]:
-        return {name: each.shelf.losses for name, each in self._sources.items() if not each.extractor.is_idle}
+        return {
+            name: each.folder.losses for name, each in self._sources.items() if not each.extractor.is_idle
+        }
 
 
 def _wanted(sources: Mapping[str, FeatureSource], datasets: Sequence[Dataset]) -> dict[str, np.ndarray]:
@@ -136,7 +139,7 @@ class _Filling:
 
     def run(self, store: FeatureStore) -> None:
         """Stores the features until they, or the room, run out. Those that are left stay in `missing`."""
-        folder, before = self._source.shelf.folder, len(self.missing)
+        folder, before = self._source.folder.path, len(self.missing)
         stripes = np.frombuffer(self.missing["key"].tobytes(), np.uint8)[::KEY_BYTES] % _STRIPES
         locks = {stripe: folder / ".locks" / str(stripe) for stripe in np.unique(stripes).tolist()}
 
@@ -151,22 +154,22 @@ class _Filling:
         logger.info("Stored %s %s features in %s.", stored, self.name, format_duration(progress.elapsed))
 
     def _still_missing(self, wanted: np.ndarray) -> np.ndarray:
-        self._source.shelf.refresh()
-        return wanted[~self._source.shelf.holds(wanted["key"])]
+        self._source.folder.refresh()
+        return wanted[~self._source.folder.holds(wanted["key"])]
 
     def _store(self, store: FeatureStore, wanted: np.ndarray, progress: Progress) -> None:
         while len(wanted) and not self._is_full:
             # Asked again for each shard, since other processes may be filling too.
             shard = self._next_shard(wanted, store.free_bytes() - HEADER_BYTES, progress)
             try:
-                self._is_full = not shard or self._source.shelf.add(shard) < len(shard)
+                self._is_full = not shard or self._source.folder.add(shard) < len(shard)
             except OSError as error:
                 logger.warning("%s cannot be written to (%s).", store.path, error.strerror or error)
                 self._is_full = True
             wanted = wanted[len(shard) :]
 
     def _next_shard(self, wanted: np.ndarray, room: int, progress: Progress) -> dict[bytes, Features]:
-        """It stops just past `room`, and the shelf then takes what fits."""
+        """It stops just past `room`, and the folder then takes what fits."""
         shard: dict[bytes, Features] = {}
         size, deadline = 0, time.monotonic() + _SHARD_SECONDS
         for first in range(0, len(wanted) if room > 0 else 0, self._source.batch_size):

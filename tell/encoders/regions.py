@@ -1,7 +1,6 @@
 """The faces' and the objects' contexts: detect, crop, embed (paper, section 3.1)."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +16,21 @@ from tell.config.schema import Fraction, PositiveInt
 from tell.data import Context, Example
 from tell.data.batch import Features, padded_size
 from tell.data.dataset import Dataset
-from tell.encoders.backbones import Embedder, normalise, to_pixels
+from tell.encoders.backbones import MOST_CROPPED_PIXELS, Embedder, normalise, reduced, to_pixels
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor, StoredVectors
 from tell.encoders.frozen import FrozenNetwork, load_weights, missing_from_hub
 
+logger = logging.getLogger(__name__)
+
 _MOST_FACE_PIXELS = 2500 * 2500
+
+_RELEASE_CROP = (224, 224)
 
 
 class Detector(FrozenNetwork, Registrable):
+    """Finds the faces or the objects in a photo."""
+
     def detect(self, image: Image.Image) -> Tensor:
         """(found, 4): left, top, right and bottom in pixels, the most important first. There may be none."""
         raise NotImplementedError
@@ -64,9 +69,7 @@ class Mtcnn(Detector):
 
     def detect(self, image: Image.Image) -> Tensor:
         # Its memory grows with the area: gigabytes for a camera's own file or a panorama.
-        factor = math.ceil(math.sqrt(image.width * image.height / _MOST_FACE_PIXELS))
-        if factor > 1:
-            image = image.reduce(factor)
+        image, factor = reduced(image, _MOST_FACE_PIXELS)
         # Its pyramid would be empty, which it crashes on.
         if min(image.size) * (12 / self.min_face_size) < 12:
             return torch.empty(0, 4)
@@ -108,11 +111,6 @@ class Detr(Detector):
             output, threshold=self.confidence, target_sizes=[(image.height, image.width)]
         )
         return found["boxes"][found["scores"].argsort(descending=True, stable=True)].cpu()
-
-
-logger = logging.getLogger(__name__)
-
-_RELEASE_CROP = (224, 224)
 
 
 class RegionExtractor(Extractor):
@@ -170,9 +168,9 @@ class RegionExtractor(Extractor):
         boxes = boxes.round() if self.round_boxes else boxes.trunc()
         boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(dim=1)][: self.limit]
         size = (self.embedder.input_size, self.embedder.input_size)
-        crops = [
-            image.crop(tuple(box)).resize(size, Image.Resampling.BILINEAR) for box in boxes.int().tolist()
-        ]
+        small, factor = reduced(image, MOST_CROPPED_PIXELS)
+        corners = torch.cat([(boxes[:, :2] / factor).floor(), (boxes[:, 2:] / factor).ceil()], dim=1)
+        crops = [small.crop(tuple(each)).resize(size, Image.Resampling.BILINEAR) for each in corners.tolist()]
         vectors = self.embedder.embed(crops) if crops else torch.empty(0, self.embedder.width)
         return {"vectors": vectors, "boxes": boxes / extent}
 

@@ -22,7 +22,7 @@ from tell.data.batch import Features
 from tell.data.images import Box, centre_crop_box, load_image, recompress
 from tell.data.similarity import Similarity
 from tell.data.vector_cache import cached_vectors
-from tell.encoders.backbones import Backbone
+from tell.encoders.backbones import MOST_CROPPED_PIXELS, Backbone, reduced
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
 from tell.encoders.frozen import FrozenNetwork, missing_from_hub
@@ -84,6 +84,7 @@ class PreprocessingExtractor(Extractor):
 
     def _prepare(self, image: Image.Image) -> tuple[Tensor, Box]:
         """The backbone's input, and where that lies, as shares of the photo."""
+        image, _ = reduced(image, MOST_CROPPED_PIXELS)
         part = _central_part(image, _THINNEST)
         scale = _PROBE_SIDE / min(part.size)
         seen = self._seen_box(round(part.width * scale), round(part.height * scale))
@@ -221,8 +222,9 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
         path = photo.path
         label = " ".join(filter(None, (self.weights_digest(), self.rounding)))
 
-        def embed_photo(_: list[int]) -> np.ndarray:
-            return self._embed("get_image_features", images=[_central_part(load_image(path), _THINNEST)])
+        def embed_photo(_indices: list[int]) -> np.ndarray:
+            image, _ = reduced(load_image(path), MOST_CROPPED_PIXELS)
+            return self._embed("get_image_features", images=[_central_part(image, _THINNEST)])
 
         def embed_texts(indices: list[int]) -> np.ndarray:
             # SigLIP reads its last position, and was trained with full padding.
@@ -254,9 +256,10 @@ def process(name: str, messages: list[dict[str, Any]], image: Image.Image) -> Ma
 
 
 class VisionTower(Extractor, FrozenNetwork):
-    """Gives `vectors` (image tokens, layers, width). Most models feed only their first layer.
+    """A vision-language model's frozen half: from a photo to the vectors that stand for it in the prompt.
 
-    Every photo is scaled to the same square, so that all take the same tokens.
+    It gives `vectors` (image tokens, layers, width). Most models feed only their first layer. Every photo is
+    scaled to the same square, so that all take the same tokens.
     """
 
     def __init__(self, name: str, image_size: int) -> None:

@@ -32,74 +32,6 @@ _NUMPY_NAMES = (
     "numpy.ndarray",
     "numpy.dtype",
 )
-_MEND = f"The paper's file is {YOLO.source}"
-
-
-class _Unread:
-    """Takes the place of NumPy's values in a checkpoint, such as its best score, so that none is built."""
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
-def fill(network: nn.Module, source: Path | Mapping[str, Tensor]) -> nn.Module:
-    if not isinstance(source, Path):
-        return load_weights(network, source)
-    with source.open("rb") as file:
-        start = file.read(_DARKNET_VERSION.size)
-    try:
-        if start.startswith(_TORCH_STARTS) or source.suffix == ".safetensors":
-            weights = _read_ultralytics(source)
-        else:
-            weights = _read_darknet(source, start, network.state_dict())
-        load_weights(network, weights, str(source))
-        _check_values(source, network.state_dict())
-    except TellError as error:
-        raise TellError(f"{error} {_MEND}") from error
-    return network
-
-
-def _read_ultralytics(path: Path) -> Mapping[str, Tensor]:
-    """A checkpoint with the weights under `model`, or the weights alone."""
-    with torch.serialization.safe_globals([(_Unread, name) for name in _NUMPY_NAMES]):
-        content = read_tensors(path)
-    weights = content.get("model", content) if isinstance(content, dict) else content
-    if not is_table_of_weights(weights):
-        raise TellError(f"{path}: this has no table of weights under 'model'.")
-    return weights
-
-
-def _read_darknet(path: Path, start: bytes, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """After a version and a count of images, the file is only floats, so only its size shows its network."""
-    if len(start) < _DARKNET_VERSION.size or max(_DARKNET_VERSION.unpack(start)) >= 1000:
-        raise TellError(f"{path}: this is neither Darknet's .weights nor Ultralytics' .pt.")
-    major, minor, _ = _DARKNET_VERSION.unpack(start)
-    header = _DARKNET_VERSION.size + (8 if (major, minor) >= (0, 2) else 4)  # the count was once 32 bits
-    layers = dict.fromkeys(name.rsplit(".", 2)[0] for name in state)
-    names = [name for layer in layers for part in _DARKNET_ORDER if (name := f"{layer}.{part}") in state]
-    counts = [state[name].numel() for name in names]
-    found, expected = path.stat().st_size, header + 4 * sum(counts)
-    if found != expected:
-        fault = "was cut short, or is of a smaller network" if found < expected else "is of a larger network"
-        raise TellError(
-            f"{path}: this has {found:,} bytes, and YOLOv3-SPP for 80 classes has {expected:,}, "
-            f"so it {fault}."
-        )
-    values = torch.from_numpy(np.fromfile(path, "<f4", offset=header).astype(np.float32, copy=False))
-    return {
-        name: part.view(state[name].shape) for name, part in zip(names, values.split(counts), strict=True)
-    }
-
-
-def _check_values(path: Path, state: Mapping[str, Tensor]) -> None:
-    """With such values the network would find nothing in any photo, and nobody would be told."""
-    for name, tensor in state.items():
-        if not tensor.sum().isfinite() or (name.endswith("running_var") and tensor.min() < 0):
-            raise TellError(f"{path}: this is damaged, since {name} has impossible values.")
-
 
 CLASSES = 80
 COARSEST_STRIDE = 32
@@ -111,6 +43,64 @@ _ANCHORS = {
     8: ((10, 13), (16, 30), (33, 23)),
 }
 _STAGES = ((64, 1), (128, 2), (256, 8), (512, 8), (1024, 4))  # width, and residual blocks
+
+_GREY = (128, 128, 128)
+
+_SMALLEST_SIDE, _LARGEST_SIDE = 2, 4096  # of a box, in the letterbox's pixels
+
+InputSize = Annotated[
+    int, Range(lambda size: size > 0 and size % COARSEST_STRIDE == 0, f"a multiple of {COARSEST_STRIDE}")
+]
+
+
+@Detector.register("yolov3_spp")
+class YoloV3Spp(Detector):
+    """Objects of COCO's classes, people included, the surest first. A box repeats for each class that fits.
+
+    Args:
+        weights: Darknet's `.weights` or Ultralytics' `.pt`, in place of the download.
+        confidence: What objectness times a class's score must exceed.
+        overlap: A box is dropped if its intersection over union with a surer one of its class exceeds this.
+        size: The photo's longer side is scaled to this.
+    """
+
+    name = "yolov3-spp"
+
+    def __init__(
+        self,
+        weights: Path | None = None,
+        confidence: Fraction = 0.3,
+        overlap: Fraction = 0.6,
+        size: InputSize = 416,
+    ) -> None:
+        self.own_weights, self.confidence, self.overlap, self.size = weights, confidence, overlap, size
+
+    def missing_inputs(self) -> list[Missing]:
+        return missing_download(self, YOLO.source)
+
+    def load(self) -> nn.Module:
+        source = find_weights(self.own_weights, YOLO.source)
+        with torch.device("meta"):  # drawing 63 million random weights would take longer than reading them
+            network = YoloNetwork()
+        for tensor in network.to_empty(device="cpu").buffers():
+            tensor.zero_()  # no file need have the counts of batches
+        return fill(network, source)
+
+    def detect(self, image: Image.Image) -> Tensor:
+        padded = letterbox(image, self.size)
+        (candidates,) = self.network(to_pixels([padded], self.device) / 255)
+        return to_photo(self.select(candidates).cpu(), padded.size, image.size)
+
+    def select(self, candidates: Tensor) -> Tensor:
+        """The network's (candidates, 85) to the corners (found, 4) of those that stay."""
+        from torchvision.ops import batched_nms, box_convert
+
+        sides = candidates[:, 2:4]
+        candidates = candidates[((sides > _SMALLEST_SIDE) & (sides < _LARGEST_SIDE)).all(dim=1)]
+        scores = candidates[:, 4:5] * candidates[:, 5:]
+        rows, classes = (scores > self.confidence).nonzero(as_tuple=True)
+        boxes = box_convert(candidates[rows, :4], "cxcywh", "xyxy")
+        return boxes[batched_nms(boxes, scores[rows, classes], classes, self.overlap)]
 
 
 class _Layer(NamedTuple):
@@ -218,9 +208,6 @@ class _Candidates(nn.Module):
         return torch.cat([centres, sizes, logits[..., 4:].sigmoid()], dim=-1).flatten(1, 3)
 
 
-_GREY = (128, 128, 128)
-
-
 def letterbox(image: Image.Image, size: int) -> Image.Image:
     """Scales the longer side to `size`, and pads the shorter evenly to the next multiple of 32."""
     width, height = (max(1, round(side * (size / max(image.size)))) for side in image.size)
@@ -266,58 +253,68 @@ def _weigh(pixels: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> np.ndarr
     return pixels[rows.clip(max=len(pixels) - 1)] * shares.astype(np.float32)[:, None, None]
 
 
-_SMALLEST_SIDE, _LARGEST_SIDE = 2, 4096  # of a box, in the letterbox's pixels
+def fill(network: nn.Module, source: Path | Mapping[str, Tensor]) -> nn.Module:
+    """From Darknet's or Ultralytics' file, told apart by their content."""
+    if not isinstance(source, Path):
+        return load_weights(network, source)
+    with source.open("rb") as file:
+        start = file.read(_DARKNET_VERSION.size)
+    try:
+        if start.startswith(_TORCH_STARTS) or source.suffix == ".safetensors":
+            weights = _read_ultralytics(source)
+        else:
+            weights = _read_darknet(source, start, network.state_dict())
+        load_weights(network, weights, str(source))
+        _check_values(source, network.state_dict())
+    except TellError as error:
+        raise TellError(f"{error} The paper's file is {YOLO.source}") from error
+    return network
 
-InputSize = Annotated[
-    int, Range(lambda size: size > 0 and size % COARSEST_STRIDE == 0, f"a multiple of {COARSEST_STRIDE}")
-]
+
+class _Unread:
+    """Takes the place of NumPy's values in a checkpoint, such as its best score, so that none is built."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
 
 
-@Detector.register("yolov3_spp")
-class YoloV3Spp(Detector):
-    """Objects of COCO's classes, people included, the surest first. A box repeats for each class that fits.
+def _read_ultralytics(path: Path) -> Mapping[str, Tensor]:
+    """A checkpoint with the weights under `model`, or the weights alone."""
+    with torch.serialization.safe_globals([(_Unread, name) for name in _NUMPY_NAMES]):
+        content = read_tensors(path)
+    weights = content.get("model", content) if isinstance(content, dict) else content
+    if not is_table_of_weights(weights):
+        raise TellError(f"{path}: this has no table of weights under 'model'.")
+    return weights
 
-    Args:
-        weights: Darknet's `.weights` or Ultralytics' `.pt`, in place of the download.
-        confidence: What objectness times a class's score must exceed.
-        overlap: A box is dropped if its intersection over union with a surer one of its class exceeds this.
-        size: The photo's longer side is scaled to this.
-    """
 
-    name = "yolov3-spp"
+def _read_darknet(path: Path, start: bytes, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """After a version and a count of images, the file is only floats, so only its size shows its network."""
+    if len(start) < _DARKNET_VERSION.size or max(_DARKNET_VERSION.unpack(start)) >= 1000:
+        raise TellError(f"{path}: this is neither Darknet's .weights nor Ultralytics' .pt.")
+    major, minor, _ = _DARKNET_VERSION.unpack(start)
+    header = _DARKNET_VERSION.size + (8 if (major, minor) >= (0, 2) else 4)  # the count was once 32 bits
+    layers = dict.fromkeys(name.rsplit(".", 2)[0] for name in state)
+    names = [name for layer in layers for part in _DARKNET_ORDER if (name := f"{layer}.{part}") in state]
+    counts = [state[name].numel() for name in names]
+    found, expected = path.stat().st_size, header + 4 * sum(counts)
+    if found != expected:
+        fault = "was cut short, or is of a smaller network" if found < expected else "is of a larger network"
+        raise TellError(
+            f"{path}: this has {found:,} bytes, and YOLOv3-SPP for 80 classes has {expected:,}, "
+            f"so it {fault}."
+        )
+    values = torch.from_numpy(np.fromfile(path, "<f4", offset=header).astype(np.float32, copy=False))
+    return {
+        name: part.view(state[name].shape) for name, part in zip(names, values.split(counts), strict=True)
+    }
 
-    def __init__(
-        self,
-        weights: Path | None = None,
-        confidence: Fraction = 0.3,
-        overlap: Fraction = 0.6,
-        size: InputSize = 416,
-    ) -> None:
-        self.own_weights, self.confidence, self.overlap, self.size = weights, confidence, overlap, size
 
-    def missing_inputs(self) -> list[Missing]:
-        return missing_download(self, YOLO.source)
-
-    def load(self) -> nn.Module:
-        source = find_weights(self.own_weights, YOLO.source)
-        with torch.device("meta"):  # drawing 63 million random weights would take longer than reading them
-            network = YoloNetwork()
-        for tensor in network.to_empty(device="cpu").buffers():
-            tensor.zero_()  # no file need have the counts of batches
-        return fill(network, source)
-
-    def detect(self, image: Image.Image) -> Tensor:
-        padded = letterbox(image, self.size)
-        (candidates,) = self.network(to_pixels([padded], self.device) / 255)
-        return to_photo(self.select(candidates).cpu(), padded.size, image.size)
-
-    def select(self, candidates: Tensor) -> Tensor:
-        """The network's (candidates, 85) to the corners (found, 4) of those that stay."""
-        from torchvision.ops import batched_nms, box_convert
-
-        sides = candidates[:, 2:4]
-        candidates = candidates[((sides > _SMALLEST_SIDE) & (sides < _LARGEST_SIDE)).all(dim=1)]
-        scores = candidates[:, 4:5] * candidates[:, 5:]
-        rows, classes = (scores > self.confidence).nonzero(as_tuple=True)
-        boxes = box_convert(candidates[rows, :4], "cxcywh", "xyxy")
-        return boxes[batched_nms(boxes, scores[rows, classes], classes, self.overlap)]
+def _check_values(path: Path, state: Mapping[str, Tensor]) -> None:
+    """With such values the network would find nothing in any photo, and nobody would be told."""
+    for name, tensor in state.items():
+        if not tensor.sum().isfinite() or (name.endswith("running_var") and tensor.min() < 0):
+            raise TellError(f"{path}: this is damaged, since {name} has impossible values.")

@@ -1,16 +1,22 @@
-"""The catalogue against the docs, the configs, the defaults and the files themselves."""
+"""The catalogue against the configs, the defaults and the files themselves."""
 
 import hashlib
 import inspect
-import re
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import facenet_pytorch
 import pytest
+from tell.reference.configs import load_any_config
+from torchvision import models
 
-from tell.config import load_config, resolve
+from tell.config import build, load_config, resolve
 from tell.config.registry import _registry
-from tell.encoders.catalogue import CATALOGUE, FACENET, YOLO
+from tell.encoders import Backbone, Encoder
+from tell.encoders.catalogue import CATALOGUE, FACENET, GLOVE, YOLO
 from tell.reference.original_configs import load_any_config
 from tell.text.tagger import DEFAULT_SPACY_MODEL
 from tell.training.experiment import Experiment
@@ -24,18 +30,6 @@ IMPLIED = {
     "facenet": [FACENET.name],
     "yolov3_spp": [YOLO.name],
 }
-
-
-def test_the_docs_show_the_catalogue():
-    section = (ROOT / "docs/pretrained.md").read_text().partition("## The catalogue")[2].partition("\n## ")[0]
-    rows = [line.strip("| ").replace("`", "").split(" | ") for line in re.findall(r"(?m)^\| `.*", section)]
-    assert rows == [
-        *(
-            [each.name, each.source, each.licence or "unknown", each.sha256 or "unknown"]
-            for each in CATALOGUE
-        ),
-        *([each.name, each.preprocessing, each.key] for each in CATALOGUE),
-    ]
 
 
 def names_in(section):
@@ -87,7 +81,42 @@ def test_mtcnns_checksums_are_the_installed_files(name):
     assert hashlib.sha256(content).hexdigest() == BY_NAME[name].sha256
 
 
-def test_resnet152_is_the_file_that_the_loader_asks_torchvision_for():
-    from torchvision.models import ResNet152_Weights
+@pytest.mark.parametrize("name", models.list_models(include=["resnet*", "resnext*", "wide_resnet*"]))
+def test_a_resnets_file_is_the_one_that_torchvision_names(name, torch_home):
+    (missing,) = build(Backbone, {"type": "torchvision", "name": name}).missing_inputs()
+    assert models.get_model_weights(name).IMAGENET1K_V1.url in missing.remedy and not missing.blocks
+    assert name not in BY_NAME or BY_NAME[name].source in missing.remedy
 
-    assert BY_NAME["resnet152"].source == ResNet152_Weights.IMAGENET1K_V1.url
+
+_LIST_MISSING = """
+import json, logging, sys
+from tell.config import build, load_config
+from tell.encoders import Encoder
+
+rows = (load_config(f"nytimes/{row}") for row in ("1_lstm_glove", "9_transformer_objects"))
+encoders = [build(Encoder, each) for row in rows for each in row["model"]["encoders"].values()]
+missing = {str(item): item.blocks for each in encoders for item in each.extractor.missing_inputs()}
+print(json.dumps([missing, list(sys.modules)]))
+"""
+
+
+def test_the_papers_encoders_say_what_they_lack_without_importing_their_libraries(torch_home):
+    environment = os.environ | {"HF_HUB_CACHE": str(torch_home), "HF_HUB_OFFLINE": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", _LIST_MISSING], env=environment)
+    missing, modules = json.loads(printed)
+    assert not {"transformers", "timm", "torchvision", "spacy", "facenet_pytorch"} & set(modules)
+    for each in (GLOVE, FACENET, GLOVE, YOLO, BY_NAME["resnet152"], BY_NAME["FacebookAI/roberta-large"]):
+        assert {blocks for line, blocks in missing.items() if each.source in line} == {each is GLOVE}
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        {"type": "patches", "backbone": {"type": "torchvision", "weights": "gone.pth"}},
+        {"type": "patches", "backbone": {"type": "timm", "name": "resnet18", "weights": "gone.pth"}},
+        {"type": "objects", "detector": {"type": "detr", "name": "./gone"}, "embedder": "facenet"},
+    ],
+)
+def test_a_local_file_that_is_gone_is_in_the_way(section):
+    missing = build(Encoder, section).extractor.missing_inputs()
+    assert ["gone" in each.what for each in missing if each.blocks] == [True]

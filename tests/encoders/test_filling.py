@@ -1,6 +1,7 @@
 """Filling the store beside other processes, and on a disk that fails."""
 
 import errno
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,8 @@ from tell.encoders import Extractor, filling
 from tell.encoders.features import FeatureSource
 from tell.encoders.filling import fill_store
 from tell.encoders.store import FeatureStore
+from tests.original_data import write_release
+from tests.support import record, tiny_config, write_corpus
 
 
 class Wide(Extractor):
@@ -83,3 +86,21 @@ def test_a_full_disk_is_a_warning_and_leaves_the_store_whole(tmp_path, monkeypat
     assert not list(tmp_path.rglob("*.tmp"))
     assert fill(FeatureStore(tmp_path), second := Wide()) == 0
     assert second._calls == 17 + 1 and "damaged" not in caplog.text
+
+
+def test_a_cache_that_cannot_be_used_is_named_wherever_it_is_needed(tell, tmp_path, monkeypatch):
+    Path("file").touch()
+    monkeypatch.setenv("TELL_CACHE", str(tmp_path / "file/cache"))
+    Path("vectors.txt").write_text("some 1 2 3")
+    corpus = {"dataset_reader": {"type": "corpus", "path": str(write_corpus(Path("corpus"), [record()]))}}
+    words = {"type": "glove", "vectors": "vectors.txt", "width": 3}
+    dump, images = map(str, write_release(tmp_path, "goodnews", 1))
+    for changes, status in (
+        (corpus, 0),  # which only goes without the store
+        ({}, 1),
+        (corpus | {"model.encoders.image": words}, 1),
+        ({"dataset_reader": {"type": "goodnews", "path": dump, "image_dir": images}}, 1),
+    ):
+        Path("tiny.json").write_text(json.dumps(tiny_config(changes)))
+        outcome = tell("prepare", "tiny.json")
+        assert outcome.code == status and "TELL_CACHE" in outcome.err, outcome.err

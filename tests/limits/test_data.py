@@ -49,7 +49,7 @@ def test_a_line_that_would_be_cut_is_never_handed_over_for_copying():
     ("size", "message"),
     [
         ((16_000, 16_000), "a.png has 256,000,000 pixels, and the limit is 250,000,000. Save it smaller."),
-        ((90_000, 90_000), "a.png is over the limit of 250,000,000 pixels. Save it smaller."),
+        ((90_000, 90_000), "a.png has 8,100,000,000 pixels, and the limit is 250,000,000."),
         ((1, 10**8), "a.png has 100,000,000 pixels on its longer side, and the limit is 100,000."),
     ],
 )
@@ -61,7 +61,7 @@ def test_an_image_is_refused_by_its_header(size, message):
 def test_a_phones_200_megapixels_are_past_only_pillows_limit():
     Path("a.png").write_bytes(black_png(16_320, 12_240))
     with open_image(Path("a.png")) as stored:
-        assert stored.crop((0, 0, 16_320, 12_000)).getextrema() == (0, 0)
+        assert stored.getextrema() == (0, 0)
 
 
 @needs_caps
