@@ -10,7 +10,6 @@ from pathlib import Path
 
 import facenet_pytorch
 import pytest
-from tell.reference.configs import load_any_config
 from torchvision import models
 
 from tell.config import build, load_config, resolve
