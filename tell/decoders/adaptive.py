@@ -1,8 +1,9 @@
-"""Adaptive input and adaptive softmax over one set of tables (paper, equation 5).
+"""How tokens go into the paper's two decoders, and how they come out (paper, equation 5).
 
-Cutoffs split the vocabulary into bands. The head predicts the first band's tokens and each other
-band as a whole, so a rare band's large table need be multiplied only for targets that lie in it.
-Which those are depends on the data, so with static shapes it is multiplied for all.
+Adaptive input and adaptive softmax share one set of tables. Cutoffs split the vocabulary into bands. The head
+predicts the first band's tokens and each other band as a whole, so a rare band's large table need be
+multiplied only for targets that lie in it. Which those are depends on the data, so with static shapes it is
+multiplied for all.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
 from tell.decoders.layers import linear, xavier_linear
 from tell.text import Tokenizer
+
+_FIRST_ROW = 2  # of the table of positions. fairseq counts from one past the padding id.
 
 
 class AdaptiveVocabulary(nn.Module):
@@ -112,10 +115,9 @@ def _pick(log_probs: Tensor, targets: Tensor) -> Tensor:
     return log_probs.gather(-1, targets[..., None]).squeeze(-1)
 
 
-_FIRST_ROW = 2
-
-
 class Positions(nn.Module):
+    """Sinusoidal positions, in the original's layout."""
+
     table: Tensor
 
     def __init__(self, length: int, width: int) -> None:

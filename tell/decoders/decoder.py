@@ -113,7 +113,10 @@ _LEAST_IN_USE = 0.75  # of the examples held. Dropping some costs about as much 
 
 
 class Rows(NamedTuple):
-    """Which example each row is of. An example's rows are grouped, to read its contexts together."""
+    """Which example each row of a search belongs to. A row is one hypothesis.
+
+    An example's rows are grouped to read its contexts together, which are too large to copy for each row.
+    """
 
     examples: Sequence[int]
     """For each row. It is empty if every example has `most` rows, in order."""
@@ -162,12 +165,6 @@ class Rows(NamedTuple):
         return x if self.places is None else x[self.places]
 
 
-# MERGED: Lets a search take each token by replaying one CUDA graph.
-#
-# A graph's shapes are fixed, while a search's rows come and go. So each example has a fixed number of slots,
-# and the slots that hold no row are computed and ignored.
-
-
 logger = logging.getLogger(__name__)
 
 
@@ -176,13 +173,18 @@ class _SlotState(NamedTuple):
     examples: int
     slots_each: int
     slots: list[int]
-    """Of the search's rows."""
+    """The slot of each of the search's rows."""
     places: Tensor | None = None
     """The same on the device, or None if each row is in the slot of its own number."""
 
 
 class CapturedSteps:
-    """A decoder's `start`, `likeliest` and `reorder`. States share buffers, so run one search at a time."""
+    """A decoder's `start`, `likeliest` and `reorder`, with each token taken by replaying one CUDA graph.
+
+    A graph's shapes are fixed, while a search's rows come and go. So each example has a fixed number of
+    slots, and those that hold no row are computed and ignored. States share buffers, so run one search at a
+    time.
+    """
 
     def __init__(self, decoder: Decoder, device: torch.device) -> None:
         self._decoder = decoder

@@ -15,8 +15,12 @@ from tell.decoders.attention import ContextAttention, ContextSource, Memory
 from tell.decoders.decoder import Decoder, Rows
 from tell.decoders.layers import normed_linear
 
+_USUAL_TOKENS = 25  # in a caption. A search cannot say how many it will take.
+
 
 class DynamicConvolution(nn.Module):
+    """Equations 6 to 10: each token predicts a kernel over the tokens up to itself."""
+
     def __init__(self, width: int, heads: int, kernel_size: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.kernel_size = heads, kernel_size
@@ -55,9 +59,6 @@ def _band(kernels: Tensor) -> Tensor:
     return functional.pad(kernels, (0, length)).flatten(-2)[..., :-length].unflatten(-1, (length, -1))
 
 
-_USUAL_TOKENS = 25  # in a caption. A search cannot say how many it will take.
-
-
 class BlockState(NamedTuple):
     memories: dict[str, Memory]
     history: Tensor | None = None
@@ -77,6 +78,8 @@ class ConvolutionState(NamedTuple):
 
 
 class Block(nn.Module):
+    """Equations 17 to 21: convolve, attend over each context side by side, fuse, and feed forward."""
+
     def __init__(
         self,
         width: int,

@@ -17,7 +17,7 @@ Map = Callable[[Tensor], Tensor]
 
 
 def recurrent_map(weight: Tensor, bias: Tensor | None, length: int, rows: int) -> Map:
-    """To be called once for each of `length` tokens, on (rows, inputs).
+    """A linear map, to be called once for each of `length` tokens, on (rows, inputs).
 
     Autograd would make a gradient as large as the weight at each token, and add them up. Here one product
     gives their sum.

@@ -79,23 +79,23 @@ class ConsensusSearch(Search):
         super().check_pretrained()
 
     def rank(self, candidates: Sequence[str], votes: Sequence[str], example: Example) -> list[str]:
-        """The best first. Each candidate is one of the votes."""
+        """The candidates, best first. `votes` are all the captions drawn, the candidates among them."""
         profiles = {text: _profile(text) for text in votes}
         ranked = (
             rank_sentences(example.article, example.position, FOR_A_WINDOW, None) if self.sentences else []
         )
         sentences = [_profile(sentence.text) for _, sentence in ranked[: self.sentences]]
-        merits = []
+        utilities = []
         for text in candidates:
             others = list(votes)
             others.remove(text)
-            merits.append(
-                (self._merit(profiles[text], [profiles[each] for each in others or votes], sentences), text)
+            utilities.append(
+                (self._utility(profiles[text], [profiles[each] for each in others or votes], sentences), text)
             )
-        merits.sort(key=lambda each: -each[0])
+        utilities.sort(key=lambda each: -each[0])
         if self.match:
-            merits = self.match.rerank(merits, example.photo, str)
-        return [text for _, text in merits]
+            utilities = self.match.rerank(utilities, example.photo, str)
+        return [text for _, text in utilities]
 
     def _passing_first(self, ranked: Sequence[str], example: Example) -> Iterator[str]:
         """Those with the most hints lead. Tagging is slow, so each is checked only once its turn comes."""
@@ -107,7 +107,7 @@ class ConsensusSearch(Search):
                 failed.append(text)
         yield from failed
 
-    def _merit(self, own: _Profile, others: Sequence[_Profile], sentences: Sequence[_Profile]) -> float:
+    def _utility(self, own: _Profile, others: Sequence[_Profile], sentences: Sequence[_Profile]) -> float:
         agreement = sum(
             fmean(_agreement(own, each) for each in group) for group in (others, sentences) if group
         )

@@ -1,6 +1,6 @@
-"""Tells, a token at a time, whether a caption's newest name or number can still be one of the article's.
+"""Keeps a caption to the article's names: a rule on each token, and a check of the finished caption.
 
-It goes by capitals alone. The metric uses spaCy's entities instead, and so is a check on this rule.
+The rule goes by capitals alone. The check and the metric use spaCy's entities, and so catch what it misses.
 """
 
 import re
@@ -21,6 +21,8 @@ _NUMBER = re.compile(r"\b\d\w*")
 
 
 class NameRule:
+    """Tells whether a caption's newest name or number can still become one of the article's."""
+
     def __init__(self, grounds: Grounds, tokenizer: Tokenizer) -> None:
         self._grounds, self._tokenizer = grounds, tokenizer
 

@@ -20,6 +20,9 @@ from tell.decoders.decoder import steps_of
 from tell.encoders.extractor import networks_in
 from tell.generation.name_rules import NameRule
 
+_TOKENS_BETWEEN_CHECKS = 5  # a GPU idles while the host checks for finished captions
+_SPARE_CANDIDATES = 32  # for when the rules forbid the likeliest
+
 
 class Hypothesis(NamedTuple):
     ids: list[int]
@@ -43,9 +46,6 @@ class Search(Registrable):
             network.network  # noqa: B018
 
 
-_TOKENS_BETWEEN_LOOKS = 5  # a GPU idles while the host looks for finished captions
-
-
 @Search.register("greedy")
 class GreedySearch(Search):
     """Takes the likeliest token, until the end marker or `max_tokens`. Finished rows leave the batch.
@@ -66,7 +66,7 @@ class GreedySearch(Search):
         unfinished, state = hypotheses, steps.start(contexts)
         ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
         limit = min(self.max_tokens, decoder.max_tokens - 1)
-        stride = 1 if steps is decoder else _TOKENS_BETWEEN_LOOKS
+        stride = 1 if steps is decoder else _TOKENS_BETWEEN_CHECKS
         for first in range(0, limit, stride):
             chosen = []
             for _ in range(min(stride, limit - first)):
@@ -88,25 +88,28 @@ class GreedySearch(Search):
         return [[hypothesis] for hypothesis in hypotheses]
 
 
-class PartialHypothesis(NamedTuple):
+class Prefix(NamedTuple):
+    """A hypothesis that has not ended yet."""
+
     ids: list[int]
     log_probs: list[float]
     row: int
-    """In the decoder's state."""
+    """Its row in the decoder's state."""
     number: int = 0
-    """Tells an example's drafts apart, for a search that needs to."""
+    """Which of an example's samples it is."""
 
 
 class Candidate(NamedTuple):
-    """A draft, and a token that could come next."""
+    """A prefix, and a token that could come next."""
 
-    draft: PartialHypothesis
+    prefix: Prefix
     token: int
     log_prob: float
 
 
 class StepwiseSearch(Search):
-    """
+    """The loop that beam search and sampling share: extend each prefix by a token that the rules allow.
+
     Args:
         max_tokens: The longest caption.
         min_tokens: The end marker cannot come before this many others.
@@ -126,13 +129,13 @@ class StepwiseSearch(Search):
         self.max_tokens, self.min_tokens, self.length_penalty = max_tokens, min_tokens, length_penalty
         self.no_repeat_ngram, self.grounded = no_repeat_ngram, grounded
 
-    options_per_draft: int
+    candidates_each: int
     n_best: int | None = None
 
     def choose(
-        self, options: list[list[Candidate]], finished: int, step: int, allows: Callable[[Candidate], bool]
+        self, candidates: list[list[Candidate]], finished: int, step: int, allows: Callable[[Candidate], bool]
     ) -> Iterator[Candidate]:
-        """The next drafts of one example, from each present draft's options, which come likeliest first."""
+        """Picks among one example's candidates, which come by prefix, and likeliest first."""
         raise NotImplementedError
 
     def search(
@@ -140,39 +143,37 @@ class StepwiseSearch(Search):
     ) -> list[list[Hypothesis]]:
         vocabulary, mask = decoder.tokenizer.vocabulary, next(iter(contexts.values())).mask
         rules = [self._rules(decoder, examples[row] if self.grounded else None) for row in range(len(mask))]
-        drafts = [[PartialHypothesis([], [], row)] for row in range(len(mask))]
+        prefixes = [[Prefix([], [], row)] for row in range(len(mask))]
         finished: list[list[Hypothesis]] = [[] for _ in mask]
         ids = torch.full((len(mask),), vocabulary.start_id, device=mask.device)
         steps = steps_of(decoder)
         state, limit = steps.start(contexts), min(self.max_tokens, decoder.max_tokens - 1)
         for step in range(limit):
-            best, tokens, state = steps.likeliest(ids, state, self.options_per_draft)
+            best, tokens, state = steps.likeliest(ids, state, self.candidates_each)
             likeliest = [
                 list(zip(*row, strict=True)) for row in zip(tokens.tolist(), best.tolist(), strict=True)
             ]
-            rows: dict[tuple[int, int], int] = {}  # drafts with the same tokens share a row
-            for own, done, allows in zip(drafts, finished, rules, strict=True):
-                options = [[Candidate(draft, *each) for each in likeliest[draft.row]] for draft in own]
-                chosen = list(self.choose(options, len(done), step, allows)) if own else []
+            rows: dict[tuple[int, int], int] = {}  # prefixes with the same tokens share a row
+            for own, done, allows in zip(prefixes, finished, rules, strict=True):
+                candidates = [[Candidate(prefix, *each) for each in likeliest[prefix.row]] for prefix in own]
+                chosen = list(self.choose(candidates, len(done), step, allows)) if own else []
                 own.clear()
                 # A caption that breaks a rule is better than none.
-                for draft, token, log_prob in chosen if chosen or done else options[0][:1]:
-                    longer = Hypothesis([*draft.ids, token], [*draft.log_probs, log_prob])
+                for prefix, token, log_prob in chosen if chosen or done else candidates[0][:1]:
+                    longer = Hypothesis([*prefix.ids, token], [*prefix.log_probs, log_prob])
                     if token == vocabulary.end_id or step + 1 == limit:
                         done.append(longer)
                     else:
                         own.append(
-                            PartialHypothesis(
-                                *longer, rows.setdefault((draft.row, token), len(rows)), draft.number
-                            )
+                            Prefix(*longer, rows.setdefault((prefix.row, token), len(rows)), prefix.number)
                         )
             if not rows:
                 break
             kept, ids = torch.tensor(list(rows), device=mask.device).T
             state = steps.reorder(state, kept)
-        return [sorted(done, key=self._merit, reverse=True)[: self.n_best] for done in finished]
+        return [sorted(done, key=self._score, reverse=True)[: self.n_best] for done in finished]
 
-    def _merit(self, hypothesis: Hypothesis) -> float:
+    def _score(self, hypothesis: Hypothesis) -> float:
         return sum(hypothesis.log_probs) / len(hypothesis.ids) ** self.length_penalty
 
     def _rules(self, decoder: Decoder, example: Example | None) -> Callable[[Candidate], bool]:
@@ -180,11 +181,11 @@ class StepwiseSearch(Search):
         end_id = tokenizer.vocabulary.end_id
         names = NameRule(Grounds(example.article, example.hints.line), tokenizer) if example else None
 
-        def allows(option: Candidate) -> bool:
-            ids = [*option.draft.ids, option.token]
-            if option.log_prob == -math.inf:
+        def allows(candidate: Candidate) -> bool:
+            ids = [*candidate.prefix.ids, candidate.token]
+            if candidate.log_prob == -math.inf:
                 return False
-            if option.token == end_id and len(ids) <= self.min_tokens:
+            if candidate.token == end_id and len(ids) <= self.min_tokens:
                 return False
             if size and any(ids[first : first + size] == ids[-size:] for first in range(len(ids) - size)):
                 return False
@@ -193,15 +194,12 @@ class StepwiseSearch(Search):
         return allows
 
 
-_SPARE_OPTIONS = 32  # for when the rules forbid the likeliest
-
-
 @Search.register("beam")
 class BeamSearch(StepwiseSearch):
-    """Keeps the likeliest drafts. One that ends keeps its place in the beam, so a beam of one is greedy.
+    """Keeps the likeliest hypotheses. One that ends keeps its place, so a beam of one is greedy.
 
     Args:
-        beam_size: How many drafts are kept.
+        beam_size: How many hypotheses are kept.
         n_best: How many captions to give.
     """
 
@@ -209,12 +207,14 @@ class BeamSearch(StepwiseSearch):
         super().__init__(**rules)
         if n_best > beam_size:
             raise ConfigurationError(f"n_best ({n_best}) cannot be above beam_size ({beam_size}).")
-        self.beam_size, self.n_best, self.options_per_draft = beam_size, n_best, beam_size + _SPARE_OPTIONS
+        self.beam_size, self.n_best, self.candidates_each = beam_size, n_best, beam_size + _SPARE_CANDIDATES
 
     def choose(
-        self, options: list[list[Candidate]], finished: int, step: int, allows: Callable[[Candidate], bool]
+        self, candidates: list[list[Candidate]], finished: int, step: int, allows: Callable[[Candidate], bool]
     ) -> Iterator[Candidate]:
-        ranked = merge(*options, key=lambda option: -sum(option.draft.log_probs) - option.log_prob)
+        ranked = merge(
+            *candidates, key=lambda candidate: -sum(candidate.prefix.log_probs) - candidate.log_prob
+        )
         return islice(filter(allows, ranked), self.beam_size - finished)
 
 
@@ -222,7 +222,7 @@ class BeamSearch(StepwiseSearch):
 class SamplingSearch(StepwiseSearch):
     """Draws captions at random. A photo's are the same in any batch, and at every call with this seed.
 
-    A draft that the rules leave no token for is dropped, so there may be fewer than `samples`.
+    A sample that the rules leave no token for is dropped, so there may be fewer than `samples`.
 
     Args:
         samples: How many captions to draw for a photo.
@@ -243,23 +243,23 @@ class SamplingSearch(StepwiseSearch):
     ) -> None:
         super().__init__(**rules)
         self.samples, self.temperature, self.top_p, self.seed = samples, temperature, top_p, seed
-        self.options_per_draft = top_k
+        self.candidates_each = top_k
 
     def choose(
-        self, options: list[list[Candidate]], finished: int, step: int, allows: Callable[[Candidate], bool]
+        self, candidates: list[list[Candidate]], finished: int, step: int, allows: Callable[[Candidate], bool]
     ) -> Iterator[Candidate]:
         if step == 0:
-            options = [
-                [each._replace(draft=each.draft._replace(number=number)) for each in options[0]]
+            candidates = [
+                [each._replace(prefix=each.prefix._replace(number=number)) for each in candidates[0]]
                 for number in range(self.samples)
             ]
-        noise = _gumbel_noise(self.seed, step, self.samples, self.options_per_draft)
-        for own in options:
+        noise = _gumbel_noise(self.seed, step, self.samples, self.candidates_each)
+        for own in candidates:
             above = accumulate((math.exp(each.log_prob) for each in own), initial=0.0)
             nucleus = [each for each, mass in zip(own, above, strict=False) if mass < self.top_p]
             # Gumbel noise draws without replacement, so the first token that is allowed is a fair draw.
             keys = [
-                each.log_prob / self.temperature + noise[each.draft.number][rank]
+                each.log_prob / self.temperature + noise[each.prefix.number][rank]
                 for rank, each in enumerate(nucleus)
             ]
             drawn = (nucleus[rank] for rank in sorted(range(len(keys)), key=keys.__getitem__, reverse=True))

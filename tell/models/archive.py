@@ -1,4 +1,7 @@
-"""model.tar.gz: a config and safetensors weights. It is read in memory, and never unpacked."""
+"""A trained model on disk: its archive, and its run folder as far as a reader needs that.
+
+The archive, model.tar.gz, holds a config and safetensors weights. It is read in memory, and never unpacked.
+"""
 
 import gzip
 import hashlib
@@ -49,6 +52,8 @@ _MOST_GROWTH, _ALWAYS_UNPACKED_BYTES = 10, 256 * 10**6
 
 
 class SavedModel(NamedTuple):
+    """What a run or an archive holds."""
+
     config: dict[str, Any]
     weights: dict[str, Tensor]
     pretrained: dict[str, str]
@@ -96,7 +101,7 @@ class _HeldWeights(dict[str, Tensor]):
 
 
 def pretrained_digests(model: Model) -> dict[str, str]:
-    """This loads the networks, bar those of idle extractors, and those that will check themselves."""
+    """Of each pretrained network, which this loads, unless no photo needs it or its digest is on record."""
     digests = {f"{path}: {half.name}": half.load() for path, half in pretrained_halves(model)}
     for label, network, extractor in _frozen_networks(model):
         if network.expected_digest or not extractor.is_idle:
@@ -122,7 +127,7 @@ def photo_keys(image_digests: Iterable[bytes], earlier: bytes | None = None) -> 
 
 
 def frozen_weights(model: Model) -> dict[str, Tensor]:
-    """Those of `SavedModel.frozen`."""
+    """Those that came from the user's own files, for `SavedModel.frozen`."""
     weights: dict[str, Tensor] = {}
     for label, network, extractor in _frozen_networks(model):
         try:
@@ -258,7 +263,7 @@ def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork, Extract
 
 
 def _prefix(label: str, network: FrozenNetwork) -> str:
-    """Of its weights in an archive. An override to another file changes it."""
+    """What its weights' names begin with in an archive. An override to another file changes it."""
     return f"{label}: {getattr(network.own_weights, 'name', '')}/"
 
 
@@ -269,6 +274,8 @@ _DEFAULTED_TO_FP32 = re.compile(r"inference_precision|model\.encoders\.[^.]+\.pr
 
 
 class SavedRun:
+    """The files of a run folder. `tell.training` has what writes them."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.meta = path / META

@@ -1,4 +1,4 @@
-"""What the trainer, the archive and the searches know of a model, whatever its kind."""
+"""What the trainer, the archive and the searches know of a model, whatever its kind, and its config."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -138,7 +138,7 @@ class Model(nn.Module, Registrable):
             )
 
     def layer_mixes(self) -> dict[str, LayerMix]:
-        """By their extractors' names, those that `trainer.freeze_mix_after` applies to."""
+        """By their extractors' names, the mixes that `trainer.freeze_mix_after` applies to."""
         return {}
 
     def trainable_parameters(self) -> int:
@@ -172,7 +172,7 @@ class Model(nn.Module, Registrable):
         """Called before it moves to its device, with the type that training autocasts to."""
 
     def auto_precision(self, device: torch.device) -> str:
-        """In which it captions by default."""
+        """The precision in which it captions by default."""
         if device.type != "cuda":
             return "fp32"
         # fp16 is closer to fp32 than bf16 is, where it cannot overflow.
@@ -262,7 +262,7 @@ def in_own_precision(part: nn.Module) -> AbstractContextManager[Any]:
 
 
 def _half_type(part: nn.Module, of_all: bool = False) -> torch.dtype | None:
-    """That of any of its weights, or of them all."""
+    """bf16 or fp16 if any of its weights has that type, or with `of_all` if they all have."""
     types = {each.dtype for each in part.parameters()}
     return next(
         (each for each in HALF_TYPES.values() if each in types and not (of_all and types - {each})), None
@@ -271,7 +271,7 @@ def _half_type(part: nn.Module, of_all: bool = False) -> torch.dtype | None:
 
 @dataclass(kw_only=True)
 class Recipe(Configurable):
-    """The top level of a config.
+    """The top level of a config, as far as a trained model needs it.
 
     Args:
         dataset_reader: Where articles come from.

@@ -27,12 +27,6 @@ from tell.models.model import Model
 from tell.text import Tokenizer, Tokens, Vocabulary
 from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
 
-# MERGED: A vision-language model's language half, as a decoder whose contexts are a prompt and a photo.
-#
-# A search's candidates share one reading of the prompt. All of an example's are written into one sequence, in
-# which a mask lets each see only the prompt and its own tokens. So no key or value is ever copied for a row.
-
-
 PROMPT, IMAGE = "prompt", "image"
 """The names of its contexts."""
 
@@ -108,6 +102,12 @@ class _VlmState(NamedTuple):
 
 
 class VlmDecoder(Decoder):
+    """The model's language half, as a decoder whose contexts are a prompt and a photo.
+
+    A search's hypotheses share one reading of the prompt. All of an example's are written into one sequence,
+    in which a mask lets each see only the prompt and its own tokens. So no key or value is copied for a row.
+    """
+
     takes_half_weights = True
 
     def __init__(self, name: str, tuning: Tuning, image_size: int) -> None:

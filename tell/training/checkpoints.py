@@ -43,7 +43,7 @@ def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any] | None:
-    """The newest one that is whole."""
+    """The newest one that is undamaged."""
     paths = newest_first(folder)
     for path in paths:
         if (state := _read(path)) is not None:
@@ -67,7 +67,7 @@ def newest_first(folder: Path) -> list[Path]:
 
 
 def folders(folder: Path) -> tuple[Path, Path]:
-    """That of the checkpoints, and that of the best weights as they were at each."""
+    """The folder of the checkpoints, and that of the best weights as they were at each."""
     return folder, folder.with_name("best_by_step")
 
 
@@ -95,7 +95,7 @@ def _read(path: Path) -> dict[str, Any] | None:
 
 
 def _checksum(stream: BinaryIO, size: int) -> bytes:
-    """Of the first `size` bytes, after which the stream is left."""
+    """The CRC-32 of the first `size` bytes. The stream is left just after them."""
     stream.seek(0)
     checksum, block = 0, 1 << 22
     for start in range(0, size, block):
@@ -132,6 +132,8 @@ def mean_losses(totals: Totals) -> dict[str, float]:
 
 @dataclass
 class TrainingState:
+    """How far a run has come."""
+
     inputs: str
     """A fingerprint of the data and the frozen networks, which must not change under a run."""
     step: int = 0
@@ -148,6 +150,7 @@ class TrainingState:
     """Each finished epoch's metrics."""
     best_epoch: int = 0
     best_merit: float | None = None
+    """The best `validation_metric` so far, signed so that higher is better."""
     stopped: bool = False
     """Whether a callback has asked for the epoch under way to be the last."""
 

@@ -23,7 +23,9 @@ from tell.data.batch import Batch, Features, Packed
 from tell.data.dataset import Dataset
 from tell.data.passes import Column, Measure
 from tell.encoders.features import FeatureSource
-from tell.encoders.filling import Repair, key_measure
+from tell.encoders.filling import Repair, fill_store, key_measure
+from tell.encoders.roberta import FrozenMix
+from tell.encoders.store import FeatureStore
 from tell.models import Model
 from tell.models.collator import Collator, UnpaddedBatch
 
@@ -36,7 +38,7 @@ _AHEAD_ON_A_CPU, _AHEAD_ON_A_GPU = 1, 4  # batches. A CPU's hold RoBERTa's layer
 
 
 class Feed:
-    """Make it before filling the store, so that one pass over the dataset serves both.
+    """Gives a dataset's batches. Make it before filling the store, so that one pass serves both.
 
     Attributes:
         lengths: (examples, 2), each passage's characters and each caption's target tokens.
@@ -209,3 +211,22 @@ def _decode_brought(raw: bytes) -> StoredFeature | None:
         return None
     path, rows, crc32 = fields
     return StoredFeature(Path(path), rows and tuple(rows), crc32)
+
+
+def most_mixed_bytes(model: Model) -> int:
+    """What an example whose window is full takes in the store, in fp16."""
+    extractors: dict[str, Any] = model.extractors
+    return sum(2 * model.context_widths[name] * extractors[name].max_tokens for name in model.layer_mixes())
+
+
+def store_mixed(
+    model: Model, sources: dict[str, FeatureSource], store: FeatureStore, datasets: Sequence[Dataset]
+) -> None:
+    """Points `sources` at the mixes as they are now, and stores their output."""
+    mixed = {}
+    for name, mix in model.layer_mixes().items():
+        layers = sources[name]
+        mixed[name] = FeatureSource(FrozenMix(layers.extractor, mix.shares.tolist()), store, layers.device)
+        mixed[name].origin = layers
+    fill_store(store, mixed, datasets)
+    sources.update(mixed)

@@ -28,8 +28,9 @@ from tell.resolver import TrainedModel
 from tell.training.callbacks import TrainerCallback, check_trackers
 from tell.training.checkpoints import newest_first
 from tell.training.experiment import Experiment, Runtime
+from tell.training.feed import most_mixed_bytes
 from tell.training.run_folder import RunFolder
-from tell.training.trainer import Trainer, most_mixed_bytes
+from tell.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +128,7 @@ class TrainingRun:
         try:
             self.experiment.search.check_pretrained()
         except TellError as error:
-            logger.warning("%sThe model cannot caption until this is mended. %s", self.label, error)
+            logger.warning("%sThe model cannot caption until this is put right. %s", self.label, error)
         for network in networks_in(self.experiment.search):
             network.release()
 
@@ -156,7 +157,7 @@ class TrainingRun:
             temporary.write_bytes(photo_keys(training.image_digests(), self._start and self._start.photos))
 
     def lasting_sources(self) -> dict[str, FeatureSource]:
-        """Those that the whole run reads. Layers that only a warm-up needs would crowd the store."""
+        """The sources worth storing: not the layers of a mix that will freeze, which would crowd the store."""
         passing = {} if self.experiment.trainer.freeze_mix_after is None else self.model.layer_mixes()
         return {name: source for name, source in self.sources.items() if name not in passing}
 

@@ -36,10 +36,12 @@ _CALLS_TO_JUDGE_A_SHAPE = 200
 
 
 class Stepper:
-    """Its methods give totals: (losses, 2), each loss's sum and count, in the order of `model.loss_weights`.
+    """Holds the optimiser, and takes a training or a validation step.
+
+    Both return totals, of shape (losses, 2): each loss's sum and count, in the order of `model.loss_weights`.
 
     Attributes:
-        learning_rate: Of the last step.
+        learning_rate: That of the last step, in the optimiser's first group.
     """
 
     def __init__(self, experiment: Experiment, model: Model, runtime: Runtime) -> None:
@@ -114,7 +116,7 @@ class Stepper:
         return self._update(sum_over_processes(totals * bool(share)))
 
     def loss(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]] = ()) -> Tensor:
-        """Without dropout."""
+        """The totals of a validation batch, without dropout."""
         if self.model.training:
             self.model.eval()
         totals = torch.zeros(len(self._weights), 2, device=self._device)

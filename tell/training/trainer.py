@@ -1,10 +1,10 @@
-"""One run's loop over epochs: steps, validation, checkpoints and early stopping."""
+"""The loop over epochs, with validation, checkpoints and early stopping, for one run or several in step."""
 
 import hashlib
 import logging
 import math
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -15,14 +15,12 @@ from torch import Tensor
 from tell.common.distributed import gather
 from tell.common.errors import TellError
 from tell.common.files import write_json
-from tell.common.processes import is_main_process
+from tell.common.processes import DeferredStop, interrupt_for, is_main_process
+from tell.common.progress import Progress, format_duration
 from tell.config.schema import section_of
 from tell.data.dataset import Dataset
 from tell.data.loader import chunks
 from tell.encoders.features import FeatureSource
-from tell.encoders.filling import fill_store
-from tell.encoders.roberta import FrozenMix
-from tell.encoders.store import FeatureStore
 from tell.evaluation.captioning import caption_dataset, format_captions, spread
 from tell.evaluation.coco import coco_scores
 from tell.models import Model
@@ -34,30 +32,11 @@ from tell.models.weights import TrainedWeights, load_trained, save_weights
 from tell.training.callbacks import Trackers, TrainerCallback
 from tell.training.checkpoints import TrainingState, load_checkpoint, mean_losses, save_checkpoint
 from tell.training.experiment import Experiment, Runtime
-from tell.training.feed import Feed
+from tell.training.feed import Feed, store_mixed
 from tell.training.run_folder import RunFolder
 from tell.training.step import Stepper
 
 logger = logging.getLogger(__name__)
-
-
-def most_mixed_bytes(model: Model) -> int:
-    """What an example whose window is full takes in the store, in fp16."""
-    extractors: dict[str, Any] = model.extractors
-    return sum(2 * model.context_widths[name] * extractors[name].max_tokens for name in model.layer_mixes())
-
-
-def store_mixed(
-    model: Model, sources: dict[str, FeatureSource], store: FeatureStore, datasets: Sequence[Dataset]
-) -> None:
-    """Points `sources` at the mixes as they are now, and stores their output."""
-    mixed = {}
-    for name, mix in model.layer_mixes().items():
-        layers = sources[name]
-        mixed[name] = FeatureSource(FrozenMix(layers.extractor, mix.shares.tolist()), store, layers.device)
-        mixed[name].origin = layers
-    fill_store(store, mixed, datasets)
-    sources.update(mixed)
 
 
 class Validation:
@@ -85,6 +64,7 @@ class Validation:
         return scores
 
 
+_ESTIMATE_AFTER_SECONDS = 10
 _MOST_SKIPS_IN_A_ROW = 30  # above the 16 halvings that can take fp16's loss scale down to 1
 _STEPS_BETWEEN_READS = 50  # of the losses, with static shapes
 
@@ -96,7 +76,7 @@ class _Step(NamedTuple):
 
 
 class BatchPosition(NamedTuple):
-    """Of the batch that comes next. Places sort in the order in which a run meets them."""
+    """That of the batch that comes next. They sort in the order in which a run meets them."""
 
     epoch: int
     validating: bool
@@ -104,7 +84,7 @@ class BatchPosition(NamedTuple):
 
 
 class Trainer:
-    """Call `restore`, enter it, then take its `turns`. `label` begins its log lines."""
+    """One run's loop. Call `restore`, enter it, then iterate over `turns`. `label` begins its log lines."""
 
     def __init__(
         self,
@@ -196,7 +176,7 @@ class Trainer:
 
     @property
     def must_freeze(self) -> bool:
-        """This follows from the examples seen alone, so a restored run freezes as the unbroken one did."""
+        """Whether the layer mix is due to freeze. It goes by examples, so a resumed run freezes alike."""
         share = self._options.freeze_mix_after
         if share is None or self._is_mix_frozen or self._is_finished:
             return False
@@ -277,7 +257,7 @@ class Trainer:
             self._read_losses()
 
     def _read_losses(self) -> None:
-        """This waits for the device, which then has nothing queued."""
+        """Fetches the losses of the steps since the last call from the device, and logs them."""
         state, steps, self._unread = self.state, self._unread, []
         for step, rows in zip(
             steps, torch.stack([each.totals for each in steps]).tolist() if steps else (), strict=True
@@ -363,3 +343,69 @@ class Trainer:
             f"{self._label}The loss is not finite {when}. Lower trainer.optimizer.lr, or set "
             "trainer.precision to fp32."
         )
+
+
+def train_in_lockstep(trainers: Sequence[Trainer], finish: Callable[[Trainer], None]) -> None:
+    """Trains them, and calls `finish` for each as it ends.
+
+    Whichever are furthest behind take a turn. So those that draw the same batches meet each one together,
+    even if they were restored from different steps.
+    """
+    turns = {trainer: trainer.turns() for trainer in trainers}
+    places = dict.fromkeys(trainers, BatchPosition(-1, False, 0))
+    with _Meter(trainers) as meter:
+        while places:
+            for trainer in places:
+                trainer.freeze_if_due()  # this may take hours, so a signal ends it at once
+            with DeferredStop() as stop:
+                while not _agree(stop.number):
+                    if not places or any(trainer.must_freeze for trainer in places):
+                        break
+                    now = min(places.values())
+                    for trainer in [each for each, place in places.items() if place == now]:
+                        if (place := next(turns[trainer], None)) is None:
+                            del places[trainer]
+                            finish(trainer)
+                        else:
+                            places[trainer] = place
+                    meter.show(places)
+                for trainer in places:
+                    trainer.checkpoint()
+                # One may have come meanwhile. And no process leaves before the checkpoints are written.
+                signal = _agree(stop.number)
+            if signal:
+                interrupt = interrupt_for(signal)
+                if places:
+                    interrupt.add_note(
+                        f"Saved a checkpoint at step {min(each.state.step for each in places):,}."
+                    )
+                raise interrupt
+
+
+def _agree(signal: int) -> int:
+    """A signal reaches processes at different moments, or only one, and all must stop at the same step."""
+    return max(gather(signal))
+
+
+class _Meter(Progress):
+    """One bar for them all, and an early estimate of the time."""
+
+    def __init__(self, trainers: Sequence[Trainer]) -> None:
+        self._longest = max(trainers, key=lambda trainer: trainer.budget)
+        self._examples, self._has_estimated = min(trainer.state.examples for trainer in trainers), False
+        super().__init__("Training", self._longest.budget, done=self._examples)
+
+    def show(self, places: dict[Trainer, BatchPosition]) -> None:
+        if not places:
+            return
+        last = min(places, key=places.__getitem__)
+        done = max(0, last.state.examples - self._examples)
+        self._examples += done
+        self.advance(done, last.describe(places[last]))
+        is_time = self.elapsed >= _ESTIMATE_AFTER_SECONDS or places[last].validating
+        if done and is_time and not self._has_estimated:
+            self._has_estimated = True
+            # Validation has no backward pass, which makes it about three times as quick.
+            seconds = self.seconds_left + self._longest.validations_left / (3 * self.rate)
+            unless = ", unless it stops early" if self._longest.may_stop_early else ""
+            logger.info("Training will take about %s%s.", format_duration(seconds), unless)

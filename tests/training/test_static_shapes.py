@@ -16,9 +16,8 @@ from tell.encoders.filling import fill_store
 from tell.models.collator import Collator
 from tell.text.tokenizer import PretrainedTokenizer
 from tell.training.experiment import Experiment, Runtime
-from tell.training.feed import Feed
+from tell.training.feed import Feed, store_mixed
 from tell.training.step import Stepper
-from tell.training.trainer import store_mixed
 from tests.distributed.parts import Letters
 from tests.gpu.support import small_config
 from tests.support import CPU
