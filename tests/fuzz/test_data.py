@@ -12,8 +12,8 @@ import bson
 import numpy as np
 import pytest
 
-from tell.api.inputs import Inputs
-from tell.api.lines import QuestionReader
+from tell.api.requests import RequestMaker
+from tell.api.sources import QuestionReader
 from tell.common import DataError
 from tell.data import StoredFeature
 from tell.data.article import article_to_json
@@ -21,6 +21,7 @@ from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Scan
 from tell.data.dumps.mongo import Dump, decode_bson
 from tell.data.windows import LeadWindow
+from tell.ingest.stories import StoryReader
 from tests.data.release_support import reader, write_folder
 from tests.fuzz.mutation import ODD_VALUES, damage_bytes, damage_text, damage_value, fuzz
 from tests.original_data import make_collections, write_archive
@@ -91,11 +92,10 @@ def test_the_lines_that_predict_reads():
     def attempt(random):
         good = random.choice([question, question | {"article": article()}, article()])
         (folder / "articles.jsonl").write_bytes(damaged_lines(good, random))
-        with Inputs(download=False) as inputs:
-            for each in QuestionReader(folder, inputs, attention=False):
-                json.dumps(each.id, allow_nan=False)
-                for wish in each.wishes:
-                    wish.fulfil(needs_pixels=True)
+        for each in QuestionReader(folder, RequestMaker(StoryReader(download=False))):
+            json.dumps(each.id, allow_nan=False)
+            for photo in each.photos:
+                photo.ready(needs_pixels=True)
 
     fuzz(attempt)
 

@@ -8,14 +8,15 @@ from pathlib import Path
 import bson
 import pytest
 import torch
-from tell.api.lines import QuestionReader
 
-from tell.api.inputs import Inputs
+from tell.api.requests import RequestMaker
+from tell.api.sources import QuestionReader
 from tell.common import TellError
 from tell.config import load_config
 from tell.data import StoredFeature
 from tell.data.dumps.mongo import Dump
 from tell.encoders.glove import read_vectors
+from tell.ingest.stories import StoryReader
 from tell.reference.original_weights import translate_weights
 from tests.original_data import write_archive
 from tests.support import write_corpus
@@ -42,7 +43,8 @@ def test_a_config_holds_only_what_json_can(name, text, message):
 
 def test_an_id_that_json_cannot_spell_is_not_echoed():
     folder = write_corpus(Path("in"), [json.dumps({"article": "Text.", "id": [1, float("nan")]})])
-    assert [each.id for each in QuestionReader(folder, Inputs(download=False), False)] == [[1, None]]
+    questions = QuestionReader(folder, RequestMaker(StoryReader(download=False)))
+    assert [each.id for each in questions] == [[1, None]]
 
 
 def test_an_archive_that_names_a_database_with_code_is_damaged():
