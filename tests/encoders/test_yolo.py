@@ -15,8 +15,9 @@ from PIL import Image
 from tell.common import TellError
 from tell.config import build
 from tell.encoders import Detector
+from tell.encoders import yolo as letterbox
 from tell.encoders.backbones import to_pixels
-from tell.encoders.yolo import letterbox, to_photo
+from tell.encoders.yolo import to_photo
 from tests.encoders import darknet
 from tests.encoders.portraits import draw_group
 from tests.support import outside_cases
