@@ -147,6 +147,10 @@ class _Writer(ExitStack):
         self._kept += is_kept
         if is_kept and metadata.caption is None and metadata.problems:
             logger.warning("%s gets no caption: %s.", photo, ", and ".join(metadata.problems))
+        elif is_kept and earlier and earlier.caption != metadata.caption:
+            logger.warning(
+                "%s is not written: %s has a person's caption under its name.", photo, self._folder
+            )
         return not is_kept
 
     def _earlier(self, photo: Path) -> Metadata | None:
@@ -210,12 +214,9 @@ class Sidecars(_Writer):
             if exists and not os.access(target, os.W_OK):
                 raise DataError(f"{target} is read-only. Give a folder for new sidecars with --output")
             # The earlier file is not set aside, since the new one has all that it had.
-            content, mode = (
-                _captioned_sidecar(target if exists else sidecar, texts),
-                exists and target.stat().st_mode,
-            )
+            mode = target.stat().st_mode if exists else None
             with atomic(target) as draft:
-                draft.write_bytes(content)
+                draft.write_bytes(_captioned_sidecar(target if exists else sidecar, texts))
             if mode:
                 target.chmod(mode)
 

@@ -210,6 +210,18 @@ def test_all_other_fields_stay(charset, suffix):
 
 
 @needs_exiftool
+def test_metadata_that_fills_several_segments_of_a_jpeg_stays():
+    photo, words = save("desk/a.jpg"), [f"{number:060}x" for number in range(1200)]
+    Path("arguments").write_text(
+        "".join(f"-{tag}={each}\n" for each in words for tag in ("IPTC:Keywords", "Subject"))
+    )
+    exiftool("-overwrite_original", "-@", "arguments", "-IPTC:City=Leeds", photo)
+    assert read_metadata(photo).place == ("Leeds",) and embed(photo)
+    (tags,) = tags_of("out/a.jpg")
+    assert (tags["IPTC:Keywords"], tags["XMP:Subject"], tags["XMP:Description"]) == (words, words, OURS)
+
+
+@needs_exiftool
 def test_an_edit_that_only_the_iptc_has_still_wins():
     embed(save("desk/a.jpg", xmp(City="Leeds"), iptc(city="York"), digest_of=iptc(city="Leeds")))
     assert read_metadata(OUT / "a.jpg").place == ("York",)

@@ -18,7 +18,7 @@ from tell.common.files import caseless, letters
 from tell.common.limits import IMAGE_BYTES, METADATA_BYTES, LimitError, read_bytes
 from tell.data.hints import Hints, date_in_words
 from tell.data.images import HEIC_SUFFIXES, PHOTO_SUFFIXES, RAW_SUFFIXES
-from tell.ingest.captions import _NOT_A_CAPTION, clean_caption, repaired
+from tell.ingest.captions import clean_caption, is_placeholder, repaired
 from tell.ingest.dates import parse_date
 from tell.ingest.photos.standards import Field, FileMetadata, read_any_format, read_file, read_xmp
 from tell.text.plain import one_paragraph
@@ -325,7 +325,3 @@ def _is_automatic(text: str, photo: Path, camera: Sequence[str]) -> bool:
     # A person's few words about a code, as in "Covid19 ward", are in sentence case.
     is_sentence = text[0].isupper() and settings < 2 and any(each.islower() for each in words)
     return codes > 0 and codes >= len(words) and not is_sentence
-
-
-def is_placeholder(text: str) -> bool:
-    return bool(_NOT_A_CAPTION.fullmatch(text[:2000].strip(" .:*-_[]()<>{}")))

@@ -239,10 +239,7 @@ def qualified(name: str) -> str:
 def _xmp_packets(image: Image.Image, info: dict[Any, Any]) -> list[bytes]:
     packet = info.get("xmp") or _raw_profile(info, "xmp")
     # What does not fit one segment of a JPEG is a second packet, in parts with 40-byte headers.
-    segments = image.applist if isinstance(image, JpegImagePlugin.JpegImageFile) else []
-    parts = sorted(
-        each.removeprefix(_XMP_EXTENSION) for _, each in segments if each.startswith(_XMP_EXTENSION)
-    )
+    parts = sorted(_jpeg_segments(image, _XMP_EXTENSION))
     packets = (packet.encode() if isinstance(packet, str) else packet, b"".join(each[40:] for each in parts))
     return [each.rstrip(b"\0") for each in packets if each]
 
@@ -346,7 +343,13 @@ def _resources(image: Image.Image, info: dict[Any, Any]) -> dict[int, bytes]:
         return _tiff_resources(image.tag_v2)
     if content := _raw_profile(info, "iptc") or _raw_profile(info, "8bim"):
         return photoshop_resources(content) or {_IPTC_RESOURCE: content}
-    return info.get("photoshop", {})
+    # Pillow's own reading loses a resource that runs on into the next segment.
+    return photoshop_resources(b"".join(_jpeg_segments(image, b"Photoshop 3.0\0")))
+
+
+def _jpeg_segments(image: Image.Image, label: bytes) -> list[bytes]:
+    segments = image.applist if isinstance(image, JpegImagePlugin.JpegImageFile) else []
+    return [content.removeprefix(label) for _, content in segments if content.startswith(label)]
 
 
 def _tiff_resources(directory: Any) -> dict[int, bytes]:
