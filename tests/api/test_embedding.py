@@ -211,7 +211,7 @@ def test_all_other_fields_stay(charset, suffix):
 
 @needs_exiftool
 def test_metadata_that_fills_several_segments_of_a_jpeg_stays():
-    photo, words = save("desk/a.jpg"), [f"{number:060}x" for number in range(1200)]
+    photo, words = save("desk/a.jpg"), [f"{number:063}x" for number in range(999)]
     Path("arguments").write_text(
         "".join(f"-{tag}={each}\n" for each in words for tag in ("IPTC:Keywords", "Subject"))
     )
