@@ -16,7 +16,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 _SLOW_IMPORTS = (
     "tell.training.workflow",
     "tell.evaluating",
-    "tell.training.finetuning",
+    "accelerate.tracking",
+    "torch.utils.tensorboard",
     "tell.ingest.workflow",
 )
 _LOSSES_SHOWN = 5

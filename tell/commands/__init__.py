@@ -16,7 +16,6 @@ from pathlib import Path
 from tell import __version__
 from tell.commands.completion import answer_shell
 from tell.common.errors import NO_ROOM, TellError
-from tell.common.files import cache_dir
 from tell.common.imports import explain_import
 from tell.common.logs import log_to_stderr, printable
 from tell.common.processes import exit_status, interrupt_on_sigterm, is_main_process
@@ -104,6 +103,8 @@ def _describe(error: Exception) -> str:
 
 
 def _remedy(error: OSError) -> str:
+    from tell.common.files import cache_dir  # here, since `tell doctor` must start without any library
+
     is_named = isinstance(error.filename, str | Path)
     in_cache = is_named and Path(error.filename).absolute().is_relative_to(cache_dir())
     if error.errno in NO_ROOM:

@@ -203,12 +203,14 @@ class _FaceFinder:
         holder: Any = Extractor()
         holder.detector = self._detector
         ours, features = holder.describe()["detector"], build(FeatureStore, store, "store")
-        self._shelves = []
+        self._folders = []
         for file in sorted(features.path.glob("*/extractor.json")):
             with contextlib.suppress(TellError):
                 settings = read_json_object(file)
                 if settings.get("detector") == ours and "limit" in settings:
-                    self._shelves.append((features.shelf(file.parent.name, settings), settings["limit"]))
+                    self._folders.append(
+                        (features.open_folder(file.parent.name, settings), settings["limit"])
+                    )
 
     def count(self, path: Path, images: ImageChecker) -> tuple[int, str]:
         """The number of faces, and where it came from."""
@@ -224,8 +226,8 @@ class _FaceFinder:
         from tell.encoders.store import KEY_BYTES
 
         key = hashlib.blake2b(file.digest, digest_size=KEY_BYTES).digest()
-        for shelf, limit in self._shelves:
+        for folder, limit in self._folders:
             # An encoder that reached its limit may have left faces out.
-            if (features := shelf.get(key)) and len(features["vectors"]) < limit:
+            if (features := folder.get(key)) and len(features["vectors"]) < limit:
                 return len(features["vectors"])
         return None
