@@ -19,7 +19,7 @@ from tell.common.runtime import explain_out_of_memory
 from tell.data import Article, Example, Paragraph, Passage, Window
 from tell.data.article import check_article
 from tell.data.grounding import Grounds
-from tell.data.hints import HINTS
+from tell.data.hints import HINTS, Hints
 from tell.data.image_checks import ImageChecker, as_file
 from tell.data.images import NO_IMAGE
 from tell.data.prompt import prompt_of, template_fields
@@ -110,19 +110,31 @@ class Pipeline:
         if caption.error:
             return failure(request, caption.error)
         taken = set() if request.taken is None else request.taken
-        choices = self._choices(caption, request, example)
-        if taken.issuperset(choices) and (self.prompt or caption.quote):
-            anew = replace(example, avoid=frozenset(taken))
-            (second,) = caption_each(self.captioner, [anew])
-            if not second.error and not taken.issuperset(others := self._choices(second, request, anew)):
-                caption, choices = second, others
-        if taken.issuperset(choices) and example.hints.names and not self.captioner.reads_hints:
+        used, choices = set(map(_comparable, taken)), self._choices(caption, request, example)
+
+        def are_used(texts: Iterable[str]) -> bool:
+            return used.issuperset(map(_comparable, texts))
+
+        if are_used(choices) and (second := self._second_try(caption, example, taken)):
+            others = self._choices(second, request, example)
+            caption, choices = (caption, choices) if are_used(others) else (second, others)
+        if are_used(choices) and example.hints.names and not self.captioner.reads_hints:
             choices.setdefault(example.hints.line, "")
-        text = min(choices, key=lambda each: each in taken)
+        text = min(choices, key=lambda each: are_used([each]))
         if not text and not example.passage.text:
             return failure(request, "the article has no text to make a caption from")
         taken.add(text)
         return self._result(text, choices, caption, request, example)
+
+    def _second_try(self, first: Caption, example: Example, taken: set[str]) -> Caption | None:
+        if first.quote:
+            (second,) = caption_each(self.captioner, [replace(example, avoid=frozenset(taken))])
+        elif self.prompt:  # it has summed up the story, and without that it must look at the photo
+            (second,) = caption_each(self.captioner, [example.without_story()])
+            second = replace(second, read=lambda: Passage(""))
+        else:
+            return None
+        return None if second.error else second
 
     def _choices(self, caption: Caption, request: Request, example: Example) -> dict[str, str]:
         """Finished captions, the best first, each with its part that the captioner wrote.
@@ -166,9 +178,7 @@ class Pipeline:
 
     def _alt_texts(self, examples: Iterable[Example]) -> Iterator[str | None]:
         """Written from the pixels alone, since a model that has the story tells that instead."""
-        asked = [
-            Example(Article([each.photo]), 0, each.image, self._window, alt_text=True) for each in examples
-        ]
+        asked = [replace(each.without_story(), hints=Hints(), alt_text=True) for each in examples]
         for caption in caption_each(self.captioner, asked):
             if caption.error:
                 logger.warning("A photo has no alt text: %s.", caption.error.rstrip("."))
@@ -194,6 +204,10 @@ def identify(request: Request) -> dict[str, Any]:
         "article_id": article.id,
         "position": position,
     }
+
+
+def _comparable(caption: str) -> str:
+    return caption.rstrip(".").casefold()
 
 
 def _reviewed(text: str, spans: Sequence[tuple[int, int]], request: Request, example: Example) -> Result:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from tell.data.article import Article, Paragraph, Photo
+from tell.data.grounding import Grounds
 from tell.data.hints import HINTS, Hints
 from tell.data.images import ImageFile
 from tell.data.windows import Excerpt, Passage, Window
@@ -26,7 +27,7 @@ class Example:
     alt_text: bool = False
     """For such a model too: it is asked what is visible, and not for a caption."""
     avoid: frozenset[str] = frozenset()
-    """Captions of the article's other photos. Set only when a first try gave nothing but these."""
+    """For a captioner that quotes: the other photos' captions, if its first try gave only those."""
 
     def __post_init__(self) -> None:
         self.article = self.article.without_captions()
@@ -38,6 +39,15 @@ class Example:
     @cached_property
     def passage(self) -> Passage:
         return self.window.select(self.article, self.position)
+
+    def strangers(self) -> list[str]:
+        """The hinted people whom the article does not mention."""
+        return [name for name in self.hints.names if not Grounds(self.article).find(name)]
+
+    def without_story(self) -> "Example":
+        """For a caption from the pixels and the hints alone."""
+        article = replace(self.article, body=[self.photo], title=None, date=None)
+        return replace(self, article=article, position=0)
 
 
 class Labelled(NamedTuple):

@@ -77,8 +77,7 @@ class Prompt(Configurable):
             examples=_examples(self._house.for_article(article)) if self._house else "",
             headline=labelled("Headline", article.title),
             date=labelled("Date", article.date and article.date[:10]),
-            # A model that gave two photos one caption has summed up the text, and must look at the photo.
-            text=PHOTO_MARKER if example.avoid else quoted(_marked_text(example)),
+            text=quoted(_marked_text(example)),
             hints=_notes(example.hints),
         )
         return "\n".join(filter(None, (re.sub(" +", " ", line).strip() for line in filled.splitlines())))

@@ -101,7 +101,11 @@ class ModelCaptioner(Captioner):
         self._collator = Collator(model, sources, device, static=model.decoder.captured_steps is not None)
 
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
-        examples = examples if self.model.reads_hints else list(map(with_hints_in_text, examples))
+        if self.reads_hints:
+            # A small model gives a hinted person a part in whatever story it reads, such as its suspect's.
+            examples = [each.without_story() if each.strangers() else each for each in examples]
+        else:
+            examples = list(map(with_hints_in_text, examples))
         batch = self._collator.batch(examples)
         found, contexts = self.model.eval().find_captions(batch, self.search)
         # An encoder may keep its boxes from the decoder. They are still worth showing.

@@ -69,7 +69,7 @@ class ChatCaptioner(Captioner):
     def caption(self, examples: Sequence[Example]) -> list[Caption]:
         found: list[list[str]] = [[] for _ in examples]
         errors: dict[int, str] = {}
-        questions = {row: self.prompt.text(example) for row, example in enumerate(examples)}
+        questions = {row: self._question(example) for row, example in enumerate(examples)}
         for _ in range(self.attempts):
             asked, questions = questions, {}
             requests = [partial(self._request, text, examples[row].image) for row, text in asked.items()]
@@ -85,7 +85,7 @@ class ChatCaptioner(Captioner):
                 example = examples[row]
                 review = self.reviewer.review(text, example.article, example.hints)
                 if any(review.penalty) and not example.alt_text:  # which may quote a sign in the photo
-                    questions[row] = f"{self.prompt.text(example)}\n{_correction(text, review)}"
+                    questions[row] = f"{self._question(example)}\n{_correction(text, review)}"
             if not questions:
                 break
         ranked = (
@@ -107,6 +107,10 @@ class ChatCaptioner(Captioner):
 
     def resume_key(self) -> Any:
         return self._server.address
+
+    def _question(self, example: Example) -> str:
+        label = "The article does not mention these people, so give them no part in its events"
+        return f"{self.prompt.text(example)}\n{labelled(label, '; '.join(example.strangers()))}".rstrip()
 
     def _request(self, text: str, image: ImageFile) -> dict[str, Any]:
         """The photo comes last, since Ollama drops the first parts of a prompt that is too long."""

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from PIL import Image
 
 import tell
 from tell.api import Span
@@ -52,7 +51,7 @@ def test_a_word_that_attends_to_its_own_tokens_lights_its_own_span():
 def test_a_model_shows_words_patches_within_the_crop_and_faces(generator, monkeypatch):
     monkeypatch.setattr(Mtcnn, "detect", lambda self, image: torch.tensor([[300.0, 20, 340, 70]]))
     photo = draw("green", (400, 100))
-    result = generator.caption(STORY, photo, names="Omar Haddad", attention=True)
+    result = generator.caption(STORY, photo, date="3 May", attention=True)
     check_shapes(result)
     attention = result.attention
     assert {-2, -1, 1} <= {span.position for span in attention.article}
@@ -61,7 +60,7 @@ def test_a_model_shows_words_patches_within_the_crop_and_faces(generator, monkey
     crop = (*attention.patches[0][:2], *attention.patches[-1][2:])
     assert crop == pytest.approx((400 / 1024, 16 / 256, 624 / 1024, 240 / 256), abs=1e-4)
     assert any(word.faces[0] and min(word.patches) for word in attention.words)
-    assert generator.caption(STORY, photo, names="Omar Haddad").text == result.text
+    assert generator.caption(STORY, photo, date="3 May").text == result.text
 
 
 @pytest.mark.parametrize("decoder", [{}, {"type": "lstm", "hidden_width": 8, "layers": 1}])
@@ -91,10 +90,10 @@ def test_no_weights_are_computed_unless_asked_for(generator, monkeypatch):
 
 
 def test_each_quoted_word_points_at_itself(extractive):
-    result = extractive.caption(STORY, names="Omar Haddad", attention=True)
+    result = extractive.caption(STORY, names="Ann Lee", place="Otley Chevin", attention=True)
     check_shapes(result)
-    omar, haddad, *quoted = result.attention.words
-    assert not any(omar.article + haddad.article)
+    otley, chevin, *quoted = result.attention.words
+    assert not any(otley.article + chevin.article)
     assert [result.attention.article[word.article.index(1)].text for word in quoted] == MAYOR[:-1].split()
 
 
@@ -102,7 +101,7 @@ def test_spaces_around_a_written_caption_are_dropped(generator, monkeypatch):
     def caption(text):
         found = [[Hypothesis([*tokenizer.split(text).ids, tokenizer.vocabulary.end_id], [])]]
         monkeypatch.setattr(captioner.search, "search", lambda *_: found)
-        return generator.caption("Boats left.", Image.new("RGB", (64, 48)), place="Leeds", attention=True)
+        return generator.caption("Boats left.", draw(), names="Boats", place="Leeds", attention=True)
 
     captioner = generator.pipeline.captioner
     tokenizer = captioner.model.decoder.tokenizer

@@ -7,6 +7,7 @@ from pathlib import Path
 from tell.api import load
 from tests.ingest.photos import desk
 from tests.language_models.mock import CAPTION, text_of
+from tests.vlms import IMAGE_SIZE, tiny_vlm
 
 
 def test_a_photo_with_no_story_is_captioned_from_its_pixels_and_hints(tell, server):
@@ -57,3 +58,15 @@ def test_evaluate_gives_no_hints(tell, server, corpus):
     desk.save(corpus / "0.png", desk.xmp(people=["Tom Okafor"]))
     assert tell("evaluate", "chat:m", corpus).code == 0
     assert not any("Okafor" in text_of(each) for each in server.requests)
+
+
+def test_a_person_whom_the_story_does_not_mention_gets_no_part_in_it(server):
+    load("chat:m").caption("story.txt", "photo.jpg", names=["Ann Lee", "Tom Okafor"])
+    assert text_of(server.requests[0]).endswith("no part in its events: Tom Okafor")
+    overrides = {"model.image_size": IMAGE_SIZE, "search.max_tokens": 2}
+    local = load(f"vlm:{tiny_vlm('smolvlm')}", overrides=overrides)
+    known, stranger = (
+        local.caption("story.txt", "photo.jpg", names=name, attention=True)
+        for name in ("Ann Lee", "Tom Okafor")
+    )
+    assert "opened the bridge" in known.read[-1].text and not stranger.read
