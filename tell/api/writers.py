@@ -62,10 +62,13 @@ def as_text(result: Result) -> str:
 
 
 def as_csv(result: Result) -> str:
-    """One line. A cell that a spreadsheet would run as a formula gets an apostrophe in front."""
-    cells = (one_line(well_formed(value(result) or "")) for value in _COLUMNS.values())
-    row = io.StringIO()
-    csv.writer(row, lineterminator="").writerow("'" * cell.startswith(tuple("=+-@")) + cell for cell in cells)
+    return csv_line(value(result) for value in _COLUMNS.values())
+
+
+def csv_line(cells: Iterable[str | None]) -> str:
+    """A cell that a spreadsheet would run as a formula gets an apostrophe in front."""
+    texts, row = (one_line(well_formed(cell or "")) for cell in cells), io.StringIO()
+    csv.writer(row, lineterminator="").writerow("'" * text.startswith(tuple("=+-@")) + text for text in texts)
     return row.getvalue()
 
 

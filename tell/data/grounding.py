@@ -5,9 +5,8 @@ import re
 from array import array
 from bisect import bisect_left
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from tell.data.article import TITLE, Article
 from tell.text.words import WORD, fold
 
 _TERM = re.compile(rf"{WORD.pattern}|[,;:()]")  # other marks vary too much between spellings of a name
@@ -15,9 +14,21 @@ _CONNECTORS = ("of", "the", "and", "for")  # which only headlines capitalise
 _AROUND_A_NAME = re.compile(r"^\W*(?:(?:[Tt]he|[Aa]n?)\s+(?=\S))?|(?:['’]s)?[^\w\u0300-\u036f]*$")
 
 
+class _Article(Protocol):
+    """What is read of a `tell.data.Article`, which lies a layer above."""
+
+    @property
+    def title(self) -> str | None: ...
+
+    @property
+    def date(self) -> str | None: ...
+
+    def texts(self) -> tuple[str | None, ...]: ...
+
+
 class Place(NamedTuple):
     position: int
-    """The paragraph's in the body, or TITLE."""
+    """The paragraph's in the body, or -1 for the title."""
     start: int
     end: int
 
@@ -29,7 +40,7 @@ class Grounds:
     An editor's `hints` count as a last paragraph.
     """
 
-    def __init__(self, article: Article, hints: str = "") -> None:
+    def __init__(self, article: _Article, hints: str = "") -> None:
         self.year = (article.date or "")[:4]
         self._text, self._starts, self._places = _index(article.title or "", (*article.texts(), hints))
 
@@ -53,7 +64,7 @@ class Grounds:
 def _index(title: str, texts: tuple[str | None, ...]) -> tuple[str, "array[int]", "array[int]"]:
     """The terms' keys as one text, where each begins in it, and the three numbers of each one's Place."""
     keys, starts, places = io.StringIO(), array("i"), array("i")
-    for position, text in ((TITLE, title), *enumerate(texts)):
+    for position, text in enumerate((title, *texts), start=-1):
         for term in _TERM.finditer(text or ""):
             starts.append(keys.tell())
             places.extend((position, *term.span()))
