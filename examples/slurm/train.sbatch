@@ -1,6 +1,6 @@
 #!/bin/bash
 # Trains on several nodes, and goes on by itself after a time limit or a preemption.
-# It has not been run on a cluster. docs/distributed.md explains it.
+# It has not been run on a cluster. docs/training.md explains it.
 #
 #   sbatch examples/slurm/train.sbatch CONFIG RUN_FOLDER [FLAGS OF tell train]
 #

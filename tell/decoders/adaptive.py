@@ -17,7 +17,8 @@ from tell.common.errors import ConfigurationError
 from tell.config.schema import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
 from tell.decoders.decoder import Decoder, Prediction
-from tell.decoders.layers import linear, xavier_linear
+from tell.decoders.layers import xavier_linear
+from tell.encoders.onednn import linear
 from tell.text import Tokenizer
 
 _FIRST_ROW = 2  # of the table of positions. fairseq counts from one past the padding id.

@@ -6,35 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 from torch.utils.checkpoint import checkpoint
 
-# With only AVX2, oneDNN takes about a fifth longer than MKL.
-_ONEDNN_IS_FASTER = (
-    torch.backends.mkl.is_available()
-    and torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
-_LARGE_WEIGHT = 2**19  # values. For fewer, handing the input over costs what oneDNN gains.
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """torch's, but through oneDNN on a CPU with AVX-512. With few rows, it is up to twice as fast as MKL."""
-    suits_onednn = (
-        _ONEDNN_IS_FASTER
-        and torch.backends.mkldnn.enabled
-        and x.is_cpu
-        and x.dtype == weight.dtype == torch.float32
-        and not torch.is_autocast_enabled("cpu")
-        and not torch.compiler.is_compiling()  # it cannot trace oneDNN's layout
-        and weight.numel() >= _LARGE_WEIGHT
-        and x.numel() > x.size(-1)  # one row only streams the weight
-    )
-    if not suits_onednn:
-        return functional.linear(x, weight, bias)
-    rows = x.flatten(end_dim=-2).to_mkldnn()
-    return functional.linear(rows, weight, bias).to_dense().unflatten(0, x.shape[:-1])
+from tell.encoders.onednn import linear
 
 
 class Linear(nn.Linear):

@@ -136,6 +136,8 @@ class TrainingState:
 
     inputs: str
     """A fingerprint of the data and the frozen networks, which must not change under a run."""
+    stored_features: list[str] | None = None
+    """The same of the features that photos bring. Release 0.1 recorded none."""
     step: int = 0
     examples: int = 0
     seconds: float = 0.0

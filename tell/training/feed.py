@@ -5,6 +5,7 @@ next batches while the model works, and no example is parsed, windowed or tokeni
 for the example itself.
 """
 
+import hashlib
 import json
 import zlib
 from array import array
@@ -17,6 +18,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from tell.common.fingerprints import file_digest
 from tell.config.schema import section_of
 from tell.data import Example, StoredFeature
 from tell.data.batch import Batch, Features, Packed
@@ -61,6 +63,14 @@ class Feed:
     def __len__(self) -> int:
         return len(self.dataset)
 
+    def stored_features_digest(self) -> str:
+        """Of the .npy files that photos bring with no checksum in the corpus, which would show a change."""
+        columns = [column for (what, _), column in self._index.items() if what == "brought"]
+        rows = (column.row(index) for column in columns for index in range(len(self)))
+        features = filter(None, (_decode_brought(row) for row in rows if row))
+        files = dict.fromkeys(each.path for each in features if each.crc32 is None)
+        return hashlib.sha256(b"".join(map(file_digest, files))).hexdigest()
+
     def batch(self, indices: Sequence[int], following: Sequence[Sequence[int]] = ()) -> Batch:
         """Work on the `following` batches starts meanwhile. A GPU also loads and encodes the first."""
         current, upcoming = tuple(indices), [tuple(each) for each in following[: self.depth]]
@@ -100,7 +110,7 @@ class Feed:
             if stored and (brought := self._index["brought", name].row(index)):
                 row: Features | None = {"vectors": stored.load(_decode_brought(brought))}
             else:
-                row = source.shelf.get(keys.row(index)) if keys else None
+                row = source.folder.get(keys.row(index)) if keys else None
             rows.append(row and source.extractor.expand_features(row))
         return rows
 

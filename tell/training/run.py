@@ -157,7 +157,7 @@ class TrainingRun:
             temporary.write_bytes(photo_keys(training.image_digests(), self._start and self._start.photos))
 
     def lasting_sources(self) -> dict[str, FeatureSource]:
-        """The sources worth storing: not the layers of a mix that will freeze, which would crowd the store."""
+        """The sources worth storing. The layers of a mix that will freeze would only crowd the store."""
         passing = {} if self.experiment.trainer.freeze_mix_after is None else self.model.layer_mixes()
         return {name: source for name, source in self.sources.items() if name not in passing}
 

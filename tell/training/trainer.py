@@ -115,7 +115,8 @@ class Trainer:
         inputs = [training.fingerprint(), validation.fingerprint()]
         inputs += [each.fingerprint() for each in model.extractors.values() if not each.is_idle]
         inputs += pretrained_digests(model).values()
-        self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest())
+        stored = [feed.stored_features_digest() for feed in (self._training, self._validation)]
+        self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest(), stored)
 
     def _make_feeds(self, training: Dataset, validation: Dataset) -> None:
         device, _, static = self._runtime
@@ -202,11 +203,14 @@ class Trainer:
             )
         if checkpoint is None:
             return
-        is_same = state.inputs == self.state.inputs
+        is_same = state.inputs == self.state.inputs and state.stored_features in (
+            None,
+            self.state.stored_features,
+        )
         if not (is_same and load_trained(self.model, checkpoint["model"], self._run.checkpoints)):
             raise TellError(
-                f"The corpus, its images or the pretrained weights have changed since {self._run.path} "
-                "began, so -r cannot go on with the same run. Restore them, or start again with -f."
+                "The corpus, its images or features, or the pretrained weights have changed since "
+                f"{self._run.path} began, so -r cannot go on. Restore them, or start again with -f."
             )
         self._stepper.load_state_dict(checkpoint)
         self.state = state

@@ -311,7 +311,7 @@ def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[s
             )
         for source in sources.values():
             if not source.extractor.is_idle:
-                source.shelf.verify(process_rank(), process_count())
+                source.folder.verify(process_rank(), process_count())
         wait_for_all()
         # Where not all fit, validation's examples are the ones read most often.
         left_out = fill_store(experiment.store, sources, [datasets[s] for s in ("valid", "train", "test")])

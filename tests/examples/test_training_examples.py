@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.support import ROOT, record, write_corpus
 
 EXAMPLES = ROOT / "examples"
+FACES = {"type": "faces", "stored": "faces", "detector": "mtcnn", "embedder": "facenet"}
 PEOPLE = ["Maria Oslo", "David Perth", "Grace Lisbon", "Omar Denver"]
 
 
@@ -50,12 +51,7 @@ def test_faces_learn_their_names_by_a_loss_that_is_logged_apart(tell, world):
         "dataset_reader.path": str(write_people(Path("people"))),
         "model.type": "faces_and_names",
         "model.contexts": ["article", "faces"],
-        "model.encoders.faces": {
-            "type": "faces",
-            "stored": "faces",
-            "detector": "mtcnn",
-            "embedder": "facenet",
-        },
+        "model.encoders.faces": FACES,
         "data_loader": {"batch_size": 8, "micro_batch_size": 1},  # so that some have no face, or no name
         "trainer.validation_metric": "-faces_loss",
     }

@@ -32,7 +32,7 @@ def test_prepare_stores_the_features_that_the_cpu_computes(tell, device, tmp_pat
         sources = experiment.feature_sources(experiment.build_model(), torch.device("cpu"))
         dataset = Scan(experiment.dataset_reader.corpus(), experiment.window, ["test"]).require("test")
         examples = [example for example, _ in dataset]
-        are_stored = {each.shelf.get(each.key(examples[0])) is not None for each in sources.values()}
+        are_stored = {each.folder.get(each.key(examples[0])) is not None for each in sources.values()}
         return extract_all(sources, examples), are_stored
 
     (stored, all_found), (computed, none_found) = features("store"), features("empty")

@@ -119,7 +119,7 @@ class Without:
 def test_training_and_captioning_need_no_private_call(gone, finished_run, photo, monkeypatch):
     expected = load(finished_run, device="cpu").caption(STORY, photo).text
     monkeypatch.setattr(packing, "_SMALLEST", 0)
-    for module in ("encoders.packing", "common.runtime", "training.optimizers"):
+    for module in ("encoders.onednn", "common.runtime", "training.optimizers"):
         monkeypatch.setattr(f"tell.{module}.torch", Without(torch, *gone))
     train(tiny_config(), Path("run"))
     torch.testing.assert_close(last_weights("run"), last_weights(finished_run), atol=1e-4, rtol=0)

@@ -62,13 +62,13 @@ def test_a_stored_example_is_not_parsed(filled, monkeypatch):
 @pytest.mark.parametrize("harm", ["damage", "delete"])
 def test_what_is_lost_in_a_run_is_stored_again(filled, harm, monkeypatch, caplog):
     feed, sources, _ = filled
-    expected, shelf = feed.batch(range(6)).inputs, sources["image"].shelf
-    for shard in shelf.folder.glob("*.safetensors"):
+    expected, stored = feed.batch(range(6)).inputs, sources["image"].folder
+    for shard in stored.path.glob("*.safetensors"):
         raw = shard.read_bytes()
         shard.write_bytes(raw[:9000] + b"\xff\xff" + raw[9002:])
     if harm == "delete":
-        shutil.rmtree(shelf.folder)
+        shutil.rmtree(stored.path)
     assert_same(feed.batch(range(6)).inputs, expected)
-    assert "stored again" in caplog.text and (shelf.folder / "extractor.json").exists()
+    assert "stored again" in caplog.text and (stored.path / "extractor.json").exists()
     monkeypatch.delattr(FeatureSource, "_extract")
     assert_same(feed.batch(range(6)).inputs, expected)

@@ -144,7 +144,7 @@ def test_a_model_that_the_search_lacks_is_named_before_training_and_at_loading(p
     train(config | {"search": search}, Path("run"))
     assert message in caplog.text
     with pytest.raises(TellError, match=message):
-        load("run")
+        load("run", overrides={"search": search})
 
 
 def test_a_run_does_not_depend_on_what_is_stored(finished_run):

@@ -19,6 +19,7 @@ from tell.config import load_config
 from tell.models.archive import read_archive
 from tell.models.card import write_card
 from tests.commands.test_train import snapshot
+from tests.examples.test_training_examples import FACES, write_people
 from tests.support import ROOT
 
 
@@ -217,3 +218,19 @@ def test_that_error_waits_for_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 1 and "tell demo" in done.stderr and "torch" in imported
     assert not imported & {"transformers", "torchvision", "timm", "spacy", "torch._dynamo", "accelerate"}
+
+
+def test_a_run_does_not_go_on_after_a_photos_stored_features_have_changed(world):
+    changes = {
+        "dataset_reader.path": write_people(Path("people")),
+        "model.contexts": ["faces"],
+        "model.encoders.faces": FACES,
+        "data_loader.batch_size": 40,
+    }
+    config = world.config("one", num_epochs=1)
+    assert losses(tell.train(config, "run", changes)) == losses(
+        tell.train(config, "run", changes, recover=True)
+    )
+    np.save("people/0.npy", -np.load("people/0.npy"))
+    with pytest.raises(TellError, match="have changed"):
+        tell.train(config, "run", changes, recover=True)
