@@ -1,4 +1,4 @@
-"""Fits the weights in tell/data/cue_weights.py on a corpus's training split, and prints that file's tables.
+"""Fits the weights in tell/data/cues.py on a corpus's training split, and prints that file's tables.
 
     python -m benchmarks.fit_cues path/to/corpus
 

@@ -27,12 +27,11 @@ from tell.config import build, load_config
 from tell.data import Article, Paragraph, Photo, Window
 from tell.data.article import article_from_json, article_to_json
 from tell.data.corpus import parse_line
-from tell.data.grounding import Grounds
 from tell.data.images import load_image
 from tell.data.synthetic import FIRST_NAMES, LAST_NAMES
-from tell.text.sentences import sentence_spans
-from tell.text.tagger import Tagger
+from tell.text.names import Grounds, Tagger
 from tell.text.tokenizer import PretrainedTokenizer
+from tell.text.words import sentence_spans
 
 _CHARACTERS = (6000, 60_000, 4_800_000)
 _PAST_SPACYS_LIMIT = 1_200_000  # our own limit would take over a minute

@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.kills < 1:
         parser.error("--kills must be 1 or more")
 
-    from tell.text.tagger import Tagger
+    from tell.text.names import Tagger
     from tests.faults.soaking import soak, tasks
     from tests.faults.world import World
 

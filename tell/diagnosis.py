@@ -158,7 +158,7 @@ def java() -> Finding:
 
 
 def spacy_model() -> Finding:
-    from tell.text.tagger import DEFAULT_SPACY_MODEL as MODEL
+    from tell.text.names import DEFAULT_SPACY_MODEL as MODEL
 
     download = shlex.join([sys.executable, "-m", "spacy", "download", MODEL])
     remedy = f"Run `{download}`, or install spacy-model-{MODEL} from conda-forge."

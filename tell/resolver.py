@@ -28,8 +28,7 @@ from tell.config.trust import refuse_untrusted
 from tell.data import Window
 from tell.data.corpus import ARTICLES
 from tell.data.dumps.layouts import LAYOUTS
-from tell.data.prompt import prompt_of, template_fields
-from tell.data.style_files import read_style
+from tell.data.prompt import prompt_of, read_style, template_fields
 from tell.data.windows import LeadWindow
 from tell.encoders.extractor import move_networks, networks_in
 from tell.encoders.frozen import read_weights

@@ -18,7 +18,7 @@ from tell.common.runtime import pick_device
 from tell.config import import_plugins
 from tell.data.corpus import ARTICLES
 from tell.data.hints import Hints
-from tell.data.style_files import read_style
+from tell.data.prompt import read_style
 from tell.ingest.photos.metadata import MetadataReader
 from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, names_a_file
 from tell.resolver import DEFAULT_MODEL, ModelOptions, resolve_model

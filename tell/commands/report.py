@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.evaluation.tagging import load_names
     from tell.reporting.report import make_report
     from tell.reporting.tables import choose_columns
-    from tell.text.tagger import DEFAULT_SPACY_MODEL
+    from tell.text.names import DEFAULT_SPACY_MODEL
 
     file = arguments.output
     # Any other file may be an input that is found only later, such as a run's captions or a corpus's photo.

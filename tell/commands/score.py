@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.evaluation.statistics import group_rows, paired_test, warn_of_mismatches
     from tell.evaluation.tagging import load_names
     from tell.reporting.tables import format_scores
-    from tell.text.tagger import DEFAULT_SPACY_MODEL
+    from tell.text.names import DEFAULT_SPACY_MODEL
 
     paths = [arguments.generations, *filter(None, [arguments.against])]
     files = [read_generations(path, arguments.use_processed) for path in paths]

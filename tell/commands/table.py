@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.reporting.markup import FORMATS
     from tell.reporting.runs import find_generations, group_seeds, load_run
     from tell.reporting.tables import choose_columns
-    from tell.text.tagger import DEFAULT_SPACY_MODEL
+    from tell.text.names import DEFAULT_SPACY_MODEL
 
     is_test = arguments.against or arguments.orderings
     paper = bool(arguments.paper or arguments.paper_dataset or arguments.orderings)

@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from tell.common.imports import on_first_use
-from tell.data import nearby, retrieval, synthetic  # noqa: F401
+from tell.data import retrieval, synthetic
+from tell.data import windows as nearby
 from tell.data.article import Article, Paragraph, Photo
 from tell.data.example import Example
 from tell.data.images import ImageFile
 from tell.data.readers import DatasetReader
-from tell.data.similarity import Similarity
+from tell.data.retrieval import Similarity
 from tell.data.stored_features import StoredFeature
 from tell.data.windows import Passage, Window
 

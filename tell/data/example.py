@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from tell.data.article import Article, Paragraph, Photo
-from tell.data.grounding import Grounds
 from tell.data.hints import HINTS, Hints
 from tell.data.images import ImageFile
 from tell.data.windows import Excerpt, Passage, Window
+from tell.text.names import Grounds
 
 
 @dataclass

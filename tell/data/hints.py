@@ -14,9 +14,8 @@ from tell.common.errors import DataError, TellError, suggest
 from tell.common.files import composed
 from tell.common.limits import HINT_CHARACTERS
 from tell.data.article import Article, Photo
-from tell.data.grounding import Grounds
+from tell.text.names import Grounds, Tagger, name_spans
 from tell.text.plain import one_paragraph
-from tell.text.tagger import Tagger, name_spans
 from tell.text.words import MONTHS, WORD
 
 logger = logging.getLogger(__name__)

@@ -1,17 +1,96 @@
-"""The window that chooses sentences from the whole article."""
+"""Ranks an article's sentences for a photo, by their cues and by the photo itself, and makes a window of the best."""
 
+import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple, TypeVar, cast
 
-from tell.config.schema import NonNegativeInt, PositiveInt
-from tell.data.article import TITLE, Article
-from tell.data.cue_weights import FOR_A_WINDOW
-from tell.data.cues import Sentence
-from tell.data.relevance import PhotoMatch, rank_sentences
+import numpy as np
+
+from tell.common.cache import Cache
+from tell.config import Configurable, Registrable
+from tell.config.schema import NonNegativeFloat, NonNegativeInt, PositiveInt
+from tell.data.article import TITLE, Article, Photo
+from tell.data.cues import FOR_A_WINDOW, Sentence, sentences_with_cues, weigh
 from tell.data.windows import Excerpt, Passage, Window
 from tell.text import Tokenizer
 from tell.text.tokenizer import first_tokens
+
+
+class Similarity(Registrable):
+    """Says how well texts describe a photo."""
+
+    default_implementation = "image_text"
+
+    def scores(self, photo: Photo, texts: Sequence[str]) -> list[float]:
+        """Higher is closer. Only the differences between a call's scores count."""
+        raise NotImplementedError
+
+
+_CACHE = Cache("vectors")
+
+
+def cached_vectors(
+    label: str, keys: Sequence[bytes], compute: Callable[[list[int]], np.ndarray]
+) -> np.ndarray:
+    """(keys, width). `compute` is given the indices of the keys that are missing.
+
+    Vectors are rounded to half precision, so stored and computed ones agree.
+    """
+    digests = [hashlib.sha256(label.encode() + b"\0" + key).digest() for key in keys]
+    found = _CACHE.get(digests)
+    if missing := [index for index, digest in enumerate(digests) if digest not in found]:
+        vectors = compute(missing).astype(np.float16)
+        rows = {digests[index]: vector.tobytes() for index, vector in zip(missing, vectors, strict=True)}
+        found.update(rows)
+        _CACHE.put(rows)
+    return np.stack([np.frombuffer(found[digest], np.float16) for digest in digests]).astype(np.float32)
+
+
+T = TypeVar("T")
+
+
+class PhotoMatch(Configurable):
+    """Compares the best few texts with the photo itself, and adds that to their rank.
+
+    Args:
+        similarity: Says how well a text describes the photo.
+        shortlist: How many texts, the best so far, are compared with the photo.
+        weight: What one unit of similarity adds to a text's merit, which is a logarithm.
+    """
+
+    def __init__(
+        self, similarity: Similarity, shortlist: PositiveInt = 8, weight: NonNegativeFloat = 0.2
+    ) -> None:
+        self.similarity, self.shortlist, self.weight = similarity, shortlist, weight
+
+    def rerank(
+        self, ranked: list[tuple[float, T]], photo: Photo, text_of: Callable[[T], str]
+    ) -> list[tuple[float, T]]:
+        """Takes and gives items with their merits, the best first."""
+        shortlist, rest = ranked[: self.shortlist], ranked[self.shortlist :]
+        if len(shortlist) < 2:
+            return ranked
+        scores = self.similarity.scores(photo, [text_of(item) for _, item in shortlist])
+        mean = fmean(scores)
+        moved = [
+            (merit + self.weight * (score - mean), item)
+            for (merit, item), score in zip(shortlist, scores, strict=True)
+        ]
+        return sorted(moved + rest, key=lambda each: -each[0])
+
+
+def rank_sentences(
+    article: Article, position: int, weights: Mapping[str, float], match: PhotoMatch | None
+) -> list[tuple[float, Sentence]]:
+    """The best first, each with the logarithm of its unnormalised chance."""
+    ranked = [(weigh(cues, weights), sentence) for sentence, cues in sentences_with_cues(article, position)]
+    ranked.sort(key=lambda each: -each[0])
+    return (
+        match.rerank(ranked, cast(Photo, article.body[position]), lambda each: each.text) if match else ranked
+    )
+
 
 _GAP, _BEFORE_NAMES, _BETWEEN_NAMES = " ... ", " | ", ", "
 _FULL_NAME_FACTOR = 2

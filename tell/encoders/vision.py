@@ -20,8 +20,7 @@ from tell.data import Example
 from tell.data.article import Photo
 from tell.data.batch import Features
 from tell.data.images import Box, centre_crop_box, load_image, recompress
-from tell.data.similarity import Similarity
-from tell.data.vector_cache import cached_vectors
+from tell.data.retrieval import Similarity, cached_vectors
 from tell.encoders.backbones import MOST_CROPPED_PIXELS, Backbone, reduced
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor

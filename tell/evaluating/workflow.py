@@ -27,7 +27,7 @@ from tell.evaluation.tagging import load_names
 from tell.models.extractive import ExtractiveCaptioner
 from tell.reporting.tables import format_scores
 from tell.resolver import ModelOptions, System, resolve_model
-from tell.text.tagger import Tagger
+from tell.text.names import Tagger
 
 logger = logging.getLogger(__name__)
 

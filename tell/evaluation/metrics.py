@@ -9,9 +9,8 @@ import numpy as np
 
 from tell.common.progress import Progress
 from tell.data import Article
-from tell.data.grounding import Grounds
 from tell.evaluation.generations import SIDES, Generation
-from tell.text.tagger import NAME_LABELS, Tagger
+from tell.text.names import NAME_LABELS, Grounds, Tagger
 
 TAG_KEYS = tuple(f"{side}_{kind}" for side in SIDES for kind in ("names", "entities"))
 

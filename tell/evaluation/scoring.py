@@ -35,8 +35,8 @@ from tell.evaluation.statistics import (
     photo_key,
 )
 from tell.evaluation.tagging import NameCounters, read_names
-from tell.text.style import reading_ease, type_token_ratio
-from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
+from tell.text.names import DEFAULT_SPACY_MODEL, Tagger
+from tell.text.readability import reading_ease, type_token_ratio
 
 logger = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from tell.data.article import Article, Paragraph, normal_split
 from tell.data.corpus import Corpus
 from tell.evaluation.generations import SIDES, Generation
 from tell.evaluation.statistics import digest
-from tell.text.tagger import Tagger
+from tell.text.names import Tagger
 
 _SHAPE = (
     'Name counters are {"caption": {"Ann": 3, ...}, "context": {...}}, as JSON or the original\'s pickle.'

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from tell.config.schema import NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Context, Example
-from tell.data.cue_weights import FOR_A_WINDOW
-from tell.data.grounding import Grounds
-from tell.data.relevance import PhotoMatch, rank_sentences
+from tell.data.cues import FOR_A_WINDOW
+from tell.data.retrieval import PhotoMatch, rank_sentences
 from tell.decoders import Decoder
 from tell.generation.name_rules import NameCheck
 from tell.generation.search import Hypothesis, Search
-from tell.text.tagger import check_installed
+from tell.text.names import Grounds, check_installed
 from tell.text.words import WORD, fold, weight
 
 _ORDERS = (1, 2, 3, 4)

@@ -8,9 +8,8 @@ from functools import lru_cache
 from itertools import combinations
 
 from tell.config import Configurable
-from tell.data.grounding import Grounds
 from tell.text import Tokenizer
-from tell.text.tagger import DEFAULT_SPACY_MODEL, NAME_LABELS, Tagger
+from tell.text.names import DEFAULT_SPACY_MODEL, NAME_LABELS, Grounds, Tagger
 from tell.text.words import NAME_WORD, WORD, capitalised_runs
 
 _PART_OF_A_LETTER = "\ufffd"

@@ -14,11 +14,11 @@ from tell.common.errors import ConfigurationError
 from tell.config import Registrable
 from tell.config.schema import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, Range
 from tell.data import Context, Example
-from tell.data.grounding import Grounds
 from tell.decoders import Decoder
 from tell.decoders.decoder import steps_of
 from tell.encoders.extractor import networks_in
 from tell.generation.name_rules import NameRule
+from tell.text.names import Grounds
 
 _TOKENS_BETWEEN_CHECKS = 5  # a GPU idles while the host checks for finished captions
 _SPARE_CANDIDATES = 32  # for when the rules forbid the likeliest

@@ -12,13 +12,13 @@ from tell.common.errors import DataError
 from tell.config import Registrable
 from tell.data import Context, Example, Passage
 from tell.data.example import with_hints_in_text
-from tell.data.grounding import Place
 from tell.data.hints import Reviewer
 from tell.data.prompt import prompt_of
 from tell.encoders.features import FeatureSource
 from tell.generation import Search
 from tell.models import Model
 from tell.models.collator import Collator
+from tell.text.names import Place
 
 
 class Trace(NamedTuple):

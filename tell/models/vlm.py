@@ -25,7 +25,7 @@ from tell.encoders.pretrained import LanguageHalf, Tuning
 from tell.encoders.vision import VisionTower, process, processor_of
 from tell.models.model import Model
 from tell.text import Tokenizer, Tokens, Vocabulary
-from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
+from tell.text.names import DEFAULT_SPACY_MODEL, Tagger
 
 PROMPT, IMAGE = "prompt", "image"
 """The names of its contexts."""

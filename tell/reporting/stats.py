@@ -23,11 +23,10 @@ from tell.data import Article, DatasetReader, Paragraph, Window
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.dumps.layouts import LAYOUTS
 from tell.data.dumps.mongo import Dump
-from tell.data.grounding import Grounds
 from tell.data.readers import ReleaseReader
 from tell.reference.original_configs import load_any_config
 from tell.reporting.census import Census, count_faces, histogram, sample, share
-from tell.text.tagger import NAME_LABELS, Entity, Tagger, Word
+from tell.text.names import NAME_LABELS, Entity, Grounds, TaggedWord, Tagger
 from tell.text.tokenizer import PretrainedTokenizer, Tokenizer
 
 _PARTS_OF_SPEECH = {
@@ -49,7 +48,7 @@ class CaptionCounts:
         self._parts: Counter[str] = Counter()
         self._labels: Counter[str] = Counter()
 
-    def add(self, words: Sequence[Word], entities: Sequence[Entity]) -> None:
+    def add(self, words: Sequence[TaggedWord], entities: Sequence[Entity]) -> None:
         self.captions += 1
         self._with_entities += bool(entities)
         self.people[len({entity.text for entity in entities if entity.label == PERSON})] += 1

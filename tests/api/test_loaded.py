@@ -180,7 +180,7 @@ def test_a_name_is_from_the_article_or_the_hints_or_unsupported(monkeypatch, cap
         raise TellError("The spaCy model is not installed.")
 
     if not has_spacy:
-        monkeypatch.setattr("tell.text.tagger._load", missing)
+        monkeypatch.setattr("tell.text.names._load", missing)
     monkeypatch.setattr(Parrot, "caption", lambda *_: [Caption("Barack Obama met Ann Lee and bell hooks.")])
     result = tell.load("parrot").caption(STORY, draw(), names="bell hooks")
     assert [(each.text, each.supported, each.source and each.source.position) for each in result.names] == [

@@ -6,7 +6,7 @@ import pytest
 
 from tell.commands import demo
 from tell.common.processes import Terminated
-from tell.text import tagger
+from tell.text import names as tagger
 
 _TINY = json.dumps(
     {

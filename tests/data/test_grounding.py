@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data.article import TITLE
-from tell.data.grounding import Grounds
+from tell.text.names import Grounds
 from tests.support import text_example
 
 TEXTS = [

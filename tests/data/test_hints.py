@@ -6,8 +6,8 @@ from tell.common.errors import DataError
 from tell.config import build
 from tell.data import Window
 from tell.data.example import with_hints_in_text
-from tell.data.grounding import Grounds
 from tell.data.hints import HINTS, Hints
+from tell.text.names import Grounds
 from tests.support import text_example
 
 ALL = Hints(["Ann Lee", "Bo Chen"], "Leeds", "3 May 2024")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tell.common.files import cache_dir
-from tell.data.vector_cache import cached_vectors
+from tell.data.retrieval import cached_vectors
 
 
 def test_vectors_that_release_0_1_kept_are_not_computed_again(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from tell.api import Captioner
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo, Similarity, Window
 from tell.data.article import TITLE
-from tell.data.vector_cache import cached_vectors
+from tell.data.retrieval import cached_vectors
 from tests.support import text_example
 
 FILLERS = [f"Then the {n}a was {n}b, and so were all of the {n}c and {n}d." for n in "abcdefghijklmnopqrst"]

@@ -16,7 +16,7 @@ from tell.config.registry import _registry
 from tell.encoders import Backbone, Encoder
 from tell.encoders.catalogue import CATALOGUE, FACENET, GLOVE, YOLO
 from tell.reference.original_configs import load_any_config
-from tell.text.tagger import DEFAULT_SPACY_MODEL
+from tell.text.names import DEFAULT_SPACY_MODEL
 from tell.training.experiment import Experiment
 from tests.original_files import write_config
 from tests.support import ROOT

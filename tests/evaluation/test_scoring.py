@@ -7,7 +7,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from tell.evaluation.coco import BLEU_KEYS, coco_scores
 from tell.evaluation.generations import Generation
 from tell.evaluation.metrics import PROTOCOLS, entity_terms
-from tell.text.style import reading_ease, type_token_ratio
+from tell.text.readability import reading_ease, type_token_ratio
 
 CAPTIONS = st.lists(st.sampled_from("abcd"), max_size=8).map(" ".join)
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tell.text.tagger import Tagger
+from tell.text.names import Tagger
 from tests.faults import soaking
 from tests.faults.world import World
 

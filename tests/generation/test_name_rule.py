@@ -1,7 +1,7 @@
 import pytest
 
-from tell.data.grounding import Grounds
 from tell.generation.name_rules import NameRule
+from tell.text.names import Grounds
 from tell.text.tokenizer import PretrainedTokenizer
 from tests.support import BART, T5, text_example
 

@@ -8,11 +8,9 @@ from hypothesis import strategies as st
 
 from tell.data import Article, Paragraph
 from tell.data.hints import Hints
-from tell.data.house_captions import HouseCaptions
-from tell.data.nearby import NearbyWindow
-from tell.data.prompt import Prompt
-from tell.data.windows import text_at
-from tell.text.replies import clean_reply, is_refusal
+from tell.data.prompt import HouseCaptions, Prompt
+from tell.data.windows import NearbyWindow, text_at
+from tell.models.chat import clean_reply, is_refusal
 from tests.support import record, text_example, write_corpus
 
 CAPTION = "Ann Lee’s team opens the bridge."

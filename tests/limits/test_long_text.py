@@ -13,10 +13,10 @@ from tell.data import Article, Paragraph, Photo
 from tell.data.article import TITLE
 from tell.data.corpus import Corpus
 from tell.data.cues import sentences_with_cues
-from tell.text import sentences, tagger
-from tell.text.sentences import sentence_spans
+from tell.text import names as tagger
+from tell.text import words as sentences
 from tell.text.tokenizer import PretrainedTokenizer, first_tokens
-from tell.text.words import break_long_words, cut_at_spaces
+from tell.text.words import break_long_words, cut_at_spaces, sentence_spans
 from tests.support import record, write_corpus
 
 

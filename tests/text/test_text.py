@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.common import TellError
-from tell.text.sentences import sentence_spans
-from tell.text.tagger import Tagger
+from tell.text.names import Tagger
 from tell.text.tokenizer import PretrainedTokenizer
+from tell.text.words import sentence_spans
 
 tokenizer = PretrainedTokenizer()
 

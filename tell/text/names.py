@@ -1,16 +1,27 @@
-"""Finds proper nouns and named entities with spaCy."""
+"""Finds the names in a text, with spaCy or by their capitals, and traces each to its place in an article."""
 
+import io
 import re
 import threading
+from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tell.common.errors import TellError
-from tell.text.sentences import sentence_spans
-from tell.text.words import MONTHS, WEEKDAYS, break_long_words, capitalised_runs, cut_at_spaces
+from tell.text.words import (
+    MONTHS,
+    WEEKDAYS,
+    WORD,
+    break_long_words,
+    capitalised_runs,
+    cut_at_spaces,
+    fold,
+    sentence_spans,
+)
 
 DEFAULT_SPACY_MODEL = "en_core_web_lg"
 # All of spaCy's entities but dates and numbers.
@@ -47,7 +58,7 @@ class Tags(NamedTuple):
     entities: list[Entity]
 
 
-class Word(NamedTuple):
+class TaggedWord(NamedTuple):
     part_of_speech: str
     label: str
     """Of the entity that it is in, else empty."""
@@ -61,10 +72,10 @@ class Tagger:
 
     def tag(self, texts: Iterable[str]) -> Iterator[Tags]:
         for pieces in self._documents(texts):
-            found = [(_names(each), _entities(each)) for each in pieces]
+            found = [(_proper_nouns(each), _entities(each)) for each in pieces]
             yield Tags(_joined(names for names, _ in found), _joined(entities for _, entities in found))
 
-    def words(self, texts: Iterable[str]) -> Iterator[tuple[list[Word], list[Entity]]]:
+    def words(self, texts: Iterable[str]) -> Iterator[tuple[list[TaggedWord], list[Entity]]]:
         """Each text's tokens, less punctuation and space, and the entities that `tag` gives."""
         for pieces in self._documents(texts):
             found = [(_words(each), _entities(each)) for each in pieces]
@@ -72,7 +83,7 @@ class Tagger:
 
     def names(self, texts: Iterable[str]) -> Iterator[list[str]]:
         """The names that `tag` gives, without the cost of parsing and of entities."""
-        return (_joined(map(_names, pieces)) for pieces in self._documents(texts, ("parser", "ner")))
+        return (_joined(map(_proper_nouns, pieces)) for pieces in self._documents(texts, ("parser", "ner")))
 
     def _documents(self, texts: Iterable[str], disable: tuple[str, ...] = ()) -> Iterator[Iterator[Any]]:
         """For each text, spaCy's document of each of its pieces. Only a very long one has several."""
@@ -137,12 +148,16 @@ def _joined(lists: Iterable[list[Any]]) -> list[Any]:
     return [item for each in lists for item in each]
 
 
-def _names(document: Any) -> list[str]:
+def _proper_nouns(document: Any) -> list[str]:
     return [token.text for token in document if token.pos_ == "PROPN"]
 
 
-def _words(document: Any) -> list[Word]:
-    return [Word(token.pos_, token.ent_type_) for token in document if not (token.is_punct or token.is_space)]
+def _words(document: Any) -> list[TaggedWord]:
+    return [
+        TaggedWord(token.pos_, token.ent_type_)
+        for token in document
+        if not (token.is_punct or token.is_space)
+    ]
 
 
 def _entities(document: Any) -> list[Entity]:
@@ -178,3 +193,72 @@ def _load(model: str) -> Any:
             f"The spaCy model '{model}' finds no entities. Name one such as {DEFAULT_SPACY_MODEL}."
         )
     return pipeline
+
+
+_TERM = re.compile(rf"{WORD.pattern}|[,;:()]")  # other marks vary too much between spellings of a name
+_CONNECTORS = ("of", "the", "and", "for")  # which only headlines capitalise
+_AROUND_A_NAME = re.compile(r"^\W*(?:(?:[Tt]he|[Aa]n?)\s+(?=\S))?|(?:['’]s)?[^\w\u0300-\u036f]*$")
+
+
+class _Article(Protocol):
+    """What is read of a `tell.data.Article`, which lies a layer above."""
+
+    @property
+    def title(self) -> str | None: ...
+
+    @property
+    def date(self) -> str | None: ...
+
+    def texts(self) -> tuple[str | None, ...]: ...
+
+
+class Place(NamedTuple):
+    position: int
+    """The paragraph's in the body, or -1 for the title."""
+    start: int
+    end: int
+
+
+class Grounds:
+    """An article's title and paragraphs, ready to be searched for whole words in a row.
+
+    Capitals count only at a word's start, so "OBAMA" supports "Obama", and "may" does not support "May".
+    An editor's `hints` count as a last paragraph.
+    """
+
+    def __init__(self, article: _Article, hints: str = "") -> None:
+        self.year = (article.date or "")[:4]
+        self._text, self._starts, self._places = _index(article.title or "", (*article.texts(), hints))
+
+    def find(self, name: str) -> Place | None:
+        """Where the name first stands. A "the" before it and a possessive after it are left aside."""
+        keys = [_key(term) for term in _TERM.findall(_AROUND_A_NAME.sub("", name))]
+        if not keys or (found := self._text.find(f" {' '.join(keys)} ")) < 0:
+            return None
+        first = bisect_left(self._starts, found)
+        position, start = self._places[3 * first : 3 * first + 2]
+        return Place(position, start, self._places[3 * (first + len(keys)) - 1])
+
+    def has(self, words: str, is_whole: bool) -> bool:
+        """Whether the article has these words or, if the last is not whole, words that begin so."""
+        terms = _TERM.findall(words)
+        keys = [*map(_key, terms[:-1]), _key(terms[-1], is_whole)]
+        return f" {' '.join(keys)}{' ' * is_whole}" in self._text
+
+
+@lru_cache(maxsize=16)  # an article is asked for once for each of its photos and captions
+def _index(title: str, texts: tuple[str | None, ...]) -> tuple[str, "array[int]", "array[int]"]:
+    """The terms' keys as one text, where each begins in it, and the three numbers of each one's Place."""
+    keys, starts, places = io.StringIO(), array("i"), array("i")
+    for position, text in enumerate((title, *texts), start=-1):
+        for term in _TERM.finditer(text or ""):
+            starts.append(keys.tell())
+            places.extend((position, *term.span()))
+            keys.write(f" {_key(term[0])}")
+        keys.write(" |")
+    return keys.getvalue(), starts, places
+
+
+def _key(term: str, is_whole: bool = True) -> str:
+    folded = fold(term)
+    return folded.capitalize() if term[0].isupper() and not (is_whole and folded in _CONNECTORS) else folded

@@ -6,7 +6,7 @@ import string
 from functools import cache
 from typing import Any
 
-from tell.text.sentences import punkt
+from tell.text.words import punkt
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _SENTENCE_BREAK = re.compile(r"""[.?!]['")\]]*[ |\n](?=[A-Z])""")
