@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tell.common.imports import on_first_use
-from tell.data import retrieval, synthetic
-from tell.data import windows as nearby
+from tell.data import synthetic  # noqa: F401 (registers the reader)
 from tell.data.article import Article, Paragraph, Photo
 from tell.data.example import Example
 from tell.data.images import ImageFile

@@ -1,4 +1,4 @@
-"""Ranks an article's sentences for a photo, by their cues and by the photo itself, and makes a window of the best."""
+"""Ranks an article's sentences for a photo, by their cues and its pixels, and makes a window of the best."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""A vision-language model behind an OpenAI-compatible server as a captioner, and the cleaning of its replies."""
+"""The captioner that asks a model behind an OpenAI-compatible server, and the cleaning of its replies."""
 
 import base64
 import io

@@ -1,4 +1,4 @@
-"""Tokens, sentences and entities."""
+"""Tokens, words, sentences and names."""
 
 from tell.text.tokenizer import Tokenizer, Tokens, Vocabulary
 
