@@ -25,10 +25,11 @@ _NOT_A_CAPTION = re.compile(
         [
             # Fields that nobody filled in
             r"(?:(?:photo |image )?(?:caption|cutline|description)\W{1,3})?"
-            r"(?:(?:tk\W?)+|tb[acd]|x{3,}|to ?do|to (?:come|follow)|(?:goes )?here|needed|pending)",
+            r"(?:(?:tk\W?)+|tb[acd]|x{3,}|to ?do|to (?:come|follow))",
             r"(?:no |user |needs? |(?:enter|add|insert|type|write) (?:a |your |the )?)?(?:photo |image )?"
-            r"(?:caption|cutline|description|title|comments?)(?: text)?(?: (?:goes )?here| available)?",
-            r"(?:my beautiful )?(?:picture|image|photo|camera)(?: ?\d+)?|default|untitled(?:[- ]\d+)?",
+            r"(?:caption|cutline|description|title|comments?)(?: text)?"
+            r"(?: (?:goes )?here| available| needed| pending)?",
+            r"(?:my beautiful )?(?:picture|image|photo|camera)(?:[-_]?\d+)?|default|untitled(?:[- ]\d+)?",
             r"screenshot|unknown|none|null|nan|undefined|n/a|placeholder|lorem ipsum\b.*|.*\btktk.*",
             # File names
             r"dcim[\\/].*|(?:img|imgp|dsc[fn]?|gopr|dji|pxl)[ _-]?\d{3}[\w.-]*",
@@ -83,6 +84,8 @@ _LEADING_CREDIT = re.compile(r"Credit: Photo by ([^()]{1,100}) \(\d+\w*\) ")
 _SECOND_CREDIT = re.compile(r" \((?:Photo by|Credit:).*")
 _LAST_PART = re.compile(r"(?<=\S) (?:\(([^()]+)\)|(?<=\. )([^.][^./]{0,100}(?:/[^.]+)?))$")
 _MOST_LAYERS = 10
+_LONGEST_REPAIRED = 5000  # of a line at once, since ftfy takes quadratic time on "&amp;amp;amp;"
+_OPENING = 6
 
 
 class Wording(NamedTuple):
@@ -131,12 +134,14 @@ def without_captions_in_text(article: Article, others: Iterable[str] = ()) -> Ar
     """
     written = [*(photo.caption for _, photo in article.photos()), *others]
     captions = {letters(each) for each in written if each} - {""}
-    openings = {each[:10] for each in captions}
+    if not captions:
+        return article
+    openings = {each[:_OPENING] for each in captions}
 
     def is_copy(text: str) -> bool:
         words = letters(text)
-        # Cleaning is slow, so it is kept for the paragraphs that have a caption's first letters near theirs.
-        may_be = any(opening in words[:200] for opening in openings)
+        # Cleaning is slow, so it is kept for paragraphs that have a caption's first letters near their start.
+        may_be = any(words[start : start + _OPENING] in openings for start in range(200))
         return words in captions or (may_be and letters(clean_caption(text).caption or "") in captions)
 
     body = [item for item in article.body if not (isinstance(item, Paragraph) and is_copy(item.text))]
@@ -155,7 +160,9 @@ def repaired(text: str) -> str:
     import ftfy
 
     as_typed = {"uncurl_quotes": False, "fix_latin_ligatures": False, "fix_character_width": False}
-    return ftfy.fix_text(text, unescape_html=True, normalization=None, **as_typed)
+    return ftfy.fix_text(
+        text, unescape_html=True, normalization=None, max_decode_length=_LONGEST_REPAIRED, **as_typed
+    )
 
 
 def _without_notes(text: str) -> str:

@@ -132,10 +132,11 @@ def _credit_start(whole: str) -> int | None:
         if is_credit(rest) or ("|" in separator[0] and is_names(rest)):
             return separator.end()
     unmarked = [*dots, *(each.end() for each in _NAME_AND_SLASH.finditer(text, earliest))]
-    return next((place for place in unmarked if _has_agency(text[place:]) and is_credit(text[place:])), None)
+    return next((place for place in unmarked if has_agency(text[place:]) and is_credit(text[place:])), None)
 
 
-def _has_agency(text: str) -> bool:
+def has_agency(text: str) -> bool:
+    """Whether an agency follows a slash, as in "Ann Lee/Reuters"."""
     return any(_AGENCY.fullmatch(_FILLER.sub("", part).strip()) for part in text.split("/")[1:])
 
 
@@ -159,6 +160,8 @@ def _is_signature(caption: str, rest: str) -> bool:
     is_dashed, rest = rest[:1] in "/-–—", rest.lstrip(_EDGES)
     if len(caption.split()) < 4 or not is_names(rest) or rest.endswith(".") or _NOT_A_CREDIT.match(rest):
         return False
+    if caption.startswith(("“", '"')) and caption.rstrip().endswith(("”", '"')) and "/" not in rest:
+        return False  # who said it
     if is_dashed or re.search(r"[^\W\d] ?[/|] ?[^\W\d]|\w \w+ for [A-Z]|\w (?i:photo)$", rest):
         return True
     # After a label such as "Man of the match.", a name is the photo's subject. After a full news sentence,

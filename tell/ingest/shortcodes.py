@@ -15,9 +15,9 @@ Attachments = Callable[[str | None], Iterable[Photo]]
 """From an id in the media library to its photo, if any. None asks for all those uploaded to the post."""
 
 _HTML = re.compile(
-    rf"</(?:{INLINE_TAGS}|{BLOCK_TAGS})>|<br ?/?>|<!-- ?(?:wp:|more)|^\s*<(?:p|div)[\s>]"
+    rf"</(?:{INLINE_TAGS}|{BLOCK_TAGS})>|<br ?/?>|<!-- ?(?:wp:|more)|^[ \t]*<(?:p|div)[\s>]"
     r"|<img\s[^<>]{0,1000}src=[\"']?[^\s<>\"']*[./]",
-    re.I,
+    re.I | re.M,
 )
 _SHORTCODE = re.compile(r"\[(/?)([a-z][\w-]{0,50})((?:\s[^\[\]]{0,3000})?)/?\]")
 _ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]{1,50}) ?= ?(?:\"([^\"]*)\"|'([^']*)'|[”“″]([^”“″]*)[”“″]|(\S+))")
@@ -38,9 +38,15 @@ def has_markup(text: str) -> bool:
 def shown_html(markup: str, attachments: Attachments) -> str:
     """Its paragraphs are divided by line breaks, which the reader of pages understands."""
     has_paragraphs = re.search(r"<p[\s>]", markup, re.I)
-    markup = _expanded(re.sub(r"\r\n?", "\n", markup), attachments)
+    pieces = re.split(r"(?=\[caption[\s\]])", re.sub(r"\r\n?", "\n", markup))
+    markup = _expanded("".join([pieces[0], *map(_with_end, pieces[1:])]), attachments)
     line_end = r"\n[ \t]*\n" if has_paragraphs else r"\n"
     return re.sub(rf"(<[^<>]*>)|{line_end}", lambda found: found[1] or "<br>" * found[0].count("\n"), markup)
+
+
+def _with_end(caption: str) -> str:
+    """A caption whose end was deleted goes on to the end of its line."""
+    return caption if "[/caption]" in caption else re.sub(r"(?=\n|\Z)", "[/caption]", caption, count=1)
 
 
 def _figure(photo: Photo) -> str:

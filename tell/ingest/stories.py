@@ -47,7 +47,10 @@ _OTHER_SUFFIXES = (".json", ".jsonl", ".xml", ".warc", ".jpg", ".jpeg", ".png")
 _PATH_WITHOUT_SPACES = re.compile(r"\S*[/\\]\S*|\S*\w\.[a-z]\w{0,4}")
 _PATH_START = re.compile(r"(?:\.{0,2}|~|[A-Za-z]:)[/\\]\S")
 _MOST_WORDS_IN_A_NAME = 8
-_CAPTION_LINE = re.compile(r"[\[(]?(?:(?:photo |image |picture )?caption|cutline)(?: \d+)? ?:", re.I)
+_CAPTION_LINE = re.compile(
+    r"[\[(]?(?:(?:photo |image |picture )?caption|cutline|(?-i:Photo|PHOTO|Pictured))(?: \d+)? ?:", re.I
+)
+_ITALICS = re.compile(r"\*[^*]+\*|_[^_]+_")  # in Markdown
 _DESCRIBED_MARK = re.compile(r"\[photo(?: ?\d+| ?:[^\[\]]*)\]", re.I)
 _MARKDOWN_IMAGE = re.compile(r"!\[[^\[\]]*\]\(([^\s()]+)[^()]*\)")
 _BINARY = re.compile(r"[\x00-\x08]")
@@ -86,14 +89,14 @@ def read_story(
     if problem := foreign_format(text):
         raise DataError(problem)
     ARTICLE_CHARACTERS.check(len(text) + len(title or ""), "the article")
-    marked, text = marked_title(text)
+    # Some exports escape their markup, so that it shows only once the entities are undone.
+    marked, text = marked_title(text if has_markup(text) else repaired(text))
     if has_markup(text):
         from tell.ingest.pages.reading import read_fragment
 
         article = read_fragment(shown_html(text, attachments), url, path)
     else:
-        # A mark on a line of its own is never a part of a wrapped paragraph.
-        lines = (f"\n{line}\n" if _mark(line.strip()) else line for line in repaired(text).splitlines())
+        lines = map(_set_apart, text.splitlines())
         article = Article([Paragraph(each) for each in paragraphs("\n".join(lines))])
     return _finished(article, title or (marked and repaired(marked)), guess_title)
 
@@ -166,11 +169,16 @@ def _from_json(text: str, folder: Path) -> Article:
 
 def _finished(article: Article, title: str | None, guess_title: bool = False) -> Article:
     """With its marks and its title, and with no caption in its text."""
-    body = [
-        (_mark(item.text) or item) if isinstance(item, Paragraph) else item
-        for item in article.body
-        if not (isinstance(item, Paragraph) and _CAPTION_LINE.match(item.text))
-    ]
+    body: list[Paragraph | Photo] = []
+    for item in article.body:
+        if isinstance(item, Photo):
+            body.append(item)
+        elif mark := _mark(item.text):
+            body.append(mark)
+        else:
+            is_under_photo = bool(body) and isinstance(body[-1], Photo)
+            if not (_CAPTION_LINE.match(item.text) or (is_under_photo and _ITALICS.fullmatch(item.text))):
+                body.append(item)
     title = one_paragraph(title or "") or article.title
     if len(body) > 1 and isinstance(first := body[0], Paragraph):
         is_title = first.text == title if title else guess_title and is_like_a_title(first.text)
@@ -180,6 +188,13 @@ def _finished(article: Article, title: str | None, guess_title: bool = False) ->
 
 def _with_title(article: Article, title: str | None) -> Article:
     return check_article(replace(article, title=one_paragraph(title)) if title else article)
+
+
+def _set_apart(line: str) -> str:
+    """So that a mark or a caption is never taken for a part of the wrapped paragraph above it."""
+    if _mark(line.strip()):
+        return f"\n{line}\n"
+    return f"\n{line}" if _CAPTION_LINE.match(line.strip()) else line
 
 
 def _mark(line: str) -> Photo | None:

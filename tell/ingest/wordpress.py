@@ -18,10 +18,11 @@ from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 from tell.common.errors import DataError, summary_of
-from tell.common.files import read_text, well_formed
+from tell.common.files import letters, read_text, well_formed
 from tell.common.limits import TABLE_BYTES
 from tell.data.article import Article, Photo
 from tell.ingest.captions import clean_article, plain_text
+from tell.ingest.dates import parse_date
 from tell.ingest.documents import ascii_start, start_of
 from tell.ingest.options import Options
 from tell.ingest.source import Found, Item, Job, Rejection, Source
@@ -159,7 +160,7 @@ class WordPressSource(Source):
         self.total = len(stories)
         for file, post in stories:
             where = f"{file}: {post.type} {post.id}"
-            if post.status != "publish" or post.has_password:
+            if letters(post.status) != "publish" or post.has_password:
                 reason = "it has a password" if post.has_password else f"its status is '{post.status}'"
                 yield Rejection(where, "not published", f"{reason}. Only public posts are read")
                 continue
@@ -190,9 +191,10 @@ class WordPressSource(Source):
             for item in (*(each for each in featured if _original(each.url or "") not in shown), *story.body)
             if item != Photo()  # a mark, with no photo to take it
         ]
-        date = re.match(r"[12]\d{3}-\d\d-\d\d", post.date)
+        # WordPress writes a missing date as zeros.
+        date = parse_date(post.date, self.job.options.date_order) if post.date.strip("0-: ") else None
         key = "-".join(filter(None, ["wp", post.site, post.id])) if post.id else None
-        return clean_article(Article(body, story.title, key, web_address(post.link), date and date[0]))
+        return clean_article(Article(body, story.title, key, web_address(post.link), date))
 
     def _items(self, article: Article, post: Post, where: str) -> Iterator[Item]:
         bare = (
@@ -313,7 +315,9 @@ def _rest_post(record: dict[str, Any]) -> Post:
     def get(name: str) -> str:
         value = record.get(name)
         value = value.get("rendered") or value.get("raw") if isinstance(value, dict) else value
-        return well_formed(str(value)) if isinstance(value, str | int) else ""
+        if isinstance(value, int | float):
+            return str(value).removesuffix(".0")
+        return well_formed(value) if isinstance(value, str) else ""
 
     content, url = record.get("content"), web_address(get("source_url"))
     return Post(

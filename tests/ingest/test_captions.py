@@ -45,6 +45,7 @@ WHOLE = [
     "Man of the match. Tom Okafor",
     "The winner of this year's prize for fiction. Ann Lee",
     "Player of the year 2019. Tom Okafor",
+    "“We have waited two years for this bridge.” – Ann Lee",
     "Shoppers queue outside TK Maxx",
     "NATO - the alliance turns 70",
     "LIGHTS OUT",
@@ -55,6 +56,7 @@ WHOLE = [
     "“We won,” says Zoë Ångström – naïve or not.",
     "A man holds an Olympus digital camera.",
     "David",
+    "Photo 1.",
     "橋が開通",
 ]
 NO_CAPTION = [

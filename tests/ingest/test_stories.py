@@ -173,6 +173,10 @@ def test_a_storys_markup_reads_as_its_page_does(markup):
         f"[photo: {CAPTION}]",
         f"![{CAPTION}](a.jpg)",
         f"[caption]{CAPTION}[/caption]",
+        f"[caption]{IMAGE} {CAPTION}",
+        f"Photo: {CAPTION}",
+        f"![](a.jpg)\n*{CAPTION}*",
+        f"&lt;figcaption&gt;{CAPTION}&lt;/figcaption&gt;",
         f"<figcaption>{CAPTION}</figcaption>",
     ],
 )

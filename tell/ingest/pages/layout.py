@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import islice, pairwise
 
-from tell.ingest.credits import split_credit
+from tell.ingest.credits import has_agency, split_credit
 from tell.ingest.pages.figures import is_byline, is_control
 from tell.ingest.pages.tree import HEADINGS, Node, Role, TextBlock, any_within, between, common_ancestor
 from tell.ingest.urls import is_url
@@ -253,8 +253,10 @@ _PLUG = re.compile(
     r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
     r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
     r"|(advertisement|sponsored( content)?|ad|supported by|loading|share this( \w+)?)\W*$"
-    r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading|scroll (down|to cont))"
-    r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) (us on|our)\b"
+    r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading)"
+    r"|(advertisement\W+)?scroll (down (for|to see|to watch)|(down )?to cont)"
+    r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) us on\b"
+    r"|follow our\b|join our .{0,40}(newsletter|list|group|channel|community)"
     r"|(please )?(enable|turn on) javascript|you need to enable javascript|(we|this (web)?site) uses? cookies"
     r"|.{0,120}\b(in|to) your inbox\W*$)",
     re.I,
@@ -322,7 +324,9 @@ def _is_text(block: TextBlock) -> bool:
         return False
     if _is_time_stamp(block):
         return False
-    may_be_credit = len(text) < 160 and not block.is_heading and re.search("[:/©(]| by ", text)
+    may_be_credit = (
+        len(text) < 160 and not block.is_heading and (re.search("[:©(]| by ", text) or has_agency(text))
+    )
     if may_be_credit and not split_credit(text)[0]:
         return False
     return block.is_prose or (block.linked <= 0.7 and block.element.tag not in ("td", "th"))

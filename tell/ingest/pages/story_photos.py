@@ -220,7 +220,9 @@ def _is_aside(figure: Figure, layout: PageLayout) -> bool:
 def _is_photo(figure: Figure) -> bool:
     """Unlike a link to another story, an advert, a writer's portrait or an ornament."""
     link = figure.picture.node.link or ""
-    leads_away = link and not _PHOTO_PAGE.search(link)
+    # WordPress gives each upload a page of its own, and marks the link to it.
+    has_own_page = any("attachment" in node.get("rel") for node in islice(figure.picture.node.lineage(), 3))
+    leads_away = link and not (has_own_page or _PHOTO_PAGE.search(link))
     if _PERSON_PAGE.search(link) or any(
         node.tag == "address" for each in figure.words for node in each.walk() if not figure.wording.caption
     ):
