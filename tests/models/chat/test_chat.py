@@ -12,7 +12,8 @@ from PIL import ExifTags, Image
 
 from tell import load
 from tell.common import TellError
-from tests.language_models.mock import CAPTION, completion, problem, text_of
+from tests.models.chat.mock import CAPTION, completion, problem, text_of
+from tests.serving.conftest import serve  # noqa: F401
 from tests.serving.support import box_of_colour, encoded, marked_photo
 
 ONE = ("caption", "--model", "chat:qwen3-vl:8b", "--image", "photo.jpg", "--article", "story.txt")
@@ -175,7 +176,7 @@ def test_a_caption_with_a_strange_name_or_without_a_hint_is_asked_for_again(serv
     assert "lacks: Barack Obama" in text_of(server.requests[1])
 
 
-def test_the_best_is_kept_and_flagged_if_none_is_sound(tell, server, serve):
+def test_the_best_is_kept_and_flagged_if_none_is_sound(tell, server, serve):  # noqa: F811
     best = "Barack Obama cuts a ribbon."
     server.answer_in_turn(best, "Barack Obama and Joe Biden cut a ribbon.", completion("Bo", "length"))
     (result,) = tell(*ONE, "--name", "Bo Chen", "--json").json

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tell.api import load
 from tests.ingest.photos import desk
-from tests.language_models.mock import CAPTION, text_of
+from tests.models.chat.mock import CAPTION, text_of
 from tests.vlms import IMAGE_SIZE, tiny_vlm
 
 

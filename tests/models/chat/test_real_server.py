@@ -14,6 +14,7 @@ from huggingface_hub import snapshot_download
 
 from tell import load
 from tell.common import TellError
+from tests.serving.conftest import serve  # noqa: F401
 from tests.serving.support import encoded, marked_photo
 from tests.support import record, write_corpus
 from tests.vlms import SMOLVLM

@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.language_models.mock import MockServer
-from tests.serving.conftest import serve  # noqa: F401
+from tests.models.chat.mock import MockServer
 from tests.support import record, write_corpus
 
 
