@@ -87,7 +87,7 @@ class YoloV3Spp(Detector):
         return fill(network, source)
 
     def detect(self, image: Image.Image) -> Tensor:
-        padded = letterbox(image, self.size)
+        padded = letterboxed(image, self.size)
         (candidates,) = self.network(to_pixels([padded], self.device) / 255)
         return to_photo(self.select(candidates).cpu(), padded.size, image.size)
 
@@ -208,7 +208,7 @@ class _Candidates(nn.Module):
         return torch.cat([centres, sizes, logits[..., 4:].sigmoid()], dim=-1).flatten(1, 3)
 
 
-def letterbox(image: Image.Image, size: int) -> Image.Image:
+def letterboxed(image: Image.Image, size: int) -> Image.Image:
     """Scales the longer side to `size`, and pads the shorter evenly to the next multiple of 32."""
     width, height = (max(1, round(side * (size / max(image.size)))) for side in image.size)
     # OpenCV's INTER_AREA. Pillow's BOX filter differs, since it counts a pixel wholly or not at all.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import facenet_pytorch
 import pytest
+from torchvision import models
 
 from tell.config import build, load_config, resolve
 from tell.config.registry import _registry

@@ -15,9 +15,8 @@ from PIL import Image
 from tell.common import TellError
 from tell.config import build
 from tell.encoders import Detector
-from tell.encoders import yolo as letterbox
+from tell.encoders.yolo import letterboxed, to_photo
 from tell.encoders.backbones import to_pixels
-from tell.encoders.yolo import to_photo
 from tests.encoders import darknet
 from tests.encoders.portraits import draw_group
 from tests.support import outside_cases
@@ -54,7 +53,7 @@ def opencv_candidates(description, weights, image):
 
 def compare_with_opencv(yolo, description, weights, size):
     photo = draw_group(200, 130)
-    padded = letterbox(photo, size)
+    padded = letterboxed(photo, size)
     theirs = opencv_candidates(description, weights, padded)
     ours, blank = (
         yolo.network(to_pixels([each], yolo.device) / 255)[0]
@@ -100,7 +99,7 @@ def test_the_letterbox_is_opencvs_area_resize_between_even_grey_margins(width, h
     margins = [round(each) for each in (down - 0.1, down + 0.1, across - 0.1, across + 0.1)]
     resized = cv2.resize(pixels, inner, interpolation=cv2.INTER_AREA)
     expected = cv2.copyMakeBorder(resized, *margins, cv2.BORDER_CONSTANT, value=(128, 128, 128))
-    found = np.asarray(letterbox(Image.fromarray(pixels), 416), int)
+    found = np.asarray(letterboxed(Image.fromarray(pixels), 416), int)
     assert found.shape == expected.shape and np.abs(found - expected).max() <= 1
 
 
@@ -108,7 +107,7 @@ def test_the_letterbox_is_opencvs_area_resize_between_even_grey_margins(width, h
 def test_a_box_maps_back_to_where_it_was_in_the_photo(size):
     photo, box = Image.new("RGB", size), (30, 20, 120, 90)
     photo.paste("white", box)
-    padded = letterbox(photo, 416)
+    padded = letterboxed(photo, 416)
     seen = torch.tensor([padded.point(lambda value: value > 128).getbbox()], dtype=torch.float32)
     assert to_photo(seen, padded.size, size)[0].tolist() == pytest.approx(box, abs=max(size) / 416 + 0.5)
 
