@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tell.ingest.pages import read_page
+from tell.ingest import read_page
 from tests.ingest.pages.story import WORDS, outline, page
 
 CASES = [

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tell.common.errors import DataError
 from tell.common.limits import PAGE_NESTING
 from tell.data.article import Paragraph
-from tell.ingest.pages import read_page
+from tell.ingest import read_page
 from tests.ingest.pages.story import TEXT, WORDS, figure, outline, page, story
 
 URL = "https://example.com/news/flood.html"

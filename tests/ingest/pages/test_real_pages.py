@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tell.data.article import Paragraph
-from tell.ingest.pages import read_page
+from tell.ingest import read_page
 from tests.support import outside_cases
 
 ENOUGH = 0.95
