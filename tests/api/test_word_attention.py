@@ -16,7 +16,7 @@ from tell.text.tokenizer import PretrainedTokenizer
 from tests.stories import ENGINEER, MAYOR, RAIN, STORY, TITLE, draw
 from tests.support import RESNET, text_example, tiny_config
 
-SOURCES = {-2: "Omar Haddad.", -1: TITLE, 1: MAYOR, 2: RAIN, 3: ENGINEER}
+SOURCES = {-2: "3 May.", -1: TITLE, 1: MAYOR, 2: RAIN, 3: ENGINEER}
 
 
 def check_shapes(result):

@@ -58,7 +58,8 @@ def test_a_desk_gets_captioned_files(tell, server, default):
         assert 0 < len(files[name]["AltTextAccessibility"]) <= 250
 
     assert tell(*restyle, "--base-url", server.url).code == 0
-    assert {name: each["Description"] for name, each in inside("captioned").items()} == {
+    renewed = inside("captioned")
+    assert {name: renewed[name]["Description"] for name in files} == {
         "bridge-1.jpg": "Priya Nair is in the house style.",
         "bridge-2.jpg": THEIRS,
         "portrait.jpg": "A crowd is in the house style.",

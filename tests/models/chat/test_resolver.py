@@ -105,7 +105,7 @@ def test_a_trained_vlm_takes_the_options_and_prefers_sound_captions(tell, corpus
     assert "Write in Welsh" in prompts[-1] and "|model:vlm:" in scores["signature"]
 
     model = load("chat/model.tar.gz", examples=corpus)
-    captioner = model._pipeline.captioner
+    captioner = model.pipeline.captioner
     assert isinstance(captioner, ModelCaptioner)
     texts = iter(["Barack Obama waves.", "", "Ann Lee waves."])
     monkeypatch.setattr(captioner.model.decoder.tokenizer, "decode", lambda ids: next(texts))
