@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_config_options, check_writable
+from tell.commands.options import Result, add_config_options
 from tell.common.errors import TellError
 
 
@@ -13,26 +13,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FILE", help="the archive to write"
     )
-    parser.add_argument("-f", "--force", action="store_true", help="replace FILE if it exists")
+    parser.add_argument(
+        "-f", "--force", action="store_true", help="write FILE even if it exists, and keep the earlier one"
+    )
     add_config_options(parser, short_flag=False)
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    output = arguments.output
-    if str(output).lstrip().startswith("{"):
+    file = arguments.output
+    if str(file).lstrip().startswith("{"):
         raise TellError("Here -o is the archive to write. Give changes to the config with --overrides.")
-    check_writable(output, "Give another file with -o.")
-    if output.resolve() in (arguments.config.resolve(), arguments.weights.resolve()):
-        raise TellError(f"{output} is one of the inputs. Give another file with -o.")
-    if output.exists() and not arguments.force:
-        raise TellError(f"{output} exists. Replace it with -f, or give another file with -o.")
 
-    from tell.config import import_plugins, resolve
+    from tell.common.output import Output
+    from tell.config import files_read, import_plugins, resolve
     from tell.models.archive import write_archive
     from tell.resolver import load_model
     from tell.training.experiment import Experiment
 
     import_plugins(arguments.include_package)
-    loaded = load_model(arguments.config, arguments.weights, arguments.overrides)
-    write_archive(output, resolve(Experiment, loaded.config), loaded.model, loaded.saved.pretrained)
-    return Result({"archive": str(output)}, f"Wrote {output}. To score it: tell evaluate {output}")
+    with files_read() as configs:
+        loaded = load_model(arguments.config, arguments.weights, arguments.overrides)
+    given = [path for path in (arguments.config, *configs) if path.is_file()]
+    with Output(file, inputs=[*given, *loaded.files()]) as output:
+        if file.is_file() and not arguments.force:
+            raise TellError(f"{file} exists. Write anew with -f, or give another file with -o.")
+        config, model = resolve(Experiment, loaded.config), loaded.model
+        with output.publish(file) as draft:
+            write_archive(draft, config, model, loaded.saved.pretrained, photos=loaded.saved.photos)
+    return Result({"archive": str(file)}, f"Wrote {file}. To score it: tell evaluate {file}")

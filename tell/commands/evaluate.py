@@ -1,21 +1,18 @@
 """Caption a split, and score it beside the extractive captioner."""
 
 import argparse
-import os
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from tell.commands.options import (
     Result,
     add_config_options,
     add_device_option,
     add_prompt_options,
-    check_writable,
     device_name,
     positive_int,
 )
 from tell.commands.score import add_report_options, add_scoring_options
-from tell.common.processes import is_main_process
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a corpus (default: the one that MODEL was trained on)",
     )
     add("--split", help="train, valid, test or all (default: test, or all for DATA without splits)")
+    add(
+        "--include-trained",
+        action="store_true",
+        help="also score photos that MODEL was trained on, as --split train and --split all do",
+    )
     add("-m", "--weights-file", "--model-path", type=Path, metavar="WEIGHTS", help="use these weights")
     add(
         "--output-dir",
@@ -40,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--expt-dir",
         type=Path,
         metavar="DIR",
-        help="where to write (default: in the run folder, else here, where earlier files are kept)",
+        help="where to write (default: in the run folder, else here); earlier files are kept",
     )
     add("--output-file", type=Path, metavar="FILE", help="write the scores here, not to DIR/scores.json")
     add(
@@ -53,7 +55,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-s",
         "--eval-suffix",
         default="",
-        type=_suffix,
         metavar="TEXT",
         help="write generations<TEXT>.jsonl and scores<TEXT>.json",
     )
@@ -77,23 +78,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result | None:
-    from tell.common.distributed import together
-    from tell.common.runtime import explain_out_of_memory
-    from tell.config import import_plugins
-    from tell.evaluating.workflow import Evaluation, Request
+    from tell.evaluation.evaluate import EvaluationOptions, run_evaluation
+    from tell.reporting.tables import format_scores
 
-    flags: dict[str, Any] = vars(arguments) | {"device": device_name(arguments)}
-    request = Request(**{name: flags[name] for name in Request._fields})
-    with together("Run the command again to go on."), explain_out_of_memory("Lower --batch-size."):
-        import_plugins(arguments.include_package)
-        evaluation = Evaluation(request)
-        for file in (evaluation.outputs.captions, evaluation.outputs.scores) if is_main_process() else ():
-            check_writable(file, "Give a writable folder with --output-dir.")
-        outcome = evaluation.run()
-    return outcome and Result(*outcome)
-
-
-def _suffix(text: str) -> str:
-    if "/" in text or os.sep in text:
-        raise argparse.ArgumentTypeError("this is part of a file's name. Give a folder with --output-dir")
-    return text
+    flags = vars(arguments) | {"device": device_name(arguments)}
+    options = EvaluationOptions(**{each.name: flags[each.name] for each in fields(EvaluationOptions)})
+    if not (evaluated := run_evaluation(arguments.model, arguments.data, options)):
+        return None
+    scores, label, preface = evaluated
+    systems = {label: scores} | ({"extractive": scores["extractive"]} if "extractive" in scores else {})
+    return Result(scores, f"{preface}\n\n{format_scores(systems)}")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result
+from tell.commands.options import Result, add_package_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,8 +12,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "generations",
         type=Path,
         metavar="GENERATIONS",
-        help='JSON Lines with "caption" (the reference) and "generation"',
+        help='JSON Lines with "caption" (the reference) and "generation", or another system\'s output',
     )
+    add(
+        "--references",
+        type=Path,
+        metavar="FILE_OR_CORPUS",
+        help="take the references from here, by id: COCO's annotations, other JSON, or a corpus",
+    )
+    add("--generation-key", metavar="KEY", help="of the system's text (default: found among the usual names)")
+    add("--reference-key", metavar="KEY", help="of the references (default: found among the usual names)")
+    add("--images", type=Path, metavar="DIR", help="where the photos are, for a metric that looks at them")
     add_scoring_options(parser, "-c", "--counters")
     add_report_options(parser)
     add(
@@ -33,11 +42,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help='score "caption" and "processed_caption_names", where a file has a "raw_caption" too',
     )
+    add_package_option(parser)
 
 
 def add_scoring_options(
     parser: argparse.ArgumentParser, *names_spellings: str, default_names: str = "as evaluated"
 ) -> None:
+    parser.add_argument(
+        "--metric",
+        dest="metrics",
+        action="append",
+        default=[],
+        metavar="METRIC",
+        help="""a further metric, such as clip_score or '{type: "clip_score", name: "MODEL"}' """
+        "(can be repeated)",
+    )
     parser.add_argument(
         "--protocol",
         choices=("tell", "loose"),
@@ -63,31 +82,17 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
         help="also score each value of this key of the articles, such as source (can be repeated)",
     )
     parser.add_argument("--intervals", action="store_true", help="add 95%% bootstrap intervals")
+    parser.add_argument(
+        "--per-example", type=Path, metavar="FILE", help="write each photo's scores as JSON Lines"
+    )
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.evaluation.generations import read_generations
-    from tell.evaluation.scoring import Scorer, report
-    from tell.evaluation.statistics import group_rows, paired_test, warn_of_mismatches
-    from tell.evaluation.tagging import load_names
+    from tell.evaluation.scoring import score
     from tell.reporting.tables import format_scores
-    from tell.text.names import DEFAULT_SPACY_MODEL
 
-    paths = [arguments.generations, *filter(None, [arguments.against])]
-    files = [read_generations(path, arguments.use_processed) for path in paths]
-    for generations in files:
-        for key in arguments.by:
-            group_rows([each.details for each in generations], key)  # a wrong key fails before the slow part
-    names = arguments.names and load_names(arguments.names, arguments.spacy_model or DEFAULT_SPACY_MODEL)
-    with Scorer(arguments.protocol, names, arguments.spacy_model) as scorer:
-        measured = list(map(scorer.measure_file, paths, files))
-    reports = [report(*each, arguments.by, arguments.intervals) for each in zip(measured, files, strict=True)]
-    if not arguments.against:
-        return Result(reports[0], format_scores({paths[0].name: reports[0]}))
-
-    labels = str(paths[0]), f"against {paths[1]}"
-    warn_of_mismatches(dict(zip(map(str, paths), measured, strict=True)))
-    tests = paired_test(measured[:1], measured[1:], (str(paths[0]), str(paths[1])))
-    differences = {key: test._asdict() for key, test in tests.items()}
-    text = format_scores(dict(zip(labels, reports, strict=True)), differences)
-    return Result(reports[0] | {"against": reports[1], "differences": differences}, text)
+    flags = {name: getattr(arguments, name) for name in score.__kwdefaults__ or ()}
+    scores = score(arguments.generations, **flags)
+    systems = {str(arguments.generations): scores}
+    systems |= {f"against {arguments.against}": scores["against"]} if arguments.against else {}
+    return Result(scores, format_scores(systems, scores.get("differences")))

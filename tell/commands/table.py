@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from tell.commands.options import Result
+from tell.commands.options import Result, add_package_option
 from tell.commands.score import add_scoring_options
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--columns",
         metavar="NAMES",
         help="table3, table5, table6, table7, all, or columns such as cider,people-r "
-        "(default: table3, or cider for tests)",
+        "(default: table3, or cider for tests, and those of plugins and of --metric)",
     )
     add("--intervals", action="store_true", help="add 95%% bootstrap intervals")
     tests = parser.add_mutually_exclusive_group()
@@ -45,44 +45,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--orderings", action="store_true", help="instead, test which of the paper's orderings of rows hold"
     )
     add_scoring_options(parser)
+    add_package_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.evaluation.scoring import Scorer
-    from tell.evaluation.statistics import warn_of_mismatches
-    from tell.evaluation.tagging import load_names
-    from tell.reporting import tables as ablation
-    from tell.reporting import tables as comparisons
+    from tell.config import import_plugins
     from tell.reporting.markup import FORMATS
-    from tell.reporting.runs import find_generations, group_seeds, load_run
-    from tell.reporting.tables import choose_columns
-    from tell.text.names import DEFAULT_SPACY_MODEL
+    from tell.reporting.tables import make_table
 
-    is_test = arguments.against or arguments.orderings
-    paper = bool(arguments.paper or arguments.paper_dataset or arguments.orderings)
-    columns = choose_columns((arguments.columns or ("cider" if is_test else "table3")).lower().split(","))
-    files = find_generations(arguments.runs)
-    names = arguments.names and load_names(arguments.names, DEFAULT_SPACY_MODEL)
-    with Scorer(arguments.protocol, names, keys=[column.key for column in columns]) as scorer:
-        runs = [load_run(file, scorer, arguments.protocol) for file in files]
-    rows = group_seeds(runs)
-
-    lines, notes = [ablation.Line(row.name, row) for row in rows], list[str]()
-    if paper:
-        lines, notes = ablation.beside_the_paper(rows, arguments.paper_dataset)
-    if arguments.orderings:
-        table, values = comparisons.comparison_table(comparisons.paper_orderings(lines), columns)
-    elif arguments.against:
-        table, values = comparisons.comparison_table(
-            comparisons.pairs_against(lines, arguments.against), columns
-        )
-    else:
-        table, values = ablation.ablation_table(lines, columns, arguments.intervals)
-    notes += ablation.column_notes(rows, columns, paper)
+    import_plugins(arguments.include_package)
+    names = ("columns", "metrics", "protocol", "names", "paper", "paper_dataset", "against", "orderings")
+    flags = {name: getattr(arguments, name) for name in names}
+    table, rows = make_table(arguments.runs, with_intervals=arguments.intervals, **flags)
     if arguments.format == "csv":  # which has no place for them
-        for note in notes:
+        for note in table.notes:
             logger.info("%s", note)
-    table.notes.extend(notes + warn_of_mismatches({str(each.file): each.statistics for each in runs}))
-    signatures = dict.fromkeys(each.statistics.signature() for each in runs)
-    table.notes.extend(f"Signature: {signature}" for signature in signatures)
-    return Result({"rows": values, "notes": table.notes}, FORMATS[arguments.format](table))
+    return Result({"rows": rows, "notes": table.notes}, FORMATS[arguments.format](table))

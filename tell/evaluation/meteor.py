@@ -3,36 +3,33 @@
 The toolkit's own wrapper waits for ever if Java stops answering, and gives no counts to resample.
 """
 
-import contextlib
+import gzip
 import os
-import queue
 import shutil
 import subprocess
 import tempfile
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from itertools import compress, count
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
+from tell.common.errors import TellError
 from tell.common.logs import one_line
-from tell.common.progress import Progress
 
-SECONDS_OF_SILENCE = 90
+SECONDS_TO_START = 90
+_SECONDS_A_LINE = 0.1  # 50 times the usual
 
 _TERMS = 23
 _JAVA_OPTIONS = ("-Xmx2G", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-Duser.language=en")
 _NO_LINE_BREAKS = str.maketrans("", "", "\r\n")
+_LONGEST_PARAPHRASE = 7  # words
+_FEW_PHOTOS = 5000  # with more, picking out their paraphrases costs as much as loading all
 
 # METEOR's parameters for English, and the worth of an exact, a stem, a synonym and a paraphrase match.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
-
-
-class MeteorUnavailableError(Exception):
-    """The message is the reason."""
 
 
 def find_java() -> str | None:
@@ -40,94 +37,29 @@ def find_java() -> str | None:
     return shutil.which("java") or (shutil.which("java", path=Path(home) / "bin") if home else None)
 
 
-class Meteor:
-    """One Java process for any number of files. After a failure, each call gives the same reason at once."""
+def meteor_terms(photos: Sequence[tuple[Sequence[str], str]]) -> np.ndarray:
+    """[photos, 23], from each photo's references and text, without punctuation. Raises TellError.
 
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._failure: str | None = None
-        self._answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._cleanup = contextlib.ExitStack()
-
-    def start(self) -> None:
-        """Returns at once. Java takes seconds to load its paraphrases, which other work can hide."""
-        if self._process or self._failure:
-            return
-        java = find_java()
-        if java is None:
-            self._failure = "Java was not found. Install a Java runtime, such as default-jre-headless."
-            return
-        jar = str(files("pycocoevalcap.meteor") / "meteor-1.5.jar")
-        self._complaints = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        try:
-            self._process = subprocess.Popen(
-                [java, *_JAVA_OPTIONS, "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._complaints,
-            )
-        except OSError as error:
-            self._failure = f"{java} cannot be run ({error.strerror}). Install Java again."
-            return
-        threading.Thread(target=self._listen, args=[self._process.stdout], daemon=True).start()
-
-    def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-        self._cleanup.close()
-
-    def terms(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """[photos, 23], for references and texts without punctuation. Raises MeteorUnavailableError.
-
-        Columns come in twos, for the text and the reference: words, function words, and for each stage
-        the matched content words and function words. Then come the chunks, and the matched words.
-        """
-        self.start()
-        if self._failure or not self._process:
-            raise MeteorUnavailableError(self._failure)
-        lines = (f"SCORE ||| {reference} ||| {text.replace('  ', ' ')}" for reference, text in pairs)
-        request = "".join(line.translate(_NO_LINE_BREAKS) + "\n" for line in lines).encode()
-        # From a thread, since a write blocks when Java does not read.
-        threading.Thread(target=_send, args=[self._process.stdin, request], daemon=True).start()
-        with Progress("METEOR", len(pairs), "captions") as progress:
-            rows = []
-            for _ in pairs:
-                rows.append(self._answer())
-                progress.advance(1)
-        terms = np.array(rows)
-        # A caption that matches whole, in one chunk, is not fragmented at all.
-        terms[(terms[:, :2] == terms[:, 21:]).all(axis=1) & (terms[:, 20] == 1), 20] = 0
-        return terms
-
-    def _listen(self, stream: IO[bytes]) -> None:
-        with stream:
-            for line in stream:
-                self._answers.put(line)
-        self._answers.put(b"")
-
-    def _answer(self) -> list[float]:
-        try:
-            line = self._answers.get(timeout=SECONDS_OF_SILENCE)
-        except queue.Empty:
-            self._failure = f"Java gave no answer for {SECONDS_OF_SILENCE} s. Check `java -version`."
-        else:
-            with contextlib.suppress(ValueError):
-                if len(numbers := [float(field) for field in line.split()]) == _TERMS:
-                    return numbers
-            self._complaints.seek(0)
-            said = one_line((line or self._complaints.read(200)).decode(errors="replace"))[:200]
-            self._failure = f"Java failed ({said or 'it gave no reason'}). It needs 2 GB of free memory."
-        self.close()
-        raise MeteorUnavailableError(self._failure)
-
-
-def _send(stream: IO[bytes], request: bytes) -> None:
-    # If Java has gone, the side that reads says so.
-    with contextlib.suppress(OSError):
-        unsent = memoryview(request)
-        while unsent:
-            unsent = unsent[os.write(stream.fileno(), unsent) :]
+    Columns come in twos, for the text and its best reference: words, function words, and for each stage
+    the matched content words and function words. Then come the chunks, and the matched words.
+    """
+    sides = [[*references, text.replace("  ", " ")] for references, text in photos]
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-", "-", "-stdio", "-l", "en", "-norm"]
+        if len(photos) <= _FEW_PHOTOS:
+            # Java takes seconds to load the 5 million paraphrases, and none but these can match.
+            table = Path(folder, "paraphrases.gz")
+            paraphrases = _paraphrases_in([text for each in sides for text in each])
+            table.write_bytes(gzip.compress(b"".join(paraphrases), compresslevel=1))
+            options += ["-a", str(table)]
+        answers = _run_java(["Meteor", *options], [" ||| ".join(["SCORE", *each]) for each in sides])
+    try:
+        terms = np.array([line.split() for line in answers], float).reshape(len(photos), _TERMS)
+    except ValueError:
+        raise _failure(answers[0]) from None
+    # A caption that matches whole, in one chunk, is not fragmented at all.
+    terms[(terms[:, :2] == terms[:, 21:]).all(axis=1) & (terms[:, 20] == 1), 20] = 0
+    return terms
 
 
 def meteor(sums: np.ndarray) -> np.ndarray:
@@ -141,3 +73,50 @@ def meteor(sums: np.ndarray) -> np.ndarray:
         mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
         fragmentation = sums[..., 20] / sums[..., 21:].mean(axis=-1)
         return np.nan_to_num(mean * (1 - _GAMMA * fragmentation**_BETA))
+
+
+def _paraphrases_in(texts: Sequence[str]) -> Iterator[bytes]:
+    """The entries of METEOR's table whose two phrases both occur in these texts, as METEOR splits them."""
+    phrases = set()
+    for line in _run_java(["edu.cmu.meteor.util.Normalizer", "en", "true"], list(dict.fromkeys(texts))):
+        words = line.lower().encode().split()
+        for start in range(len(words)):
+            phrases |= {b" ".join(words[start : start + 1 + n]) for n in range(_LONGEST_PARAPHRASE)}
+    with gzip.open(_toolkit() / "data" / "paraphrase-en.gz") as table:
+        rest = b""
+        while chunk := table.read(2**18):
+            lines = (rest + chunk).split(b"\n")  # three to an entry: a probability, and the two phrases
+            whole = (len(lines) - 1) // 3 * 3
+            rest = b"\n".join(lines[whole:])
+            for first in compress(count(0, 3), map(phrases.__contains__, lines[1:whole:3])):
+                if lines[first + 2] in phrases:
+                    yield b"\n".join([*lines[first : first + 3], b""])
+
+
+def _run_java(program: Sequence[str], lines: Sequence[str]) -> list[str]:
+    """Gives lines to one of the jar's programs, and returns those that it prints."""
+    if (java := find_java()) is None:
+        raise TellError("Java was not found. Install a Java runtime, such as default-jre-headless.")
+    seconds = SECONDS_TO_START + _SECONDS_A_LINE * len(lines)
+    try:
+        done = subprocess.run(
+            [java, *_JAVA_OPTIONS, "-cp", str(_toolkit() / "meteor-1.5.jar"), *program],
+            input="".join(line.translate(_NO_LINE_BREAKS) + "\n" for line in lines).encode(),
+            capture_output=True,
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise TellError(f"Java gave no answer in {seconds:.0f} s. Check `java -version`.") from None
+    except OSError as error:
+        raise TellError(f"{java} cannot be run ({error.strerror}). Install Java again.") from error
+    if done.returncode or not done.stdout:
+        raise _failure((done.stderr or done.stdout).decode(errors="replace"))
+    return [line.decode(errors="replace") for line in done.stdout.splitlines()]
+
+
+def _failure(said: str) -> TellError:
+    return TellError(f"Java failed ({one_line(said)[:200] or 'it gave no reason'}). It needs 2 GB of memory.")
+
+
+def _toolkit() -> Path:
+    return Path(str(files("pycocoevalcap.meteor") / "meteor-1.5.jar")).parent

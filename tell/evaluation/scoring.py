@@ -1,53 +1,76 @@
-"""From generations to their statistics, and on to a report of all scores."""
+"""From generations to their statistics, and on to the scores of `tell score`."""
 
-import contextlib
+import json
 import logging
-import math
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from tell.common.errors import ConfigurationError, DataError, TellError, suggest
+from tell.common.files import well_formed
 from tell.common.formats import NAME_COUNTERS
-from tell.evaluation import coco
-from tell.evaluation import statistics as bootstrap
-from tell.evaluation.generations import Generation, read_generations
-from tell.evaluation.meteor import Meteor, MeteorUnavailableError
-from tell.evaluation.metrics import (
-    ENTITY_KEYS,
-    NAME_KEYS,
-    PROTOCOLS,
-    RARE_KEYS,
+from tell.common.output import Output
+from tell.config import build, import_plugins
+from tell.config.parsing import override
+from tell.data.corpus import Corpus
+from tell.data.dataset import Dataset
+from tell.evaluation.generations import (
     TAG_KEYS,
-    add_tags,
-    entity_terms,
-    unsupported_terms,
+    Generation,
+    Reading,
+    Records,
+    describe_photo,
+    label_of,
+    look_up,
+    read_generations,
+    with_references,
 )
+from tell.evaluation.metrics import PROTOCOLS, Metric, Terms, known_metrics, known_scores
 from tell.evaluation.statistics import (
-    ENTITY_F1,
-    KEYS,
-    LENGTH_KEYS,
-    STYLE_KEYS,
     Statistics,
-    describe_repeats,
-    group_rows,
+    intervals,
+    load_statistics,
+    number_or_none,
+    paired_test,
     photo_key,
+    warn_of_mismatches,
 )
-from tell.evaluation.tagging import NameCounters, read_names
-from tell.text.names import DEFAULT_SPACY_MODEL, Tagger
-from tell.text.readability import reading_ease, type_token_ratio
+from tell.evaluation.tagging import (
+    NameCounters,
+    NoTrainingSplitError,
+    add_tags,
+    corpus_names,
+    drop_stale_tags,
+    load_names,
+    mark_rare_names,
+)
+from tell.resolver import corpus_files, is_corpus
+from tell.text.tagger import DEFAULT_SPACY_MODEL
 
 logger = logging.getLogger(__name__)
 
-_NO_NAMES = "They need the names of the training split. Give its corpus or name counters with --names."
+AnyPath = str | os.PathLike[str]
+MetricChoice = str | Mapping[str, Any]
+"""A registered name, or a section such as {"type": "clip_score", "name": ...}, which may be Jsonnet."""
+
+NO_TAGGER = "none"
+_NO_VALUE = "(none)"
 
 
 class Scorer:
-    """Scores any number of systems alike, with one Java process. Use it as a context manager.
+    """Measures any number of systems alike.
 
-    A line's own tags are used, unless `spacy_model` is named. `names` may be the reason why there are
-    none. Only the work that `keys` need is done.
+    Args:
+        protocol: How entities match. None is `tell`, or that of any stored statistics.
+        names: What makes a name rare, or the reason why that is unknown. None leaves it to the lines.
+        spacy_model: Makes all tags anew. None keeps those that lines hold, and "none" leaves names out.
+        keys: Only the metrics that give these are measured. None stands for all the default ones.
+        metrics: Further metrics, or other settings of them. A failure of these is an error.
     """
 
     def __init__(
@@ -55,144 +78,363 @@ class Scorer:
         protocol: str | None = None,
         names: NameCounters | str | None = None,
         spacy_model: str | None = None,
-        keys: Collection[str] = KEYS,
+        keys: Collection[str] | None = None,
+        metrics: Sequence[MetricChoice] = (),
     ) -> None:
-        self.protocol = protocol or "tell"
-        self.names, self.spacy_model, self.keys = names, spacy_model, set(keys)
-        self.meteor = Meteor()
+        if protocol and protocol not in PROTOCOLS:
+            raise ConfigurationError(f"There is no protocol '{protocol}'. {suggest(protocol, PROTOCOLS)}")
+        self._protocol, self._spacy_model = protocol, spacy_model
+        self._names = names if isinstance(names, NameCounters) else None
+        supplied = {
+            "protocol": protocol or "tell",
+            "without_counters": names if isinstance(names, str) else "",
+        }
+        self._chosen, self._wanted = metric_sections(metrics), set[str]()
+        self._metrics: dict[str, Metric] = {}
+        known_scores()  # which refuses two metrics that give one key
+        for name, kind in known_metrics().items():
+            is_usual = kind.by_default or name in self._chosen
+            if is_usual if keys is None else any(score.key in keys for score in kind.scores):
+                self._wanted.add(name)
+            if is_usual or name in self._wanted:
+                arguments = {key: value for key, value in supplied.items() if key in kind.supplied_arguments}
+                self._metrics[name] = build(Metric, self._chosen.get(name, name), name, **arguments)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Scorer":  # TEMPORARY
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.meteor.close()
+    def __exit__(self, *error: object) -> None:  # TEMPORARY
+        pass
 
-    def measure_file(self, path: Path, generations: Sequence[Generation] | None = None) -> Statistics:
-        """Name counters that lie beside the file serve when there are no others."""
-        generations = generations or read_generations(path)
-        names, beside = self.names, path.with_name(NAME_COUNTERS)
-        lacks_names = self.spacy_model or not all("name_counters" in each.details for each in generations)
-        if names is None and lacks_names and beside.is_file():
-            logger.info("Rare names are those that %s lacks.", beside)
-            names = read_names(beside)
-        return self._measure(generations, str(path), names)
+    @property
+    def protocol(self) -> str:
+        return self._protocol or "tell"
 
-    def measure(self, generations: Sequence[Generation], label: str) -> Statistics:
-        """Leaves the tags and rare names on the lines. `label` names the system in warnings."""
-        return self._measure(generations, label, self.names)
+    def check(self) -> None:
+        for name in self._chosen:
+            self._metrics[name].check()
 
-    def add_meteor(self, statistics: Statistics, generations: Sequence[Generation]) -> None:
-        try:
-            statistics.terms["METEOR"] = self.meteor.terms(_pairs(generations))
-            statistics.unavailable.pop("METEOR", None)
-        except MeteorUnavailableError as error:
-            statistics.unavailable["METEOR"] = str(error)
+    def measure(
+        self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path] | None = None
+    ) -> dict[str, Statistics]:
+        """Systems are named for warnings. Tags are left on their lines. `files` are where they came from."""
+        return self._measure(systems, files or {}, self._wanted)
+
+    def measure_file(
+        self, file: Path, generations: Sequence[Generation] | None = None
+    ) -> tuple[Statistics, str | None]:
+        """Uses what `tell evaluate` stored beside it where it can, and then gives its reader's type too.
+
+        `generations` are the file's, if they have been read.
+        """
+        stored, reader = load_statistics(file, self._metrics, self._chosen) or (None, None)
+        missing = self._wanted
+        if stored and self._is_as_wanted(stored.settings):
+            missing = {name for name in missing if self._is_worth_measuring(name, stored)}
+            if not missing:
+                return stored, reader
+        else:
+            stored = None
+            logger.info("Scoring %s.", file)
+        lines = generations or read_generations(file)
+        (measured,) = self._measure({str(file): lines}, {str(file): file}, missing).values()
+        if stored is None:
+            return measured, reader
+        stored.unavailable = {
+            key: why for key, why in stored.unavailable.items() if key not in measured.terms
+        }
+        for part in ("terms", "metrics", "unavailable", "metric_settings"):
+            getattr(stored, part).update(getattr(measured, part))
+        return stored, reader
+
+    def _is_as_wanted(self, settings: Mapping[str, str]) -> bool:
+        has_names = not self._names or self._names.digest == settings["names"]
+        return has_names and self._protocol in (None, settings["protocol"])
+
+    def _is_worth_measuring(self, name: str, stored: Statistics) -> bool:
+        """Java or a photo may have turned up since, but tags are as they were."""
+        metric = self._metrics[name]
+        if metric.needs_tags:
+            return name not in stored.metrics and stored.settings["tagger"] != NO_TAGGER
+        return not stored.terms.keys() & metric.term_keys()
 
     def _measure(
-        self, generations: Sequence[Generation], label: str, names: NameCounters | str | None
-    ) -> Statistics:
-        if "METEOR" in self.keys:
-            self.meteor.start()
-        statistics = Statistics(_text_terms(generations, self.keys), list(map(photo_key, generations)), {})
-        statistics.terms |= unsupported_terms([each.details for each in generations])
-        if repeats := describe_repeats(statistics.photos):
-            logger.warning("%s: %s", label, repeats)
-        if empty := sum(not each.text.strip() for each in generations):
-            logger.warning(
-                "%s: empty generations: %d of %d. Each counts, with a TTR of 0 and a reading ease of %.0f.",
-                *(label, empty, len(generations), reading_ease("")),
+        self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path], names: Collection[str]
+    ) -> dict[str, Statistics]:
+        metrics = {name: metric for name, metric in self._metrics.items() if name in names}
+        self._tag(systems, files, any(metric.needs_tags for metric in metrics.values()))
+        results = {}
+        for label, lines in systems.items():
+            settings = {"protocol": self.protocol} | _settings(lines)
+            results[label] = Statistics({}, list(map(photo_key, lines)), settings, dict(metrics))
+            _warn_of_oddities(label, lines, results[label])
+        for name, metric in metrics.items():
+            for statistics, terms in zip(results.values(), self._terms(name, systems), strict=True):
+                if isinstance(terms, str):
+                    statistics.unavailable |= {score.key: terms for score in metric.scores}
+                else:
+                    statistics.terms |= _checked(terms, name, metric, len(statistics.photos))
+                    statistics.metric_settings[name] = {k: str(v) for k, v in metric.signature().items()}
+        return results
+
+    def _tag(
+        self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path], needs_tags: bool
+    ) -> None:
+        for label, lines in systems.items():
+            drop_stale_tags(lines, label, everywhere=bool(self._spacy_model))
+            if len({key in each.details for each in lines for key in TAG_KEYS}) > 1 and not all(
+                "tagger" in each.details for each in lines
+            ):
+                logger.warning(
+                    "%s holds only some tags. The rest are made now, perhaps by another tagger. "
+                    "--spacy-model makes all of them anew.",
+                    label,
+                )
+        if needs_tags and self._spacy_model != NO_TAGGER:
+            add_tags([each for lines in systems.values() for each in lines], self._spacy_model)
+            for label, lines in systems.items():
+                beside = files[label].with_name(NAME_COUNTERS) if label in files else None
+                mark_rare_names(lines, self._names, beside)
+
+    def _terms(self, name: str, systems: Mapping[str, Sequence[Generation]]) -> Sequence[Terms | str]:
+        """Each system's terms, or the reason why it has none."""
+        metric = self._metrics[name]
+        if metric.needs_tags and self._spacy_model == NO_TAGGER:
+            return ["No spaCy model was used."] * len(systems)
+        try:
+            return metric.measure_systems(list(systems.values()))
+        except TellError as error:
+            if name in self._chosen:
+                raise type(error)(f"--metric {name}: {error}") from error
+            if len(systems) == 1:
+                return [str(error)]
+        # The reason may hold for one of them alone.
+        return [self._terms(name, {label: lines})[0] for label, lines in systems.items()]
+
+
+def metric_sections(choices: Sequence[MetricChoice]) -> dict[str, dict[str, Any]]:
+    """Each choice as a config's section, by the metric's name."""
+    sections = {}
+    for choice in [choices] if isinstance(choices, str | Mapping) else choices:
+        if isinstance(choice, str):
+            choice = override({}, choice) if choice.lstrip().startswith("{") else {"type": choice}
+        if (name := str(choice.get("type"))) not in Metric.list_available():
+            raise ConfigurationError(
+                f"--metric: no metric is called '{name}'. {suggest(name, Metric.list_available())} "
+                "A plugin's needs --include-package."
             )
-        if self.keys & {*NAME_KEYS, *ENTITY_KEYS, ENTITY_F1}:
-            self._tag(generations, label)
-            if isinstance(names, NameCounters):
-                names.mark(generations)
-            statistics.terms |= entity_terms(generations, PROTOCOLS[self.protocol])
-            if not all("name_counters" in each.details for each in generations):
-                for key in RARE_KEYS:
-                    del statistics.terms[key]
-                    statistics.unavailable[key] = names if isinstance(names, str) else _NO_NAMES
-        if "METEOR" in self.keys:
-            self.add_meteor(statistics, generations)
-        statistics.settings = {"protocol": self.protocol} | _settings(generations)
-        return statistics
-
-    def _tag(self, generations: Sequence[Generation], label: str) -> None:
-        if self.spacy_model:
-            for generation in generations:
-                generation.details = {k: v for k, v in generation.details.items() if k not in TAG_KEYS}
-        held = [key in each.details for each in generations for key in TAG_KEYS]
-        if all(held):
-            return
-        if any(held):
-            logger.warning(
-                "%s holds only some tags. The rest are made now, perhaps by another tagger. "
-                "--spacy-model makes all of them anew.",
-                label,
-            )
-        add_tags(generations, Tagger(self.spacy_model or DEFAULT_SPACY_MODEL))
+        sections[name] = dict(choice)
+    return sections
 
 
-def report(
-    statistics: Statistics, generations: Sequence[Generation], by: Sequence[str] = (), intervals: bool = False
-) -> dict[str, Any]:
-    """The scores, and those for each value of each key in `by`."""
-    scores = statistics.scores()
-    if intervals:
-        scores["intervals"] = bootstrap.intervals([statistics])
-    for key in by:
-        groups = group_rows([each.details for each in generations], key)
-        scores.setdefault("by", {})[key] = {
-            value: report(statistics.select(rows), (), intervals=intervals) | {"examples": len(rows)}
-            for value, rows in groups.items()
-        }
-    return scores
-
-
-def _pairs(generations: Sequence[Generation]) -> list[tuple[str, str]]:
-    references, texts = [each.reference for each in generations], [each.text for each in generations]
-    return coco.without_punctuation(references, texts)
-
-
-def _text_terms(generations: Sequence[Generation], keys: set[str]) -> dict[str, np.ndarray]:
-    pairs = _pairs(generations)
-    words = [(text.split(), reference.split()) for reference, text in pairs]
-    lengths = np.array([[*map(len, sides), *(len(set(side)) for side in sides)] for sides in words])
-    means = {"ROUGE": coco.rouge_scores(pairs), "CIDEr": coco.cider_scores(pairs)}
-    means |= dict(zip(LENGTH_KEYS, lengths.T, strict=True))
-    if keys.intersection(STYLE_KEYS):
-        means |= dict(zip(STYLE_KEYS, np.array([_style(each) for each in generations]).T, strict=True))
-    ones = np.ones(len(pairs))
-    return {"BLEU": coco.bleu_terms(pairs)} | {key: np.stack([each, ones], 1) for key, each in means.items()}
-
-
-def _style(generation: Generation) -> list[float]:
-    """The original's lines hold these, from the versions of NLTK and textstat that the paper used."""
-
-    def measure(holder: str, key: str, function: Callable[[str], float], text: str) -> float:
-        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
-            if math.isfinite(stored := float(generation.details[holder][key])):
-                return stored
-        return function(text)
-
-    measures = (("np", "basic_ttr", type_token_ratio), ("readability", "flesch_reading_ease", reading_ease))
-    sides = (("caption", generation.reference), ("gen", generation.text))
-    return [
-        measure(f"{side}_{holder}", key, function, text)
-        for holder, key, function in measures
-        for side, text in sides
-    ]
+def _checked(terms: Terms, name: str, metric: Metric, photos: int) -> dict[str, np.ndarray]:
+    """Each as [photos, terms]. A single number becomes itself and its weight in the mean."""
+    checked, keys = {}, metric.term_keys()
+    try:
+        for key, entries in terms.items():
+            array = np.array(entries, float)
+            if key not in keys or array.shape[:1] != (photos,) or array.ndim > 2:
+                raise ValueError(f"it gives '{key}' with the shape {array.shape}")
+            if array.ndim == 1:
+                array = np.stack([np.where(np.isnan(array), 0, array), ~np.isnan(array)], axis=1)
+            checked[key] = array
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ConfigurationError(
+            f"The metric '{name}' must give a dict from {', '.join(keys)} to an entry for each of the "
+            f"{photos} photos ({error})."
+        ) from error
+    return checked
 
 
 def _settings(generations: Sequence[Generation]) -> dict[str, str]:
+    """For the signature."""
+
     def values(key: str, default: str) -> str:
         return "+".join(sorted({str(each.details.get(key, default)) for each in generations}))
 
     is_tagged = all(key in each.details for each in generations for key in TAG_KEYS)
     settings = {
-        "tagger": values("tagger", "stored") if is_tagged else "none",
+        "tagger": values("tagger", "stored") if is_tagged else NO_TAGGER,
         "names": values("name_counters", "none"),
         "decoding": values("decoding", "unknown"),
     }
     if any("prompt_digest" in each.details for each in generations):
         settings |= {"model": values("prompted_model", "none"), "prompt": values("prompt_digest", "none")}
     return settings | ({"data": "synthetic"} if any(g.details.get("synthetic") for g in generations) else {})
+
+
+def _warn_of_oddities(label: str, generations: Sequence[Generation], statistics: Statistics) -> None:
+    photos = statistics.photos
+    counts = Counter((each.article, each.id or each.image) for each in photos if each.id or each.image)
+    advice = "Every line is scored. If two runs were appended, split the file."
+    if repeated := [name for (_, name), count in counts.items() if count > 1]:
+        found = f"{len(repeated):,} of the photos occur twice or more, such as {repeated[0]}"
+        logger.warning("%s: %s. %s", label, found, advice)
+    elif not counts and 2 * len({each.reference for each in photos}) <= len(photos):
+        found = "the references occur twice or more, on average, so the photos may too"
+        logger.warning("%s: %s. %s", label, found, advice)
+    if empty := sum(not each.text.strip() for each in generations):
+        logger.warning(
+            "%s: empty generations: %d of %d. Each counts, with a TTR of 0 and a reading ease of 207.",
+            *(label, empty, len(generations)),
+        )
+
+
+def group_rows(lines: Iterable[Mapping[str, Any]], key: str) -> dict[str, list[int]]:
+    """The rows for each value of a key of the article, else of the line. A list has each of its values."""
+    groups: dict[str, list[int]] = {}
+    known: set[str] = set()
+    for row, line in enumerate(lines):
+        value = look_up(line.get("article"), key)
+        value = look_up(line, key) if value is None else value
+        values = [each for each in (value if isinstance(value, list) else [value]) if each not in (None, "")]
+        labels = {each if isinstance(each, str) else json.dumps(each, default=str) for each in values}
+        for label in labels or [_NO_VALUE]:
+            groups.setdefault(well_formed(label), []).append(row)
+        known.update(map(str, line["article"] if isinstance(line.get("article"), dict) else line))
+    if list(groups) == [_NO_VALUE]:
+        raise DataError(
+            f"--by {key}: no article or line has this key. {suggest(key, known - {key})} Generations hold "
+            "an article's other keys only if `tell evaluate` was given them with --by."
+        )
+    return dict(sorted(groups.items()))
+
+
+def summarise(
+    statistics: Statistics, generations: Sequence[Generation], by: Sequence[str], with_intervals: bool
+) -> dict[str, Any]:
+    """The scores as JSON, and those for each value of each key in `by`."""
+    scores = statistics.scores()
+    if with_intervals:
+        scores["intervals"] = {key: each and list(each) for key, each in intervals([statistics]).items()}
+    for key in by:
+        groups = group_rows([each.details for each in generations], key)
+        scores.setdefault("by", {})[key] = {
+            value: summarise(statistics.select(rows), (), (), with_intervals) | {"examples": len(rows)}
+            for value, rows in groups.items()
+        }
+    return scores
+
+
+def per_example_lines(statistics: Statistics, generations: Sequence[Generation]) -> Iterator[bytes]:
+    """JSON Lines with each photo's id, texts and scores."""
+    values = statistics.combine(statistics.terms)
+    for row, (generation, photo) in enumerate(zip(generations, statistics.photos, strict=True)):
+        names = {"id": photo.id or None, "article_id": photo.article or None}
+        scores = {key: number_or_none(each[row]) for key, each in values.items()}
+        yield json.dumps(names | replace(generation, details=scores).to_json()).encode() + b"\n"
+
+
+def scores_for(
+    keys: Collection[str], generations: Sequence[Generation], dataset: Dataset
+) -> dict[str, float]:
+    """These scores of the captions of a whole data set, to choose an epoch by. A share of nothing is 0."""
+    if not generations or not keys:
+        return {}
+    owners = [kind for kind in known_metrics().values() if any(score.key in keys for score in kind.scores)]
+    needs_counters = any("without_counters" in kind.supplied_arguments for kind in owners)
+    for generation, (example, _) in zip(generations, dataset, strict=True):
+        generation.article = example.article
+        generation.details = describe_photo(example.article, example.position) | generation.details
+    scorer = Scorer(names=corpus_names(dataset.corpus) if needs_counters else None, keys=keys)
+    (statistics,) = scorer.measure({"validation": generations}).values()
+    values = statistics.values()
+    for key in set(keys) - values.keys():
+        raise TellError(f"{key} cannot be scored. {statistics.unavailable.get(key, '')}".strip())
+    return {key: number_or_none(values[key]) or 0.0 for key in keys}
+
+
+def score(
+    rows_or_path: Records,
+    *,
+    references: Records | None = None,
+    against: Records | None = None,
+    metrics: Sequence[MetricChoice] = (),
+    protocol: str | None = None,
+    names: AnyPath | None = None,
+    by: Sequence[str] = (),
+    intervals: bool = False,
+    per_example: AnyPath | None = None,
+    images: AnyPath | None = None,
+    generation_key: str | None = None,
+    reference_key: str | None = None,
+    spacy_model: str | None = None,
+    use_processed: bool = False,
+    include_package: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Scores any system's captions, and returns what `tell score --json` prints.
+
+    `rows_or_path`, `references` and `against` are each a file, or what one holds, such as a list of dicts
+    with "caption" and "generation". `references` may also be a corpus. The rest are the command's flags.
+    """
+    import_plugins(include_package)
+    by = [by] if isinstance(by, str) else by
+    sources = {label_of(rows_or_path): rows_or_path}
+    sources |= {} if against is None else {f"against {label_of(against)}": against}
+    files = {label: Path(each) for label, each in sources.items() if isinstance(each, str | os.PathLike)}
+    if isinstance(references, str | os.PathLike):
+        known: Any = Corpus(Path(references)) if is_corpus(Path(references)) else Path(references)
+    else:
+        known = references if references is None or isinstance(references, Mapping) else list(references)
+    inputs = [*files.values(), *(Path(each) for each in (names, images) if each)]
+    inputs += corpus_files(known) if isinstance(known, Corpus) else [known] if isinstance(known, Path) else []
+    written = Path(per_example) if per_example else None
+
+    with Output(written, inputs=inputs) as output:
+        # Captions without references can still be scored by a metric that was asked for and needs none.
+        kinds = [Metric.by_name(name) for name in metric_sections(metrics)]
+        free_keys = [each.key for kind in kinds if not kind.needs_references for each in kind.scores]
+        own_key = reference_key if known is None else None
+        reading = Reading(generation_key, own_key, use_processed, known is None and not free_keys)
+        systems = {}
+        for label, source in sources.items():
+            lines = read_generations(source, reading)
+            systems[label] = (
+                lines if known is None else with_references(lines, known, reference_key, by, label)
+            )
+            _find_images(systems[label], Path(images) if images else None, files.get(label))
+            for key in by:  # a wrong key fails before the slow part
+                group_rows([each.details for each in systems[label]], key)
+        is_bare = free_keys and not any(each.reference for lines in systems.values() for each in lines)
+        counters = _counters(names, known, spacy_model)
+        scorer = Scorer(protocol, counters, spacy_model, free_keys if is_bare else None, metrics)
+        measured = scorer.measure(systems, files)
+        own, *other = systems
+        if written:
+            output.write(written, per_example_lines(measured[own], systems[own]))
+
+    scores = summarise(measured[own], systems[own], by, intervals)
+    for label in other:
+        warn_of_mismatches(measured)
+        tests = paired_test([measured[own]], [measured[label]], (own, label.removeprefix("against ")))
+        scores["against"] = summarise(measured[label], systems[label], by, intervals)
+        scores["differences"] = {
+            key: test._asdict() | {"interval": test.interval and list(test.interval)}
+            for key, test in tests.items()
+        }
+    return scores
+
+
+def _counters(
+    names: AnyPath | None, references: object, spacy_model: str | None
+) -> NameCounters | str | None:
+    if spacy_model == NO_TAGGER:
+        return None
+    if names:
+        return load_names(Path(names), spacy_model or DEFAULT_SPACY_MODEL)
+    try:
+        if isinstance(references, Corpus) and references.has_splits():
+            return corpus_names(references, spacy_model or DEFAULT_SPACY_MODEL)
+    except NoTrainingSplitError as error:
+        return str(error)
+    return None
+
+
+def _find_images(generations: Sequence[Generation], folder: Path | None, file: Path | None) -> None:
+    """A line's photo is in `folder`, else where the line says, else at that place beside its file."""
+    for generation in generations:
+        if image := generation.image:
+            places = [folder / image, folder / image.name] if folder else []
+            places += [image, file.parent / image] if file else []
+            if found := next(filter(os.path.isfile, places), None):
+                generation.details["image_path"] = str(found)

@@ -1,33 +1,42 @@
-"""Each photo's terms, and the bootstrap."""
+"""Each photo's terms for one run, the scores that they sum to, and the bootstrap over them.
 
-import hashlib
+The bootstrap resamples whole articles, since their captions are alike. A *system* is one run, or several
+seeds of it. Its score is then their mean, and the seeds are resampled too.
+"""
+
+import io
 import json
 import logging
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tell.common.errors import DataError, suggest
-from tell.common.files import atomic, well_formed
-from tell.evaluation.coco import BLEU_KEYS, bleu
-from tell.evaluation.generations import Generation
-from tell.evaluation.meteor import meteor
-from tell.evaluation.metrics import ENTITY_KEYS, NAME_KEYS, UNSUPPORTED_KEYS
+from tell.common.errors import DataError
+from tell.common.fingerprints import BUILT_FROM, code_digest, file_digest
+from tell.evaluation.generations import Generation, digest
+from tell.evaluation.metrics import ENTITY_F1, Metric  # noqa: F401 TEMPORARY
 
-NO_VALUE = "(none)"
+logger = logging.getLogger(__name__)
 
+RESAMPLES = 1000
+
+_SEED = 0
+_AT_ONCE = 100  # resamples, which bounds the memory for their weights
+_STAMP = {"format": "tell-statistics", "version": 1}
+
+Interval = tuple[float, float]
 PhotoName = tuple[tuple[str, str], int]
 """The article and the photo, and how many earlier lines have the same."""
 
 
 class PhotoKey(NamedTuple):
-    """What a line does not say is empty."""
+    """Which photo a line is about. What the line does not say is empty."""
 
     article: str
     id: str
@@ -35,10 +44,6 @@ class PhotoKey(NamedTuple):
     """The article's address and the image's file name, which are all that the original's lines have."""
     reference: str
     """A digest."""
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
 
 def photo_key(generation: Generation) -> PhotoKey:
@@ -52,19 +57,10 @@ def photo_key(generation: Generation) -> PhotoKey:
         article=first("article_id", "web_url"),
         id=first("id", "image_id"),
         image=image and f"{first('web_url')} {image}".strip(),
-        reference=digest(generation.reference),
+        reference=digest(
+            sorted(generation.references) if generation.other_references else generation.reference
+        ),
     )
-
-
-def describe_repeats(photos: Sequence[PhotoKey]) -> str | None:
-    counts = Counter((each.article, each.id or each.image) for each in photos if each.id or each.image)
-    if repeated := [name for (_, name), count in counts.items() if count > 1]:
-        found = f"{len(repeated):,} of the photos occur twice or more, such as {repeated[0]}"
-    elif not counts and 2 * len({each.reference for each in photos}) <= len(photos):
-        found = "the references occur twice or more, on average, so the photos may too"
-    else:
-        return None
-    return f"{found}. Every line is scored. If two runs were appended, split the file."
 
 
 def rows_by_photo(runs: Sequence[Sequence[PhotoKey]]) -> tuple[str, list[dict[PhotoName, int]]]:
@@ -87,117 +83,68 @@ def rows_by_photo(runs: Sequence[Sequence[PhotoKey]]) -> tuple[str, list[dict[Ph
     return field, tables
 
 
-def common_rows(runs: Sequence[Sequence[PhotoKey]]) -> list[list[int]]:
-    """For each run, its rows for the photos that all runs have, in one order."""
-    field, tables = rows_by_photo(runs)
-    shared = sorted(set(tables[0]).intersection(*tables[1:]))
-    if not shared:
-        raise DataError(f"they have no photo in common, by {field}")
-    for key in shared:
-        if len({run[table[key]].reference for run, table in zip(runs, tables, strict=True)}) > 1:
-            raise DataError(f"they have different references for the photo {key[0][1]}")
-    return [[table[key] for key in shared] for table in tables]
-
-
-def group_rows(lines: Sequence[Mapping[str, Any]], key: str) -> dict[str, list[int]]:
-    """The rows for each value of a key of the article, else of the line. A list has each of its values."""
-    groups: dict[str, list[int]] = {}
-    for row, line in enumerate(lines):
-        value = _look_up(line.get("article"), key)
-        value = _look_up(line, key) if value is None else value
-        values = [each for each in (value if isinstance(value, list) else [value]) if each not in (None, "")]
-        labels = {each if isinstance(each, str) else json.dumps(each) for each in values}
-        for label in labels or [NO_VALUE]:
-            groups.setdefault(well_formed(label), []).append(row)
-    if list(groups) == [NO_VALUE]:
-        holders = (line["article"] if isinstance(line.get("article"), dict) else line for line in lines)
-        known = {name for holder in holders for name in holder} - {key}
-        raise DataError(f"--by {key}: no article or line has this key. {suggest(key, known)}")
-    return dict(sorted(groups.items()))
-
-
-def _look_up(record: Any, key: str) -> Any:
-    """Dots lead into nested objects."""
-    if not isinstance(record, Mapping):
-        return None
-    outer, dot, inner = key.partition(".")
-    return record.get(key) if key in record or not dot else _look_up(record.get(outer), inner)
-
-
-logger = logging.getLogger(__name__)
-
-LENGTH_KEYS = tuple(
-    f"{name} - {side}" for name in ("Length", "Unique words") for side in ("generation", "reference")
-)
-STYLE_KEYS = tuple(
-    f"{side} {name}" for name in ("TTR", "Flesch Reading Ease") for side in ("Caption", "Generation")
-)
-KEYS = (*BLEU_KEYS, "ROUGE", "METEOR", "CIDEr", *NAME_KEYS, *LENGTH_KEYS, *STYLE_KEYS, *ENTITY_KEYS)
-"""The original script's, in its order."""
-ENTITY_F1 = "Entity all - F1"
-ALL_KEYS = (*KEYS, ENTITY_F1, *UNSUPPORTED_KEYS)
-
-_STAMP = {"format": "tell-statistics", "version": 1}
-
-
 @dataclass
 class Statistics:
+    """What each photo of a run adds to each score. No text is read to score any subset of them."""
+
     terms: dict[str, np.ndarray]
-    """Each [photos, terms]. Apart from BLEU and METEOR, a score is one sum over another."""
+    """Each [photos, terms]."""
     photos: list[PhotoKey]
     settings: dict[str, str]
+    """For the signature."""
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    """Those that were tried, by name."""
     unavailable: dict[str, str] = field(default_factory=dict)
     """The reason for each key that could not be scored."""
+    metric_settings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What each measured metric adds to the signature."""
 
     def select(self, rows: Sequence[int]) -> "Statistics":
         terms = {name: each[list(rows)] for name, each in self.terms.items()}
         return replace(self, terms=terms, photos=[self.photos[row] for row in rows])
 
+    def combine(self, sums: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Summed terms [..., terms] to scores [...]. Given `terms` itself, these are each photo's scores."""
+        values: dict[str, np.ndarray] = {}
+        for metric in self._in_order():
+            if own := {key: sums[key] for key in metric.term_keys() if key in sums}:
+                with np.errstate(invalid="ignore", divide="ignore"):
+                    values |= metric.combine(own)
+        return values
+
     def values(self) -> dict[str, float]:
         """A share of no items is NaN."""
         sums = {name: each.sum(axis=0) for name, each in self.terms.items()}
-        return {key: float(value) for key, value in values_of(sums).items()}
+        return {key: float(value) for key, value in self.combine(sums).items()}
 
     def signature_fields(self) -> dict[str, str]:
+        own = {key: value for each in self.metric_settings.values() for key, value in each.items()}
         references = digest(sorted(photo.reference for photo in self.photos))
-        return self.settings | {"examples": str(len(self.photos)), "references": references}
+        return self.settings | own | {"examples": str(len(self.photos)), "references": references}
 
     def signature(self) -> str:
         return "|".join(f"{name}:{value}" for name, value in self.signature_fields().items())
 
     def scores(self) -> dict[str, Any]:
-        """Keys and scales are the original script's. Unsupported names are added where lines have them."""
+        """As JSON, with the keys and scales of the original's script."""
         values = self.values()
-        scores: dict[str, Any] = {key: number_or_none(values.get(key)) for key in KEYS}
-        scores |= {key: number_or_none(values[key]) for key in UNSUPPORTED_KEYS if key in values}
-        for key in self.terms.keys() & {*NAME_KEYS, *ENTITY_KEYS, *UNSUPPORTED_KEYS}:
-            count, total = map(int, self.terms[key].sum(axis=0))
-            scores[key] = {"count": count, "total": total, "percentage": scores[key]}
+        scores: dict[str, Any] = {}
+        for score in (score for metric in self._in_order() for score in metric.scores if score.in_json):
+            if score.key in values or score.key in self.unavailable:
+                scores[score.key] = number_or_none(values.get(score.key))
+            if score.is_share and score.key in self.terms:
+                count, total = map(int, self.terms[score.key].sum(axis=0)[:2])
+                scores[score.key] = {"count": count, "total": total, "percentage": scores[score.key]}
         scores["signature"] = self.signature()
         return scores | ({"unavailable": self.unavailable} if self.unavailable else {})
 
-
-def values_of(sums: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Summed terms [..., terms] to scores [...]."""
-    values: dict[str, np.ndarray] = {}
-    for name, each in sums.items():
-        if name == "BLEU":
-            values |= dict(zip(BLEU_KEYS, np.moveaxis(bleu(each), -1, 0), strict=True))
-        elif name == "METEOR":
-            values[name] = meteor(each)
-        else:
-            with np.errstate(invalid="ignore"):
-                values[name] = each[..., 0] / each[..., 1]
-    if "Entity all - recall" in values:
-        recall, precision = values["Entity all - recall"], values["Entity all - precision"]
-        with np.errstate(invalid="ignore"):
-            values[ENTITY_F1] = np.where(recall == 0, 0.0, 2 * recall * precision / (recall + precision))
-    return values
+    def _in_order(self) -> list[Metric]:
+        return sorted(self.metrics.values(), key=lambda metric: metric.position)
 
 
 def number_or_none(value: float | None) -> float | None:
     """JSON has no NaN."""
-    return None if value is None or np.isnan(value) else float(value)
+    return float(value) if value is not None and np.isfinite(value) else None
 
 
 def warn_of_mismatches(runs: Mapping[str, Statistics]) -> list[str]:
@@ -224,48 +171,58 @@ def statistics_file(generations: Path) -> Path:
     return generations.with_name(f"{generations.stem}.statistics.npz")
 
 
-def save_statistics(generations: Path, statistics: Statistics, reader: str) -> None:
-    """Beside the generations file, and tied to its content. `reader` is the type that read the data."""
-    header = _STAMP | {"generations": _file_digest(generations), "reader": reader}
-    header |= {name: value for name, value in vars(statistics).items() if name != "terms"}
+def pack_statistics(statistics: Statistics, generations: Path, reader: str) -> bytes:
+    """For `statistics_file`, tied to that file's content. `reader` is the type that read the data."""
+    header = _STAMP | {"generations": file_digest(generations).hex(), "reader": reader}
+    header |= {key: value for key, value in vars(statistics).items() if key not in ("terms", "metrics")}
+    header["metrics"] = {name: _identity(metric) for name, metric in statistics.metrics.items()}
     arrays: dict[str, Any] = statistics.terms | {"header": np.frombuffer(json.dumps(header).encode(), "u1")}
-    with atomic(statistics_file(generations)) as temporary, temporary.open("wb") as stream:
-        np.savez_compressed(stream, **arrays)
+    np.savez_compressed(packed := io.BytesIO(), **arrays)
+    return packed.getvalue()
 
 
-def load_statistics(generations: Path) -> tuple[Statistics, str] | None:
-    """What was saved, unless it is absent, damaged, of another version or of other generations."""
+def load_statistics(
+    generations: Path, metrics: Mapping[str, Metric], exact: Collection[str]
+) -> tuple[Statistics, str] | None:
+    """What was stored of these metrics, and the reader's type. None if it is damaged or of other lines.
+
+    A plugin's terms count only until its code is edited. Those in `exact` must have had the same settings.
+    """
     try:
         with statistics_file(generations).open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
             terms = dict(stored)
         header = json.loads(terms.pop("header").tobytes())
-        if any(header[key] != _STAMP[key] for key in _STAMP):
+        if not header.items() >= (_STAMP | {"generations": file_digest(generations).hex()}).items():
             return None
-        if header["generations"] != _file_digest(generations):
-            return None
-        photos = [PhotoKey(*photo) for photo in header["photos"]]
-        return Statistics(terms, photos, header["settings"], header["unavailable"]), header["reader"]
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error):
+        statistics = Statistics({}, [PhotoKey(*photo) for photo in header["photos"]], header["settings"])
+        for name, metric in metrics.items():
+            then, now = header.get("metrics", {}).get(name, {"code": ""}), _identity(metric)
+            own = {key: terms[key] for key in metric.term_keys() if key in terms}
+            reasons = {s.key: why for s in metric.scores if (why := header["unavailable"].get(s.key))}
+            if (own or reasons) and (then == now if name in exact else then["code"] == now["code"]):
+                statistics.metrics[name] = metric
+                statistics.terms |= own
+                statistics.unavailable |= reasons
+                statistics.metric_settings[name] = header.get("metric_settings", {}).get(name, {})
+        return statistics, header["reader"]
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ):
         return None
 
 
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-# MERGED: Confidence intervals and paired tests. Articles are resampled whole, since their captions are alike.
-#
-# A system is one run, or several seeds of it. Its score is then their mean, and seeds are resampled too.
-
-
-RESAMPLES = 1000
-SEED = 0
-
-_AT_ONCE = 100  # resamples, which bounds the memory for their weights
-
-Interval = tuple[float, float]
-System = Sequence[Statistics]
+def _identity(metric: Metric) -> dict[str, str]:
+    """The terms of our own metrics change only with the file's version."""
+    module = type(metric).__module__
+    code = "" if module.startswith("tell.") else code_digest(module) or module
+    return {"code": code, "settings": json.dumps(vars(metric).get(BUILT_FROM), sort_keys=True, default=str)}
 
 
 class Difference(NamedTuple):
@@ -275,53 +232,63 @@ class Difference(NamedTuple):
     """Two-sided."""
 
 
-def intervals(system: System) -> dict[str, Interval | None]:
+def intervals(system: Sequence[Statistics]) -> dict[str, Interval | None]:
     """95%, by percentiles. None with a single article, or for a share of no items."""
     (samples,) = _resample([system])
     return {key: _interval(each) for key, each in samples.items()}
 
 
-def paired_test(system: System, other: System, names: tuple[str, str]) -> dict[str, Difference]:
+def paired_test(
+    system: Sequence[Statistics], other: Sequence[Statistics], names: tuple[str, str]
+) -> dict[str, Difference]:
     """How far `system` is above `other`, on the photos that both have."""
     runs = [*system, *other]
-    try:
-        rows = common_rows([run.photos for run in runs])
-    except DataError as error:
-        raise DataError(
-            f"{names[0]} and {names[1]} cannot be paired: {error}. Evaluate both on one split."
-        ) from None
+    rows = _common_rows([run.photos for run in runs], names)
     if any(len(run.photos) > len(rows[0]) for run in runs):
         logger.warning("%s and %s are compared on only the %d photos that both have.", *names, len(rows[0]))
     runs = [run.select(each) for run, each in zip(runs, rows, strict=True)]
     photos = max((run.photos for run in runs), key=lambda each: sum(bool(photo.article) for photo in each))
     runs = [replace(run, photos=photos) for run in runs]
     sides = runs[: len(system)], runs[len(system) :]
-    (values, other_values), (samples, other_samples) = map(mean_values, sides), _resample(sides)
+    values, other_values = (_stacked([run.values() for run in side]) for side in sides)
+    samples, other_samples = _resample(sides)
     return {
-        key: _difference(values[key] - other_values[key], samples[key] - other_samples[key])
+        key: _difference(values[key].mean() - other_values[key].mean(), samples[key] - other_samples[key])
         for key in samples
         if key in other_samples
     }
 
 
-def mean_values(system: System) -> dict[str, float]:
-    """For the keys that every seed has."""
-    seeds = [run.values() for run in system]
-    keys = [key for key in ALL_KEYS if all(key in each for each in seeds)]
-    return {key: float(np.mean([each[key] for each in seeds])) for key in keys}
+def _common_rows(runs: Sequence[Sequence[PhotoKey]], names: tuple[str, str]) -> list[list[int]]:
+    """For each run, its rows for the photos that all runs have, in one order."""
+
+    def refusal(reason: str) -> DataError:
+        return DataError(f"{names[0]} and {names[1]} cannot be paired: {reason}. Evaluate both on one split.")
+
+    field, tables = rows_by_photo(runs)
+    shared = sorted(set(tables[0]).intersection(*tables[1:]))
+    if not shared:
+        raise refusal(f"they have no photo in common, by {field}")
+    for key in shared:
+        if len({run[table[key]].reference for run, table in zip(runs, tables, strict=True)}) > 1:
+            raise refusal(f"they have different references for the photo {key[0][1]}")
+    return [[table[key] for key in shared] for table in tables]
 
 
-def _resample(systems: Sequence[System]) -> list[dict[str, np.ndarray]]:
+def _stacked(seeds: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """[seeds, ...], for the keys that every seed has."""
+    return {key: np.array([each[key] for each in seeds]) for key in seeds[0] if all(key in s for s in seeds)}
+
+
+def _resample(systems: Sequence[Sequence[Statistics]]) -> list[dict[str, np.ndarray]]:
     """Each system's scores [resamples], all on the same draws of articles."""
     articles = sorted({name for system in systems for run in system for name in _articles(run)})
     numbers = {name: number for number, name in enumerate(articles)}
-    random = np.random.default_rng(SEED)
+    random = np.random.default_rng(_SEED)
     results = []
     for system in systems:
-        seeds = [_resampled_values(run, numbers) for run in system]
-        drawn = random.integers(len(seeds), size=(len(seeds), RESAMPLES))
-        keys = [key for key in ALL_KEYS if all(key in each for each in seeds)]
-        stacks = {key: np.stack([each[key] for each in seeds]) for key in keys}
+        stacks = _stacked([_resampled_values(run, numbers) for run in system])
+        drawn = random.integers(len(system), size=(len(system), RESAMPLES))
         results.append({key: np.take_along_axis(each, drawn, 0).mean(0) for key, each in stacks.items()})
     return results
 
@@ -332,11 +299,13 @@ def _articles(run: Statistics) -> list[str]:
 
 
 def _resampled_values(run: Statistics, numbers: dict[str, int]) -> dict[str, np.ndarray]:
+    if not run.terms:
+        return {}
     size = len(numbers)
     terms = np.hstack(list(run.terms.values()))
     by_article = np.zeros((size, terms.shape[1]))
     np.add.at(by_article, [numbers[name] for name in _articles(run)], terms)
-    random = np.random.default_rng([SEED, size])  # afresh, so that every run gets the same draws
+    random = np.random.default_rng([_SEED, size])  # afresh, so that every run gets the same draws
     blocks = []
     for _ in range(RESAMPLES // _AT_ONCE):
         times_drawn = [
@@ -344,12 +313,12 @@ def _resampled_values(run: Statistics, numbers: dict[str, int]) -> dict[str, np.
         ]
         blocks.append(np.array(times_drawn, float) @ by_article)
     ends = np.cumsum([each.shape[1] for each in run.terms.values()])
-    values = values_of(dict(zip(run.terms, np.hsplit(np.vstack(blocks), ends[:-1]), strict=True)))
+    values = run.combine(dict(zip(run.terms, np.hsplit(np.vstack(blocks), ends[:-1]), strict=True)))
     return values if size > 1 else {key: np.full(RESAMPLES, np.nan) for key in values}
 
 
 def _interval(samples: np.ndarray) -> Interval | None:
-    samples = samples[~np.isnan(samples)]
+    samples = samples[np.isfinite(samples)]
     if not len(samples):
         return None
     low, high = np.percentile(samples, [2.5, 97.5])
@@ -357,7 +326,7 @@ def _interval(samples: np.ndarray) -> Interval | None:
 
 
 def _difference(observed: float, samples: np.ndarray) -> Difference:
-    samples = samples[~np.isnan(samples)].round(12)  # rounding error must not break a tie
+    samples = samples[np.isfinite(samples)].round(12)  # rounding error must not break a tie
     tail = min((samples <= 0).sum(), (samples >= 0).sum())
     p = min(1.0, 2 * (int(tail) + 1) / (len(samples) + 1)) if len(samples) else None
-    return Difference(number_or_none(round(observed, 12)), _interval(samples), p)
+    return Difference(number_or_none(round(float(observed), 12)), _interval(samples), p)

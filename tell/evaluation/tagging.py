@@ -1,130 +1,232 @@
-"""The names of a training split."""
+"""Notes on each line its names and entities, which of them are rare, and where the article has them.
+
+A line that holds these can be scored without spaCy or the corpus, for as long as its texts are unchanged.
+"""
 
 import contextlib
-import hashlib
 import io
+import json
 import logging
 import pickle
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import metadata
 from itertools import tee
 from pathlib import Path
 from typing import Any
 
+from tell.common.cache import Cache
 from tell.common.errors import DataError, summary_of
-from tell.common.files import cache_dir, read_text, write_json
+from tell.common.files import composed, read_text
+from tell.common.fingerprints import file_digest
 from tell.common.formats import NAME_COUNTERS
 from tell.common.limits import parse_json
-from tell.common.locks import locked
 from tell.common.progress import Progress
-from tell.data.article import Article, Paragraph, normal_split
+from tell.data.article import Paragraph
 from tell.data.corpus import Corpus
-from tell.evaluation.generations import SIDES, Generation
-from tell.evaluation.statistics import digest
-from tell.text.names import Tagger
-
-_SHAPE = (
-    'Name counters are {"caption": {"Ann": 3, ...}, "context": {...}}, as JSON or the original\'s pickle.'
-)
-
-
-class NameCounters:
-    def __init__(self, counters: Any, where: Path) -> None:
-        parts = [counters.get(key) if isinstance(counters, dict) else None for key in ("caption", "context")]
-        if not all(isinstance(part, dict) and all(isinstance(name, str) for name in part) for part in parts):
-            raise DataError(f"{where}: these are not name counters. {_SHAPE}")
-        self._in_captions, self._in_articles = (frozenset(part or ()) for part in parts)
-        self.digest = digest([sorted(self._in_captions), sorted(self._in_articles)])
-
-    def mark(self, generations: Sequence[Generation]) -> None:
-        """Notes on each tagged line which of its names are rare, so that it can be scored by itself."""
-        for generation in generations:
-            names = {name for side in SIDES for name in generation.details[f"{side}_names"]}
-            rare = sorted(names - self._in_captions)
-            new = [name for name in rare if name not in self._in_articles]
-            generation.details |= {"rare_names": rare, "new_names": new, "name_counters": self.digest}
-
-
-def load_names(path: Path, spacy_model: str) -> NameCounters:
-    """From JSON, the original's pickle, or a corpus."""
-    if path.is_dir() or path.suffix.lower() == ".jsonl":
-        pass  # MERGED: an import of this module stood here
-
-        return corpus_names(Corpus(path), spacy_model)
-    return read_names(path)
-
-
-def read_names(path: Path) -> NameCounters:
-    with path.open("rb") as stream:
-        is_pickle = stream.read(1) in (pickle.PROTO, pickle.MARK, pickle.EMPTY_DICT)
-    if is_pickle:
-        try:
-            return NameCounters(_CounterUnpickler(io.BytesIO(path.read_bytes())).load(), path)
-        except DataError:
-            raise
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            raise DataError(f"{path}: this pickle is refused ({summary_of(error)}). {_SHAPE}") from error
-    try:
-        return NameCounters(parse_json(read_text(path), path), path)
-    except ValueError as error:
-        raise DataError(f"{path}: not valid JSON ({error}). {_SHAPE}") from error
-
-
-class _CounterUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type:
-        # A plain dict stands in, since a pickle could set attributes on the real classes.
-        if module == "collections" and name in ("Counter", "OrderedDict"):
-            return dict
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")
-
+from tell.data.grounding import Grounds
+from tell.evaluation.generations import SIDES, TAG_KEYS, Generation, articles_of, digest
+from tell.text.tagger import DEFAULT_SPACY_MODEL, NAME_LABELS, Tagger
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 1
+_TEXTS_DIGEST = "tagged_texts"
+_STYLE_KEYS = tuple(f"{side}_{kind}" for side in ("caption", "gen") for kind in ("np", "readability"))
+# spaCy imports the package that it is given, so a file may name only one of its published pipelines.
+_PUBLISHED_TAGGER = re.compile(r"([a-z]{2,3}_core_[a-z]+_(?:sm|md|lg|trf))-([\d.]+)")
+_SHAPE = (
+    'Name counters are {"caption": {"Ann": 3, ...}, "context": {...}}, as JSON or the original\'s pickle.'
+)
+_CACHE = Cache("names")
+
+
+def drop_stale_tags(generations: Sequence[Generation], label: str, everywhere: bool = False) -> None:
+    """Takes the tags, and the original's stored style, from lines where they may be of other texts.
+
+    Our lines hold a digest of the texts that were tagged. Without one, tags that an installed tagger made
+    are always made again. Those of any other, such as the original's, stay unless some line shows an edit.
+    """
+    held = [each for each in generations if each.details.keys() & {*TAG_KEYS, *_STYLE_KEYS}]
+    stale = [each for each in held if each.details.get(_TEXTS_DIGEST) not in (None, _texts_digest(each))]
+    unchecked = [each for each in held if _TEXTS_DIGEST not in each.details]
+    if any(map(_shows_an_edit, unchecked)):
+        stale += unchecked
+    if stale:
+        logger.info("%s has been edited, so the tags that %s lines hold are not used.", label, len(stale))
+    for generation in stale:
+        for key in _STYLE_KEYS:
+            generation.details.pop(key, None)
+    at_hand = {name for name in _taggers(unchecked) if _installed_tagger(name)}
+    stale += [each for each in unchecked if str(each.details.get("tagger")) in at_hand]
+    for generation in held if everywhere else stale:
+        details = generation.details
+        if "name_counters" in details:  # for `mark_rare_names`, which can still use the marks of these
+            details.setdefault("marked_names", sorted(_all_names(generation)))
+        for key in (*TAG_KEYS, _TEXTS_DIGEST):
+            details.pop(key, None)
+
+
+def _texts_digest(generation: Generation) -> str:
+    return digest(list(map(composed, (*generation.references, generation.text))))
+
+
+def _shows_an_edit(generation: Generation) -> bool:
+    details = generation.details
+    references = " ".join([*generation.references, str(details.get("other_form", ""))])
+    for side, text in zip(SIDES, (references, generation.text), strict=True):
+        entities = [entity["text"] for entity in details.get(f"{side}_entities", ())]
+        if not all(name in text for name in (*details.get(f"{side}_names", ()), *entities)):
+            return True
+    # The original's two ratios give away how many tokens it saw, and each word is at least one.
+    with contextlib.suppress(KeyError, TypeError, ValueError, ArithmeticError):
+        tokens = round((details["gen_np"]["root_ttr"] / details["gen_np"]["basic_ttr"]) ** 2)
+        return sum(any(map(str.isalnum, word)) for word in generation.text.split()) > tokens
+    return False
+
+
+def _taggers(generations: Iterable[Generation]) -> list[str]:
+    return sorted({str(each.details.get("tagger")) for each in generations})
+
+
+def _installed_tagger(name: str) -> str | None:
+    """The spaCy model of a line's `tagger`, if that very version is installed."""
+    if found := _PUBLISHED_TAGGER.fullmatch(name):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            return found[1] if metadata.version(found[1]) == found[2] else None
+    return None
+
+
+def add_tags(generations: Sequence[Generation], spacy_model: str | None) -> None:
+    """Gives each line the tags that it lacks: by `spacy_model`, else by the lines' own tagger."""
+    lacking = [each for each in generations if not all(key in each.details for key in TAG_KEYS)]
+    if not lacking:
+        return
+    own = next(filter(None, map(_installed_tagger, _taggers(generations))), DEFAULT_SPACY_MODEL)
+    tagger = Tagger(spacy_model or own)
+    texts = dict.fromkeys(text for each in lacking for text in (*each.references, each.text))
+    tags = {}
+    with Progress("Finding names", len(texts), "captions") as progress:
+        for text, found in zip(texts, tagger.tag(texts), strict=True):
+            tags[text] = found
+            progress.advance(1)
+    for generation in lacking:
+        details = generation.details
+        details["tagger"] = f"{tagger.name}+stored" if details.keys() & TAG_KEYS else tagger.name
+        if "name_counters" in details:
+            details.setdefault("marked_names", [])
+        for side, own_texts in zip(SIDES, (generation.references, [generation.text]), strict=True):
+            details.setdefault(f"{side}_names", [name for text in own_texts for name in tags[text].names])
+            entities = [entity._asdict() for text in own_texts for entity in tags[text].entities]
+            details.setdefault(f"{side}_entities", entities)
+        details[_TEXTS_DIGEST] = _texts_digest(generation)
+        _add_sources(generation)
+
+
+def _add_sources(generation: Generation) -> None:
+    """Where each name stands in the article. Without the article, only the places noted before are known."""
+    details = generation.details
+    if not generation.article and not any(f"{side}_sources" in details for side in SIDES):
+        return
+    places = {
+        each["name"]: each.get("place") for side in SIDES for each in details.get(f"{side}_sources", ())
+    }
+    for side in SIDES:
+        names = [entity["text"] for entity in details[f"{side}_entities"] if entity["label"] in NAME_LABELS]
+        if generation.article:
+            grounds = Grounds(generation.article)
+            places = {name: (place := grounds.find(name)) and place._asdict() for name in names}
+        if places.keys() >= set(names):
+            details[f"{side}_sources"] = [{"name": name, "place": places[name]} for name in names]
+        else:
+            details.pop(f"{side}_sources", None)
+
+
+class NameCounters:
+    """The proper nouns of a training split. A name is rare if no caption has it, and new if no text has."""
+
+    def __init__(self, in_captions: Iterable[str], in_articles: Iterable[str]) -> None:
+        self._in_captions, self._in_articles = frozenset(in_captions), frozenset(in_articles)
+        self.digest = digest(self._lists())
+
+    @classmethod
+    def from_cache(cls, key: str) -> "NameCounters | None":
+        found = _CACHE.get([key.encode(errors="replace")])
+        return cls(*json.loads(found.popitem()[1])) if found else None
+
+    def cache(self, key: str | None = None) -> None:
+        """By default under its digest, where lines that it marked find it again after an edit."""
+        _CACHE.put({(key or self.digest).encode(): json.dumps(self._lists()).encode()})
+
+    def mark(self, generation: Generation) -> None:
+        rare = sorted(_all_names(generation) - self._in_captions)
+        new = [name for name in rare if name not in self._in_articles]
+        generation.details |= {"rare_names": rare, "new_names": new, "name_counters": self.digest}
+
+    def _lists(self) -> list[list[str]]:
+        return [sorted(self._in_captions), sorted(self._in_articles)]
+
+
+def mark_rare_names(
+    generations: Sequence[Generation], names: NameCounters | None, beside: Path | None
+) -> None:
+    """Without `names`, a line keeps its marks if they cover its names.
+
+    Otherwise the counters are those that marked it, if the cache has them, else those `beside` its file.
+    """
+    cached: dict[str, NameCounters | None] = {}
+    for generation in generations:
+        marked = generation.details.pop("marked_names", None)
+        counters = names
+        if not names and marked is not None and not _all_names(generation) <= set(marked):
+            key = str(generation.details.pop("name_counters", ""))
+            counters = cached[key] = cached[key] if key in cached else NameCounters.from_cache(key)
+        if counters:
+            counters.mark(generation)
+    if beside and beside.is_file() and not all("name_counters" in each.details for each in generations):
+        logger.info("Rare names are those that %s lacks.", beside)
+        mark_rare_names(generations, _read_names(beside), None)
+
+
+def _all_names(generation: Generation) -> set[str]:
+    return {name for side in SIDES for name in generation.details.get(f"{side}_names", ())}
 
 
 class NoTrainingSplitError(DataError):
     pass
 
 
-def corpus_names(corpus: Corpus, spacy_model: str) -> NameCounters:
+def load_names(path: Path, spacy_model: str = DEFAULT_SPACY_MODEL) -> NameCounters:
+    """From JSON, the original's pickle, or a corpus."""
+    if path.is_dir() or path.suffix.lower() == ".jsonl":
+        return corpus_names(Corpus(path), spacy_model)
+    return _read_names(path)
+
+
+def corpus_names(corpus: Corpus, spacy_model: str = DEFAULT_SPACY_MODEL) -> NameCounters:
     """The corpus's own counters if it has them. Otherwise they are counted, and cached by content."""
     if (own := corpus.folder / NAME_COUNTERS).is_file():
-        return read_names(own)
+        return _read_names(own)
     tagger = Tagger(spacy_model)
-    key, lines = hashlib.sha256(f"{_VERSION} {tagger.name}".encode()), 0
-    for line in corpus.lines():
-        key.update(line.raw)
-        lines += 1
-    file = cache_dir() / "names" / f"{key.hexdigest()[:24]}.json"
-    with locked(file.with_suffix(".lock"), "counting the corpus's names"):
-        with contextlib.suppress(OSError, DataError):
-            return read_names(file)
-        logger.info("Counting the names in the training split of %s. This is done once.", corpus.file)
-        counters = _count(corpus, tagger, lines)
-        write_json(file, counters)
-    return NameCounters(counters, file)
-
-
-def _count(corpus: Corpus, tagger: Tagger, lines: int) -> dict[str, Counter[str]]:
-    counters: dict[str, Counter[str]] = {}
-    with Progress("Counting names", lines, "articles") as progress:
+    key = f"{tagger.name} {file_digest(corpus.file).hex()}"
+    if cached := NameCounters.from_cache(key):
+        return cached
+    logger.info("Counting the names in the training split of %s. This is done once.", corpus.file)
+    found: dict[str, set[str]] = {}
+    with Progress("Counting names", sum(1 for _ in corpus.lines()), "articles") as progress:
         kinds, texts = tee(_training_texts(corpus, progress))
         for (kind, _), names in zip(kinds, tagger.names(text for _, text in texts), strict=True):
-            counters.setdefault(kind, Counter()).update(names)
-    if not counters:
+            found.setdefault(kind, set()).update(names)
+    if not found:
         raise NoTrainingSplitError(f"{corpus.file} has no training split.")
-    return {kind: counters.get(kind, Counter()) for kind in ("caption", "context")}
+    counters = NameCounters(found.get("caption", ()), found["context"])
+    counters.cache(key)
+    return counters
 
 
 def _training_texts(corpus: Corpus, progress: Progress) -> Iterator[tuple[str, str]]:
-    for line in corpus.lines():
+    for article in articles_of(corpus):
         progress.advance(1)
-        try:
-            article = corpus.parse(line.raw)
-        except DataError:
-            continue  # training skipped it too, and said so
-        if _is_trained_on(article):
+        if "train" in article.splits():  # one training photo makes all of it count, as in the original
             yield "context", (article.title or "").strip()
             for item in article.body:
                 if isinstance(item, Paragraph):
@@ -133,7 +235,29 @@ def _training_texts(corpus: Corpus, progress: Progress) -> Iterator[tuple[str, s
                     yield "caption", (item.caption or "").strip()
 
 
-def _is_trained_on(article: Article) -> bool:
-    """Where photos have their own splits, one training photo makes all of it count, as in the original."""
-    splits = [photo.split for _, photo in article.photos()] or [None]
-    return any(normal_split(split or article.split or "train") == "train" for split in splits)
+def _read_names(path: Path) -> NameCounters:
+    with path.open("rb") as stream:
+        is_pickle = stream.read(1) in (pickle.PROTO, pickle.MARK, pickle.EMPTY_DICT)
+    counters: Any
+    if is_pickle:
+        try:
+            counters = _CounterUnpickler(io.BytesIO(path.read_bytes())).load()
+        except Exception as error:  # a damaged pickle can raise nearly anything
+            raise DataError(f"{path}: this pickle is refused ({summary_of(error)}). {_SHAPE}") from error
+    else:
+        try:
+            counters = parse_json(read_text(path), path)
+        except ValueError as error:
+            raise DataError(f"{path}: not valid JSON ({error}). {_SHAPE}") from error
+    parts: Any = [counters.get(key) if isinstance(counters, dict) else None for key in ("caption", "context")]
+    if not all(isinstance(part, dict) and all(isinstance(name, str) for name in part) for part in parts):
+        raise DataError(f"{path}: these are not name counters. {_SHAPE}")
+    return NameCounters(*parts)
+
+
+class _CounterUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        # A plain dict stands in, since a pickle could set attributes on the real classes.
+        if module == "collections" and name in ("Counter", "OrderedDict"):
+            return dict
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")

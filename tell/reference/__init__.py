@@ -1,1 +1,1 @@
-"""Translates the original release's files into ours."""
+"""The original release: its configs and weights translated into ours, and the paper's figures."""

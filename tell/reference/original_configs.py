@@ -1,116 +1,17 @@
-"""Translates the original's configs."""
+"""Reads a config of ours, or translates one of the original's into ours, key by key."""
 
 import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from tell.common.errors import ConfigurationError, suggest
 from tell.config.parsing import apply_overrides, merge, merge_overrides, read_config
-from tell.config.schema import SCALAR_NAMES, convert_scalar
+from tell.config.schema import check_value
+from tell.reference.paper import CONTEXTS
 
-T = TypeVar("T")
-
-_REQUIRED: Any = object()
-
-
-class Section:
-    def __init__(self, values: Any, path: str = "") -> None:
-        if not isinstance(values, dict):
-            raise ConfigurationError(f"{path}: expected a section of keys and values, but got {values!r}.")
-        self._values, self._path = dict(values), path
-        self._known: set[str] = set()
-
-    def error(self, key: str, message: str) -> ConfigurationError:
-        return ConfigurationError(f"{self._child(key)}: {message}")
-
-    def take(self, key: str, default: Any = _REQUIRED, kind: type | None = None) -> Any:
-        """Null counts as absent."""
-        self._known.add(key)
-        value = self._values.pop(key, None)
-        if value is None and default is _REQUIRED:
-            raise self.error(key, "this key of an original config is missing. Add it.")
-        if value is None or kind is None:
-            return default if value is None else value
-        try:
-            return convert_scalar(kind, value)
-        except (ValueError, OverflowError):
-            raise self.error(key, f"expected {SCALAR_NAMES[kind]}, but got {value!r}.") from None
-
-    def count(self, key: str, default: Any = _REQUIRED) -> Any:
-        value = self.take(key, default, int)
-        if value is not None and value < 1:
-            raise self.error(key, f"expected 1 or more, but got {value}.")
-        return value
-
-    def section(self, key: str) -> "Section":
-        return Section(self.take(key, {}), self._child(key))
-
-    def sections(self, key: str) -> list["Section"]:
-        items = self.take(key, [])
-        if not isinstance(items, list):
-            raise self.error(key, f"expected a list, but got {items!r}.")
-        items = [{"type": item} if isinstance(item, str) else item for item in items]
-        return [Section(item, self._child(f"{key}.{index}")) for index, item in enumerate(items)]
-
-    def choose(self, key: str, choices: Mapping[str, T]) -> T:
-        name = self.take(key, kind=str)
-        if name not in choices:
-            raise self.error(key, f"'{name}' is in none of the paper's experiments. {suggest(name, choices)}")
-        return choices[name]
-
-    def expect(self, **only: Any) -> None:
-        """For settings that all of the paper's experiments share, and that have no other value here."""
-        for key, expected in only.items():
-            if (value := self.take(key, expected)) != expected:
-                raise self.error(key, f"{value!r} is not supported. Set it to {expected!r}.")
-
-    def ignore(self, *keys: str) -> None:
-        for key in keys:
-            self.take(key, None)
-
-    def rest(self) -> dict[str, Any]:
-        """The keys that the original doesn't have. They are ours, and our schema checks them."""
-        return self._values
-
-    def finish(self) -> None:
-        """For a section that our configs don't have, where any further key is a mistake."""
-        for key in self._values:
-            raise self.error(key, f"unknown key. {suggest(str(key), self._known)}")
-
-    def _child(self, key: str) -> str:
-        return f"{self._path}.{key}" if self._path else key
-
-
-class Network(NamedTuple):
-    """All that tells one variant's weights from another's."""
-
-    decoder: str
-    article: str
-    layer_mix: bool
-    contexts: tuple[str, ...]
-
-    def __str__(self) -> str:
-        article = "GloVe" if self.article == "glove" else "RoBERTa" + " with the layer mix" * self.layer_mix
-        parts = f"{self.decoder} decoder; {article}; contexts {', '.join(self.contexts)}"
-        names = " or ".join(name for name, network in VARIANTS.items() if network == self)
-        return f"{names or 'no variant of the paper'} ({parts})"
-
-
-CONTEXTS = ("image", "article", "faces", "objects")
-
-VARIANTS = {
-    "1_lstm_glove": Network("lstm", "glove", False, CONTEXTS[:2]),
-    "2_transformer_glove": Network("dynamic_conv", "glove", False, CONTEXTS[:2]),
-    "3_lstm_roberta": Network("lstm", "roberta", False, CONTEXTS[:2]),
-    "4_no_image": Network("dynamic_conv", "roberta", False, ("article",)),
-    "5_transformer_roberta": Network("dynamic_conv", "roberta", False, CONTEXTS[:2]),
-    "6_transformer_weighted_roberta": Network("dynamic_conv", "roberta", True, CONTEXTS[:2]),
-    "7_transformer_location_aware": Network("dynamic_conv", "roberta", True, CONTEXTS[:2]),
-    "8_transformer_faces": Network("dynamic_conv", "roberta", True, CONTEXTS[:3]),
-    "9_transformer_objects": Network("dynamic_conv", "roberta", True, CONTEXTS),
-}
+logger = logging.getLogger(__name__)
 
 # The original's `model.type`: our article encoder.
 MODEL_TYPES = {
@@ -142,122 +43,94 @@ READER_TYPES = {
 }
 
 
+T = TypeVar("T")
+
+_REQUIRED: Any = object()
+_ORIGINAL_KEYS = ("train_data_path", "iterator", "vocabulary")
+_FACES = 4
 _GLOVE_FILE = "data/glove.840B.300d.zip"
 _RESNET = {"type": "torchvision", "name": "resnet152"}
 
 
-def translate_model(model: Section, article_tokens: int, faces: int) -> dict[str, Any]:
-    article = model.choose("type", MODEL_TYPES)
-    section = model.section("decoder")
-    kind, contexts = section.choose("type", DECODER_TYPES)
-    layer_mix, glove_width = model.take("weigh_bert", False), section.take("article_embed_size", 300)
-    encoders = {
-        "image": {"type": "patches", "backbone": _RESNET, "keep_crops": True},
-        "article": {
-            "glove": {"type": "glove", "vectors": _GLOVE_FILE, "width": glove_width},
-            "roberta": {"type": "roberta", "max_tokens": article_tokens, "layer_mix": layer_mix},
-        }[article],
-        "faces": {
-            "type": "faces",
-            "stored": "faces",
-            "detector": "mtcnn",
-            "embedder": "facenet",
-            "max_faces": faces,
-        },
-        "objects": {"type": "objects", "stored": "objects", "detector": "yolov3_spp", "embedder": _RESNET},
-    }
-    translated = {
-        "contexts": list(contexts),
-        "encoders": encoders,
-        "decoder": _decoder(section, kind),
-        "max_caption_tokens": model.take("max_caption_len", None),
-    }
-    criterion = model.section("criterion")
-    criterion.expect(type="adaptive_loss", padding_idx=1)
-    criterion.finish()
-    model.expect(sampling_topk=1, padding_value=1)
-    model.ignore("vocab_size", "hidden_size", "attention_dim", "use_context", "namespace", "index")
-    model.ignore("sampling_temp", "evaluate_mode", "model_name", "dropout")
-    return merge(translated, model.rest())
+class OriginalSection:
+    """Hands out a section's keys one at a time, so that no setting is dropped unseen."""
 
+    def __init__(self, values: Any, path: str = "") -> None:
+        if not isinstance(values, dict):
+            raise ConfigurationError(f"{path}: expected a section of keys and values, but got {values!r}.")
+        self._values, self._path = dict(values), path
+        self._known: set[str] = set()
 
-def _decoder(decoder: Section, kind: str) -> dict[str, Any]:
-    shared = _embedder(decoder.section("embedder")) | {"dropout": decoder.take("dropout", 0.1)}
-    decoder.expect(
-        vocab_size=shared["vocab_size"],
-        adaptive_softmax_cutoff=shared["cutoffs"],
-        adaptive_softmax_dropout=0,
-        tie_adaptive_proj=False,
-    )
-    decoder.ignore("decoder_output_dim", "max_target_positions", "padding_idx", "namespace")
-    decoder.ignore("share_decoder_input_output_embed", "tie_adaptive_weights", "adaptive_softmax_factor")
-    decoder.ignore("image_embed_size")  # the encoder knows its own width
-    own = _lstm(decoder) if kind == "lstm" else _convolution(decoder, shared["width"], shared["dropout"])
-    return {"type": kind} | shared | own | decoder.rest()
+    def error(self, key: str, message: str) -> ConfigurationError:
+        return ConfigurationError(f"{self._child(key)}: {message}")
 
+    def peek(self, key: str) -> Any:
+        return self._values.get(key)
 
-def _embedder(embedder: Section) -> dict[str, Any]:
-    parts = embedder.section("token_embedders")
-    adaptive, position = parts.section("adaptive"), parts.section("position")
-    width = adaptive.count("output_dim")
-    translated = {
-        "width": width,
-        "vocab_size": adaptive.take("vocab_size"),
-        "cutoffs": adaptive.take("cutoff"),
-        "band_factor": adaptive.take("factor", 1),
-    }
-    embedder.expect(type="sum")
-    embedder.ignore("embedder_to_indexer_map", "allow_unmatched_keys")
-    adaptive.expect(type="adaptive", initial_dim=width, scale_embeds=True, padding_idx=0)
-    adaptive.ignore("namespace")
-    position.expect(
-        type="sinusoidal_positional", embedding_dim=width, init_size=512, padding_idx=1, left_pad=False
-    )
-    for section in (embedder, parts, adaptive, position):
-        section.finish()
-    return translated
+    def take(self, key: str, default: Any = _REQUIRED, kind: type | None = None) -> Any:
+        """Null counts as absent."""
+        self._known.add(key)
+        value = self._values.pop(key, None)
+        if value is None and default is _REQUIRED:
+            raise self.error(key, "this key of an original config is missing. Add it.")
+        if value is None or kind is None:
+            return default if value is None else value
+        return check_value(kind, value, self._child(key))
 
+    def count(self, key: str, default: Any = _REQUIRED) -> Any:
+        value = self.take(key, default, int)
+        if value is not None and value < 1:
+            raise self.error(key, f"expected 1 or more, but got {value}.")
+        return value
 
-def _lstm(decoder: Section) -> dict[str, Any]:
-    return {"layers": decoder.take("num_layers"), "hidden_width": decoder.take("hidden_size")}
+    def section(self, key: str) -> "OriginalSection":
+        return OriginalSection(self.take(key, {}), self._child(key))
 
+    def sections(self, key: str) -> list["OriginalSection"]:
+        items = self.take(key, [])
+        if not isinstance(items, list):
+            raise self.error(key, f"expected a list, but got {items!r}.")
+        items = [{"type": item} if isinstance(item, str) else item for item in items]
+        return [OriginalSection(item, self._child(f"{key}.{index}")) for index, item in enumerate(items)]
 
-def _convolution(decoder: Section, width: int, dropout: float) -> dict[str, Any]:
-    sizes, blocks = decoder.take("decoder_kernel_size_list"), decoder.count("decoder_layers")
-    if not isinstance(sizes, list) or len(sizes) < blocks:
-        raise decoder.error("decoder_kernel_size_list", f"give a size for each of the {blocks} layers.")
-    decoder.expect(
-        decoder_conv_dim=width,
-        decoder_conv_type="dynamic",
-        decoder_glu=True,
-        weight_softmax=True,
-        decoder_normalize_before=False,
-        final_norm=False,
-        input_dropout=dropout,
-        weight_dropout=dropout,
-        attention_dropout=dropout,
-        relu_dropout=0,
-    )
-    return {
-        "heads": decoder.take("decoder_attention_heads"),
-        "ffn_width": decoder.take("decoder_ffn_embed_dim"),
-        "kernel_sizes": sizes[:blocks],
-    }
+    def choose(self, key: str, choices: Mapping[str, T]) -> T:
+        name = self.take(key, kind=str)
+        if name not in choices:
+            raise self.error(key, f"'{name}' is in none of the paper's experiments. {suggest(name, choices)}")
+        return choices[name]
 
+    def expect(self, **only: Any) -> None:
+        """For settings that all of the paper's experiments share, and that have no other value here."""
+        for key, expected in only.items():
+            if (value := self.take(key, expected)) != expected:
+                raise self.error(key, f"{value!r} is not supported. Set it to {expected!r}.")
 
-logger = logging.getLogger(__name__)
+    def ignore(self, *keys: str) -> None:
+        for key in keys:
+            self.take(key, None)
 
-_ORIGINAL_KEYS = ("train_data_path", "iterator", "vocabulary")
-_FACES = 4
+    def rest(self) -> dict[str, Any]:
+        """The keys that the original doesn't have. They are ours, and our schema checks them."""
+        return self._values
+
+    def finish(self) -> None:
+        """For a section that our configs don't have, where any further key is a mistake."""
+        for key in self._values:
+            raise self.error(key, f"unknown key. {suggest(str(key), self._known)}")
+
+    def _child(self, key: str) -> str:
+        return f"{self._path}.{key}" if self._path else key
 
 
 def is_original_config(config: Mapping[str, Any]) -> bool:
     return any(key in config for key in _ORIGINAL_KEYS)
 
 
-def load_any_config(path: Path, overrides: str = "", *, allow_unset: bool = False) -> dict[str, Any]:
+def load_any_config(
+    path: Path, overrides: str = "", *, allow_unset: bool = False, trusted: bool = True
+) -> dict[str, Any]:
     """As `load_config`. On an original config, overrides merge, and may use its keys and ours alike."""
-    config, changes = read_config(path, overrides, allow_unset=allow_unset)
+    config, changes = read_config(path, overrides, allow_unset=allow_unset, trusted=trusted)
     if not is_original_config(config):
         return apply_overrides(config, changes)
     changes = _keep_reader_type(config, changes)
@@ -291,11 +164,11 @@ def _keep_reader_type(config: Mapping[str, Any], changes: dict[str, Any]) -> dic
 
 
 def translate_config(original: Mapping[str, Any]) -> dict[str, Any]:
-    top = Section(original)
+    top = OriginalSection(original)
     reader, trainer = top.section("dataset_reader"), top.section("trainer")
     dataset, window = reader.choose("type", READER_TYPES)
     article_tokens = reader.section("token_indexers").section("roberta").count("max_len", 512)
-    model = translate_model(top.section("model"), article_tokens, reader.count("n_faces", _FACES))
+    model = _model(top.section("model"), article_tokens, reader.count("n_faces", _FACES))
     if reader.take("use_caption_names", False, bool):
         raise reader.error("use_caption_names", "this shows the model part of the answer. Set it to false.")
     if not reader.take("use_objects", True, bool) and "objects" in model["contexts"]:
@@ -317,7 +190,7 @@ def translate_config(original: Mapping[str, Any]) -> dict[str, Any]:
     return merge(translated, top.rest())
 
 
-def _data_loader(iterator: Section) -> dict[str, Any]:
+def _data_loader(iterator: OriginalSection) -> dict[str, Any]:
     batch_size = iterator.count("batch_size")
     if iterator.take("maximum_samples_per_batch", None):
         batch_size = max(1, batch_size - 1)  # with this cap, the original closed each batch one early
@@ -333,7 +206,7 @@ def _data_loader(iterator: Section) -> dict[str, Any]:
     return translated
 
 
-def _trainer(trainer: Section, loader: Mapping[str, Any]) -> dict[str, Any]:
+def _trainer(trainer: OriginalSection, loader: Mapping[str, Any]) -> dict[str, Any]:
     optimizer, epochs = trainer.section("optimizer"), trainer.count("num_epochs")
     optimizer.expect(type="bert_adam", schedule="warmup_linear")
     groups = optimizer.take("parameter_groups", [])
@@ -379,3 +252,108 @@ def _schedule_length(steps: int, epochs: int, loader: Mapping[str, Any]) -> floa
             f"{taken:,}",
         )
     return steps / taken
+
+
+def _model(model: OriginalSection, article_tokens: int, faces: int) -> dict[str, Any]:
+    if str(model.peek("type")).startswith("transformer_pointer"):
+        raise model.error(
+            "type",
+            "the original's copying models are not in the paper, and cannot be loaded here. To train a model "
+            "that copies names, use the decoder `copy`, as corpus/best does.",
+        )
+    article = model.choose("type", MODEL_TYPES)
+    section = model.section("decoder")
+    kind, contexts = section.choose("type", DECODER_TYPES)
+    layer_mix, glove_width = model.take("weigh_bert", False), section.take("article_embed_size", 300)
+    encoders = {
+        "image": {"type": "patches", "backbone": _RESNET, "keep_crops": True},
+        "article": {
+            "glove": {"type": "glove", "vectors": _GLOVE_FILE, "width": glove_width},
+            "roberta": {"type": "roberta", "max_tokens": article_tokens, "layer_mix": layer_mix},
+        }[article],
+        "faces": {
+            "type": "faces",
+            "stored": "faces",
+            "detector": "mtcnn",
+            "embedder": "facenet",
+            "max_faces": faces,
+        },
+        "objects": {"type": "objects", "stored": "objects", "detector": "yolov3_spp", "embedder": _RESNET},
+    }
+    translated = {
+        "contexts": list(contexts),
+        "encoders": encoders,
+        "decoder": _decoder(section, kind),
+        "max_caption_tokens": model.take("max_caption_len", None),
+    }
+    criterion = model.section("criterion")
+    criterion.expect(type="adaptive_loss", padding_idx=1)
+    criterion.finish()
+    model.expect(sampling_topk=1, padding_value=1)
+    model.ignore("vocab_size", "hidden_size", "attention_dim", "use_context", "namespace", "index")
+    model.ignore("sampling_temp", "evaluate_mode", "model_name", "dropout")
+    return merge(translated, model.rest())
+
+
+def _decoder(decoder: OriginalSection, kind: str) -> dict[str, Any]:
+    shared = _embedder(decoder.section("embedder")) | {"dropout": decoder.take("dropout", 0.1)}
+    decoder.expect(
+        vocab_size=shared["vocab_size"],
+        adaptive_softmax_cutoff=shared["cutoffs"],
+        adaptive_softmax_dropout=0,
+        tie_adaptive_proj=False,
+    )
+    decoder.ignore("decoder_output_dim", "max_target_positions", "padding_idx", "namespace")
+    decoder.ignore("share_decoder_input_output_embed", "tie_adaptive_weights", "adaptive_softmax_factor")
+    decoder.ignore("image_embed_size")  # the encoder knows its own width
+    own = _lstm(decoder) if kind == "lstm" else _convolution(decoder, shared["width"], shared["dropout"])
+    return {"type": kind} | shared | own | decoder.rest()
+
+
+def _embedder(embedder: OriginalSection) -> dict[str, Any]:
+    parts = embedder.section("token_embedders")
+    adaptive, position = parts.section("adaptive"), parts.section("position")
+    width = adaptive.count("output_dim")
+    translated = {
+        "width": width,
+        "vocab_size": adaptive.take("vocab_size"),
+        "cutoffs": adaptive.take("cutoff"),
+        "band_factor": adaptive.take("factor", 1),
+    }
+    embedder.expect(type="sum")
+    embedder.ignore("embedder_to_indexer_map", "allow_unmatched_keys")
+    adaptive.expect(type="adaptive", initial_dim=width, scale_embeds=True, padding_idx=0)
+    adaptive.ignore("namespace")
+    position.expect(
+        type="sinusoidal_positional", embedding_dim=width, init_size=512, padding_idx=1, left_pad=False
+    )
+    for section in (embedder, parts, adaptive, position):
+        section.finish()
+    return translated
+
+
+def _lstm(decoder: OriginalSection) -> dict[str, Any]:
+    return {"layers": decoder.take("num_layers"), "hidden_width": decoder.take("hidden_size")}
+
+
+def _convolution(decoder: OriginalSection, width: int, dropout: float) -> dict[str, Any]:
+    sizes, blocks = decoder.take("decoder_kernel_size_list"), decoder.count("decoder_layers")
+    if not isinstance(sizes, list) or len(sizes) < blocks:
+        raise decoder.error("decoder_kernel_size_list", f"give a size for each of the {blocks} layers.")
+    decoder.expect(
+        decoder_conv_dim=width,
+        decoder_conv_type="dynamic",
+        decoder_glu=True,
+        weight_softmax=True,
+        decoder_normalize_before=False,
+        final_norm=False,
+        input_dropout=dropout,
+        weight_dropout=dropout,
+        attention_dropout=dropout,
+        relu_dropout=0,
+    )
+    return {
+        "heads": decoder.take("decoder_attention_heads"),
+        "ffn_width": decoder.take("decoder_ffn_embed_dim"),
+        "kernel_sizes": sizes[:blocks],
+    }

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 DATASETS = {"nytimes": "NYTimes800k", "goodnews": "GoodNews"}
 
+CONTEXTS = ("image", "article", "faces", "objects")
+
 EXPERIMENTS = {
     "1_lstm_glove": "LSTM + GloVe + IA",
     "2_transformer_glove": "Transformer + GloVe + IA",
@@ -23,6 +25,13 @@ SWAPS = (
     ("5_transformer_roberta", "3_lstm_roberta"),
 )
 """Rows that differ by one part, the encoder or the decoder, and that are not neighbours in the table."""
+
+TABLE_COLUMNS = {
+    "table3": "bleu4 rouge cider entities-p entities-r people-p people-r rare-p rare-r",
+    "table5": "bleu1 bleu2 bleu3 bleu4 rouge meteor cider",
+    "table6": "names-p names-r new-p new-r length ttr flesch",
+    "table7": "gpe-p gpe-r org-p org-r date-p date-r",
+}
 
 REFERENCE_FIGURES = {
     "nytimes": {"length": "18.4", "ttr": "94.6", "flesch": "63.9"},

@@ -1,10 +1,12 @@
-"""Writes a table as Markdown, CSV or LaTeX. Whatever a cell holds stays text."""
+"""Writes a table as plain text, Markdown, CSV or LaTeX. Whatever a cell holds stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from tabulate import tabulate
 
 from tell.common.files import well_formed
 from tell.common.logs import one_line
@@ -31,11 +33,8 @@ def markdown(table: PrintedTable) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _clean(text))
 
-    cells = [[escape(cell).replace("|", r"\|") for cell in row] for row in (table.headings, *table.cells)]
-    rows = _pad(cells, table.labels)
-    rule = ["-" * (len(cell) - 1) + "-:"[index >= table.labels] for index, cell in enumerate(rows[0])]
-    lines = [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
-    return "\n".join([*lines, "", *(f"- {escape(note)}" for note in table.notes)]).rstrip()
+    grid = _grid(table, "pipe", lambda cell: escape(cell).replace("|", r"\|"))
+    return "\n".join([grid, "", *(f"- {escape(note)}" for note in table.notes)]).rstrip()
 
 
 def latex(table: PrintedTable) -> str:
@@ -45,11 +44,12 @@ def latex(table: PrintedTable) -> str:
         text = _clean(text).translate(_LATEX)
         return "{}" + text if text.startswith(("[", "*")) else text  # or they would belong to the \\ before
 
-    rows = _pad([list(map(escape, row)) for row in (table.headings, *table.cells)], table.labels)
-    heading, *body = (" & ".join(row) + r" \\" for row in rows)
-    alignment = "l" * table.labels + "r" * (len(table.headings) - table.labels)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", *(f"% {_clean(note)}" for note in table.notes)])
+    return "\n".join([_grid(table, "latex_raw", escape), *(f"% {_clean(note)}" for note in table.notes)])
+
+
+def plain(table: PrintedTable) -> str:
+    """For a terminal, without the notes."""
+    return _grid(table, "simple", _clean)
 
 
 def comma_separated(table: PrintedTable) -> str:
@@ -75,9 +75,7 @@ def _clean(text: str) -> str:
     return one_line(well_formed(text))
 
 
-def _pad(rows: Sequence[Sequence[str]], labels: int) -> list[list[str]]:
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        [(cell.ljust if index < labels else cell.rjust)(widths[index]) for index, cell in enumerate(row)]
-        for row in rows
-    ]
+def _grid(table: PrintedTable, form: str, escape: Callable[[str], str]) -> str:
+    alignment = ["left"] * table.labels + ["right"] * (len(table.headings) - table.labels)
+    headings, *rows = (list(map(escape, row)) for row in (table.headings, *table.cells))
+    return tabulate(rows, headings, form, disable_numparse=True, colalign=alignment if rows else None)

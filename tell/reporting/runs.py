@@ -11,11 +11,12 @@ from typing import Any
 from tell.common.errors import TellError
 from tell.common.files import read_json_object
 from tell.common.formats import META, is_stamped
-from tell.evaluation.generations import Generation, read_generations
+from tell.config.experiments import default_run_folder
+from tell.evaluation.generations import Generation
 from tell.evaluation.scoring import Scorer
-from tell.evaluation.statistics import Statistics, load_statistics
-from tell.evaluation.tagging import NameCounters
+from tell.evaluation.statistics import Statistics
 from tell.reference.paper import DATASETS, EXPERIMENTS
+from tell.resolver import locate
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +57,12 @@ def find_generations(paths: Sequence[Path]) -> list[Path]:
     """What else a shell pattern catches, such as a log or an unfinished run, is left out with a warning."""
     files: dict[Path, Path] = {}
     for path in paths:
+        target = locate(path)
+        if target.is_users_own and path.suffix.lower() != ".json":  # a config stands for its run
+            path = default_run_folder(path)
         if not path.exists():
             raise TellError(f"{path}: there is no such run or generations file. Check the path.")
-        for file in _generations_in(path, is_alone=len(paths) == 1):
+        for file in _generations_in(target.path if target.kind == "run" else path, len(paths) == 1):
             files.setdefault(file.resolve(), file)
     if not files:
         raise TellError(
@@ -88,31 +92,18 @@ def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
 
 
 def load_run(
-    file: Path, scorer: Scorer, protocol: str | None, generations: Sequence[Generation] | None = None
+    file: Path, scorer: Scorer, generations: Sequence[Generation] | None = None, *old: Any
 ) -> EvaluatedRun:
-    """Uses the statistics that `tell evaluate` stored, unless other names or another protocol are wanted.
-
-    `generations` are the file's, if already read. Any tags that scoring makes are left on them.
-    """
+    """`generations` are the file's, if already read. Any tags that scoring makes are left on them."""
+    generations = old[0] if old else generations  # TEMPORARY
     config = _config_beside(file)
-    statistics, reader = load_statistics(file) or (None, None)
-    if statistics is None or not _is_as_wanted(statistics, scorer, protocol):
-        logger.info("Scoring %s.", file)
-        statistics = scorer.measure_file(file, generations)
-    elif "METEOR" in scorer.keys and "METEOR" not in statistics.terms:
-        scorer.add_meteor(statistics, generations or read_generations(file))
+    statistics, reader = scorer.measure_file(file, generations)
     if reader is None and isinstance(settings := config.get("dataset_reader"), dict):
         reader = str(settings.get("type"))
     # The original's reader types begin with the data set's name, and so do the folders of its experiments.
     hints = [reader.partition("_")[0]] if reader else reversed(_parts(file))
     dataset = next((hint for hint in hints if hint in DATASETS), None)
     return EvaluatedRun(file, statistics, dataset, config if file.name == _GENERATIONS else {})
-
-
-def _is_as_wanted(statistics: Statistics, scorer: Scorer, protocol: str | None) -> bool:
-    if isinstance(scorer.names, NameCounters) and statistics.settings["names"] != scorer.names.digest:
-        return False
-    return protocol in (None, statistics.settings["protocol"])
 
 
 def _config_beside(file: Path) -> dict[str, Any]:

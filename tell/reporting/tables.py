@@ -1,170 +1,114 @@
-"""Tables of scores."""
+"""Tables of scores, on the paper's scale: `tell table`, and what `tell evaluate` and `tell score` print.
+
+The ablation table has a row for each system, with the paper's figures beside ours. The table of tests has
+a row for each pair of systems and each column.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tell.common.errors import TellError, suggest
 from tell.common.logs import one_line
-from tell.evaluation import statistics as bootstrap
-from tell.evaluation.metrics import ENTITY_KEYS, NAME_KEYS, RARE_KEYS
-from tell.evaluation.statistics import ALL_KEYS, RESAMPLES, Difference, number_or_none, paired_test
-from tell.reference.paper import DATASETS, REFERENCE_FIGURES, SWAPS, paper_rows
-from tell.reporting.markup import PrintedTable
-from tell.reporting.runs import SeedGroup
-
-
-class Column(NamedTuple):
-    name: str
-    heading: str
-    key: str
-    """In the scores."""
-    decimals: int = 1
-
-
-def _shares(name: str, heading: str, prefix: str) -> list[Column]:
-    return [
-        Column(f"{name}-p", f"{heading} P", f"{prefix} - precision"),
-        Column(f"{name}-r", f"{heading} R", f"{prefix} - recall"),
-    ]
-
-
-COLUMNS = {
-    column.name: column
-    for column in [
-        *(Column(f"bleu{order}", f"BLEU-{order}", f"BLEU-{order}", 2) for order in (1, 2, 3, 4)),
-        Column("rouge", "ROUGE", "ROUGE"),
-        Column("meteor", "METEOR", "METEOR", 2),
-        Column("cider", "CIDEr", "CIDEr"),
-        *_shares("entities", "Entities", "Entity all"),
-        *_shares("people", "People", "Entity person"),
-        *_shares("rare", "Rare names", "Caption rare names"),
-        *_shares("names", "All names", "All names"),
-        *_shares("new", "New names", "Article rare names"),
-        Column("length", "Length", "Length - generation"),
-        Column("ttr", "TTR", "Generation TTR"),
-        Column("flesch", "Flesch", "Generation Flesch Reading Ease"),
-        *_shares("gpe", "GPE", "Entity GPE"),
-        *_shares("org", "ORG", "Entity ORG"),
-        *_shares("date", "DATE", "Entity DATE"),
-        Column("entities-f1", "Entities F1", "Entity all - F1"),
-        Column("unsupported", "Unsupported names", "Unsupported names - generation"),
-    ]
-}
-
-COLUMN_SETS = {
-    "table3": "bleu4 rouge cider entities-p entities-r people-p people-r rare-p rare-r",
-    "table5": "bleu1 bleu2 bleu3 bleu4 rouge meteor cider",
-    "table6": "names-p names-r new-p new-r length ttr flesch",
-    "table7": "gpe-p gpe-r org-p org-r date-p date-r",
-    "all": " ".join(COLUMNS),
-}
-
-REFERENCE_KEYS = {
-    "Length - generation": "Length - reference",
-    "Generation TTR": "Caption TTR",
-    "Generation Flesch Reading Ease": "Caption Flesch Reading Ease",
-    "Unsupported names - generation": "Unsupported names - reference",
-}
-"""For the columns that the references have a value in too."""
-
-
-def choose_columns(choices: Sequence[str]) -> list[Column]:
-    """Each choice is a set's name or a column's."""
-    names = [name for each in choices for name in COLUMN_SETS.get(each, each).split()]
-    for name in names or [""]:
-        if name not in COLUMNS:
-            raise TellError(f"--columns: there is no '{name}'. {suggest(name, [*COLUMN_SETS, *COLUMNS])}")
-    return [COLUMNS[name] for name in dict.fromkeys(names)]
-
-
-def scale(key: str) -> int:
-    """From the scale of JSON to the paper's."""
-    return 1 if key.startswith(("Length", "Unique words")) or key.endswith("Reading Ease") else 100
-
-
-def format_value(value: float | None, decimals: int = 1, sign: str = "-") -> str:
-    return "-" if value is None else f"{value:{sign}z.{decimals}f}"
-
-
-def format_interval(interval: Sequence[float], decimals: int = 1) -> str:
-    return f"[{format_value(interval[0], decimals)}, {format_value(interval[1], decimals)}]"
-
-
-Report = Mapping[str, Any]
-
-INTERVAL_NOTE = f"In brackets: 95% intervals, from {RESAMPLES:,} resamples of the articles."
-
-
-def format_scores(systems: Mapping[str, Report], differences: Report | None = None) -> str:
-    """A column for each system, then any breakdowns, and how the scores were made."""
-    keys = [key for key in ALL_KEYS if all(key in each for each in systems.values())]
-    rows = [["", *systems]] + [[key, *(_json_cell(each, key) for each in systems.values())] for key in keys]
-    if differences:
-        rows[0] += ["difference", "p"]
-        for row in rows[1:]:
-            row += _difference_cells(differences.get(row[0]), scale(row[0]))
-    blocks = [_align(rows)]
-    for name, report in systems.items():
-        for key, groups in report.get("by", {}).items():
-            blocks.append(f"{one_line(name)}, by {one_line(key)}:\n{_breakdown(groups)}")
-    notes = [note for each in systems.values() for note in unavailable_notes(each.get("unavailable", {}))]
-    if differences or any("intervals" in each for each in systems.values()):
-        notes.append(INTERVAL_NOTE)
-    notes += [f"{name}: {report['signature']}" for name, report in systems.items()]
-    return "\n\n".join([*blocks, "\n".join(map(one_line, dict.fromkeys(notes)))])
-
-
-def unavailable_notes(reasons: Mapping[str, str]) -> list[str]:
-    notes = (
-        f"{'Rare and new names are' if key in RARE_KEYS else key + ' is'} unavailable. {reason}"
-        for key, reason in reasons.items()
-    )
-    return list(dict.fromkeys(notes))
-
-
-def _breakdown(groups: Mapping[str, Report]) -> str:
-    columns = choose_columns(["table3"])
-    rows = [["", "Photos", *(column.heading for column in columns)]]
-    for value, report in groups.items():
-        rows.append(
-            [value, f"{report['examples']:,}", *(_json_cell(report, column.key) for column in columns)]
-        )
-    return _align(rows)
-
-
-def _json_cell(report: Report, key: str) -> str:
-    if key in report.get("unavailable", ()):
-        return "unavailable"
-    value = report[key]["percentage"] if isinstance(report[key], dict) else report[key]
-    return _with_interval(value, report.get("intervals", {}).get(key), scale(key))
-
-
-def _difference_cells(test: Report | None, factor: int) -> list[str]:
-    if test is None:
-        return ["-", "-"]
-    return [_with_interval(test["difference"], test["interval"], factor, "+"), format_value(test["p"], 3)]
-
-
-def _with_interval(
-    value: float | None, interval: Sequence[float] | None, factor: int, sign: str = "-"
-) -> str:
-    text = format_value(value and factor * value, sign=sign)
-    return f"{text} {format_interval([factor * end for end in interval])}" if interval else text
-
-
-def _align(rows: Sequence[Sequence[str]]) -> str:
-    rows = [list(map(one_line, row)) for row in rows]
-    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["   ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]) for label, *cells in rows]
-    lines.insert(1, "-" * len(lines[0]))
-    return "\n".join(lines)
-
+from tell.evaluation.metrics import Score, known_metrics, known_scores
+from tell.evaluation.scoring import MetricChoice, Scorer, metric_sections
+from tell.evaluation.statistics import (
+    RESAMPLES,
+    Difference,
+    intervals,
+    number_or_none,
+    paired_test,
+    warn_of_mismatches,
+)
+from tell.evaluation.tagging import load_names
+from tell.reference.paper import DATASETS, REFERENCE_FIGURES, SWAPS, TABLE_COLUMNS, paper_rows
+from tell.reporting.markup import PrintedTable, plain
+from tell.reporting.runs import SeedGroup, find_generations, group_seeds, load_run
 
 _DEFAULT_DATASET = "nytimes"
+_VERDICT_NOTE = (
+    "An ordering holds, or is reversed, where the whole interval lies on one side of 0. Otherwise it is "
+    "undecided. No correction is made for the number of tests."
+)
+
+
+def choose_columns(
+    choices: str | None, metrics: Sequence[MetricChoice] = (), usual: str = "table3"
+) -> list[Score]:
+    """`choices` are names of sets and columns, with commas between them.
+
+    Without any, they are the `usual` ones, and the headline scores of the default metrics and of `metrics`.
+    """
+    choices = ",".join(choices) if isinstance(choices, list) else choices  # TEMPORARY
+    columns = {score.column: score for score in known_scores().values() if score.column}
+    asked = metric_sections(metrics)
+    kinds = [kind for name, kind in known_metrics().items() if kind.by_default or name in asked]
+    in_use = [score for kind in kinds for score in kind.scores if score.column]
+    sets = {name: each.split() for name, each in TABLE_COLUMNS.items()}
+    sets["all"] = [*(name for each in sets.values() for name in each), *(str(s.column) for s in in_use)]
+    names = [
+        name
+        for each in (choices or usual).lower().split(",")
+        for name in sets.get(each.strip(), [each.strip()])
+    ]
+    names += [] if choices else [str(score.column) for score in in_use if score.headline]
+    for name in names:
+        if name not in columns:
+            raise TellError(f"--columns: there is no '{name}'. {suggest(name, [*sets, *map(str, columns)])}")
+    return [columns[name] for name in dict.fromkeys(names)]
+
+
+def make_table(
+    paths: Sequence[Path],
+    *,
+    columns: str | None = None,
+    metrics: Sequence[MetricChoice] = (),
+    protocol: str | None = None,
+    names: Path | None = None,
+    with_intervals: bool = False,
+    paper: bool = False,
+    paper_dataset: str | None = None,
+    against: str | None = None,
+    orderings: bool = False,
+) -> tuple[PrintedTable, list[dict[str, Any]]]:
+    """What `tell table` prints, and its rows for JSON."""
+    paper = bool(paper or paper_dataset or orderings)
+    chosen = choose_columns(columns, metrics, "cider" if against or orderings else "table3")
+    files = find_generations(paths)
+    scorer = Scorer(
+        protocol, load_names(names) if names else None, None, [each.key for each in chosen], metrics
+    )
+    runs = [load_run(file, scorer) for file in files]
+    rows = group_seeds(runs)
+    lines, notes = [TableLine(row.name, row) for row in rows], list[str]()
+    if paper:
+        lines, notes = _beside_the_paper(rows, paper_dataset)
+    if orderings or against:
+        table, values = _test_table(_pairs_against(lines, against) if against else _orderings(lines), chosen)
+    else:
+        table, values = ablation_table(lines, chosen, with_intervals)
+    table.notes.extend(notes + column_notes(rows, chosen, paper))
+    table.notes.extend(warn_of_mismatches({str(each.file): each.statistics for each in runs}))
+    signatures = dict.fromkeys(each.statistics.signature() for each in runs)
+    table.notes.extend(f"Signature: {signature}" for signature in signatures)
+    return table, values
+
+
+@dataclass
+class TableLine:
+    """A row of ours, a row of the paper's, or both."""
+
+    name: str
+    row: SeedGroup | None = None
+    dataset: str | None = None
+    title: str = ""
+    figures: Mapping[Any, str] = field(default_factory=dict)
+    """The paper's, by column."""
+    is_references: bool = False
 
 
 class Estimate(NamedTuple):
@@ -177,19 +121,7 @@ class Estimate(NamedTuple):
     paper: float | None = None
 
 
-@dataclass
-class TableLine:
-    """A row of ours, a row of the paper's, or both."""
-
-    name: str
-    row: SeedGroup | None = None
-    dataset: str | None = None
-    title: str = ""
-    figures: Mapping[str, str] = field(default_factory=dict)
-    is_references: bool = False
-
-
-def beside_the_paper(rows: Sequence[SeedGroup], choice: str | None) -> tuple[list[TableLine], list[str]]:
+def _beside_the_paper(rows: Sequence[SeedGroup], choice: str | None) -> tuple[list[TableLine], list[str]]:
     """Every row of the paper, in its order, and notes. `choice` is the data set for runs on other corpora."""
     # A baseline reads a converted dump as a plain corpus, and is known by having the same references.
     firsts = [(row.runs[0].dataset, row.statistics[0].signature_fields()["references"]) for row in rows]
@@ -221,10 +153,10 @@ def beside_the_paper(rows: Sequence[SeedGroup], choice: str | None) -> tuple[lis
 
 
 def ablation_table(
-    lines: Sequence[TableLine], columns: Sequence[Column], intervals: bool
+    lines: Sequence[TableLine], columns: Sequence[Score], intervals: bool
 ) -> tuple[PrintedTable, list[dict[str, Any]]]:
     """The table, and its rows for JSON."""
-    if any(column.key in REFERENCE_KEYS for column in columns):
+    if any(column.of_references for column in columns):
         lines = list(_with_references(lines))
     rows = [line.row for line in lines if line.row]
     paper, has_seeds = any(line.dataset for line in lines), any(len(row.runs) > 1 for row in rows)
@@ -232,7 +164,7 @@ def ablation_table(
     cells, records, values = [], [], []
     for line in lines:
         runs = line.row.runs if line.row and not line.is_references else []
-        scores = _scores(line, columns, intervals)
+        estimates = _estimates(line, columns, intervals)
         labels: dict[str, Any] = {"Run": line.name}
         if paper:
             labels |= {"Data set": DATASETS[str(line.dataset)]} if len({e.dataset for e in lines}) > 1 else {}
@@ -241,46 +173,24 @@ def ablation_table(
         signatures = list(dict.fromkeys(run.statistics.signature() for run in runs))
         cells.append(
             [str(label or "") for label in labels.values()]
-            + [_cell(line, column, scores[column]) for column in columns]
+            + [_cell(line, column, estimates[column]) for column in columns]
         )
         fields = {
-            f"{column.heading} {part}".removesuffix(" value"): number and number * scale(column.key)
+            f"{column.heading} {part}".removesuffix(" value"): number and number * column.scale
             for column in columns
-            for part, number in scores[column]._asdict().items()
+            for part, number in estimates[column]._asdict().items()
             if shown[part]
         }
         records.append(labels | fields | {"Signature": " ".join(signatures)})
         values.append(
             {"name": line.name, "runs": [str(run.file) for run in runs], "signatures": signatures}
             | ({"dataset": line.dataset, "paper_row": line.title or None} if paper else {})
-            | {"scores": {column.key: scores[column]._asdict() for column in columns}}
+            | {"scores": {column.key: estimates[column]._asdict() for column in columns}}
         )
     headings = [*labels, *(column.heading + " (paper)" * paper for column in columns)]
     notes = ["Means over seeds, ± their sample standard deviation."] * has_seeds
-    notes += [interval_note(rows)] * intervals + ["In parentheses: the paper's figures."] * paper
+    notes += [_interval_note(rows)] * intervals + ["In parentheses: the paper's figures."] * paper
     return PrintedTable(headings, cells, len(labels), records, notes), values
-
-
-def interval_note(rows: Sequence[SeedGroup]) -> str:
-    has_seeds = any(len(row.runs) > 1 for row in rows)
-    return INTERVAL_NOTE.removesuffix(".") + (" and the seeds." if has_seeds else ".")
-
-
-def column_notes(rows: Sequence[SeedGroup], columns: Sequence[Column], paper: bool) -> list[str]:
-    keys = {column.key for column in columns}
-    runs = [statistics for row in rows for statistics in row.statistics]
-    notes = []
-    if paper and keys & {*NAME_KEYS, *ENTITY_KEYS}:
-        notes.append(
-            "The paper's entity and name figures come from an older tagger (spaCy 2.1.9), whose tags differ."
-        )
-    if paper and any(run.settings["protocol"] != "tell" for run in runs):
-        notes.append("The paper matched entities by the stricter protocol 'tell'.")
-    if any("data" in run.settings for run in runs):
-        notes.append("Measured on synthetic data.")
-    for run in runs:
-        notes += unavailable_notes({key: reason for key, reason in run.unavailable.items() if key in keys})
-    return list(dict.fromkeys(notes))
 
 
 def _with_references(lines: Sequence[TableLine]) -> Iterator[TableLine]:
@@ -294,46 +204,78 @@ def _with_references(lines: Sequence[TableLine]) -> Iterator[TableLine]:
         yield from group
 
 
-def _scores(line: TableLine, columns: Sequence[Column], intervals: bool) -> dict[Column, Estimate]:
+def _estimates(line: TableLine, columns: Sequence[Score], with_intervals: bool) -> dict[Score, Estimate]:
     system = line.row.statistics if line.row else []
     seeds = [run.values() for run in system]
-    ends = bootstrap.intervals(system) if intervals and system else {}
-    scores = {}
+    ends = intervals(system) if with_intervals and system else {}
+    estimates = {}
     for column in columns:
-        key = REFERENCE_KEYS.get(column.key, "") if line.is_references else column.key
+        key = column.of_references if line.is_references else column.key
         values = [each.get(key, np.nan) for each in seeds] or [np.nan]
-        mean, figure = number_or_none(float(np.mean(values))), line.figures.get(column.name)
+        mean, figure = number_or_none(float(np.mean(values))), line.figures.get(column.column)
         low, high = (mean is not None and ends.get(key)) or (None, None)
         sd = number_or_none(float(np.std(values, ddof=1))) if len(values) > 1 else None
-        scores[column] = Estimate(
-            mean, sd, low, high, round(float(figure) / scale(column.key), 6) if figure else None
+        estimates[column] = Estimate(
+            mean, sd, low, high, round(float(figure) / column.scale, 6) if figure else None
         )
-    return scores
+    return estimates
 
 
-def _cell(line: TableLine, column: Column, score: Estimate) -> str:
-    factor, decimals = scale(column.key), column.decimals
-    parts = [format_value(score.value and factor * score.value, decimals)]
+def _cell(line: TableLine, column: Score, estimate: Estimate) -> str:
+    parts = [_figure(estimate.value, column)]
     if line.row and not line.is_references and any(column.key in e.unavailable for e in line.row.statistics):
         parts = ["unavailable"]
-    if score.sd is not None:
-        parts.append(f"± {format_value(factor * score.sd, decimals)}")
-    if score.low is not None and score.high is not None:
-        parts.append(format_interval([factor * score.low, factor * score.high], decimals))
-    if column.name in line.figures:
-        parts.append(f"({line.figures[column.name]})")
+    if estimate.sd is not None:
+        parts.append(f"± {_figure(estimate.sd, column)}")
+    if estimate.low is not None:
+        parts.append(f"[{_figure(estimate.low, column)}, {_figure(estimate.high, column)}]")
+    if column.column in line.figures:
+        parts.append(f"({line.figures[column.column]})")
     return " ".join(parts)
 
 
-Pair = tuple[TableLine, TableLine]
+def _figure(
+    value: float | None, score: Score, interval: Sequence[float] | None = None, sign: str = "-"
+) -> str:
+    """A share of no items is a dash."""
+    text = "-" if value is None else f"{value * score.scale:{sign}z.{score.decimals}f}"
+    return f"{text} [{_figure(interval[0], score)}, {_figure(interval[1], score)}]" if interval else text
 
-_VERDICT_NOTE = (
-    "An ordering holds, or is reversed, where the whole interval lies on one side of 0. Otherwise it is "
-    "undecided. No correction is made for the number of tests."
-)
+
+def _p_value(p: float | None) -> str:
+    return "-" if p is None else f"{p:.3f}"
 
 
-def pairs_against(lines: Sequence[TableLine], name: str) -> list[Pair]:
+def _interval_note(rows: Sequence[SeedGroup] = ()) -> str:
+    seeds = " and the seeds" * any(len(row.runs) > 1 for row in rows)
+    return f"In brackets: 95% intervals, from {RESAMPLES:,} resamples of the articles{seeds}."
+
+
+def column_notes(rows: Sequence[SeedGroup], columns: Sequence[Score], paper: bool) -> list[str]:
+    keys = {column.key for column in columns}
+    runs = [statistics for row in rows for statistics in row.statistics]
+    tagged = {score.key for kind in known_metrics().values() if kind.needs_tags for score in kind.scores}
+    notes = []
+    if paper and keys & tagged:
+        notes.append(
+            "The paper's entity and name figures come from an older tagger (spaCy 2.1.9), whose tags differ."
+        )
+    if paper and any(run.settings["protocol"] != "tell" for run in runs):
+        notes.append("The paper matched entities by the stricter protocol 'tell'.")
+    if any("data" in run.settings for run in runs):
+        notes.append("Measured on synthetic data.")
+    for run in runs:
+        notes += _unavailable_notes({key: reason for key, reason in run.unavailable.items() if key in keys})
+    return list(dict.fromkeys(notes))
+
+
+def _unavailable_notes(reasons: Mapping[str, str]) -> Iterator[str]:
+    for reason in dict.fromkeys(reasons.values()):
+        names = list(dict.fromkeys(key.partition(" - ")[0] for key in reasons if reasons[key] == reason))
+        yield f"{', '.join(names)} {'are' if len(names) > 1 else 'is'} unavailable. {reason}"
+
+
+def _pairs_against(lines: Sequence[TableLine], name: str) -> list[tuple[TableLine, TableLine]]:
     ours = {line.name: line for line in lines if line.row}
     if name not in ours:
         raise TellError(f"--against: no row is named '{name}'. {suggest(name, ours)}")
@@ -342,7 +284,7 @@ def pairs_against(lines: Sequence[TableLine], name: str) -> list[Pair]:
     return [(line, ours[name]) for line in ours.values() if line.name != name]
 
 
-def paper_orderings(lines: Sequence[TableLine]) -> list[Pair]:
+def _orderings(lines: Sequence[TableLine]) -> list[tuple[TableLine, TableLine]]:
     """Each of the paper's rows that we have against the one above it, and the swaps of a single part."""
     pairs = []
     for dataset in dict.fromkeys(line.dataset for line in lines):
@@ -358,44 +300,37 @@ def paper_orderings(lines: Sequence[TableLine]) -> list[Pair]:
     return pairs
 
 
-def comparison_table(
-    pairs: Sequence[Pair], columns: Sequence[Column]
+def _test_table(
+    pairs: Sequence[tuple[TableLine, TableLine]], columns: Sequence[Score]
 ) -> tuple[PrintedTable, list[dict[str, Any]]]:
-    """The table, with a row for each column and pair, and its rows for JSON."""
     paper = any(line.figures and other.figures for line, other in pairs)
     rows = [(line.row, other.row) for line, other in pairs if line.row and other.row]
     tests = [paired_test(row.statistics, other.statistics, (row.name, other.name)) for row, other in rows]
     cells, records, values = [], [], []
     for column in columns:
-        factor, decimals = scale(column.key), column.decimals
         for (line, other), found in zip(pairs, tests, strict=True):
             test = found.get(column.key, Difference(None, None, None))
-            ours = test.difference and factor * test.difference
-            ends = [factor * end for end in test.interval or ()]
             labels = {"Run": line.name, "Against": other.name, "Metric": column.heading}
-            shown = format_value(ours, decimals, "+") + (
-                f" {format_interval(ends, decimals)}" if ends else ""
+            cells.append(
+                [*labels.values(), _figure(test.difference, column, test.interval, "+"), _p_value(test.p)]
             )
-            cells.append([*labels.values(), shown, format_value(test.p, 3)])
-            low, high = ends or (None, None)
+            numbers = (test.difference, *(test.interval or (None, None)))
+            ours, low, high = (each and each * column.scale for each in numbers)
             records.append(labels | {"Difference": ours, "Low": low, "High": high, "p": test.p})
             values.append({"name": line.name, "against": other.name, "metric": column.key} | test._asdict())
             if paper:
-                theirs = _printed_difference(line, other, column)
-                verdict = _verdict(test, theirs)
-                cells[-1] += [format_value(theirs, decimals, "+"), verdict]
+                printed = [each.figures.get(column.column) for each in (line, other)]
+                theirs = (
+                    round(float(printed[0]) - float(printed[1]), 2) if printed[0] and printed[1] else None
+                )
+                unscaled, verdict = theirs and round(theirs / column.scale, 6), _verdict(test, theirs)
+                cells[-1] += [_figure(unscaled, column, sign="+"), verdict]
                 records[-1] |= {"Paper's difference": theirs, "Ordering": verdict}
-                values[-1] |= {"paper": theirs and round(theirs / factor, 6), "ordering": verdict or None}
+                values[-1] |= {"paper": unscaled, "ordering": verdict or None}
     headings = ["Run", "Against", "Metric", "Difference", "p", *["Paper's difference", "Ordering"] * paper]
     notes = ["Paired bootstrap tests on the same photos. p is two-sided."]
-    notes += [interval_note([row for pair in rows for row in pair]), *[_VERDICT_NOTE] * paper]
+    notes += [_interval_note([row for pair in rows for row in pair]), *[_VERDICT_NOTE] * paper]
     return PrintedTable(headings, cells, 3, records, notes), values
-
-
-def _printed_difference(line: TableLine, other: TableLine, column: Column) -> float | None:
-    if not line.figures or not other.figures:
-        return None
-    return round(float(line.figures[column.name]) - float(other.figures[column.name]), 2)
 
 
 def _verdict(test: Difference, theirs: float | None) -> str:
@@ -404,3 +339,43 @@ def _verdict(test: Difference, theirs: float | None) -> str:
     if test.interval is None or test.interval[0] <= 0 <= test.interval[1]:
         return "undecided"
     return "holds" if test.interval[0] * theirs > 0 else "reversed"
+
+
+def format_scores(
+    systems: Mapping[str, Mapping[str, Any]], differences: Mapping[str, Any] | None = None
+) -> str:
+    """From each system's JSON: a column for each, then any breakdowns, and how the scores were made."""
+    shown = [score for key, score in known_scores().items() if all(key in each for each in systems.values())]
+    rows = [[score.key, *(_json_cell(each, score) for each in systems.values())] for score in shown]
+    for row, score in zip(rows, shown, strict=True) if differences else ():
+        test = Difference(**(differences or {}).get(score.key) or dict.fromkeys(Difference._fields))
+        row += [_figure(test.difference, score, test.interval, "+"), _p_value(test.p)]
+    blocks = [plain(PrintedTable(["", *systems, *["difference", "p"] * bool(differences)], rows, 1, [], []))]
+
+    columns = [*(s for s in choose_columns("table3") if s in shown), *(s for s in shown if s.headline)]
+    for name, scores in systems.items():
+        for key, groups in scores.get("by", {}).items():
+            rows = [
+                [value, f"{group['examples']:,}", *(_json_cell(group, column) for column in columns)]
+                for value, group in groups.items()
+            ]
+            table = PrintedTable(["", "Photos", *(column.heading for column in columns)], rows, 1, [], [])
+            blocks.append(f"{one_line(name)}, by {one_line(key)}:\n{plain(table)}")
+
+    notes = [note for each in systems.values() for note in _unavailable_notes(each.get("unavailable", {}))]
+    if differences or any("intervals" in each for each in systems.values()):
+        notes.append(_interval_note())
+    notes += [f"{name}: {scores['signature']}" for name, scores in systems.items()]
+    return "\n\n".join([*blocks, "\n".join(map(one_line, dict.fromkeys(notes)))])
+
+
+def _json_cell(scores: Mapping[str, Any], score: Score) -> str:
+    if score.key in scores.get("unavailable", ()):
+        return "unavailable"
+    value = scores[score.key]
+    value = value["percentage"] if isinstance(value, dict) else value
+    return _figure(value, score, scores.get("intervals", {}).get(score.key))
+
+
+Column = Score  # TEMPORARY
+REFERENCE_KEYS = {key for key, each in known_scores().items() if each.of_references}  # TEMPORARY

@@ -7,9 +7,18 @@ from pathlib import Path
 import pytest
 import torch
 import torchvision
+from PIL import Image
 
+from tell import evaluate, load
+from tell.common import TellError
+from tell.data.corpus import Corpus
+from tell.data.dataset import ALL, Scan
+from tell.data.windows import LeadWindow
+from tell.evaluation.captioning import ShuffledPhotos, caption_dataset
+from tell.evaluation.scoring import scores_for
+from tell.models.extractive import ExtractiveCaptioner
 from tell.training.workflow import train
-from tests.support import record, tiny_config, write_corpus
+from tests.support import ROOT, record, tiny_config, write_corpus
 
 
 def lines(path):
@@ -187,7 +196,7 @@ def test_rare_names_are_judged_by_what_the_model_was_trained_on(tell, own_corpus
 def test_without_a_training_split_no_name_is_called_rare(tell, tmp_path, split):
     corpus = write_corpus(tmp_path / "corpus", [record("Ann Lee smiles.", **split)])
     printed = tell("evaluate", "extractive", corpus).out
-    assert "Rare and new names are unavailable" in printed and "has no training split" in printed
+    assert "rare names are unavailable" in printed and "has no training split" in printed
 
 
 def test_a_suffix_a_protocol_and_a_breakdown(tell, run):
@@ -203,3 +212,98 @@ def test_an_unfinished_runs_scores_never_pass_for_its_final_ones(tell, run):
     (run / "model.tar.gz").unlink()
     assert tell("evaluate", run, "--spacy-model", "none").code == 0
     assert (run / "evaluations/unfinished-test/scores.json").exists() and not (run / "scores.json").exists()
+
+
+def test_shuffling_gives_every_caption_another_photo_and_changes_nothing_else(tell, tmp_path, run):
+    corpus = write_corpus(
+        tmp_path / "corpus", [record(f"Caption {n}.", f"{n}.png", f"Text {n}.") for n in range(5)]
+    )
+    for number in range(5):
+        Image.new("RGB", (8, 8), (50 * number, 0, 0)).save(corpus / f"{number}.png")
+    dataset = Scan(Corpus(corpus), LeadWindow(), [ALL]).require(ALL)
+    shuffled = list(ShuffledPhotos(dataset))
+    assert len({example.image.digest for example, _ in shuffled}) == 5
+    for (example, reference), (own, own_reference) in zip(shuffled, dataset, strict=True):
+        assert (reference, example.passage) == (own_reference, own.passage)
+        assert example.photo.path == example.image.path != own.image.path
+
+    assert "another's image" in tell("evaluate", run, "--shuffle-images").out
+    assert (run / "evaluations/shuffled-test/generations.jsonl").exists() and not (
+        run / "generations.jsonl"
+    ).exists()
+
+
+def test_python_returns_what_the_command_prints(tell, run):
+    flags = "--split", "valid", "--intervals", "-o", '{"search.max_tokens": 2}', "--per-example", "each.jsonl"
+    printed = tell("evaluate", run, *flags, "--json").json
+    assert evaluate(run, split="valid", intervals=True, overrides={"search.max_tokens": 2}) == printed
+    assert sum(row["ROUGE"] for row in lines("each.jsonl")) / 4 == pytest.approx(printed["ROUGE"])
+    assert evaluate("extractive", run, split="valid")["ROUGE"] == printed["extractive"]["ROUGE"]
+
+
+def test_a_desks_own_keys_stay_out_of_the_generations_unless_asked_for(tell, tmp_path):
+    keys = {"source": "wire", "date": "2019-06-01", "title": "Embargoed", "editor notes": "Call Pat"}
+    corpus = write_corpus(tmp_path / "corpus", [record(**keys, about={"desk": "metro", "phone": "555"})])
+    for flags, more in (([], {}), (["--by", "about.desk"], {"about.desk": "metro"})):
+        assert tell("evaluate", "extractive", corpus, "--spacy-model", "none", *flags).code == 0
+        assert lines("generations.jsonl")[0]["article"] == {"source": "wire", "date": "2019-06-01"} | more
+    assert "Call Pat" not in Path("generations.jsonl").read_text()
+
+
+def test_any_score_can_be_had_by_its_key(tmp_path):
+    records = [record("Barack Obama in Berlin.", text="Angela Merkel spoke in Berlin.", split="valid")]
+    corpus = Corpus(write_corpus(tmp_path / "corpus", [*records, record("Berlin.", split="train")]))
+    dataset = Scan(corpus, LeadWindow(), ["valid"]).require("valid")
+    expected = {"Entity all - F1": 0.5, "Unsupported names - reference": 0.5, "Entity ORG - recall": 0}
+    expected |= {"Caption rare names - recall": 0, "BLEU-1": pytest.approx(0.4)}
+    generations = caption_dataset(ExtractiveCaptioner(), dataset, 2)
+    assert scores_for(expected, generations, dataset) == expected
+    with pytest.raises(TellError, match="Java"):
+        scores_for(["METEOR"], generations, dataset)
+
+
+def coloured_corpus(folder, splits):
+    folder.mkdir(exist_ok=True)
+    for number in range(len(splits)):
+        Image.new("RGB", (64, 48), (40 * number, 9, 9)).save(folder / f"{number}.png")
+    return write_corpus(
+        folder, [record(f"{folder.name} {n}.", f"{n}.png", split=s) for n, s in enumerate(splits)]
+    )
+
+
+def test_photos_that_it_was_trained_on_are_left_out_and_counted_unless_asked_for(tell, tmp_path):
+    corpus = coloured_corpus(tmp_path / "corpus", ["train", "train", "valid", "test"])
+    train(tiny_config({"dataset_reader": {"path": str(corpus)}, "trainer.num_epochs": 1}), Path("r"))
+
+    def scored(*arguments):
+        scores = tell("evaluate", *arguments, "--spacy-model", "none", "--output-dir", "o", "--json").json
+        return [each["caption"][-2] for each in lines("o/generations.jsonl")], scores["skipped"]
+
+    coloured_corpus(corpus, ["test", "train", "test", "train"])
+    copy = coloured_corpus(tmp_path / "recaptioned", [None] * 3)
+    Path("own.json").write_text(Path("r/config.json").read_text())
+    for way in (["r"], ["r/model.tar.gz"], ["own.json", "-m", "r/best.safetensors"]):
+        assert scored(*way) == (["2"], {"trained on": 1})
+    assert scored("r", copy) == (["2"], {"trained on": 2})
+    assert scored("r", "--include-trained") == (["0", "2"], {})
+    assert scored("r", "--split", "train") == (["1", "3"], {})
+    coloured_corpus(corpus, ["test", "test", "train", "train"])
+    assert "none is left to score" in tell("evaluate", "r").err
+
+
+def test_a_changed_tokeniser_is_refused(tell, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1"))
+    config = json.loads(Path("run/config.json").read_text())
+    config["trainer"]["num_epochs"] = 1
+    train(config, Path("r"))
+    # Under another name, since a process loads each tokeniser once.
+    tokens = shutil.copytree("tokenizer_v1", "edited") + "/tokenizer.json"
+    content = json.loads(Path(tokens).read_text())
+    vocabulary = content["model"]["vocab"]
+    one, other = list(vocabulary)[-2:]
+    vocabulary[one], vocabulary[other] = vocabulary[other], vocabulary[one]
+    Path(tokens).write_text(json.dumps(content))
+    Path("r/config.json").write_text(Path("r/config.json").read_text().replace("tokenizer_v1", "edited"))
+    assert "tokeniser" in tell("evaluate", "r").err and not Path("r/scores.json").exists()
+    with pytest.raises(TellError, match="tokeniser"):
+        load("r")

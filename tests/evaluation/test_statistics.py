@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tell.evaluation import Metric
 from tell.evaluation.statistics import PhotoKey, Statistics, intervals, paired_test
 
 NAMES = ("one", "other")
@@ -8,7 +9,12 @@ NAMES = ("one", "other")
 
 def run(values, photos_an_article=1):
     photos = [PhotoKey(f"a{row // photos_an_article}", f"p{row}", "", "same") for row in range(len(values))]
-    return Statistics({"CIDEr": np.stack([values, np.ones(len(values))], 1)}, photos, {})
+    return Statistics(
+        {"CIDEr": np.stack([values, np.ones(len(values))], 1)},
+        photos,
+        {},
+        {"cider": Metric.by_name("cider")()},
+    )
 
 
 def width(*seeds):

@@ -3,11 +3,12 @@ import json
 
 import pytest
 
+from tell.evaluation.metrics import known_scores
 from tell.reference.paper import DATASETS, REFERENCE_FIGURES, paper_rows
-from tell.reporting.tables import COLUMNS
 from tests.evaluation.lines import write_lines
 from tests.support import outside_cases
 
+COLUMNS = {score.column for score in known_scores().values()}
 CASES = outside_cases("reference/metrics*/generations.jsonl")
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tell.evaluation import scoring
 from tests.evaluation.lines import system, write_lines
 from tests.support import ROOT
 
@@ -169,11 +168,11 @@ def test_bad_arguments(tell, arguments, message):
     assert (outcome.code, outcome.out) == (1, "") and message in outcome.err
 
 
-def test_stored_statistics_are_used_until_they_are_out_of_date(tell, run, monkeypatch):
+def test_stored_statistics_are_used_until_they_are_out_of_date(tell, run):
     scores = tell("evaluate", run, "--protocol", "loose", "--json").json
-    with monkeypatch.context() as patch:
-        patch.delattr(scoring.Scorer, "measure_file")
-        row = rows(tell, run, "--intervals")["run"]
+    outcome = tell("table", run, "--intervals", "--json")
+    (row,) = outcome.json["rows"]
+    assert "Scoring" not in outcome.err
     assert row["scores"]["ROUGE"]["value"] == scores["ROUGE"] and row["signatures"] == [scores["signature"]]
     assert "protocol:tell" in rows(tell, run, "--protocol", "tell")["run"]["signatures"][0]
 

@@ -1,1 +1,0 @@
-"""From a saved model to its captions of a split, and their scores."""
