@@ -54,7 +54,7 @@ from tell.models.card import write_card
 from tell.models.extractive import ExtractiveCaptioner
 from tell.models.loading import TrainedModel
 from tell.resolver import ModelOptions, corpus_files, open_data, reads_release, resolve_model
-from tell.text.tagger import DEFAULT_SPACY_MODEL, Tagger
+from tell.text.names import DEFAULT_SPACY_MODEL, Tagger
 
 logger = logging.getLogger(__name__)
 

@@ -28,7 +28,7 @@ from tell.config import Registrable
 from tell.data.article import Photo
 from tell.evaluation.generations import SIDES, Generation
 from tell.evaluation.meteor import meteor, meteor_terms
-from tell.text.style import reading_ease, type_token_ratio
+from tell.text.readability import reading_ease, type_token_ratio
 
 logger = logging.getLogger(__name__)
 

@@ -50,7 +50,7 @@ from tell.evaluation.tagging import (
     mark_rare_names,
 )
 from tell.resolver import corpus_files, is_corpus
-from tell.text.tagger import DEFAULT_SPACY_MODEL
+from tell.text.names import DEFAULT_SPACY_MODEL
 
 logger = logging.getLogger(__name__)
 

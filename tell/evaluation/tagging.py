@@ -24,9 +24,8 @@ from tell.common.limits import parse_json
 from tell.common.progress import Progress
 from tell.data.article import Paragraph
 from tell.data.corpus import Corpus
-from tell.data.grounding import Grounds
 from tell.evaluation.generations import SIDES, TAG_KEYS, Generation, articles_of, digest
-from tell.text.tagger import DEFAULT_SPACY_MODEL, NAME_LABELS, Tagger
+from tell.text.names import DEFAULT_SPACY_MODEL, NAME_LABELS, Grounds, Tagger
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from tell import score
 from tell.common import ConfigurationError, DataError, TellError
 from tell.evaluation import Metric, Score
-from tell.text.style import reading_ease, type_token_ratio
+from tell.text.readability import reading_ease, type_token_ratio
 from tests.evaluation.lines import line, system, write_lines
 from tests.support import ROOT
 
