@@ -144,7 +144,7 @@ def test_convert_replaces_nothing_unasked(tell, config):
     convert = ("convert", config, "best.th", "--overrides", stand_ins(), "-o")
     assert "-f" in tell(*convert, "model.tar.gz").err and Path("model.tar.gz").read_text() == "precious"
     assert "with --overrides" in tell(*convert, '{"dataset_reader.path": "data/dump.gz"}').err
-    assert "one of the inputs" in tell(*convert, "best.th", "-f").err
+    assert "this command reads" in tell(*convert, "best.th", "-f").err
     assert tell(*convert, "model.tar.gz", "-f").code == 0 and tarfile.is_tarfile("model.tar.gz")
 
 

@@ -76,7 +76,7 @@ def test_a_schedule_that_outlasts_the_budget_is_kept_with_a_warning(caplog):
     ("overrides", "message"),
     [
         ({"dataset_reader.use_caption_names": True}, "use_caption_names: this shows the model part of the"),
-        ({"model.type": "transformer_pointer"}, "model.type: 'transformer_pointer' is in none of"),
+        ({"model.type": "transformer_pointer"}, "model.type: the original's copying models"),
         ({"model.sampling_topk": 5}, "model.sampling_topk: 5 is not supported. Set it to 1"),
         ({"model.decoder.relu_dropout": 0.1}, "model.decoder.relu_dropout: 0.1 is not supported"),
         ({"model.decoder.decoder_layers": 2}, "give a size for each of the 2 layers"),
