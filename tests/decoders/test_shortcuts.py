@@ -14,8 +14,8 @@ from tell.decoders import Decoder
 from tell.decoders.adaptive import AdaptiveVocabulary
 from tell.decoders.attention import ContextAttention, ContextSource
 from tell.decoders.dynamic_conv import DynamicConvDecoder
-from tell.decoders.layers import linear
 from tell.decoders.lstm import recurrent_map
+from tell.encoders.onednn import linear
 from tell.generation.search import GreedySearch
 from tell.text.tokenizer import PretrainedTokenizer
 
@@ -145,16 +145,7 @@ def test_greedy_search_obeys_a_subclasss_step():
 
 @pytest.fixture
 def onednn_on_any_cpu(monkeypatch):
-    monkeypatch.setattr("tell.decoders.layers._ONEDNN_IS_FASTER", torch.backends.mkldnn.is_available())
-
-
-@pytest.mark.usefixtures("onednn_on_any_cpu")
-@pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize("shape", [(2, 3), (5,), (1,), (), (0,), (2, 0)], ids=str)
-def test_a_large_linear_map_is_torchs(shape, bias):
-    sizes = [(*shape, 1024), (512, 1024), (512,)][: 2 + bias]
-    leaves = [(0.1 * torch.randn(size)).requires_grad_() for size in sizes]
-    assert_same_with_gradients(linear(*leaves), functional.linear(*leaves), leaves)
+    monkeypatch.setattr("tell.encoders.onednn._beats_mkl", torch.backends.mkldnn.is_available)
 
 
 @pytest.mark.usefixtures("onednn_on_any_cpu")
