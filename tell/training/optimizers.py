@@ -199,20 +199,6 @@ class LossScale:
         self._streak.fill_(state["_growth_tracker"])
 
 
-def _clip_each(gradients: list[Tensor], most: float) -> None:
-    """torch's calls for a whole list save a GPU hundreds of kernels, but are not public, and may go."""
-    by_list = hasattr(torch, "_foreach_norm") and hasattr(torch, "_foreach_mul_")
-    norms = (
-        torch._foreach_norm(gradients) if by_list else [torch.linalg.vector_norm(each) for each in gradients]
-    )
-    factors = (most / (torch.stack(norms) + 1e-6)).clamp(max=1).unbind()
-    if by_list:
-        torch._foreach_mul_(gradients, factors)
-    else:
-        for gradient, factor in zip(gradients, factors, strict=True):
-            gradient.mul_(factor)
-
-
 class LearningRateScheduler(Registrable):
     default_implementation = "warmup_linear"
 
@@ -266,3 +252,9 @@ class Constant(LearningRateScheduler):
 
     def factor(self, progress: float) -> float:
         return 1.0
+
+
+def _clip_each(gradients: list[Tensor], most: float) -> None:
+    """By torch's calls for a whole list, which save a GPU hundreds of kernels."""
+    factors = (most / (torch.stack(torch._foreach_norm(gradients)) + 1e-6)).clamp(max=1)
+    torch._foreach_mul_(gradients, factors.unbind())

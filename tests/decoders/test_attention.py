@@ -1,5 +1,7 @@
 """The weights that a decoder reports are the ones that it reads by."""
 
+from functools import partial
+
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
@@ -9,7 +11,7 @@ from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.attention import ContextAttention, ContextSource
 from tell.decoders.decoder import Rows
-from tell.decoders.lstm import DotAttention
+from tell.decoders.lstm import DotAttention, recurrent_map
 from tell.models import Model
 from tests.support import batch_of, generator_model, text_example
 
@@ -70,7 +72,9 @@ def test_the_papers_attention_is_the_mean_of_its_values_by_the_weights(monkeypat
 
 def test_the_lstms_attention_is_too():
     attention, context, hidden, seen = DotAttention(8, 16), make_contexts()["article"], torch.randn(2, 8), []
-    read = attention.over(context, Rows.of({"article": context}), 1, seen)(hidden)
+    read = attention.over(
+        context, Rows.of({"article": context}), partial(recurrent_map, length=1, rows=len(hidden)), seen
+    )(hidden)
     expected = attention.output(torch.cat([(seen[0] @ context.vectors)[:, 0], hidden], dim=-1)).tanh()
     torch.testing.assert_close(read, expected)
 

@@ -15,19 +15,19 @@ IMPORTING = "importing"
 _TICK_SECONDS = 0.002
 _CHANGES = ("os.rename", "os.remove", "os.link", "os.rmdir")
 # The first that is part of any name on the stack.
-_PHASES = (
+PHASES = (
     ("importlib._bootstrap:_find_and_load", IMPORTING),
     ("checkpoints:save_checkpoint", "writing a checkpoint"),
     ("archive:write_archive", "writing the archive"),
     ("weights:save_weights", "writing the best weights"),
     ("run_folder:RunFolder.claim", "claiming the run folder"),
     ("Trainer.restore", "restoring a checkpoint"),
-    ("store:Shelf.add", "writing to the store"),
+    ("store:FeatureFolder.add", "writing to the store"),
     ("encoders.filling:", "computing features"),
     ("Trainer._validate", "validating"),
     ("Trainer._train_step", "a training step"),
     ("Trainer._finish_epoch", "ending an epoch"),
-    ("Run.finish", "ending the run"),
+    ("TrainingRun.finish", "ending the run"),
     ("OutputFolder.publish_files", "moving photos in"),
     ("OutputFolder.publish_articles", "writing the articles"),
     ("OutputFolder.publish_list", "writing the lists"),
@@ -49,7 +49,7 @@ def phase_of(frame: FrameType | None) -> str:
         names.append(f"{frame.f_globals.get('__name__')}:{frame.f_code.co_qualname}")
         frame = None if names[-1] == "tell.commands:main" else frame.f_back
     stack = " ".join(names)
-    return next((phase for part, phase in _PHASES if part in stack), "loading and checking")
+    return next((phase for part, phase in PHASES if part in stack), "loading and checking")
 
 
 def at_each_moment(act: Callable[[str], None]) -> None:

@@ -1,5 +1,6 @@
 """Real signals. scripts/soak.py does many more kills."""
 
+import ast
 import os
 import re
 import runpy
@@ -8,6 +9,7 @@ import signal
 import pytest
 
 from tell.training.step import Stepper
+from tests.faults.moments import PHASES
 from tests.support import ROOT
 
 slow = pytest.mark.slow
@@ -77,3 +79,19 @@ def test_other_work_says_how_to_go_on_too(tasks, name, phase, number):
     stopped = task.disturb(send(number), phase)
     assert stopped.code == 128 + number and "Traceback" not in stopped.said
     assert "un the command again" in stopped.said and task.losses(task.go_on()) == []
+
+
+def test_each_phase_is_known_by_code_that_exists():
+    """After a rename, the soak test would otherwise stop aiming at that phase, and say nothing."""
+
+    def names(body, prefix):
+        for node in body:
+            if isinstance(node, ast.ClassDef | ast.FunctionDef):
+                yield prefix + node.name
+                yield from names(node.body, f"{prefix}{node.name}.")
+
+    defined = []
+    for file in (ROOT / "tell").rglob("*.py"):
+        module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+        defined += names(ast.parse(file.read_text("utf-8")).body, f"{module}:")
+    assert [part for part, _ in PHASES[1:] if part not in " ".join(defined)] == []
