@@ -20,7 +20,7 @@ from tell.common.exiftool import ExifTool
 from tell.common.files import atomic, caseless, leftovers
 from tell.common.limits import FIELD_CHARACTERS, METADATA_BYTES, read_bytes
 from tell.common.output import Output
-from tell.data.images import RAW_SUFFIXES
+from tell.data.images import PHOTO_SUFFIXES, RAW_SUFFIXES
 from tell.ingest.photos.metadata import (
     SIDECAR_SUFFIX,
     UNREAD_SUFFIXES,
@@ -39,6 +39,7 @@ from tell.ingest.photos.standards import (
     XMP_PROPERTIES,
     FileMetadata,
     iptc_block,
+    iptc_datasets,
     iptc_in_utf8,
     parse_xmp,
     qualified,
@@ -52,7 +53,7 @@ _HOLD_XMP = (*_HOLD_IPTC, "WEBP", "AVIF", "HEIF", "GIF", "JPEG2000")
 _IPTC_CAPTION_BYTES, _IPTC_WRITER_BYTES = 2000, 32
 _CAPTION_TAGS = ("XMP-tiff:ImageDescription", "XMP-exif:UserComment", "PNG:Description")
 _EXIF_CAPTION_TAGS = ("EXIF:ImageDescription", "EXIF:UserComment", "EXIF:XPComment")
-_OUR_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
+_OUR_DRAFT = re.compile(r"\..+(\.\w+)\.[0-9a-f]{8}\.tmp")
 _EMPTY_XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"/>'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -184,7 +185,8 @@ class _Writer(ExitStack):
     def _sweep(self, folder: Path) -> None:
         """Deletes the half-written files of a run that was killed."""
         for leftover in () if folder in self._swept else leftovers(folder):
-            if _OUR_DRAFT.fullmatch(leftover.name):
+            draft = _OUR_DRAFT.fullmatch(leftover.name)
+            if draft and draft[1].lower() in (SIDECAR_SUFFIX, *PHOTO_SUFFIXES, *UNREAD_SUFFIXES):
                 leftover.unlink(missing_ok=True)
         self._swept.add(folder)
 
@@ -307,15 +309,17 @@ def _changes(found: FileMetadata, texts: _Texts) -> dict[str, str | bytes]:
         tags |= dict.fromkeys((*_CAPTION_TAGS, *_EXIF_CAPTION_TAGS), "")
     if found.format not in _HOLD_IPTC:
         return tags
-    # IPTC has one charset for all its fields, so the others are written again in UTF-8 too.
     if (short := _cut(texts.caption, _IPTC_CAPTION_BYTES)) != texts.caption:
         writer = texts._replace(caption=short).caption_writer(found)
     new = {
-        IPTC_CHARSET: b"\x1b%G",
         (2, IPTC_NUMBERS["caption"]): short.encode(),
         (2, IPTC_NUMBERS["caption_writer"]): _cut(writer, _IPTC_WRITER_BYTES).encode(),
     }
-    kept = [each for each in iptc_in_utf8(found.iptc) if each[0] not in new]
+    # IPTC has one charset for all its fields. An older one has to be guessed, so we leave it if we can.
+    datasets, in_utf8 = list(iptc_datasets(found.iptc)), iptc_in_utf8(found.iptc)
+    if datasets == in_utf8 or not (short + writer).isascii():
+        datasets, new[IPTC_CHARSET] = in_utf8, b"\x1b%G"
+    kept = [each for each in datasets if each[0] not in new]
     versions = [(tag, b"\0\4") for tag in ((1, 0), (2, 0)) if tag not in dict(kept)]
     block = iptc_block([*versions, *kept, *(each for each in new.items() if each[1])])
     if found.format == "TIFF":  # which stores it as 32-bit numbers, and digests it so

@@ -222,6 +222,13 @@ def test_metadata_that_fills_several_segments_of_a_jpeg_stays():
 
 
 @needs_exiftool
+def test_an_older_charset_is_left_as_it_is_under_a_plain_caption():
+    embed(save("desk/a.jpg", iptc=iptc("cp1252", None, creator="Peña")), "A bridge.")
+    (tags,) = tags_of("out/a.jpg")
+    assert tags["IPTC:By-line"] == "Peña" and "IPTC:CodedCharacterSet" not in tags
+
+
+@needs_exiftool
 def test_an_edit_that_only_the_iptc_has_still_wins():
     embed(save("desk/a.jpg", xmp(City="Leeds"), iptc(city="York"), digest_of=iptc(city="Leeds")))
     assert read_metadata(OUT / "a.jpg").place == ("York",)

@@ -268,6 +268,7 @@ def _digest(text: str) -> str:
 _SIGNATURE = re.compile(
     r"<[^>]*>|\{.*\}|.{0,40}\b(?:jpeg|inc\.) (?:library|encoder|v\d).*|file written by .*", re.I
 )
+_WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u9fff]{4}")  # Thai, Lao, Japanese and Chinese
 _LONGEST_LABEL = 4  # in words
 _SETTING = re.compile(r"(?<!\w)[a-z]\w* ?(?:=\S*|: ?[-+(]?\d[^\s;,]*)", re.IGNORECASE)
 _CODE = re.compile(r"[_\\=]|[a-z]{2}\d|\d\.\d", re.IGNORECASE)
@@ -283,9 +284,8 @@ def _not_by_machines(metadata: FileMetadata, photo: Path, camera: Sequence[str])
         if not _is_phrase(text, fewest, camera)
     }
     # Programs copy a camera's text into the other standards. But they also copy a person's "David" into EXIF.
-    typed = {
-        each for each in metadata.values("caption") if each.istitle() and each.replace(" ", "").isalpha()
-    }
+    in_words = (each for each in metadata.values("caption") if each.replace(" ", "").isalpha())
+    typed = {each for each in in_words if each.istitle() or " " in each}
     return [
         text
         for text in metadata.values("caption", "camera_caption", "comment")
@@ -296,13 +296,15 @@ def _not_by_machines(metadata: FileMetadata, photo: Path, camera: Sequence[str])
 def _is_phrase(text: str, fewest_words: int, camera: Sequence[str]) -> bool:
     """Whether text in a field that cameras fill is a person's.
 
-    Firmware leaves a few ASCII words: a mode ("hdrpl", "AUTO HDR"), or its maker's name.
+    Firmware leaves a few words: a mode ("hdrpl", "AUTO HDR"), or its maker's name.
     """
     words = text.split()
-    if not text.isascii() or len(words) > _LONGEST_LABEL:
+    if len(words) > _LONGEST_LABEL or _WITHOUT_SPACES.search(text):
         return True
     makes = {letters(name.split()[0]) for name in camera}
-    is_label = (text.isupper() and len(words) <= 2) or letters(words[0]) in makes
+    is_label = (text.isupper() and len(words) <= 2) or (
+        letters(words[0]) in makes and not words[-1].islower()
+    )
     return len(words) >= fewest_words and not is_label
 
 

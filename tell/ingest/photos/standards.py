@@ -282,7 +282,7 @@ def read_iptc(block: bytes) -> Fields:
 
 def iptc_in_utf8(block: bytes) -> list[Dataset]:
     """Every field, with text in UTF-8 whatever charset it had. Raises UnicodeDecodeError."""
-    datasets = list(_datasets(block))
+    datasets = list(iptc_datasets(block))
     # The other numbers hold binary data, such as a version or a preview.
     places = [place for place, (tag, _) in enumerate(datasets) if (2, 0) < tag < (2, 200) and tag != (2, 125)]
     declared = dict(datasets).get(IPTC_CHARSET, b"")
@@ -292,7 +292,7 @@ def iptc_in_utf8(block: bytes) -> list[Dataset]:
     return datasets
 
 
-def _datasets(block: bytes) -> Iterator[Dataset]:
+def iptc_datasets(block: bytes) -> Iterator[Dataset]:
     start = 0
     while len(block) >= start + 5 and block[start] == 0x1C:
         record, number, size = struct.unpack_from(">BBH", block, start + 1)
@@ -397,7 +397,7 @@ def _exif_text(tag: Tag, value: Any) -> str:
     if encoding and encoding.startswith("utf-16"):
         return value.decode(encoding, "ignore").partition("\0")[0].lstrip("\ufeff")
     with contextlib.suppress(UnicodeDecodeError):  # cameras keep binary data in the comment
-        return _decode_fields([value], encoding)[0]
+        return "" if _CONTROL.search(text := _decode_fields([value], encoding)[0]) else text
     return ""
 
 

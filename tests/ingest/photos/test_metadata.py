@@ -49,7 +49,7 @@ def test_every_standard_in_every_format(suffix, standard):
         (iptc("iso8859-2", b"\x1b-B", caption="Wałęsa w Łodzi"), "Wałęsa w Łodzi"),
         (iptc("iso8859-5", b"\x1b(B\x1b-L", caption="Мост открыт"), "Мост открыт"),
         (iptc(caption="Zoë at the café".encode()[:-1]), "Zoë at the caf"),
-        (iptc("cp1252", None, caption="At the café"), "At the café"),
+        (iptc("cp1252", None, caption="Zoë’s first day at the café"), "Zoë’s first day at the café"),
         (iptc(caption="Two\r\nlines.\0\0") + b"\0\0junk", "Two lines."),
         (b"\x1c\x02\x78\x80\x02\x00\x05Long.", "Long."),
     ],
@@ -235,11 +235,10 @@ def test_damaged_blocks_keep_what_came_before(junk):
             "filter: 0; intensity: 0.0; module: photo",
             "Enter caption here",
             "Untitled",
-            "AUTO HDR",
             "oplus_32",
         ),
         *("DCF 1.0", "hdrpl", "burst", "zqx", "GCM_TAG", "R: 120 G: 250 B: 170 X:30111 Y: 0 Ver:01.02"),
-        *("Canon PowerShot", "ISO=100 EV=0 mode=night", "LEAD Technologies Inc. V1.01", "0 1 0 12"),
+        *("ISO=100 EV=0 mode=night", "LEAD Technologies Inc. V1.01", "0 1 0 12"),
     ],
 )
 def test_what_no_person_wrote(text, field):
@@ -264,6 +263,16 @@ def test_what_a_person_did(text, standard):
     )
     metadata = read(xmp=xmp(text) if standard == "xmp" else None, exif=exif)
     assert (metadata.caption, metadata.is_protected) == (text, True)
+
+
+@pytest.mark.parametrize("text", ["AUTO HDR", "Canon PowerShot", b"\xff\xfe\xe9", b"a \x01\x02 b \x03 c"])
+def test_a_short_label_or_binary_data_in_exif_is_the_cameras(text):
+    assert read(exif={Tag.Make: "Canon", Tag.ImageDescription: text}).caption is None
+
+
+@pytest.mark.parametrize("text", ["ANN LEE", "Apple Park", "Apple pickers at work"])
+def test_a_few_words_that_a_program_copied_into_exif_are_a_persons(text):
+    assert read(xmp=xmp(text), exif={Tag.Make: "Apple", Tag.ImageDescription: text}).caption == text
 
 
 def test_one_word_is_a_caption_in_a_field_that_only_people_fill():
