@@ -30,6 +30,7 @@ _CACHE = Cache("passes")
 _BLOCK_SIZE = 16384
 _SLOW_SECONDS = 2  # a small corpus's pass is cached only if it takes longer
 _SPOT_CHECKS = 8
+_MOST_WATCHED = 1000  # files in one folder that a part names
 _EXAMPLES_A_REPORT = 32
 
 
@@ -148,7 +149,7 @@ def _files_of_parts(settings: Any) -> Iterator[Path]:
             yield from _files_of_parts(each)
     elif isinstance(settings, dict):
         for path in paths_in(settings):
-            yield from sorted(path.iterdir()) if path.is_dir() else [path]
+            yield from sorted(path.iterdir())[:_MOST_WATCHED] if path.is_dir() else [path]
     elif hasattr(settings, "__dict__") and not isinstance(settings, type):
         yield from _files_of_parts(vars(settings).get(BUILT_FROM) or vars(settings))
 

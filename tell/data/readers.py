@@ -136,8 +136,8 @@ class ReleaseReader(DatasetReader):
     def missing_inputs(self) -> list[Missing]:
         missing = self._missing_images()
         if missing and self.path is None:  # a server takes seconds to fail, and one error is certain
-            what = f"{self.layout.title}'s articles are to come from a MongoDB server at {self._host}"
-            return [Missing(what, f"Without one: {self._dump_remedy}", blocks=False), *missing]
+            what = f"{self.layout.title}'s articles need a dump, or else a MongoDB server at {self._host}"
+            return [Missing(what, self._dump_remedy), *missing]
         folder = self._converted_folder()
         try:
             if not folder.converted_before():

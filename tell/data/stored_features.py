@@ -13,6 +13,7 @@ import numpy as np
 
 from tell.common.errors import DataError, summary_of
 from tell.common.files import typed_path
+from tell.common.fingerprints import FileState, file_state
 
 _FORMS = 'the path of a .npy file, null for none found, or {"path": "...", "rows": [start, stop]}'
 _QUIETLY = threading.Lock()  # two threads in `catch_warnings` could leave all warnings off for good
@@ -53,8 +54,7 @@ def open_array(path: Path) -> np.ndarray:
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise DataError(f"{path} does not exist, or is not a file. Restore it, or correct its path.")
     try:
-        status = path.stat()
-        array = _mapped(path.absolute(), (status.st_ino, status.st_size, status.st_ctime_ns))
+        array = _mapped(path.absolute(), file_state(path))
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}). Check the file.") from error
     except Exception as error:  # a damaged header raises many kinds of error
@@ -73,7 +73,7 @@ def open_array(path: Path) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)  # all of a release's photos share a few files
-def _mapped(path: Path, _version: tuple[int, ...]) -> np.ndarray:
+def _mapped(path: Path, _state: FileState) -> np.ndarray:
     with _QUIETLY, warnings.catch_warnings(action="ignore"):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 

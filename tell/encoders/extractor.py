@@ -8,7 +8,7 @@ from enum import Enum
 from functools import partial
 from pathlib import Path, PurePath
 from types import FunctionType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ class Extractor:
     """Computes features that depend only on `content`, on its settings and on its frozen networks.
 
     Its settings are its public attributes, and theirs in turn, so none can be left out of a store key. A
-    plugin's code counts too.
+    plugin's code and its constructor's plain arguments count too.
     """
 
     version: ClassVar[int] = 1
@@ -41,6 +41,13 @@ class Extractor:
     """Of the vectors that its encoder is given. They are stored in fp16."""
     _stored: "StoredVectors | None" = None
     _is_described = False
+    _plain_arguments: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Notes the constructor's plain arguments, which a plugin may keep in private attributes."""
+        extractor, given = super().__new__(cls), dict(enumerate(args)) | kwargs
+        extractor._plain_arguments = {str(key): each for key, each in given.items() if _is_setting(each)}
+        return extractor
 
     @property
     def stored(self) -> "StoredVectors | None":
@@ -207,6 +214,12 @@ class DerivedExtractor(Extractor):
         raise NotImplementedError
 
 
+def _is_setting(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_setting, _settings(value).values()))
+    return value is None or isinstance(value, str | int | float | PurePath)
+
+
 def _settings(part: object) -> dict[str, Any]:
     if isinstance(part, dict):
         return {str(key): value for key, value in part.items()}
@@ -253,6 +266,7 @@ def _describe(part: object) -> Any:
     description["class"] = f"{type(part).__name__} {getattr(part, 'version', 1)}"
     if code := plugin_digest(type(part), isinstance(part, Extractor | FrozenNetwork)):
         description["code"] = code
+        description["arguments"] = _describe(getattr(part, "_plain_arguments", None))
     if isinstance(part, FrozenNetwork):
         description["weights_digest"] = part.weights_digest()
     return description

@@ -62,8 +62,6 @@ class FeatureSource:
             self._folder = self._open_folder()
         return self._folder
 
-    shelf = folder
-
     def _open_folder(self) -> FeatureFolder:
         return self._store.open_folder(self.extractor.fingerprint(), self.extractor.describe())
 

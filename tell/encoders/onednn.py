@@ -143,7 +143,6 @@ class Int8Weight(PackedWeight):
 
 
 def _packed_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    input = input.to_dense()  # the paper's decoders hand it over in oneDNN's own layout
     if not isinstance(weight, PackedWeight) or not input.numel():
         return functional.linear(input, weight, bias)
     if torch.is_autocast_enabled("cpu"):

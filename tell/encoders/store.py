@@ -71,9 +71,6 @@ class FeatureStore(Configurable):
         if _existing(folder).stat().st_dev == _existing(self.path).stat().st_dev:
             self._reserve += size
 
-    def shelf(self, fingerprint: str, description: Mapping[str, Any]) -> "FeatureFolder":
-        return self.open_folder(fingerprint, description)
-
     def open_folder(self, fingerprint: str, description: Mapping[str, Any]) -> "FeatureFolder":
         if os.path.exists(self.manifest):  # noqa: PTH110 (never raises)
             check_stamp("store", read_json_object(self.manifest), self.manifest)
@@ -106,7 +103,6 @@ class FeatureFolder:
 
     def __init__(self, store: FeatureStore, path: Path, description: Mapping[str, Any]) -> None:
         self.store, self.path, self._description = store, path, description
-        self.folder = path
         self.losses = 0
         self._index = _Index.of([])
         self._unusable: set[tuple[Path, int]] = set()  # with its inode, since a new shard may take its name

@@ -2,8 +2,10 @@
 
 import importlib
 import sys
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import pytest
 from PIL import Image
@@ -99,6 +101,15 @@ class Holding(Extractor):
 )
 def test_a_setting_that_is_code_counts(one, other):
     assert Holding(one).fingerprint() == Holding(one).fingerprint() != Holding(other).fingerprint()
+
+
+def test_an_argument_counts_even_if_it_is_kept_privately():
+    class Private(Extractor):
+        def __init__(self, cells, lock=None):
+            self._cells, self._lock = cells, lock
+
+    assert Private([2], Lock()).fingerprint() == Private([2], Lock()).fingerprint()
+    assert len({each.fingerprint() for each in (Private([2]), Private([3]), deepcopy(Private([2])))}) == 2
 
 
 def test_a_setting_that_is_a_file_counts_by_its_content():

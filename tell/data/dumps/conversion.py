@@ -146,7 +146,8 @@ def write_corpus(
         )
     (folder / NAME_COUNTERS).unlink(missing_ok=True)
     if has_tags:
-        write_json(folder / NAME_COUNTERS, counters)
+        with atomic(folder / NAME_COUNTERS) as temporary:
+            temporary.write_text(json.dumps(counters, sort_keys=True), encoding="utf-8")
     has_objects = staging.documents["objects"]
     notes = {
         f"Left out of the corpus ({left_out}).": left_out,

@@ -162,7 +162,7 @@ def test_an_unreachable_server_says_what_to_do(impatient, is_silent):
         source = reader("nytimes", "images", mongo_host=HOST, mongo_port=port)
         assert [each.blocks for each in source.missing_inputs()] == [True]
         source = reader("nytimes", "no images", mongo_host=HOST, mongo_port=port)
-        assert [each.blocks for each in source.missing_inputs()] == [False, True]
+        assert [each.blocks for each in source.missing_inputs()] == [True, True]
     assert not Path("corpus").exists()
 
 
