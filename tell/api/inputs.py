@@ -21,7 +21,7 @@ from tell.ingest.pages import PAGE_SUFFIXES, read_page, starts_as_page
 from tell.ingest.pages.pictures import web_address
 from tell.ingest.web.connections import FetchError, RefusedAddressError, is_url
 from tell.ingest.web.fetcher import Fetched, Fetcher, read_fetched
-from tell.ingest.web.saved import BUNDLE_SUFFIXES, read_bundle
+from tell.ingest.web.saved import BUNDLE_SUFFIXES, read_bundled_page
 from tell.text.plain import one_paragraph
 
 ArticleLike = Article | str | os.PathLike[str]
@@ -92,10 +92,8 @@ class Inputs:
     def _read(self, path: Path, title: str | None) -> Article:
         if path.suffix.lower() not in BUNDLE_SUFFIXES or not path.is_file():
             return _read_article(path, title)
-        url, content, charset, files = read_bundle(path)
-        article = read_page(content, url if is_url(url) else None, path, uncaptioned=True, charset=charset)
-        urls = {photo.url for _, photo in article.photos()}
-        self._bundled |= {url: each for url, each in files.items() if url in urls}
+        article, files = read_bundled_page(path, uncaptioned=True)
+        self._bundled |= files
         return article
 
     @cached_property

@@ -19,7 +19,6 @@ from tell.ingest.web.connections import (
     numeric_address,
     parse_url,
 )
-from tell.ingest.web.fetcher import FetchError, RefusedAddressError
 from tests.web import Site, redirect
 
 NOT_PUBLIC = """
