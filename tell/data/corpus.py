@@ -1,23 +1,19 @@
 """A corpus on disk: `articles.jsonl` and the images that it names."""
 
 import contextlib
-import filecmp
-import hashlib
 import json
 import re
-import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tell.common.errors import DataError, TellError
-from tell.common.files import atomic, cache_dir, decode, read_json_object, wide_encoding, write_json
-from tell.common.formats import check_stamp, stamp
+from tell.common.files import atomic, cache_dir, decode, read_json_object, read_text
+from tell.common.fingerprints import file_digest
+from tell.common.formats import check_stamp
 from tell.common.limits import LINE_BYTES, check_line, parse_json, read_lines
-from tell.data.article import Article, Photo, article_from_json, article_to_json
+from tell.data.article import Article, article_from_json
 
 ARTICLES = "articles.jsonl"
 MANIFEST = "corpus.json"
@@ -105,7 +101,7 @@ def parse_line(raw: bytes, form: str) -> Any:
     """One line of JSON Lines. Raises DataError, with `form` as the mend for what is not JSON."""
     check_line(raw)
     try:
-        return parse_json(decode(raw).strip(), "the line")
+        return parse_json(_line_text(raw).strip(), "the line")
     except UnicodeDecodeError as error:
         raise DataError(f"byte {error.start + 1} is not valid text. Save the file as UTF-8") from error
     except json.JSONDecodeError as error:
@@ -114,37 +110,18 @@ def parse_line(raw: bytes, form: str) -> Any:
         raise DataError(f"a number has thousands of digits. {form}") from error
 
 
-def cache_corpus(articles: Iterable[Article]) -> Corpus:
-    """Writes articles to the cache, under a name made from their content. The files they name stay put."""
-
-    def lines() -> Iterator[bytes]:
-        for article in articles:
-            body = [item.with_absolute_paths() if isinstance(item, Photo) else item for item in article.body]
-            yield json.dumps(article_to_json(replace(article, body=body)), default=str).encode() + b"\n"
-
-    return Corpus(_cache(lines()))
-
-
-def _cache(pieces: Iterable[bytes]) -> Path:
-    root, digest = cache_dir() / "corpora", hashlib.sha256()
-    root.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=root) as folder:
-        scratch = Path(folder) / ARTICLES
-        with scratch.open("wb") as stream:
-            for piece in pieces:
-                digest.update(piece)
-                stream.write(piece)
-        file = root / digest.hexdigest()[:24] / ARTICLES
-        write_json(file.with_name(MANIFEST), stamp("corpus"))
-        # An unchanged file keeps its timestamps, and so what is remembered about it.
-        if not (file.is_file() and filecmp.cmp(scratch, file, shallow=False)):
-            with atomic(file) as temporary:
-                scratch.replace(temporary)
-    return file
+def _line_text(raw: bytes) -> str:
+    """UTF-8, as tell writes it, or what an older editor saved. Raises UnicodeDecodeError."""
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        if not raw.decode("utf-8", "ignore").isascii():  # damaged UTF-8, which any guess would garble
+            raise
+        return decode(raw)
 
 
 def _seekable_copy(file: Path) -> Path:
-    """The file itself, unless its lines can't be found by looking for the byte 0x0A."""
+    """The file itself, unless its lines can't be found by looking for the byte 0x0A, as in UTF-16."""
     with file.open("rb") as stream:
         start = stream.read(_CHUNK)
     if start.startswith(_PACKED):
@@ -153,13 +130,11 @@ def _seekable_copy(file: Path) -> Path:
             "paper's dumps need dataset_reader.type nytimes or goodnews, which an override of the whole "
             'section drops: give "dataset_reader.path" alone.'
         )
-    encoding = wide_encoding(start)
-    if encoding is None and (b"\n" in start or b"\r" not in start):
+    is_wide = b"\0" in start[:4] and any(start[:4])
+    if not is_wide and (b"\n" in start or b"\r" not in start):
         return file
-    # Latin-1 passes bytes through untouched, while text mode mends the line ends.
-    with file.open(encoding=encoding or "latin-1") as text:
-        try:
-            chunks = iter(partial(text.read, _CHUNK), "")
-            return _cache(chunk.encode("utf-8" if encoding else "latin-1") for chunk in chunks)
-        except UnicodeError as error:
-            raise DataError(f"{file}: this is not valid {encoding} text. Save the file as UTF-8.") from error
+    copy = cache_dir() / "corpora" / file_digest(file).hex()[:24] / ARTICLES
+    if not copy.is_file():
+        with atomic(copy) as temporary:
+            temporary.write_bytes(read_text(file).encode())
+    return copy

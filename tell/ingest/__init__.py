@@ -6,12 +6,15 @@ from tell.common.imports import on_first_use
 from tell.ingest.options import Options
 
 if TYPE_CHECKING:
-    from tell.ingest.pages import read_page
+    from tell.ingest.pages.reading import read_page
     from tell.ingest.source import Found, Job, Rejection, Source
+    from tell.ingest.workflow import add_articles
 
-__all__ = ["Found", "Job", "Options", "Rejection", "Source", "read_page"]
+__all__ = ["Found", "Job", "Options", "Rejection", "Source", "add_articles", "read_page"]
 
 # --help imports this package, for the flags in Options.
 __getattr__ = on_first_use(
-    __name__, {"read_page": ".pages"} | dict.fromkeys(["Found", "Job", "Rejection", "Source"], ".source")
+    __name__,
+    {"read_page": ".pages.reading", "add_articles": ".workflow"}
+    | dict.fromkeys(["Found", "Job", "Rejection", "Source"], ".source"),
 )

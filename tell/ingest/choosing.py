@@ -5,25 +5,53 @@
 import importlib
 import logging
 import os
-import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tell import ingest
 from tell.common.errors import DataError
-from tell.ingest import mixed
-from tell.ingest.source import Job, Rejection, Source, name_of
+from tell.data.corpus import ARTICLES, Corpus, is_corpus_file
+from tell.ingest.documents import foreign_format, start_of
+from tell.ingest.options import Options
+from tell.ingest.source import Found, Item, Job, Rejection, Source, name_of
+from tell.ingest.tables.table import TABLE_SUFFIXES, Table, TableSource, columns_of
+from tell.ingest.web.saved import SAVED_SUFFIXES, walk
 
 logger = logging.getLogger(__name__)
 
+_MODULES_WITH_SOURCES = ("datasets", "photos.folders", "web.links", "web.nyt", "wordpress")
 _MANY = 10
+
+
+@Source.register("corpus")
+class CorpusSource(Source):
+    """Another corpus, which is merged into the output."""
+
+    precedence = 10
+    description = "a corpus"
+    cleans_captions = False
+
+    def __init__(self, location: str, job: Job) -> None:
+        super().__init__(location, job)
+        self._corpus = Corpus(Path(location))
+
+    @classmethod
+    def recognises(cls, location: str, options: Options) -> bool:
+        path = Path(location)
+        return os.path.exists(path) and is_corpus_file(path / ARTICLES if path.is_dir() else path)
+
+    def read(self) -> Iterator[Item]:
+        self.total = sum(1 for _ in self._corpus.lines())
+        for line in self._corpus.lines():
+            where = f"{self._corpus.file}:{line.number}"
+            try:
+                yield Found(self._corpus.parse(line.raw), where)
+            except DataError as error:
+                yield Rejection.of(error, where, "malformed line")
 
 
 def kinds() -> dict[str, type[Source]]:
     """By name, in the order in which they are asked."""
-    # Each package in tell/ingest registers its own.
-    packages = [each.name for each in pkgutil.iter_modules(ingest.__path__) if each.ispkg]
-    for name in ("corpora", *packages):
+    for name in _MODULES_WITH_SOURCES:
         importlib.import_module(f"tell.ingest.{name}")
     registered = {name: Source.by_name(name) for name in Source.list_available()}
     return dict(sorted(registered.items(), key=lambda each: each[1].precedence))
@@ -59,18 +87,18 @@ def choose_sources(
             logger.log(level, "%s: reading it as %s.", source.name, source.description or name)
 
     for folder in () if forced else folders:
-        if folder in sources and (name := chosen[folder]) in mixed.KINDS:
-            mixed.mention_other_kinds(Path(folder), name, job.options, given)
+        if folder in sources and (name := chosen[folder]) in ("table", "pages", "photos"):
+            _mention_other_kinds(Path(folder), name, sources[folder], given)
 
     readable = "; ".join(kind.description or name for name, kind in known.items())
     detail = f"it is none of these: {readable}. Check the path, or name its kind with --type"
     unread = [
-        Rejection(name_of(each), "not recognised", detail)
+        Rejection(name_of(each), "not recognised", _foreign(each) or detail)
         for each in chosen
         if each not in sources and each not in taken
     ]
     if not sources:
-        raise DataError(f"{unread[0].where}: {detail}.")
+        raise DataError(f"{unread[0].where}: {unread[0].detail.rstrip('.')}.")
     return [sources[each] for each in chosen if each in sources], unread
 
 
@@ -80,4 +108,38 @@ def _kind_of(location: str, asked: dict[str, type[Source]], job: Job, forced: st
     name = next((name for name, kind in asked.items() if kind.recognises(location, job.options)), None)
     if name is None and not os.path.exists(location):
         raise DataError(f"{name_of(location)} does not exist. Check the path.")
-    return name or forced
+    name = name or forced
+    # Pages and lists of links would make something of any text. A plugin may well read such a format.
+    is_lenient = name and asked[name].precedence >= TableSource.precedence
+    is_built_in = name and asked[name].__module__.startswith("tell.")
+    return None if is_lenient and is_built_in and _foreign(location) else name
+
+
+def _foreign(location: str) -> str | None:
+    """Why the file cannot be read, if it is of a format that we know and do not read."""
+    path = Path(location)
+    return foreign_format(start_of(path), path.name) if os.path.isfile(path) else None
+
+
+def _mention_other_kinds(folder: Path, kind: str, source: Source, given: set[Path]) -> None:
+    """A folder is read as one kind. This says what else it holds. `given` are the arguments, resolved."""
+    read = {table.path.resolve() for table in source.tables} if isinstance(source, TableSource) else set()
+    read |= given - {folder.resolve()}
+    pages, tables = [], []
+    for file in walk(folder):
+        suffix = file.suffix.lower()
+        if suffix in SAVED_SUFFIXES and kind != "pages" and file.resolve() not in read:
+            pages.append(file)
+        elif suffix in TABLE_SUFFIXES and read.isdisjoint(
+            {file.resolve(), file.parent.resolve(), file.with_suffix("").resolve()}
+        ):
+            tables += [file] * (file.is_file() and Table(file, columns_of(source.job.options)).has_header())
+    for files, noun, advice in (
+        (pages, "web pages", "Run again with --type pages"),
+        (tables, "tables", "Give each, or its own folder, as a source"),
+    ):
+        if files:
+            logger.warning(
+                "%s is read with --type %s, which leaves out %s of its %s, such as %s. %s.",
+                *(folder, kind, f"{len(files):,}", noun, files[0].relative_to(folder), advice),
+            )

@@ -1,79 +1,143 @@
-"""Photos and texts that stand in more than one split, where they make scores look better than they are."""
+"""Articles that share a text or a photo. In two splits, they make scores look better than they are."""
 
 import contextlib
-import sqlite3
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from pathlib import Path
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tell.common.cache import Cache
 from tell.common.errors import DataError
 from tell.data.article import UNUSED
 from tell.data.images import load_image
-from tell.ingest.files import Files
-from tell.ingest.index import Index
-from tell.ingest.looks import LookCache, are_alike, bands, look_of
+from tell.ingest.copying import THUMBNAIL_SIDE, CorpusFiles, thumbnail_of
+from tell.ingest.index import Entry, Index
 
 _NAMED_PER_SPLIT = 20
+_BANDS = 6
 _COMPARED_PER_BAND = 8  # keeps the search linear where many images share a layout, as charts do
-_USED = f"FROM placed WHERE part != '{UNUSED}'"
+_EDGE = 4  # of 255, as are the next three. Above 0, so that noise in a flat sky doesn't count
+_LEAST_CONTRAST = 16
+_MEAN_DIFFERENCE = 2.5
+_LARGEST_DIFFERENCE = 14
 
 
-def find_duplicates(index: Index, files: Files, looks: LookCache) -> Iterator[dict[str, Any]]:
-    """One record for each group."""
-    database = index.database
-    for kind, key, path in (("same photo", "digest", "path"), ("same text", "words", "NULL")):
-        shared = f"SELECT {key} {_USED} AND {key} NOTNULL GROUP BY {key} HAVING min(part) != max(part)"
-        query = f"SELECT DISTINCT {key}, part, n, id, {path} {_USED} AND {key} IN ({shared}) ORDER BY 1, 2, 3"
-        for _, rows in groupby(database.execute(query), key=lambda row: row[0]):
-            yield _group(kind, (row[1:] for row in rows))
-    for pair in _similar_photos(database, files, looks):
-        query = f"SELECT DISTINCT part, n, id, path {_USED} AND digest IN (?, ?) ORDER BY 1, 2, 4"
-        yield _group("similar photo", database.execute(query, pair))
+class _Place(NamedTuple):
+    """Of one photo in the corpus."""
+
+    split: str
+    entry: Entry
+    path: str | None
+    file: str | None
+    """Its digest."""
 
 
-def _group(kind: str, rows: Iterable[tuple[str, int, str, str | None]]) -> dict[str, Any]:
+class _Sets:
+    """Union-find."""
+
+    def __init__(self) -> None:
+        self._parents: dict[Hashable, Hashable] = {}
+
+    def root(self, item: Hashable) -> Hashable:
+        while (parent := self._parents.get(item, item)) != item:
+            self._parents[item] = self._parents.get(parent, parent)
+            item = parent
+        return item
+
+    def join(self, one: Hashable, other: Hashable) -> None:
+        self._parents[self.root(one)] = self.root(other)
+
+
+class Duplicates:
+    def __init__(self, index: Index) -> None:
+        self._index, self._pictures = index, _Sets()
+        digests = index.files.digests
+        used = {digests.get(photo.path or "") for entry in index.entries for photo in entry.photos}
+        for pair in _similar_photos(_thumbnails(sorted(filter(None, used)), index.files)):
+            self._pictures.join(*pair)
+
+    def groups(self) -> list[list[Entry]]:
+        """All the articles, with those together that must share a split."""
+        entries, sharers = self._index.entries, defaultdict(set)
+        for entry in entries:
+            photos = [photo for photo in entry.photos if photo.split != UNUSED]
+            files = [self._index.files.digests.get(photo.path or "") for photo in photos]
+            keys = [entry.words, *map(self._pictures.root, files), *(photo.url for photo in photos)]
+            for key in filter(None, keys if photos else ()):
+                sharers[key].add(entry)
+        linked, groups = _Sets(), defaultdict(list)
+        for first, *others in sharers.values():
+            # What most of the articles have is a logo or a placeholder, and would leave nothing to hold out.
+            for other in others if len(others) < max(2, len(entries) // 2) else ():
+                linked.join(first, other)
+        for entry in entries:
+            groups[linked.root(entry)].append(entry)
+        return list(groups.values())
+
+    def across_splits(self) -> Iterator[dict[str, Any]]:
+        """One record for each photo or text that is in more than one."""
+        places = [
+            _Place(photo.split, entry, photo.path, self._index.files.digests.get(photo.path or ""))
+            for entry in self._index.entries
+            for photo in entry.photos
+            if photo.split != UNUSED
+        ]
+        for found in _in_several_splits(places, lambda place: place.file):
+            yield _record("same photo", found)
+        for found in _in_several_splits(places, lambda place: place.entry.words):
+            yield _record("same text", [place._replace(path=None, file=None) for place in found])
+        for found in _in_several_splits(places, lambda place: self._pictures.root(place.file)):
+            if len({place.file for place in found}) > 1:
+                yield _record("similar photo", found)
+
+
+def _in_several_splits(places: list[_Place], key: Callable[[_Place], Hashable]) -> list[list[_Place]]:
+    groups = defaultdict(list)
+    for place in places:
+        groups[key(place)].append(place)
+    return [each for name, each in groups.items() if name and len({place.split for place in each}) > 1]
+
+
+def _record(kind: str, places: list[_Place]) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     articles = []
-    for split, _, article, path in rows:
+    for split, entry, path, _ in sorted(dict.fromkeys(places), key=lambda place: place.split):
         counts[split] += 1
         if counts[split] <= _NAMED_PER_SPLIT:
-            articles.append({"id": article, "split": split} | ({"path": path} if path else {}))
+            articles.append({"id": entry.id, "split": split} | ({"path": path} if path else {}))
     return {"kind": kind, "splits": dict(counts), "articles": articles}
 
 
-def _similar_photos(
-    database: sqlite3.Connection, files: Files, looks: LookCache
-) -> Iterator[tuple[str, str]]:
-    """Pairs of digests. Only held-out photos are indexed, and each photo is paired with at most one."""
+def _thumbnails(digests: list[str], files: CorpusFiles) -> dict[str, bytes]:
+    """From this run, else from the cache, else from the photo."""
+    cache, new = Cache("thumbnails"), files.thumbnails
+    cached = cache.get(digest.encode() for digest in digests if digest not in new)
+    for digest in digests:
+        if digest not in new and digest.encode() not in cached and (file := files.find(files.paths[digest])):
+            with contextlib.suppress(DataError):
+                new[digest] = thumbnail_of(load_image(file))
+    cache.put({digest.encode(): thumbnail for digest, thumbnail in new.items()})
+    return {digest: found for digest in digests if (found := new.get(digest) or cached.get(digest.encode()))}
 
-    def photos(splits: str) -> Iterator[tuple[str, str, bytes]]:
-        query = f"SELECT digest, part, min(path) {_USED} AND digest NOTNULL AND part {splits} GROUP BY 1, 2"
-        for digest, split, path in database.execute(f"{query} ORDER BY 2, 1"):
-            if look := _look(digest, Path(path), files, looks):
-                yield digest, split, look
 
-    database.execute("CREATE TABLE held (digest, split, look)")
-    database.execute("CREATE TABLE bands (band, held, PRIMARY KEY (band, held)) WITHOUT ROWID")
-    nearby = f"SELECT * FROM (SELECT held FROM bands WHERE band = ? LIMIT {_COMPARED_PER_BAND})"
-    for splits, is_held_out in (("!= 'train'", True), ("= 'train'", False)):
-        for digest, split, look in photos(splits):
-            keys = bands(look)
-            query = f"SELECT * FROM held WHERE rowid IN ({' UNION ALL '.join([nearby] * len(keys))})"
-            for other, other_split, other_look in database.execute(query, keys).fetchall():
-                if other != digest and other_split != split and are_alike(look, other_look):
+def _similar_photos(thumbnails: dict[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Pairs of digests. Two copies nearly always have the same edges in one of several interleaved bands."""
+    bands = [defaultdict[bytes, list[tuple[float, str]]](list) for _ in range(_BANDS)]
+    for digest, thumbnail in thumbnails.items():
+        grey = np.frombuffer(thumbnail, np.uint8).reshape(THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3).mean(axis=2)
+        if grey.std() >= _LEAST_CONTRAST:  # a plainer image cannot be told from others
+            edges, photo = (np.diff(grey, axis=1) > _EDGE).tobytes(), (grey.mean(), digest)
+            for number, band in enumerate(bands):
+                band[edges[number::_BANDS]].append(photo)
+    for photos in (sorted(each) for band in bands for each in band.values() if len(each) > 1):
+        for number, (brightness, digest) in enumerate(photos):
+            for other_brightness, other in photos[number + 1 : number + 1 + _COMPARED_PER_BAND]:
+                is_near = other_brightness - brightness <= _MEAN_DIFFERENCE
+                if is_near and _are_alike(thumbnails[digest], thumbnails[other]):
                     yield digest, other
-                    break
-            if is_held_out:
-                row = database.execute("INSERT INTO held VALUES (?, ?, ?)", (digest, split, look)).lastrowid
-                database.executemany("REPLACE INTO bands VALUES (?, ?)", [(key, row) for key in keys])
 
 
-def _look(digest: str, path: Path, files: Files, looks: LookCache) -> bytes | None:
-    look = looks.get(digest)
-    if look is None and (file := files.find(path)):
-        with contextlib.suppress(DataError):
-            look = look_of(load_image(file))
-            looks.put(digest, look)
-    return look
+def _are_alike(one: bytes, other: bytes) -> bool:
+    difference = np.abs(np.frombuffer(one, np.uint8).astype(np.int16) - np.frombuffer(other, np.uint8))
+    return bool(difference.max() <= _LARGEST_DIFFERENCE and difference.mean() <= _MEAN_DIFFERENCE)

@@ -1,157 +1,139 @@
-"""Every article of the corpus, old and new, on disk so that memory stays level. Each run builds it anew."""
+"""Every article of the corpus, old and new. Memory has a few facts about each, and the texts stay on disk."""
 
+import contextlib
 import json
-import sqlite3
-from collections.abc import Iterator
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from tell.common.errors import DataError
 from tell.common.files import well_formed
-from tell.data.article import UNUSED, Article, Photo, article_from_json, article_to_json, normal_split
-from tell.data.corpus import Corpus, Line
+from tell.common.progress import Progress
+from tell.data.article import UNUSED, Article, Photo, article_from_json, article_to_json
+from tell.data.corpus import Corpus
+from tell.data.image_checks import ImageChecker
+from tell.ingest.copying import CorpusFiles, digest_in_name
 from tell.ingest.dates import readings
-from tell.ingest.files import digest_in_name
-from tell.ingest.merging import Digests, id_of, text_digest, words_digest
-from tell.ingest.pages.pictures import web_address
-
-_SCHEMA = """
-CREATE TABLE articles (
-    n INTEGER PRIMARY KEY,  -- an old article's line number. New ones follow
-    offset,                 -- of an old article's line
-    id, url, text, words,   -- the last two are digests
-    date, split,
-    is_open                 -- whether this run chooses its split
-);
-CREATE TABLE records (n INTEGER PRIMARY KEY, record);  -- of new and changed articles
-CREATE TABLE photos (
-    n INTEGER,              -- without the type, a join would not use the key
-    position, path, digest, split, is_captioned, is_pending, PRIMARY KEY (n, position)
-) WITHOUT ROWID;
-CREATE TABLE files (path PRIMARY KEY) WITHOUT ROWID;
-CREATE INDEX by_id ON articles (id, text);
-CREATE INDEX by_url ON articles (url) WHERE url IS NOT NULL;
-CREATE INDEX by_digest ON photos (digest);
-CREATE VIEW placed AS SELECT photos.*, id, words, coalesce(photos.split, articles.split, 'train') AS part
-    FROM photos JOIN articles USING (n);
-"""
+from tell.ingest.merging import AUTO_SPLIT, id_of, text_digest, words_digest
+from tell.ingest.urls import web_address
 
 
-def scratch_database(file: Path | str, schema: str) -> sqlite3.Connection:
-    """One that nothing reads after this process. The name "" has SQLite choose a temporary file."""
-    if isinstance(file, Path):
-        file.unlink(missing_ok=True)
-    database = sqlite3.connect(file)
-    database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {schema}")
-    return database
+class IndexedPhoto(NamedTuple):
+    path: str | None
+    """From the corpus folder."""
+    url: str | None
+    split: str
+    has_own_split: bool
+    caption_length: int | None
 
 
-class Entry(NamedTuple):
-    n: int
-    article: Article
-    """Its paths start from the corpus folder."""
-    digests: Digests
-    is_old: bool
+@dataclass(slots=True, eq=False)
+class Entry:
+    line: int | None
+    """Where an old article's line starts in the corpus."""
+    draft: int | None = None
+    """Where a new or changed article starts among the drafts."""
+    id: str = ""
+    text: str = ""
+    """Its `text_digest`."""
+    words: str | None = None
+    """Its `words_digest`."""
+    date: str | None = None
+    split: str | None = None
+    """None for a new article that awaits one."""
+    is_movable: bool = False
+    """Whether this run may choose its split."""
+    photos: list[IndexedPhoto] = field(default_factory=list)
 
 
-def is_pending(photo: Photo, digests: Digests) -> bool:
-    """Whether it awaits a download. A path that a user wrote is never replaced by one."""
-    is_lacking = photo.path is None or (photo.path not in digests and bool(digest_in_name(photo.path)))
-    return is_lacking and bool(web_address(photo.url)) and photo.split != UNUSED
+def json_line(record: dict[str, Any]) -> bytes:
+    return well_formed(json.dumps(record, ensure_ascii=False, default=str)).encode() + b"\n"
 
 
 class Index:
-    def __init__(self, file: Path | str, old: Corpus | None, date_order: str | None) -> None:
-        self.database = scratch_database(file, _SCHEMA)
-        self._old, self._date_order = old, date_order
-        self._last = 0
+    """`drafts` is an empty file, open for reading and writing, in which new and changed articles wait."""
 
-    def close(self) -> None:
-        self.database.close()
+    def __init__(
+        self, drafts: IO[bytes], old: Corpus | None, files: CorpusFiles, date_order: str | None
+    ) -> None:
+        self._drafts, self._old, self.files, self._date_order = drafts, old, files, date_order
+        self.entries: list[Entry] = []
+        self.used_paths: set[str] = set()
+        self._by_id, self._by_url = defaultdict[str, list[Entry]](list), dict[str, Entry]()
 
-    def value(self, query: str, *given: Any) -> Any:
-        """The first value of the first row, if there is one."""
-        row = self.database.execute(query, given).fetchone()
-        return row[0] if row else None
+    def load(self, checker: ImageChecker) -> None:
+        """Reads the old corpus. Malformed lines and bad images are passed over, and training names them."""
+        if self._old is None:
+            return
+        with Progress("Reading the corpus", sum(1 for _ in self._old.lines()), "articles") as progress:
+            for line in self._old.lines():
+                with contextlib.suppress(DataError):
+                    article = self._old.parse(line.raw, Path())
+                    for path in {photo.path for _, photo in article.photos() if photo.path}:
+                        with contextlib.suppress(DataError):
+                            self.files.add_stored(path, checker)
+                    self.entries.append(entry := Entry(line.offset))
+                    self._describe(entry, article)
+                progress.advance(1)
 
-    def add(self, article: Article, digests: Digests, line: Line | None = None) -> None:
-        """`line` is an old article's. All of those come first."""
-        self._last = line.number if line else self._last + 1
+    def with_id(self, key: str) -> list[Entry]:
+        """A corpus that someone wrote by hand may have several."""
+        return [entry for entry in self._by_id.get(key, ()) if entry.id == key]
+
+    def with_url(self, url: str | None) -> list[Entry]:
+        return [self._by_url[url]] if url in self._by_url else []
+
+    def add(self, article: Article) -> Entry:
+        self.entries.append(entry := Entry(line=None))
+        self.put(entry, article)
+        return entry
+
+    def put(self, entry: Entry, article: Article) -> None:
+        entry.draft = self._drafts.seek(0, os.SEEK_END)
+        self._drafts.write(json_line(article_to_json(article)))
+        self._describe(entry, article)
+
+    def read(self, entry: Entry) -> Article:
+        """Its paths start from the corpus folder."""
+        if entry.draft is not None:
+            return article_from_json(json.loads(self.draft_line(entry.draft)), Path())
+        assert self._old is not None and entry.line is not None
+        return self._old.parse(self._old.line_at(entry.line), Path())
+
+    def draft_line(self, offset: int) -> bytes:
+        self._drafts.seek(offset)
+        return self._drafts.readline()
+
+    def is_pending(self, photo: IndexedPhoto) -> bool:
+        """Whether it awaits a download. A path that a user wrote is never replaced by one."""
+        is_lacking = photo.path is None or (
+            photo.path not in self.files.digests and digest_in_name(photo.path)
+        )
+        return bool(is_lacking and web_address(photo.url)) and photo.split != UNUSED
+
+    def _describe(self, entry: Entry, article: Article) -> None:
         photos = [photo for _, photo in article.photos()]
-        is_open = not (line or article.split or (photos and all(photo.split for photo in photos)))
+        if (key := id_of(article, self.files.digest_of)) != entry.id:
+            entry.id = key
+            self._by_id[key].append(entry)
+        if article.url:
+            self._by_url.setdefault(article.url, entry)
+        entry.text, entry.words = text_digest(article, self.files.digest_of), words_digest(article)
         dates = set(readings(article.date, self._date_order).values()) if article.date else set()
-        keys = (id_of(article, digests), article.url, text_digest(article), words_digest(article))
-        date = dates.pop() if len(dates) == 1 else None
-        row = (self._last, line and line.offset, *keys, date, _split(article.split), is_open)
-        self.database.execute("INSERT INTO articles VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self._put(self._last, article, digests, is_changed=line is None)
-
-    def update(self, entry: Entry, article: Article, digests: Digests) -> None:
-        """For an article that has gained photos or files."""
-        self.database.execute("DELETE FROM photos WHERE n = ?", (entry.n,))
-        self._put(entry.n, article, digests, is_changed=article != entry.article)
-
-    def get(self, n: int) -> Entry:
-        offset = self.value("SELECT offset FROM articles WHERE n = ?", n)
-        if record := self.record(n):
-            article = article_from_json(record, Path())
-        else:
-            assert self._old is not None
-            article = self._old.parse(self._old.line_at(offset), Path())
-        files = self.database.execute("SELECT path, digest FROM photos WHERE n = ? AND digest NOTNULL", (n,))
-        return Entry(n, article, {Path(path): digest for path, digest in files}, offset is not None)
-
-    def find(self, **columns: str) -> Entry | None:
-        where = " AND ".join(f"{name} = ?" for name in columns)
-        n = self.value(f"SELECT n FROM articles WHERE {where}", *columns.values())
-        return None if n is None else self.get(n)
-
-    def has(self, key: str) -> bool:
-        return bool(self.value("SELECT 1 FROM articles WHERE id = ?1 OR url = ?1", well_formed(key)))
-
-    def path_of(self, digest: str) -> Path | None:
-        path = self.value("SELECT path FROM photos WHERE digest = ?", digest)
-        return Path(path) if path else None
-
-    def uses(self, path: Path) -> bool:
-        return bool(self.value("SELECT 1 FROM files WHERE path = ?", path.as_posix()))
-
-    def pending(self) -> Iterator[Entry]:
-        """Articles with a photo to download. They may be updated on the way."""
-        n = 0
-        while n := self.value("SELECT n FROM photos WHERE n > ? AND is_pending ORDER BY n LIMIT 1", n):
-            yield self.get(n)
-
-    def record(self, n: int) -> dict[str, Any] | None:
-        """None for an old article that has not changed."""
-        record = self.value("SELECT record FROM records WHERE n = ?", n)
-        return json.loads(record) if record else None
-
-    def changed_record(self, line: Line) -> dict[str, Any] | None:
-        # A blank or malformed line has no row, and so a new article may have its number.
-        is_old = self.value("SELECT offset NOTNULL FROM articles WHERE n = ?", line.number)
-        return self.record(line.number) if is_old else None
-
-    def new_records(self) -> Iterator[dict[str, Any]]:
-        query = "SELECT record, split FROM articles JOIN records USING (n) WHERE offset ISNULL ORDER BY n"
-        for text, split in self.database.execute(query):
-            record = json.loads(text)
-            body = record.pop("body")
-            yield record | ({"split": split} if split else {}) | {"body": body}
-
-    def _put(self, n: int, article: Article, digests: Digests, is_changed: bool) -> None:
-        if is_changed:
-            record = json.dumps(article_to_json(article), default=str)
-            self.database.execute("REPLACE INTO records VALUES (?, ?)", (n, record))
-        for position, photo in article.photos():
-            file = (photo.path.as_posix(), digests.get(photo.path)) if photo.path else (None, None)
-            state = (_split(photo.split), photo.caption is not None, is_pending(photo, digests))
-            self.database.execute(
-                "INSERT INTO photos VALUES (?, ?, ?, ?, ?, ?, ?)", (n, position, *file, *state)
-            )
-            for path in (photo.path, *(each.path for each in photo.features.values() if each)):
-                if path and digest_in_name(path):
-                    self.database.execute("INSERT OR IGNORE INTO files VALUES (?)", (path.as_posix(),))
+        entry.date = dates.pop() if len(dates) == 1 else None
+        is_open = entry.line is None and not (
+            article.split or (photos and all(each.split for each in photos))
+        )
+        entry.split = None if is_open else article.split_of()
+        entry.is_movable = is_open or article.extra.get(AUTO_SPLIT) == entry.split
+        entry.photos = [_indexed(photo, article) for photo in photos]
+        paths = (each.path for photo in photos for each in (photo, *photo.features.values()) if each)
+        self.used_paths.update(path.as_posix() for path in paths if path)
 
 
-def _split(name: str | None) -> str | None:
-    return normal_split(name or "") or None
+def _indexed(photo: Photo, article: Article) -> IndexedPhoto:
+    length = None if photo.caption is None else len(photo.caption.strip())
+    path = photo.path and photo.path.as_posix()
+    return IndexedPhoto(path, photo.url, article.split_of(photo), bool(photo.split), length)

@@ -1,12 +1,12 @@
 """What `tell ingest` asks of a source, and what it gives one.
 
-A source only reads. The writer checks and copies its photos, downloads those that have a `url` and no
-readable `path`, drops what the corpus has already, and gives a split to articles that lack one.
+A source only reads. Ingest then cleans its captions, checks and copies its photos, downloads those that have
+a `url` and no readable `path`, updates what the corpus has already, and gives a split to articles without.
 """
 
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,8 +34,13 @@ class Found:
     photo_places: Mapping[int, str] = field(default_factory=dict)
     """By position in the body, for photos that have a place of their own."""
 
-    def without(self, positions: Container[int]) -> "Found":
+    def place_of(self, position: int) -> str:
+        return self.photo_places.get(position, self.where)
+
+    def without(self, positions: Collection[int]) -> "Found":
         """Without the items at these positions of the body."""
+        if not positions:
+            return self
         kept = [position for position in range(len(self.article.body)) if position not in positions]
         places = {new: self.photo_places[old] for new, old in enumerate(kept) if old in self.photo_places}
         return Found(replace(self.article, body=[self.article.body[old] for old in kept]), self.where, places)
@@ -94,7 +99,7 @@ class Job:
         """Whether the article with this `id` or `url` is stored, by an earlier run or by a killed one.
 
         Ask only where reading is costly, as for a download, and just before the article would be yielded.
-        Yielding an article again is harmless, and adds any photos that the stored one lacks.
+        Yielding an article again is harmless, and brings the stored one up to date.
         """
         return self._has(key)
 
@@ -133,6 +138,8 @@ class Source(Registrable):
     """Whether captions lose their markup, credits and editors' notes. A published data set's do not."""
     replaces_photos: ClassVar[bool] = False
     """Whether it always gives all of an article's photos, so that a new one may replace one that has gone."""
+    lists_gone: ClassVar[bool] = True
+    """Whether it gives all its articles each time, so that one which it no longer gives is worth listing."""
 
     def __init__(self, location: str, job: Job) -> None:
         self.location, self.job = location, job

@@ -1,135 +1,157 @@
-"""Splits for the new articles that came without one: by time where they have dates, else by a hash."""
+"""Splits for the articles that came without one: by time where they have dates, else by a hash.
 
-import logging
-from collections import deque
+As an archive grows, its latest articles are held out and earlier ones pass on towards `train`. Nothing moves
+the other way, since a model may have been trained on it.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from tell.data.article import SPLITS
-from tell.ingest.index import Index
-
-logger = logging.getLogger(__name__)
+from tell.ingest.index import Entry, Index
+from tell.ingest.merging import AUTO_SPLIT
 
 _SHARE = 0.1
 _MOST = {"test": 8375, "valid": 2978}  # articles, as in the paper's Table 2
-_HASH = "coalesce(words, text)"  # of the text, so that copies of an article stay together
-
-Cut = tuple[str, str, str]
-"""The date, hash and id at which a split starts."""
 
 
-class _Span(NamedTuple):
-    articles: int
-    first: str
-    last: str
+class Assigned(NamedTuple):
+    split_by: dict[str, int]
+    """How many new articles got their split in each way."""
+    moved: int
+    """How many stored articles changed theirs."""
 
 
-def assign_splits(index: Index, counts_pending: bool) -> dict[str, int]:
-    """Returns how many new articles got theirs in each way.
+@dataclass
+class _Group:
+    """Duplicates of each other whose one split is still to be chosen."""
 
-    Only articles with a captioned photo count towards a split's size. With `counts_pending`, so do those
-    whose photo has yet to be downloaded.
+    entries: list[Entry]
+    size: int
+    date: str | None
+    hash: str
+    stored_in: str | None
+    """The split nearest to `train` that one of them has now."""
+    split: str = "train"
+
+
+def assign_splits(index: Index, duplicates: list[list[Entry]], counts_pending: bool) -> Assigned:
+    """Only articles with a captioned photo count towards a split's size.
+
+    Args:
+        duplicates: All the articles, in groups that must share a split.
+        counts_pending: Whether a photo counts that has yet to be downloaded.
     """
-    run = index.database.execute
-    run("CREATE TABLE usable (n INTEGER PRIMARY KEY)")
-    found = "SELECT DISTINCT n FROM photos WHERE is_captioned AND (digest NOTNULL OR is_pending AND ?)"
-    if run(f"INSERT INTO usable {found}", (counts_pending,)).rowcount < len(SPLITS):
-        run("INSERT OR IGNORE INTO usable SELECT n FROM articles")
+    usable = {entry for entry in index.entries if _is_usable(entry, index, counts_pending)}
+    usable = usable if len(usable) >= len(SPLITS) else set(index.entries)
+    new = [entry for entry in index.entries if entry.split is None]
+    has_dates = len({entry.date for entry in index.entries} - {None}) > 1
+    chosen: dict[Entry, str] = {}
+    groups = []
+    for members in duplicates:
+        movable = [entry for entry in members if entry.is_movable]
+        stored_in = _nearest_to_train({entry.split for entry in movable})
+        fixed = _nearest_to_train({split for entry in members for split in _fixed_splits(entry)})
+        if split := fixed or (None if new else stored_in):
+            chosen |= dict.fromkeys(movable, split)
+        elif movable:
+            date = min(filter(None, (entry.date for entry in movable)), default=None) if has_dates else None
+            text = min(entry.words or entry.text for entry in movable)
+            groups.append(_Group(movable, len(usable.intersection(movable)), date, text, stored_in))
 
-    by_time = 0
-    if index.value("SELECT count(DISTINCT date) FROM articles") > 1:
-        by_time = _split_by_time(index)
-    ends = [f"{int(share * 2**32):08x}" for share in (_SHARE, 2 * _SHARE)]
-    by_hash = run(
-        f"UPDATE articles SET split = CASE WHEN {_HASH} < ? THEN 'test' WHEN {_HASH} < ? THEN 'valid' "
-        "ELSE 'train' END WHERE is_open AND split ISNULL",
-        ends,
-    ).rowcount
-    _fill_empty_splits(index)
-    given = index.value("SELECT count(*) FROM articles WHERE offset ISNULL AND NOT is_open")
-    return {"given": given, "time": by_time, "hash": by_hash}
+    settled = [entry for entry in usable if entry in chosen or not entry.is_movable]
+    dated = Counter(chosen.get(entry) or entry.split or "train" for entry in settled if entry.date)
+    _split_by_time([group for group in groups if group.date], dated)
+    for group in (group for group in groups if not group.date):
+        share = int(group.hash[:8], 16) / 2**32
+        group.split = group.stored_in or (
+            "test" if share < _SHARE else "valid" if share < 2 * _SHARE else "train"
+        )
+    present = Counter(split for entry in settled for split in _fixed_splits(entry) or {chosen[entry]})
+    _fill_empty_splits([group for group in groups if group.size], present)
 
-
-def _split_by_time(index: Index) -> int:
-    run = index.database.execute
-    dated = "FROM articles JOIN usable USING (n) WHERE date NOTNULL AND"
-    days = run(f"SELECT date, count(*) {dated} is_open GROUP BY date ORDER BY date DESC").fetchall()
-    rows = run(
-        f"SELECT coalesce(split, 'train'), count(*), min(date), max(date) {dated} NOT is_open GROUP BY 1"
-    )
-    spans = {split: _Span(*span) for split, *span in rows if split in SPLITS}
-    cuts = _standing_cuts(days, spans)
-    if cuts is None:
-        if days and spans:
-            logger.info("The new articles are split by time among themselves, to keep the splits' sizes.")
-        sizes = _sizes(sum(count for _, count in days), {name: each.articles for name, each in spans.items()})
-        cuts = _cuts_between_days(days, sizes) or _exact_cuts(index, sizes)
-
-    count = run("UPDATE articles SET split = 'train' WHERE is_open AND date NOTNULL").rowcount
-    for split in ("valid", "test"):
-        if split in cuts:
-            later = f"date NOTNULL AND (date, {_HASH}, id) >= (?, ?, ?)"
-            run(f"UPDATE articles SET split = ? WHERE is_open AND {later}", (split, *cuts[split]))
-    return count
+    chosen |= {entry: group.split for group in groups for entry in group.entries}
+    changed = [entry for entry, split in chosen.items() if split != entry.split]
+    for entry in changed:
+        article = index.read(entry)
+        extra = {key: value for key, value in article.extra.items() if key != AUTO_SPLIT}
+        extra |= {} if chosen[entry] == "train" else {AUTO_SPLIT: chosen[entry]}
+        index.put(entry, replace(article, split=chosen[entry], extra=extra))
+    by_time = sum(has_dates and entry.date is not None for entry in new)
+    given = sum(entry.line is None for entry in index.entries) - len(new)
+    moved = sum(entry.line is not None for entry in changed)
+    return Assigned({"given": given, "time": by_time, "hash": len(new) - by_time}, moved)
 
 
-def _standing_cuts(days: list[tuple[str, int]], spans: dict[str, _Span]) -> dict[str, Cut] | None:
-    """The corpus's own dates, if it is split by time, and they leave half of it for training."""
-    if len(spans) < len(SPLITS):
-        return None
-    train, valid, test = (spans[split] for split in SPLITS)
-    trained = train.articles + sum(count for day, count in days if day < valid.first)
-    total = sum(each.articles for each in spans.values()) + sum(count for _, count in days)
-    if train.last > valid.first or valid.last > test.first or 2 * trained < total:
-        return None
-    return {"test": (test.first, "", ""), "valid": (valid.first, "", "")}
-
-
-def _sizes(new: int, present: dict[str, int]) -> dict[str, int]:
-    """How many of the new articles each held-out split lacks, test first. One that lacks none is left out."""
-    total = new + sum(present.values())
+def held_out_sizes(movable: int, present: dict[str, int]) -> dict[str, int]:
+    """How many of the movable articles each held-out split lacks, test first. A full one is left out."""
+    total = movable + sum(present.get(split, 0) for split in SPLITS)
     share = max(1, round(_SHARE * total)) if total >= len(SPLITS) else 0
     sizes = {split: max(0, min(share, most) - present.get(split, 0)) for split, most in _MOST.items()}
-    spare = new if "train" in present else new - 1
+    spare = movable if "train" in present else movable - 1
     scale = min(1, spare / max(1, sum(sizes.values())))
     return {split: int(size * scale) for split, size in sizes.items() if size * scale >= 1}
 
 
-def _cuts_between_days(days: list[tuple[str, int]], sizes: dict[str, int]) -> dict[str, Cut] | None:
-    """Keeps one day's stories together, unless that takes half of what training should have."""
-    left, cuts = deque(days), {}
-    for split, size in sizes.items():
-        taken = 0
-        while left and (not taken or taken + left[0][1] / 2 < size):
-            day, count = left.popleft()
-            taken += count
-            cuts[split] = (day, "", "")
-    due = sum(count for _, count in days) - sum(sizes.values())
-    return cuts if len(cuts) == len(sizes) and 2 * sum(count for _, count in left) >= due else None
-
-
-def _exact_cuts(index: Index, sizes: dict[str, int]) -> dict[str, Cut]:
-    query = (
-        f"SELECT date, {_HASH}, id FROM articles JOIN usable USING (n) WHERE is_open AND date NOTNULL "
-        "ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 1 OFFSET ?"
+def _is_usable(entry: Entry, index: Index, counts_pending: bool) -> bool:
+    captioned = (photo for photo in entry.photos if photo.caption_length is not None)
+    return any(
+        each.path in index.files.digests or (counts_pending and index.is_pending(each)) for each in captioned
     )
-    cuts, taken = {}, 0
+
+
+def _fixed_splits(entry: Entry) -> set[str]:
+    if entry.is_movable:
+        return {photo.split for photo in entry.photos if photo.has_own_split}
+    return {photo.split for photo in entry.photos} or {entry.split or "train"}
+
+
+def _nearest_to_train(splits: set[str | None]) -> str | None:
+    return next((split for split in SPLITS if split in splits), None)
+
+
+def _split_by_time(groups: list[_Group], present: dict[str, int]) -> None:
+    """Keeps one day's stories together, unless that takes half of what training should have."""
+    groups.sort(key=lambda group: (group.date, group.hash), reverse=True)
+    total = sum(group.size for group in groups)
+    sizes = held_out_sizes(total, present)
+    taken = _hold_out(groups, sizes, together=lambda group: group.date)
+    if not all(taken) or 2 * (total - sum(taken)) < total - sum(sizes.values()):
+        _hold_out(groups, sizes, together=id)
+
+
+def _hold_out(
+    groups: list[_Group], sizes: dict[str, int], together: Callable[[_Group], Hashable]
+) -> list[int]:
+    """Fills each split from the first groups that may go there. Returns how many articles each got."""
+    for group in groups:
+        group.split = "train"
+    counts = dict.fromkeys(sizes, 0)
     for split, size in sizes.items():
-        taken += size
-        cuts[split] = index.database.execute(query, (taken - 1,)).fetchone()
-    return cuts
+        # A large group of duplicates would be most of a held-out split.
+        free = [each for each in groups if each.split == "train" and each.size <= max(size, 2)]
+        allowed = (each for each in free if each.stored_in in (None, "test", split))
+        for block in (list(block) for _, block in groupby(allowed, together)):
+            count = sum(group.size for group in block)
+            if counts[split] and counts[split] + count / 2 >= size:
+                break
+            counts[split] += count
+            for group in block:
+                group.split = split
+    return list(counts.values())
 
 
-def _fill_empty_splits(index: Index) -> None:
+def _fill_empty_splits(groups: list[_Group], settled: Counter[str]) -> None:
     """A hash can leave a small corpus without a split. The largest then gives up one new article."""
-    if index.value("SELECT count(*) FROM usable") < len(SPLITS):
+    if len(groups) + settled.total() < len(SPLITS):
         return
-    usable = "FROM articles JOIN usable USING (n)"
-    for split, order in (("train", "ASC"), ("test", "DESC"), ("valid", "DESC")):
-        if index.value("SELECT 1 FROM placed JOIN usable USING (n) WHERE part = ?", split):
-            continue
-        donor = index.value(
-            f"SELECT coalesce(split, 'train') {usable} GROUP BY 1 HAVING count(*) > 1 AND max(is_open) "
-            "ORDER BY count(*) DESC, 1"
-        )
-        chosen = f"SELECT n {usable} WHERE is_open AND split = ? ORDER BY date {order}, {_HASH}, id LIMIT 1"
-        index.database.execute(f"UPDATE articles SET split = ? WHERE n = ({chosen})", (split, donor))
+    for split, pick in (("train", min), ("test", max), ("valid", max)):
+        counts = settled + Counter(group.split for group in groups)
+        spare = [group for group in groups if counts[group.split] > 1 and not group.stored_in]
+        if spare and not counts[split]:
+            donor = max((group.split for group in spare), key=counts.__getitem__)
+            offered = (group for group in spare if group.split == donor)
+            pick(offered, key=lambda group: (group.date or "", group.hash)).split = split

@@ -27,7 +27,7 @@ def story(number, **changes):
         "date": str(date(2020, 1, 1) + timedelta(days=number)),
         "article": f"The opening of story {number}.\n\nIts end.",
         "image": f"photos/{number}.png",
-        "caption": f"Photo {number}.",
+        "caption": f"Scene {number}.",
     }
     return {key: value for key, value in (row | changes).items() if value is not None}
 

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from PIL import ExifTags, Image
 
 from tell.ingest.choosing import kinds
@@ -35,6 +36,22 @@ def test_the_docs_name_every_built_in_kind():
     table = (ROOT / "docs/ingest.md").read_text().partition("| Flag |")[0]
     built_in = {name for name, kind in kinds().items() if kind.__module__.startswith("tell.")}
     assert built_in <= set(re.findall(r"`(\w+)`", table))
+
+
+@pytest.mark.parametrize("flags", [[], ["--type", "pages"], ["--type", "table"], ["--type", "urls"]])
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("crawl.warc", f"WARC/1.0\r\n\r\n{news_page('One')}\r\nWARC/1.0\r\n\r\n{news_page('Two')}", "WARC"),
+        ("story.html", '<?xml version="1.0"?><newsItem><html><p>A story.</p></html></newsItem>', "NewsML"),
+        ("list.csv", "%PDF-1.7\n", "PDF"),
+    ],
+    ids=["warc", "newsml", "pdf"],
+)
+def test_a_format_that_is_not_read_is_refused_by_name(tell, name, content, kind, flags):
+    Path(name).write_text(content)
+    outcome = tell("ingest", name, "-o", "corpus", "--no-download", *flags)
+    assert outcome.code == 1 and kind in outcome.err and not Path("corpus").exists()
 
 
 def test_a_folder_of_photos_names_the_pages_and_tables_that_it_leaves_out(tell):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tell.ingest.folder import OutputFolder
+from tell.ingest.corpus_folder import OutputFolder
 from tests.ingest.support import articles, contents, photo, photos_of, rejections, splits, story, write_table
 from tests.support import write_corpus
 from tests.web import Site
@@ -21,7 +21,8 @@ def site():
 
 @pytest.fixture
 def ingest(tell):
-    return lambda *more, to="corpus": tell("ingest", *more, "-o", to, "--delay", "0", "--json")
+    flags = "--delay", "0", "--allow-host", "127.0.0.1", "--json"
+    return lambda *more, to="corpus": tell("ingest", *more, "-o", to, *flags)
 
 
 @pytest.fixture
@@ -51,8 +52,27 @@ def test_a_photo_that_cannot_be_had_keeps_its_place_and_is_tried_again(ingest, s
     assert [("path" in photos_of(each)[0]) for each in articles()] == [True, False, False]
 
     site.routes = good
-    assert ingest("corpus", "--allow-host", "127.0.0.1").json["to_download"] == 0
+    assert ingest("corpus").json["to_download"] == 0
     assert rejections() == []
+
+
+@pytest.mark.parametrize("column", ["image", "image_url", "article"])
+def test_a_table_leads_to_a_private_address_only_if_allowed(tell, ingest, site, column):
+    figure = (
+        f'<p>A story.</p><figure><img src="{site.url("/0.png")}"><figcaption>A quay.</figcaption></figure>'
+    )
+    row = story(1, image="") | {column: figure if column == "article" else site.url("/0.png")}
+    outcome = tell("ingest", write_table([row]), "-o", "corpus", "--json")
+    assert (outcome.json["downloaded"], site.seen) == (0, []) and "--allow-host" in outcome.err
+    assert ingest("table.csv").json["downloaded"] == 1
+
+
+def test_a_changed_address_is_fetched_in_place_of_the_old(ingest, site, table):
+    ingest(table)
+    rows = [story(number, image=site.url(f"/{number % 2}.png")) for number in range(3)]
+    assert ingest(write_table(rows)).json["updated"] == 1
+    (image,) = photos_of(articles()[2])
+    assert Path("corpus", image["path"]).read_bytes() == site.routes["/0.png"]
 
 
 def test_a_file_is_used_before_its_url(ingest, site):

@@ -53,11 +53,11 @@ class Wire(Source):
 @pytest.mark.parametrize(
     "moment",
     [
-        "tell.ingest.files:Files _write 25",
-        pytest.param("tell.ingest.tables.grouping:Groups add 25", marks=pytest.mark.slow),
-        pytest.param("tell.ingest.files _move 25", marks=pytest.mark.slow),
-        pytest.param("tell.ingest.folder json_line 20", marks=pytest.mark.slow),
-        pytest.param("tell.ingest.folder:OutputFolder publish_list 1", marks=pytest.mark.slow),
+        "tell.ingest.copying:CorpusFiles copy_image 25",
+        pytest.param("tell.ingest.tables.rows:RowReader add 25", marks=pytest.mark.slow),
+        pytest.param("pathlib:Path replace 70", marks=pytest.mark.slow),
+        pytest.param("tell.ingest.index:Index draft_line 70", marks=pytest.mark.slow),
+        pytest.param("tell.ingest.corpus_folder:OutputFolder publish_list 1", marks=pytest.mark.slow),
         pytest.param("shutil rmtree 1", marks=pytest.mark.slow),
     ],
 )

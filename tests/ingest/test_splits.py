@@ -1,15 +1,19 @@
+import shutil
+import tempfile
 from collections import Counter
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 from tell.data import Article, Paragraph, Photo
-from tell.ingest.index import Index
-from tell.ingest.splits import _sizes, assign_splits
+from tell.ingest import add_articles
+from tell.ingest.splits import held_out_sizes
 from tests.ingest.support import articles, photo, photos_of, read_lines, splits, story, write_table
+from tests.support import ROOT
 
 ORDER = {"train": 0, "valid": 1, "test": 2}
 
@@ -19,16 +23,17 @@ def ingest(tell):
     return lambda rows, folder="corpus": tell("ingest", write_table(rows), "-o", folder, "--json").json
 
 
-def assigned(dates, captioned=lambda number: True):
-    """The splits of articles with these dates, without any files."""
-    index, path = Index("", None, None), Path("a.png")
-    for number, date in enumerate(dates):
-        body = [Paragraph(f"Story {number}."), Photo(path, "A caption." if captioned(number) else None)]
-        index.add(Article(body, id=str(number), date=date), {path: "digest"})
-    assign_splits(index, counts_pending=False)
-    found = [record["split"] for record in index.new_records()]
-    index.close()
-    return found
+def assigned(dates, captioned=lambda number: True, folder=None):
+    """The splits of a corpus, once it has articles with these dates. Their photos await a download."""
+    folder = Path(folder or tempfile.mkdtemp(dir="."))
+
+    def article(number, day):
+        caption = "A quay." if captioned(number) else None
+        body = [Paragraph(f"Story {number}."), Photo(None, caption, url=f"https://example.com/{number}.jpg")]
+        return Article(body, id=str(number), date=day)
+
+    add_articles([article(*each) for each in enumerate(dates)], folder)
+    return list(splits(folder).values())
 
 
 def test_given_splits_are_kept_by_article_and_by_photo(ingest):
@@ -61,7 +66,7 @@ def test_articles_without_captions_do_not_fill_a_split():
 
 
 def test_a_large_archive_holds_out_as_many_as_the_paper():
-    assert _sizes(444_914, {}) == {"test": 8375, "valid": 2978}
+    assert held_out_sizes(444_914, {}) == {"test": 8375, "valid": 2978}
 
 
 @given(st.lists(st.none() | st.integers(1, 6).map("2020-01-0{}".format), min_size=3, max_size=30))
@@ -71,7 +76,7 @@ def test_three_articles_or_more_fill_every_split(dates):
 
 @given(st.lists(st.integers(1, 9).map("2020-01-0{}".format), min_size=3, max_size=30))
 def test_no_split_is_earlier_than_the_one_before(dates):
-    ranked = [date for _, date in sorted(zip(map(ORDER.get, assigned(dates)), dates, strict=True))]
+    ranked = [day for _, day in sorted(zip(map(ORDER.get, assigned(dates)), dates, strict=True))]
     assert ranked == sorted(dates)
 
 
@@ -81,19 +86,65 @@ def test_the_hash_does_not_depend_on_the_other_articles():
     assert all(70 < many.count(split) < 130 for split in ("valid", "test"))
 
 
-def test_later_additions_follow_the_corpus_dates(ingest):
-    ingest([story(number) for number in range(10, 30)])
-    before = splits()
-    ingest([story(number) for number in (1, 31)] + [story(40, date="2020-01-27")])
-    assert splits() == before | {"a1": "train", "a31": "test", "a40": "valid"}
+def test_a_growing_archive_keeps_its_shares_and_holds_out_its_latest(ingest, tell):
+    ingest([story(number) for number in range(20)])
+    later = write_table([story(number) for number in range(20, 32)], "later.csv")
+    assert tell("ingest", later, "-o", "corpus", "--json").json["moved"] == 4
+    assert list(splits().values()) == ["train"] * 26 + ["valid"] * 3 + ["test"] * 3
+    assert tell("ingest", later, "table.csv", "-o", "corpus", "--json").json["moved"] == 0
 
 
-def test_a_large_later_addition_does_not_all_become_test(ingest):
-    ingest([story(number) for number in range(3)])
-    before = splits()
-    ingest([story(number) for number in range(30)])
-    assert before.items() <= splits().items()
-    assert Counter(splits().values()) == {"train": 24, "valid": 3, "test": 3}
+@settings(max_examples=25)
+@given(st.permutations(range(40)), st.lists(st.integers(1, 40), max_size=3))
+def test_whatever_the_order_of_additions_nothing_moves_away_from_train(days, sizes):
+    dates, before, folder = (
+        [str(date(2020, 1, 1) + timedelta(day)) for day in days],
+        [],
+        tempfile.mkdtemp(dir="."),
+    )
+    for size in sorted({*sizes, 40}):
+        found = assigned(dates[:size], folder=folder)
+        assert all(ORDER[now] <= ORDER[then] for then, now in zip(before, found, strict=False))
+        before = found
+    assert before.count("train") >= 32
+
+
+def test_given_and_hand_set_splits_stay_as_the_archive_grows(ingest):
+    rows = [story(0, split="test"), *(story(number, split="") for number in range(1, 20))]
+    ingest(rows)
+    file = Path("corpus/articles.jsonl")
+    file.write_text(
+        file.read_text().replace('"2020-01-19", "split": "valid"', '"2020-01-19", "split": "test"')
+    )
+    ingest(rows + [story(number) for number in range(20, 40)])
+    assert [key for key, split in splits().items() if split == "test"] == ["a0", "a18", "a38", "a39"]
+
+
+def test_a_version_1_corpus_grows_with_its_lines_unchanged(ingest):
+    shutil.copytree(ROOT / "tests/formats/v1/corpus", "corpus")
+    before = Path("corpus/articles.jsonl").read_bytes()
+    summary = ingest([story(number) for number in range(24)])
+    assert Path("corpus/articles.jsonl").read_bytes().startswith(before)
+    assert [each["articles"] for each in summary["splits"].values()] == [24, 3, 3]
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize(
+    "copied",
+    [{"image": "photos/3.png"}, {"image": "small.jpg"}, {"article": "THE OPENING of story 3 - its end"}],
+)
+def test_duplicates_share_a_split(ingest, copied, runs):
+    rows = [*map(story, range(19)), story(19, **copied)]
+    with Image.open(photo("photos/3.png", 3, (600, 400))) as large:
+        large.resize((300, 200)).save("photos/small.jpg", quality=70)
+    summary = [ingest(each) for each in (rows[:10], rows)[-runs:]][-1]
+    assert splits()["a19"] == splits()["a3"] == "train" and summary["duplicates"] == 0
+    assert Counter(splits().values()) == {"train": 16, "valid": 2, "test": 2}
+
+
+def test_a_logo_on_every_article_still_leaves_some_to_hold_out(ingest):
+    ingest([story(number, image="photos/0.png") for number in range(10)])
+    assert Counter(splits().values()) == {"train": 8, "valid": 1, "test": 1}
 
 
 def test_duplicates_across_splits_are_reported(ingest):

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from tell.data import StoredFeature
+from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
 from tell.data.windows import LeadWindow
+from tell.ingest import add_articles
 from tests.ingest.support import (
     articles,
     captions,
@@ -56,6 +57,47 @@ def test_the_summary_in_words(tell):
     assert "Rejected 1 item (no caption: 1). See corpus/rejected.jsonl." in outcome.out
 
 
+def test_articles_without_photos_and_blank_captions_are_counted(ingest, tell):
+    blank, bare = record(text="One."), record(text="Two.")
+    blank["body"][1]["caption"] = " "
+    del bare["body"][1]["caption"]
+    write_corpus(Path("old"), [record(), blank, bare, {"body": [{"type": "paragraph", "text": "Three."}]}])
+    summary = ingest("old").json
+    assert [summary[key] for key in ("articles_without_photos", "blank_captions", "uncaptioned")] == [1, 1, 1]
+    out = tell("ingest", "old", "-o", "corpus").out
+    assert "1 article with no photo" in out and "1 photo with a blank caption" in out
+
+
+def test_captions_are_cleaned_except_a_corpus_own(ingest):
+    written = [
+        "FILE - Ann Lee in Leeds. (AP Photo/Kim Ito, File)",
+        "<p>A tug &amp; a ferry.</p>",
+        "CAPTION TK",
+    ]
+    ingest(write_table([story(number, caption=caption) for number, caption in enumerate(written)]))
+    assert captions() == [["Ann Lee in Leeds."], ["A tug & a ferry."]]
+    assert "Kim Ito" in photos_of(articles()[0])[0]["credit"]
+    assert [reason for _, reason in rejections()] == ["no caption"]
+
+    exact = record()
+    exact["body"][1]["caption"] = written[0]
+    ingest(write_corpus(Path("old"), [exact]))
+    assert captions()[-1] == written[:1]
+
+
+def test_articles_are_added_and_updated_from_python():
+    def approved(key, *captions):
+        photos = [Photo(photo(f"{caption}.png", ord(caption[0])), caption) for caption in captions]
+        return Article([*photos, Paragraph(f"Story {key}.")], id=key, split="train")
+
+    add_articles([approved("a", "One"), approved("b", "Two")], Path("corpus"))
+    summary = add_articles([approved("a", "Only (AP)", "New")], Path("corpus"))
+    assert captions() == [["Only (AP)", "New"], ["Two"]]
+    assert (summary["updated"], summary["gone"]) == (1, 0)
+    add_articles([approved("b", "Second")], Path("corpus"))
+    assert sorted(captions()[1]) == ["Second", "Two"]
+
+
 def test_a_second_run_touches_nothing(ingest):
     table = write_table([story(1), story(2, article_id=""), story(3, caption="")])
     ingest(table)
@@ -70,12 +112,12 @@ def test_a_rerun_adds_new_rows_and_mended_photos_in_their_places(ingest):
     rows = [story(number, article_id="a", article="One text.") for number in (1, 2, 3)]
     Path("photos/2.png").write_bytes(Path("photos/2.png").read_bytes()[:200])
     ingest(write_table(rows))
-    assert captions() == [["Photo 1.", "Photo 3."]]
+    assert captions() == [["Scene 1.", "Scene 3."]]
     assert rejections() == [("table.csv:3", "unreadable image")]
 
     photo("photos/2.png", 2)
     assert ingest(write_table([*rows, story(4)])).json["added"] == {"articles": 1, "images": 2}
-    assert captions() == [["Photo 1.", "Photo 2.", "Photo 3."], ["Photo 4."]]
+    assert captions() == [["Scene 1.", "Scene 2.", "Scene 3."], ["Scene 4."]]
     assert rejections() == []
 
 
@@ -88,19 +130,11 @@ def test_a_deleted_copy_is_restored(ingest):
     assert contents("corpus") == before
 
 
-def test_an_edit_is_reported_and_changes_nothing(ingest):
-    ingest(write_table([story(1), story(2)]))
-    before = articles()
-    ingest(write_table([story(1, article="Rewritten."), story(2, caption="Reworded.")]))
-    assert articles() == before
-    assert [reason for _, reason in rejections()] == ["changed article", "changed caption"]
-
-
 def test_two_tables_may_use_one_id_for_different_articles(ingest):
     tables = [write_table([story(number, article_id="1")], f"{number}.csv") for number in (1, 2)]
     for sources in (tables[:1], tables[1:], tables):
         ingest(*sources)
-    assert captions() == [["Photo 1."], ["Photo 2."]]
+    assert captions() == [["Scene 1."], ["Scene 2."]]
     assert len({each["id"] for each in articles()}) == 2
 
 
@@ -134,7 +168,10 @@ def test_a_hand_made_corpus_keeps_every_byte(ingest, encoding):
         ({"notes.txt": "Mine."}, "has other files"),
         ({"articles.jsonl": '{"article": "A table, with a corpus\'s name."}'}, "No line is an article"),
         ({"articles.jsonl": "", "corpus.json": '{"format": "tell-corpus", "version": 99}'}, "Upgrade tell"),
-        ({"articles.jsonl": "", "duplicates.jsonl": "Mine."}, "is not tell's"),
+        *(
+            ({"articles.jsonl": "", f"{name}.jsonl": "Mine."}, "is not tell's")
+            for name in ("duplicates", "rejected", "gone", "history")
+        ),
         (
             {
                 "articles.jsonl": "",
@@ -158,7 +195,7 @@ def test_two_runs_cannot_share_a_folder(ingest):
     Path("corpus").mkdir()
     with FileLock("corpus/.lock"):
         outcome = ingest(write_table([story(1)]))
-    assert outcome.code == 1 and "being written by another process" in outcome.err
+    assert outcome.code == 1 and "being written by another" in outcome.err
     assert ingest("table.csv").json["articles"] == 1
 
 

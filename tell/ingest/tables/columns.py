@@ -216,7 +216,8 @@ class Header:
         except HeaderError as error:
             raise HeaderError(f"{where}: {error}", error.found) from None
         self._names = list(names)
-        self.mapping = {"id" if role == ROW_ID else role: names[place] for role, place in self._roles.items()}
+        in_order = sorted(self._roles.items(), key=lambda each: each[1])
+        self.mapping = {"id" if role == ROW_ID else role: names[place] for role, place in in_order}
         """From each role to its column's name."""
         keys = {place: "_".join(re.findall(r"\w+", name.casefold())) for place, name in enumerate(names)}
         self._extra = {
@@ -236,6 +237,8 @@ class Header:
                 try:
                     return cls(cells.where, names, columns)
                 except HeaderError as error:
+                    if cells.is_header:
+                        raise
                     is_title = sum(map(bool, names)) == 1
                     errors.append(HeaderError(str(error), -1) if is_title else error)
         raise max(errors, key=lambda each: each.found)

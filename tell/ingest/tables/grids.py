@@ -34,6 +34,8 @@ _DOWNLOAD_KEYS = re.compile(r"key|status|error_message|(original_)?(width|height
 class Cells(NamedTuple):
     where: str
     values: Sequence[Any]
+    is_header: bool = False
+    """True where the format says so. Otherwise the header has to be looked for."""
 
 
 class EmbeddedImage(NamedTuple):
@@ -170,7 +172,7 @@ def _parquet(file: Path) -> Grid:
     try:
         with pyarrow.parquet.ParquetFile(file) as table:
             header = [name for field in table.schema_arrow for name in names(field)]
-            yield Cells(str(file), header)
+            yield Cells(str(file), header, is_header=True)
             for where, record in records(table):
                 yield Cells(where, list(map(dict(_flat(record)).get, header)))
     except (pyarrow.ArrowException, OSError, ValueError) as error:
@@ -187,7 +189,7 @@ def _grid_of(path: Path, records: Iterable[Record | Rejection]) -> Grid:
     keys = {name: letters(name) for name in spellings}
     header = {key: name for name, key in keys.items()}
     if header:
-        yield Cells(str(path), list(header.values()))
+        yield Cells(str(path), list(header.values()), is_header=True)
     for row in rows:
         if isinstance(row, Rejection):
             yield row

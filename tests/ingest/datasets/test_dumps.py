@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -55,7 +56,8 @@ def test_what_the_converter_leaves_out_is_listed(tell):
 
 
 def test_without_its_images_a_photo_keeps_its_url_and_features(tell):
-    write_archive(Path("nytimes.gz"), "nytimes", make_collections("nytimes", Path("far/away"), 2))
+    write_archive(Path("nytimes.gz"), "nytimes", make_collections("nytimes", Path("away"), 2))
+    shutil.rmtree("away")
     ingested = ingest(tell, "nytimes.gz")
     assert [(each.path, bool(each.url), "faces" in each.features) for each in ingested.photos] == [
         (None, True, True)

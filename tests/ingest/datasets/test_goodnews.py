@@ -106,3 +106,19 @@ def test_real_records(tell, path):
         assert photo.path.read_bytes() == (path.parent / "images" / f"{photo.id}.jpg").read_bytes()
     ingest(tell, path.parent, output="from-folder")
     assert Path("from-folder/articles.jsonl").read_bytes() == Path("corpus/articles.jsonl").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("place", "more"),
+    [
+        ("raw/images/images", []),
+        ("raw/goodnews/resized", []),
+        ("own/top", ["own"]),
+        ("own/top", ["--images", "own"]),
+    ],
+)
+def test_an_archive_that_was_unpacked_with_its_own_top_folder(tell, pictures, place, more):
+    Path("raw/images").rename("moved")
+    Path(place).parent.mkdir()
+    Path("moved").rename(place)
+    assert len(ingest(tell, "raw", *more).photos) == 4

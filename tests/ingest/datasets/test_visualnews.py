@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.ingest.datasets.visualnews import split_run_together
+from tell.ingest.datasets import split_run_together
 from tests.ingest.ingested import ingest, texts
 from tests.ingest.photos.desk import save
 from tests.support import outside_cases
@@ -99,3 +99,11 @@ def test_every_real_record_is_stored_or_listed(tell, path, as_folder):
     assert len(ingested.photos) == len(json.loads(path.read_bytes())) - [*expected.values()].count(
         "missing article"
     )
+
+
+def test_an_archive_that_was_unpacked_with_its_own_top_folder(tell):
+    write([record(1)])
+    Path("set/origin/origin").mkdir()
+    Path("set/origin/bbc").rename("set/origin/origin/bbc")
+    ingested = ingest(tell, "set/origin/data.json")
+    assert ingested.photos[0].path.is_file() and not ingested.rejected

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import ingest_inputs as inputs
-from tell.ingest.datasets.goodnews import clean_caption
+from tell.ingest.datasets import goodnews_caption
 from tell.ingest.pages import read_page, starts_as_page
 from tell.ingest.web.links import list_lines
 from tests.ingest.pages.story import figure, story
@@ -52,7 +52,7 @@ def test_a_name_that_no_file_can_have(ingest, name):
 
 
 def test_a_character_reference_with_thousands_of_digits():
-    assert clean_caption(f"A &#{'9' * 5000}; [sic] cat [") == "A \ufffd  cat ["
+    assert goodnews_caption(f"A &#{'9' * 5000}; [sic] cat [") == "A \ufffd  cat ["
 
 
 def test_a_credit_followed_by_nothing_visible():

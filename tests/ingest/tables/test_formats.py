@@ -1,9 +1,11 @@
 """A table as people save it gives the corpus that a clean one does."""
 
 import csv
+import html
 import io
 import json
 import re
+import zipfile
 from datetime import datetime
 from pathlib import Path
 
@@ -44,6 +46,20 @@ def as_xlsx(rows=(HEADER, *ROWS), merged=(), notes=False):
     return stream.getvalue()
 
 
+def as_ods(rows=(HEADER, *ROWS)):
+    def cell(text):
+        lines = "".join(f"<text:p>{html.escape(line)}</text:p>" for line in text.split("\n"))
+        return f'<table:table-cell office:value-type="string">{lines}</table:table-cell>'
+
+    table = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<sheets><table:table table:name="A">{table}</table:table></sheets>')
+    return stream.getvalue()
+
+
 def dated(first, second):
     return as_csv().replace("2019-06-01", first).replace("2019-06-25", second)
 
@@ -55,6 +71,9 @@ SAVED = {
     "bom.csv": as_csv().encode("utf-8-sig"),
     "unicode.txt": as_csv(delimiter="\t").replace("\n", "\r\n").encode("utf-16"),
     "windows.csv": as_csv(delimiter=";").replace("\n", "\r\n").encode("cp1252"),
+    "roman.csv": as_csv().replace("\n", "\r").encode("mac_roman"),
+    "twice.csv": as_csv().encode().decode("latin-1"),
+    "open.ods": as_ods(),
     "mac.csv": as_csv().replace("\n", "\r"),
     "decomposed.csv": as_csv().replace("ë", "e\u0308"),
     "pipes.CSV": as_csv(delimiter="|").rstrip(),
@@ -125,6 +144,19 @@ def test_as_people_save_it(ingest, name):
     outcome = ingest(name, SAVED[name])
     assert outcome.code == 0, outcome.err
     assert (articles(), rejections()) == (articles("clean"), [])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [
+        ("mac_roman", "José Müller opens the café in Zürich."),
+        ("cp1250", "Lech Wałęsa odwiedził Łódź i Gdańsk w środę."),
+        ("cp1252", "Zoë Müller paid €5 at the café – “too much”."),
+    ],
+)
+def test_a_legacy_encoding_gives_the_text_as_written(ingest, encoding, caption):
+    ingest("t.csv", as_csv([ROLES, [f"{caption} More.", "a.png", caption]]).encode(encoding))
+    assert captions() == [[caption]]
 
 
 def test_an_ambiguous_date_stops_until_it_is_settled(ingest):

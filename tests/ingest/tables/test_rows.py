@@ -41,7 +41,7 @@ def paragraphs(article):
 )
 def test_rows_of_one_article_come_together(ingest, columns):
     ingest([row(number, **each) for number, each in enumerate(columns)])
-    assert captions() == [["Photo 0.", "Photo 2."], ["Photo 1."]]
+    assert captions() == [["Scene 0.", "Scene 2."], ["Scene 1."]]
     assert paragraphs(articles()[0]) == ["One text."]
 
 
@@ -50,7 +50,7 @@ def test_rows_of_one_article_come_together(ingest, columns):
     [
         "One two.\nThree.",
         "One\r\ntwo.\r\n \r\nThree.",
-        "<p>One <b>two</b>.</p><figure><figcaption>Photo 1.</figcaption></figure><p>Thr&#101;e.</p>",
+        "<p>One <b>two</b>.</p><figure><figcaption>Scene 1.</figcaption></figure><p>Thr&#101;e.</p>",
         "stories\\My Story.TXT",
         "my story.txt",
     ],
@@ -60,6 +60,88 @@ def test_the_article_cell(ingest, cell):
     Path("stories/my story.txt").write_bytes("One two.\r\n\r\nThree.\r\n".encode("utf-16"))
     ingest([row(1, cell)])
     assert paragraphs(articles()[0]) == ["One two.", "Three."]
+
+
+QUAY, TUG = "https://example.com/wp-content/uploads/2019/06/quay.jpg", "https://example.com/tug.jpg"
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        f'One.\n<figure><img src="{QUAY}"><figcaption>Ann on the quay.</figcaption></figure>\nTwo.',
+        f'One.\n\n[caption id="a"]<img src="{QUAY}"> Ann on the quay. (Photo by Kim Ito)[/caption]\n\nTwo.',
+        f'<div>One.<br><figure><img src="{TUG}"><figcaption>Ann on the quay</figcaption></figure>Two.',
+    ],
+)
+@pytest.mark.parametrize("caption", ["Ann on the quay.", "Ann on the quay. (AP Photo/Kim Ito)"])
+def test_markup_places_the_photo_and_its_caption_is_no_text(ingest, cell, caption):
+    ingest([row(1, cell, image=QUAY, caption=caption)], "--no-download")
+    assert [item.get("text") or item["caption"] for item in articles()[0]["body"]] == [
+        *("One.", "Ann on the quay.", "Two."),
+    ]
+
+
+def test_a_wordpress_export(ingest):
+    uploaded = photo("uploads/2019/06/quay.jpg", 7)
+    content = f'One.\n\n[caption]<img src="{QUAY.replace(".jpg", "-300x200.jpg")}"> The quay.[/caption]'
+    states = [("publish", ""), ("draft", ""), ("private", ""), ("publish", "secret")]
+    rows = [
+        {
+            "ID": n,
+            "post_title": "It&#8217;s",
+            "post_content": content,
+            "post_status": state,
+            "post_password": key,
+        }
+        for n, (state, key) in enumerate(states)
+    ]
+    ingest(rows, "--no-download")
+    ((image,),) = map(photos_of, articles())
+    assert (articles()[0]["title"], image["caption"]) == ("It’s", "The quay.")
+    assert Path("corpus", image["path"]).read_bytes() == uploaded.read_bytes()
+    assert [reason for _, reason in rejections()] == ["not published"] * 3
+
+
+@pytest.mark.parametrize(
+    "images", ["1.png|2.png", "1.png, 2.png", "photos/1.png\nphotos/2.png", f"{QUAY}|{TUG}", f"{QUAY},{TUG}"]
+)
+def test_several_photos_in_one_cell(ingest, images):
+    row(2)
+    ingest([row(1, image=images, caption="Ann, left.|A tug.", credit="AP")], "--no-download")
+    assert captions() == [["Ann, left.", "A tug."]]
+    assert [each["credit"] for each in photos_of(articles()[0])] == ["AP", "AP"]
+
+
+def test_captions_are_never_guessed_onto_several_photos(ingest):
+    row(2)
+    ingest([row(1, image="1.png|2.png", caption=each, article=each) for each in ("A.", "A.|B.|C.")])
+    assert captions() == [["A."]]
+    assert sorted(reason for _, reason in rejections()) == ["malformed row", "no caption"]
+
+
+def test_a_pages_description_is_no_caption_unless_named(ingest):
+    rows = [{"title": "A", "description": "The summary.", "body": "One.", "image": photo("a.png")}]
+    refused = ingest(rows)
+    assert refused.code == 1 and "--columns caption=NAME" in refused.err
+    outcome = ingest(rows, "--columns", "caption=description", "--json")
+    mapping = {"title": "title", "caption": "description", "article": "body", "image": "image"}
+    assert outcome.json["columns"] == {"table.csv": mapping} and "caption=description" in outcome.err
+
+
+@pytest.mark.parametrize("given", [[], ["photos"]])
+@pytest.mark.parametrize("cell", ["1.png", "1.PNG", "1"])
+def test_a_bare_name_with_two_files_is_ambiguous(ingest, given, cell):
+    rows = [row(1, image=cell), row(2)]
+    photo("1.png", 99)
+    ingest(rows, *given)
+    assert rejections() == [("table.csv:2", "ambiguous image")]
+
+
+@pytest.mark.parametrize(("cell", "flags"), [("./1.png", []), ("1.png", ["--images", "."])])
+def test_a_path_or_images_settles_it(ingest, cell, flags):
+    rows, meant = [row(1, image=cell)], photo("1.png", 99)
+    ingest(rows, *flags)
+    assert Path("corpus", photos_of(articles()[0])[0]["path"]).read_bytes() == meant.read_bytes()
 
 
 def test_positions_credits_and_other_columns(ingest):
@@ -84,14 +166,14 @@ def test_each_bad_row_is_listed_with_its_reason(ingest):
         "missing image": {"image": "2019/x.png"},
         "ambiguous image": {"image": "x.png"},
         "unknown split": {"split": "trian"},
-        "repeated row": {"image": "0.png", "caption": "Photo 0."},
+        "repeated row": {"image": "0.png", "caption": "Scene 0."},
         "unreadable image": {"image": "note.png"},
         "no article": {"article": ""},
         "unreadable date": {"article": "Kept.", "date": "soon"},
     }
     ingest([row(0), *(row(number, **each) for number, each in enumerate(bad.values(), start=1))])
     assert dict(rejections()) == {f"table.csv:{line}": reason for line, reason in enumerate(bad, start=3)}
-    assert captions() == [["Photo 0."], ["Photo 10."]]
+    assert captions() == [["Scene 0."], ["Scene 10."]]
 
 
 @pytest.mark.parametrize("caption", ["", None])
@@ -105,7 +187,7 @@ def test_a_folder_of_photos_given_with_the_table(ingest, given):
     rows = [row(1, image="1.png"), row(2)]
     shutil.move("photos", "moved")
     ingest(rows, *given, table="sheets/table.csv")
-    assert (captions(), rejections()) == ([["Photo 1.", "Photo 2."]], [])
+    assert (captions(), rejections()) == ([["Scene 1.", "Scene 2."]], [])
 
 
 @pytest.mark.parametrize("sources", [["table.csv", "photos"], ["."]])
@@ -123,7 +205,7 @@ def test_a_folder_that_holds_tables_and_photos(tell):
     write_table([{"name": "Ann", "phone": 1}], "staff.csv")
     for _ in range(2):
         assert tell("ingest", ".", "-o", "corpus").code == 0
-        assert captions() == [["Photo 1."], ["Photo 2."]]
+        assert captions() == [["Scene 1."], ["Scene 2."]]
         assert rejections() == [("staff.csv", "table not understood")]
 
 
@@ -157,7 +239,7 @@ def test_marks_place_the_rows_photos_in_turn(ingest):
 
 
 @pytest.mark.parametrize(
-    "text", ["One.\nPHOTO 0.\nTwo.\nThree.", "<p>One.</p><div><img><p>Photo 0.</p></div><p>Two.</p>Three."]
+    "text", ["One.\nSCENE 0.\nTwo.\nThree.", "<p>One.</p><div><img><p>Scene 0.</p></div><p>Two.</p>Three."]
 )
 def test_a_caption_that_was_copied_with_the_text_is_no_paragraph(ingest, text):
     ingest([row(0, text, after_paragraph=3)])
