@@ -179,11 +179,12 @@ def _finished(article: Article, title: str | None, guess_title: bool = False) ->
             is_under_photo = bool(body) and isinstance(body[-1], Photo)
             if not (_CAPTION_LINE.match(item.text) or (is_under_photo and _ITALICS.fullmatch(item.text))):
                 body.append(item)
+    body = without_captions_in_text(replace(article, body=body)).body
     title = one_paragraph(title or "") or article.title
     if len(body) > 1 and isinstance(first := body[0], Paragraph):
         is_title = first.text == title if title else guess_title and is_like_a_title(first.text)
         title, body = (first.text, body[1:]) if is_title else (title, body)
-    return check_article(without_captions_in_text(replace(article, body=body, title=title)))
+    return check_article(replace(article, body=body, title=title))
 
 
 def _with_title(article: Article, title: str | None) -> Article:
@@ -305,7 +306,7 @@ def locate(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
 
 def names_a_file(text: str, folder: Path = Path()) -> bool:
     """Whether it is spelt like a path. That a file has this name never makes a path of a word."""
-    if not 0 < len(text) < 1000 or re.search(r"\n|://|[<>]", text):
+    if not 0 < len(text) < 1000 or re.search(r"\n|://|[<>。，]|[\w”\"][.!?]$", text):
         return False
     if _PATH_WITHOUT_SPACES.fullmatch(text) or _PATH_START.match(text):
         return True

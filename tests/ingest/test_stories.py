@@ -120,7 +120,9 @@ def test_a_path_that_does_not_exist_is_an_error(name):
         StoryReader().article(name)
 
 
-@pytest.mark.parametrize("text", ["Flood", "Flood warning", "Leeds won 2/3 of the votes."])
+@pytest.mark.parametrize(
+    "text", ["Flood", "Flood warning", "Leeds won 2/3 of the votes.", "新橋於 2/5開通。"]
+)
 def test_words_are_never_a_path(text):
     Path(text.partition(" 2/")[0]).write_text("The secret.")
     assert StoryReader().article(text).body == [Paragraph(text)]

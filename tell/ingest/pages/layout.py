@@ -13,68 +13,38 @@ from tell.ingest.urls import is_url
 from tell.text.plain import is_photo_mark
 
 _LARGEST_BOX = 500
-
-
-def find_teasers(blocks: list[TextBlock], headline: Node | None) -> set[Node]:
-    """The small boxes around headings that link to other pages."""
-    headings = [block.runs[0] for block in blocks if block.is_heading]
-    prose = [block.runs[0] for block in blocks if block.is_prose and block.element.tag == "p"]
-    teasers = set()
-    for block in blocks:
-        if block.is_heading and block.linked > 0.9 and block.element is not headline:
-            box = block.element
-            while (
-                (outer := box.parent)
-                and outer.size <= _LARGEST_BOX
-                and len(between(headings, outer.start, outer.end)) == 1
-                and not between(prose, outer.start, block.start)
-                and len(between(prose, block.start, outer.end)) <= 2
-                and outer.tag not in ("body", "main")
-                and not outer.has(Role.BODY)
-                and box.tag not in ("li", "article")
-            ):
-                box = outer
-            teasers.add(box)
-    return teasers
-
-
-def find_forms(nodes: list[Node], trusted: set[Node]) -> set[Node]:
-    """The small boxes around fields to fill in, such as an offer of a newsletter."""
-    forms = set()
-    for box in nodes:
-        if box.tag == "input" and box.get("type") in ("email", "password"):
-            while (outer := box.parent) and outer.size <= _LARGEST_BOX and outer not in trusted:
-                box = outer
-            forms.add(box)
-    return forms
-
-
-def other_stories(nodes: list[Node], headline: Node | None) -> set[Node]:
-    """The articles that an endless page adds, each under a headline set just like the first."""
-    if not headline:
-        return set()
-    shape = _shape(headline)
-    stories = set()
-    for node in nodes:
-        if node.tag == headline.tag == "h1" and node.start > headline.end and _shape(node) == shape:
-            shared = common_ancestor(headline, node)
-            branch = next(each for each in node.lineage() if each.parent is shared)
-            # A long read may head each of its sections with an h1.
-            if branch is not node and branch.tag != "section" and shared.tag != "article":
-                stories.add(branch)
-    return stories
-
-
-def _shape(node: Node) -> list[str]:
-    return [node.get("class"), *(each.tag for each in node.lineage())]
-
-
 _NOT_PHOTOS = Role.FOREIGN | Role.COMMENTS | Role.PLAYER
 _NOT_TEXT = _NOT_PHOTOS | Role.FURNITURE | Role.HIDDEN | Role.CREDIT
-# How far text counts towards being the article. Class names mislead, so they alone rule nothing out.
+# A node's trust says how far its text counts towards being the article, from 0 to 1.
+# Class names mislead, so they alone rule nothing out.
 _NEVER, _DOUBTFUL, _REDEEMED = 0.0, 0.15, 0.6
 _FEW_CHARACTERS = 500
 _NAMES = ("class", "data-testid", "data-component", "itemprop", "id")
+_PLUG = re.compile(
+    r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
+    r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
+    r"|(advertisement|sponsored( content)?|ad|supported by|loading|share this( \w+)?)\W*$"
+    r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading)"
+    r"|(advertisement\W+)?scroll (down (for|to see|to watch)|(down )?to cont)"
+    r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) us on\b"
+    r"|follow our\b|join our .{0,40}(newsletter|list|group|channel|community)"
+    r"|(please )?(enable|turn on) javascript|you need to enable javascript|(we|this (web)?site) uses? cookies"
+    r"|.{0,120}\b(in|to) your inbox\W*$)",
+    re.I,
+)
+_END_NOTE = re.compile(
+    r"\W*((additional )?(reporting|writing|editing|edited|written|compiled) by|with (files|reporting|inputs) "
+    r"|(copyright|©|\(c\)) ?(©|\d{4})|a version of this|originally published|(have|got) a (news )?(tip|story)"
+    r"|(this|the) (article|story|post|report|piece) (was|has been|first|originally|is (re)?published|appear)"
+    r"|(correction|editor.s note|source|tags|topics|contributing)s?:|do you have a story"
+    r"|(correction|clarification),? (\w+\.? )?\d"
+    r"|(write to|contact|e-?mail|reach|follow) .{0,80}(@|https?:|on (twitter|x|facebook|instagram))"
+    r"|for (more|the latest) .{0,60}(news|visit|follow|sign up)|get .{0,60}(inbox|newsletter))"
+    r"|.*(\bcontributed (reporting|research|to this (report|story|article))|all rights reserved"
+    r"|\b(writer|reporter|journalist)s? .{0,200}contributed\.$|can be reached (at|by)|\bour .{0,30}newsletter"
+    r"|\bfollow (him|her|them|us|me) (on|at)|\b(e-?mail|twitter): ?\S*@)",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -88,16 +58,19 @@ class PageLayout:
     """The commonest `kind` among them."""
     not_text: set[Node]
     not_photos: set[Node]
+    """These two hold the nodes whose text, and whose photos, are not the article's."""
     teasers: set[Node]
+    """Boxes that advertise other stories."""
 
 
 def find_layout(nodes: list[Node], blocks: list[TextBlock], headline: Node | None) -> PageLayout:
     """The article is the weightiest group of paragraphs that have the same path from the root."""
+    # A trusted node holds the article, so what its class names suggest is ignored.
     trusted = set(headline.lineage()) if headline else set()
     trusted.update(node for node in nodes if node.tag in ("html", "body", "main"))
     paths = _paths(nodes)
-    teasers = find_teasers(blocks, headline)
-    strangers = teasers | other_stories(nodes, headline)
+    teasers = _find_teasers(blocks, headline)
+    strangers = teasers | _other_stories(nodes, headline)
     trust = _trust(nodes, trusted, strangers)
     core = _core(blocks, paths, trust, headline)
     usual = Counter(kind(block.element) for block in core).most_common(1)[0][0] if core else ""
@@ -106,7 +79,7 @@ def find_layout(nodes: list[Node], blocks: list[TextBlock], headline: Node | Non
     for container in {body, around, *map(_container, core)}:
         trusted.update(container.lineage())
     trusted.update(block.element for block in core if usual and kind(block.element) == usual)
-    strangers |= find_forms(nodes, trusted)
+    strangers |= _find_forms(nodes, trusted)
     not_text = _within(nodes, _NOT_TEXT, trusted, strangers)
     not_photos = _within(nodes, _NOT_PHOTOS, trusted, strangers)
     return PageLayout(body, _story(body, headline), set(core), usual, not_text, not_photos, teasers)
@@ -146,6 +119,7 @@ def _paths(nodes: list[Node]) -> dict[Node, int]:
 
 
 def _trust(nodes: list[Node], trusted: set[Node], strangers: set[Node]) -> list[float]:
+    """By each node's `start`. `strangers` are the nodes that belong to other stories."""
     trust = [1.0] * len(nodes)
     for node in nodes:
         level = trust[node.parent.start] if node.parent else 1
@@ -242,6 +216,7 @@ def _widened(
 
 
 def _within(nodes: list[Node], roles: Role, trusted: set[Node], others: set[Node]) -> set[Node]:
+    """The nodes that have one of these roles or are among `others`, and all that they hold."""
     found: set[Node] = set()
     for node in nodes:
         if node not in trusted and (node.parent in found or node.has(roles) or node in others):
@@ -249,31 +224,58 @@ def _within(nodes: list[Node], roles: Role, trusted: set[Node], others: set[Node
     return found
 
 
-_PLUG = re.compile(
-    r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
-    r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
-    r"|(advertisement|sponsored( content)?|ad|supported by|loading|share this( \w+)?)\W*$"
-    r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading)"
-    r"|(advertisement\W+)?scroll (down (for|to see|to watch)|(down )?to cont)"
-    r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) us on\b"
-    r"|follow our\b|join our .{0,40}(newsletter|list|group|channel|community)"
-    r"|(please )?(enable|turn on) javascript|you need to enable javascript|(we|this (web)?site) uses? cookies"
-    r"|.{0,120}\b(in|to) your inbox\W*$)",
-    re.I,
-)
-_END_NOTE = re.compile(
-    r"\W*((additional )?(reporting|writing|editing|edited|written|compiled) by|with (files|reporting|inputs) "
-    r"|(copyright|©|\(c\)) ?(©|\d{4})|a version of this|originally published|(have|got) a (news )?(tip|story)"
-    r"|(this|the) (article|story|post|report|piece) (was|has been|first|originally|is (re)?published|appear)"
-    r"|(correction|editor.s note|source|tags|topics|contributing)s?:|do you have a story"
-    r"|(correction|clarification),? (\w+\.? )?\d"
-    r"|(write to|contact|e-?mail|reach|follow) .{0,80}(@|https?:|on (twitter|x|facebook|instagram))"
-    r"|for (more|the latest) .{0,60}(news|visit|follow|sign up)|get .{0,60}(inbox|newsletter))"
-    r"|.*(\bcontributed (reporting|research|to this (report|story|article))|all rights reserved"
-    r"|\b(writer|reporter|journalist)s? .{0,200}contributed\.$|can be reached (at|by)|\bour .{0,30}newsletter"
-    r"|\bfollow (him|her|them|us|me) (on|at)|\b(e-?mail|twitter): ?\S*@)",
-    re.I,
-)
+def _find_teasers(blocks: list[TextBlock], headline: Node | None) -> set[Node]:
+    """The small boxes around headings that link to other pages."""
+    headings = [block.runs[0] for block in blocks if block.is_heading]
+    prose = [block.runs[0] for block in blocks if block.is_prose and block.element.tag == "p"]
+    teasers = set()
+    for block in blocks:
+        if block.is_heading and block.linked > 0.9 and block.element is not headline:
+            box = block.element
+            while (
+                (outer := box.parent)
+                and outer.size <= _LARGEST_BOX
+                and len(between(headings, outer.start, outer.end)) == 1
+                and not between(prose, outer.start, block.start)
+                and len(between(prose, block.start, outer.end)) <= 2
+                and outer.tag not in ("body", "main")
+                and not outer.has(Role.BODY)
+                and box.tag not in ("li", "article")
+            ):
+                box = outer
+            teasers.add(box)
+    return teasers
+
+
+def _find_forms(nodes: list[Node], trusted: set[Node]) -> set[Node]:
+    """The small boxes around fields to fill in, such as an offer of a newsletter."""
+    forms = set()
+    for box in nodes:
+        if box.tag == "input" and box.get("type") in ("email", "password"):
+            while (outer := box.parent) and outer.size <= _LARGEST_BOX and outer not in trusted:
+                box = outer
+            forms.add(box)
+    return forms
+
+
+def _other_stories(nodes: list[Node], headline: Node | None) -> set[Node]:
+    """The articles that an endless page adds, each under a headline set just like the first."""
+    if not headline:
+        return set()
+    shape = _shape(headline)
+    stories = set()
+    for node in nodes:
+        if node.tag == headline.tag == "h1" and node.start > headline.end and _shape(node) == shape:
+            shared = common_ancestor(headline, node)
+            branch = next(each for each in node.lineage() if each.parent is shared)
+            # A long read may head each of its sections with an h1.
+            if branch is not node and branch.tag != "section" and shared.tag != "article":
+                stories.add(branch)
+    return stories
+
+
+def _shape(node: Node) -> list[str]:
+    return [node.get("class"), *(each.tag for each in node.lineage())]
 
 
 def choose_paragraphs(blocks: list[TextBlock], layout: PageLayout, headline: Node | None) -> list[TextBlock]:

@@ -16,6 +16,21 @@ from tell.ingest.urls import web_address
 
 _SAVED_FROM = re.compile(r"<!--\s*saved from url=\(\d+\)(\S+)")
 _ARTICLE_TYPE = re.compile(r"Article|Posting|Report")
+_LONGEST_HEADLINE = 400
+_SITE_SEPARATOR = re.compile(r" (?:[|»•·–—-]|::) ")
+_PUBLISHED = re.compile(
+    r"(.*[:._-])?(published?[_-]?(time|date|at)?|date[._]?(published|issued|created)|pub[_-]?date|pdate"
+    r"|(original)?publication[_-]?date|issued)|(dc\.|dcterms\.|sailthru\.)?date"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    rf"(?<!\d)(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|^\d{{8,14}}"
+    rf"|\b[a-z]{{3,9}}\.? {_DAY},? \d{{4}}|{_DAY} [a-z]{{3,9}}\.?,? \d{{4}})(?!\d)",
+    re.I,
+)
+_IN_ADDRESS = re.compile(r"[/-]([12]\d{3}[/-]\d\d?[/-]\d\d?)(?:[/-]|$)")
+_UNIVERSAL_TIME = re.compile(r"(Z|\+00:?00)$")
+_NEAR_HEADLINE = 1500
 
 
 class DeclaredImage(NamedTuple):
@@ -61,7 +76,7 @@ def read_page_metadata(nodes: list[Node], html: str, url: str | None) -> PageMet
             with suppress(ValueError, LimitError):
                 records.extend(_records(parse_json(node.children[0].text)))
     story = next((each for each in records if _ARTICLE_TYPE.search(str(each.get("@type")))), {})
-    titles = [text_in(story.get("headline")), *map(tags.get, ("og:title", "twitter:title", "<title>"))]
+    titles = [_text_in(story.get("headline")), *map(tags.get, ("og:title", "twitter:title", "<title>"))]
     saved_from = _SAVED_FROM.search(html[:2000])
     location = web_address(url) or web_address(saved_from[1] if saved_from else None)
     canonical = _canonical(tags, location)
@@ -72,7 +87,7 @@ def read_page_metadata(nodes: list[Node], html: str, url: str | None) -> PageMet
     return PageMetadata(tags, story, titles_given, canonical or url, base, _language(tags, story), images)
 
 
-def text_in(value: Any) -> str:
+def _text_in(value: Any) -> str:
     """JSON-LD gives a value as text, as an object with a name, or as a list of either."""
     value = value[0] if isinstance(value, list) and value else value
     value = value.get("name") if isinstance(value, dict) else value
@@ -98,28 +113,24 @@ def _canonical(tags: dict[str, str], location: str | None) -> str | None:
 
 def _language(tags: dict[str, str], story: dict[str, Any]) -> str | None:
     declared = [tags.get(name, "") for name in ("<lang>", "content-language", "og:locale")]
-    for value in [*declared, text_in(story.get("inLanguage"))]:
+    for value in [*declared, _text_in(story.get("inLanguage"))]:
         if code := re.match(r"([a-z]{2,3})((?:[-_][a-z0-9]{2,8})*)(?!\w)", value, re.I):
             return code[1].lower() + code[2].replace("_", "-")
     return None
 
 
 def _images(story: dict[str, Any], records: list[dict[str, Any]]) -> Iterator[DeclaredImage]:
-    by_id = {text_in(record["@id"]): record for record in records if text_in(record.get("@id"))}
+    by_id = {_text_in(record["@id"]): record for record in records if _text_in(record.get("@id"))}
     images = [*_listed(story.get("image")), *_listed(story.get("associatedMedia"))]
     ARTICLE_PHOTOS.check(len(images), "the page's JSON-LD")
     for image in images:
         if isinstance(image, str):
-            yield DeclaredImage(text_in(image))
+            yield DeclaredImage(_text_in(image))
         elif isinstance(image, dict) and "Video" not in str(image.get("@type")):
-            image = image if "url" in image else by_id.get(text_in(image.get("@id")), image)
-            if url := text_in(image.get("contentUrl") or image.get("url")):
+            image = image if "url" in image else by_id.get(_text_in(image.get("@id")), image)
+            if url := _text_in(image.get("contentUrl") or image.get("url")):
                 credit = image.get("creditText") or image.get("author") or image.get("copyrightHolder")
-                yield DeclaredImage(url, plain(text_in(image.get("caption"))), plain(text_in(credit)))
-
-
-_LONGEST_HEADLINE = 400
-_SITE_SEPARATOR = re.compile(r" (?:[|»•·–—-]|::) ")
+                yield DeclaredImage(url, plain(_text_in(image.get("caption"))), plain(_text_in(credit)))
 
 
 def find_headline(root: Node, metadata: PageMetadata) -> Node | None:
@@ -195,21 +206,6 @@ def _without_site(title: str, metadata: PageMetadata) -> str:
     )
 
 
-_PUBLISHED = re.compile(
-    r"(.*[:._-])?(published?[_-]?(time|date|at)?|date[._]?(published|issued|created)|pub[_-]?date|pdate"
-    r"|(original)?publication[_-]?date|issued)|(dc\.|dcterms\.|sailthru\.)?date"
-)
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_DATE = re.compile(
-    rf"(?<!\d)(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|^\d{{8,14}}"
-    rf"|\b[a-z]{{3,9}}\.? {_DAY},? \d{{4}}|{_DAY} [a-z]{{3,9}}\.?,? \d{{4}})(?!\d)",
-    re.I,
-)
-_IN_ADDRESS = re.compile(r"[/-]([12]\d{3}[/-]\d\d?[/-]\d\d?)(?:[/-]|$)")
-_UNIVERSAL_TIME = re.compile(r"(Z|\+00:?00)$")
-_NEAR_HEADLINE = 1500
-
-
 def published(metadata: PageMetadata, story: Node, headline: Node | None) -> str | None:
     """As YYYY-MM-DD. A date such as 01/02/2024 is ambiguous, and passed over."""
     found = [(day, text) for text in _candidates(metadata, story, headline) if (day := _day(text))]
@@ -222,7 +218,7 @@ def published(metadata: PageMetadata, story: Node, headline: Node | None) -> str
 
 
 def _candidates(metadata: PageMetadata, story: Node, headline: Node | None) -> Iterator[str]:
-    yield text_in(metadata.story.get("datePublished"))
+    yield _text_in(metadata.story.get("datePublished"))
     yield metadata.tags.get("article:published_time", "")
     yield from (value for name, value in metadata.tags.items() if _PUBLISHED.fullmatch(name[:60]))
     top = (headline or story).before
@@ -235,7 +231,7 @@ def _candidates(metadata: PageMetadata, story: Node, headline: Node | None) -> I
     for node in sorted(shown, key=lambda node: bool(re.search("updated|modified", node.get("class")))):
         yield from (node.get("datetime"), node.get("content"), text_of(node))
     yield from _IN_ADDRESS.findall(metadata.url or "")
-    yield text_in(metadata.story.get("dateCreated"))
+    yield _text_in(metadata.story.get("dateCreated"))
 
 
 def _day(text: str) -> str | None:

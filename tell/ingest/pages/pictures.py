@@ -16,9 +16,14 @@ from tell.ingest.urls import LONGEST_ADDRESS, picture_name, web_address
 ENOUGH_WIDTH = 2048
 """A wider rendition costs more to fetch, and no encoder sees the difference."""
 ICON_WIDTH = 100
+PARTS_FOLDER = (
+    r"[_.-](?i:files|archivos|arquivos|bestanden|bylos|datoteke|dateien|dosyalar|elemei|failid|fails|fajlovi"
+    r"|ficheiros|fichiers|file|filer|fitxategiak|fitxers|pliki|soubory|tiedostot)"
+)
+"""What browsers add to a page's name for the folder of its parts, in their users' languages."""
+
 _USUAL_WIDTH = 700
 _MOST_RENDITIONS = 100
-
 _IMAGE_TAGS = ("img", "amp-img", "picture")
 _LAZY = re.compile(r"data-([\w-]*src[\w-]*|original|lazy|lazyload|url|image|img|bg|echo|full)|lazy-?src")
 _ON_OTHER_TAGS = ("itemid", "src", "image", "image-url")
@@ -34,6 +39,7 @@ _BACKGROUND = re.compile(r"background(?:-image)?\s*:[^;(]{0,80}url\(\s*['\"]?([^
 # An address may hold commas, so a candidate ends at white space, as in the HTML standard.
 _CANDIDATE = re.compile(r"[\s,]*(\S+?)(?:,(?=\s|https?://)|$|\s+(?:(\d{1,5}(?:\.\d+)?)([wx]))?[^,]*)")
 _WIDTH_IN_ADDRESS = re.compile(r"(?:[?&]w(?:idth)?=|[/,]w_)(\d{2,4})\b")
+_SAVED_FOLDER = re.compile(rf"(\./)?[^/:]+{PARTS_FOLDER}/[^/]+$")
 
 
 class Rendition(NamedTuple):
@@ -188,15 +194,6 @@ def _width(image: Node, renditions: list[Rendition]) -> float | None:
     is_shape = int(width[1]) <= 16 and any(each.reference != image.get("src") for each in renditions)
     is_rule = height and int(height[1]) <= 5
     return None if is_shape else 1 if is_rule else int(width[1])
-
-
-PARTS_FOLDER = (
-    r"[_.-](?i:files|archivos|arquivos|bestanden|bylos|datoteke|dateien|dosyalar|elemei|failid|fails|fajlovi"
-    r"|ficheiros|fichiers|file|filer|fitxategiak|fitxers|pliki|soubory|tiedostot)"
-)
-"""What browsers add to a page's name for the folder of its parts, in their users' languages."""
-
-_SAVED_FOLDER = re.compile(rf"(\./)?[^/:]+{PARTS_FOLDER}/[^/]+$")
 
 
 def is_distinctive(name: str) -> bool:

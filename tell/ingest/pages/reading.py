@@ -28,6 +28,9 @@ from tell.ingest.pages.story_photos import choose_photos
 from tell.ingest.pages.tree import Node, Role, TextBlock, find_blocks, parse, text_of
 from tell.ingest.urls import picture_name, web_address
 
+Placed = tuple[int, Photo]
+"""A photo, after its place among the page's nodes."""
+
 _DECLARED = re.compile(rb"<(?:meta|\?xml)\s[^<>]{0,200}?(?:charset|encoding)\s*=[\s\"']{0,9}([\w-]+)", re.I)
 _OTHER_FORMATS = {
     "JSON": r"\{\s*\"|\[\s*[{\"]",
@@ -53,81 +56,6 @@ _ERROR = re.compile(
 )
 
 
-def page_text(content: bytes | str, charset: str | None = None) -> str:
-    """Raises DataError unless it is HTML."""
-    PAGE_BYTES.check(len(content), "the page")
-    if problem := foreign_format(content):
-        raise DataError(problem)
-    if isinstance(content, bytes):
-        declared = _DECLARED.search(content[:65536])
-        try:
-            content = decode(content, charset or (declared and declared[1].decode()) or None)
-        except UnicodeDecodeError:
-            raise DataError(
-                "this is binary data, not an HTML page. Save the article's page as HTML"
-            ) from None
-    text = well_formed(content).lstrip("\ufeff").strip()
-    if not text:
-        raise DataError("the page is empty. Save or fetch it again")
-    for name, start in _OTHER_FORMATS.items():
-        if re.match(start, text[:1000]):
-            raise DataError(f"this is {name}, not an HTML page. Save the article's page as HTML")
-    if not _TAG.search(text):
-        raise DataError("this is not an HTML page. Save the article's page as HTML")
-    return text
-
-
-def refusal(
-    title: str | None,
-    paragraphs: list[TextBlock],
-    photos: int,
-    blocks: list[TextBlock],
-    layout: PageLayout,
-    metadata: PageMetadata,
-) -> str | None:
-    """`photos` counts those with captions, which can make an article without paragraphs."""
-    size = sum(len(block.text) for block in paragraphs)
-    if size < _STUB and any(_ERROR.match(each) for each in [title or "", *metadata.titles]):
-        return f"this is an error page or a check for robots ('{title}'). Save the article from a browser"
-    in_story = (block for block in blocks if layout.story.holds(block.element) or not size)
-    is_locked = str(metadata.story.get("isAccessibleForFree")).lower() == "false" and size < _STUB / 2
-    is_barred = size < _STUB and any(_PAYWALL.search(block.text[:500]) for block in in_story)
-    if is_barred or (is_locked and photos < 2):
-        return "the article is behind a paywall, and only its start is here. Save it while signed in"
-    if _is_index(size, photos, blocks, layout, metadata):
-        return "this is a list of stories, not an article. Give each story's own page"
-    if not paragraphs and not (title and photos > 1):
-        return "the page has no article text. If a script adds the text, save the page from a browser"
-    return None
-
-
-def _is_index(
-    size: int, photos: int, blocks: list[TextBlock], layout: PageLayout, metadata: PageMetadata
-) -> bool:
-    if len(layout.teasers) >= 3 and not metadata.is_article:
-        # A blog's front page may give each story in full, under a heading that links to it.
-        inner = min(layout.core, key=lambda block: block.start).element if layout.core else layout.body
-        around = next((node for node in inner.lineage() if node.tag == "article"), None)
-        first = next(
-            (each for each in blocks if around and around.holds(each.element) and each.is_heading), None
-        )
-        if first and first.linked > 0.9 and first.element in layout.teasers:
-            return True
-    links = [block for block in blocks if block.linked > 0.7 and len(block.text) > 20]
-    if len(links) < 3 or (size and metadata.is_article):
-        return False
-    among = sum(len(block.text) for block in links if layout.story.holds(block.element))
-    if size < _STUB:
-        return among > size and not photos
-    # Summaries, each under a link, add up to as much text as an article has.
-    listed = sum(before.linked > 0.9 and block in layout.core for before, block in pairwise(blocks))
-    return listed >= max(3, 0.8 * len(layout.core))
-
-
-Placed = tuple[int, Photo]
-"""A photo, after its place among the page's nodes."""
-
-
 def read_page(
     content: bytes | str,
     url: str | None = None,
@@ -142,7 +70,7 @@ def read_page(
     is saved: a photo whose file is in that folder gets a `path`. `uncaptioned` keeps photos without captions.
     """
     try:
-        return check_article(_read(page_text(content, charset), url, path, uncaptioned))
+        return check_article(_read(_page_text(content, charset), url, path, uncaptioned))
     except DataError as error:
         where, problem = path or url, str(error).rstrip(".")
         raise type(error)(f"{where}: {problem}." if where else f"{problem}.") from error
@@ -164,7 +92,7 @@ def _read(html: str, url: str | None, path: Path | None, uncaptioned: bool) -> A
 
     paragraphs = choose_paragraphs(_without_captions(blocks, figures, photos), layout, headline)
     captioned = sum(photo.caption is not None for _, photo in photos)
-    if reason := refusal(title, paragraphs, captioned, blocks, layout, metadata):
+    if reason := _refusal(title, paragraphs, captioned, blocks, layout, metadata):
         raise DataError(reason)
     return Article(
         _in_page_order(
@@ -283,3 +211,74 @@ def _without_captions(
         return bool(letters(words) and (has_credit or (index, letters(words)) in beside))
 
     return [block for index, block in enumerate(blocks) if not is_copy(index, block.text)]
+
+
+def _page_text(content: bytes | str, charset: str | None = None) -> str:
+    """Raises DataError unless it is HTML."""
+    PAGE_BYTES.check(len(content), "the page")
+    if problem := foreign_format(content):
+        raise DataError(problem)
+    if isinstance(content, bytes):
+        declared = _DECLARED.search(content[:65536])
+        try:
+            content = decode(content, charset or (declared and declared[1].decode()) or None)
+        except UnicodeDecodeError:
+            raise DataError(
+                "this is binary data, not an HTML page. Save the article's page as HTML"
+            ) from None
+    text = well_formed(content).lstrip("\ufeff").strip()
+    if not text:
+        raise DataError("the page is empty. Save or fetch it again")
+    for name, start in _OTHER_FORMATS.items():
+        if re.match(start, text[:1000]):
+            raise DataError(f"this is {name}, not an HTML page. Save the article's page as HTML")
+    if not _TAG.search(text):
+        raise DataError("this is not an HTML page. Save the article's page as HTML")
+    return text
+
+
+def _refusal(
+    title: str | None,
+    paragraphs: list[TextBlock],
+    photos: int,
+    blocks: list[TextBlock],
+    layout: PageLayout,
+    metadata: PageMetadata,
+) -> str | None:
+    """`photos` counts those with captions, which can make an article without paragraphs."""
+    size = sum(len(block.text) for block in paragraphs)
+    if size < _STUB and any(_ERROR.match(each) for each in [title or "", *metadata.titles]):
+        return f"this is an error page or a check for robots ('{title}'). Save the article from a browser"
+    in_story = (block for block in blocks if layout.story.holds(block.element) or not size)
+    is_locked = str(metadata.story.get("isAccessibleForFree")).lower() == "false" and size < _STUB / 2
+    is_barred = size < _STUB and any(_PAYWALL.search(block.text[:500]) for block in in_story)
+    if is_barred or (is_locked and photos < 2):
+        return "the article is behind a paywall, and only its start is here. Save it while signed in"
+    if _is_index(size, photos, blocks, layout, metadata):
+        return "this is a list of stories, not an article. Give each story's own page"
+    if not paragraphs and not (title and photos > 1):
+        return "the page has no article text. If a script adds the text, save the page from a browser"
+    return None
+
+
+def _is_index(
+    size: int, photos: int, blocks: list[TextBlock], layout: PageLayout, metadata: PageMetadata
+) -> bool:
+    if len(layout.teasers) >= 3 and not metadata.is_article:
+        # A blog's front page may give each story in full, under a heading that links to it.
+        inner = min(layout.core, key=lambda block: block.start).element if layout.core else layout.body
+        around = next((node for node in inner.lineage() if node.tag == "article"), None)
+        first = next(
+            (each for each in blocks if around and around.holds(each.element) and each.is_heading), None
+        )
+        if first and first.linked > 0.9 and first.element in layout.teasers:
+            return True
+    links = [block for block in blocks if block.linked > 0.7 and len(block.text) > 20]
+    if len(links) < 3 or (size and metadata.is_article):
+        return False
+    among = sum(len(block.text) for block in links if layout.story.holds(block.element))
+    if size < _STUB:
+        return among > size and not photos
+    # Summaries, each under a link, add up to as much text as an article has.
+    listed = sum(before.linked > 0.9 and block in layout.core for before, block in pairwise(blocks))
+    return listed >= max(3, 0.8 * len(layout.core))

@@ -17,6 +17,8 @@ from tell.ingest.urls import LONGEST_ADDRESS
 
 
 class Role(IntFlag):
+    """What an element's tag and names suggest. Names are matched as words, so no site needs a rule."""
+
     NONE = 0
     CAPTION = auto()
     CREDIT = auto()
@@ -40,6 +42,10 @@ class Role(IntFlag):
     HEADLINE = auto()
     DATE = auto()
 
+
+NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-component", "data-qa", "slot")
+TEXT = "#text"
+HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 
 _WORDS = {
     Role.CAPTION: r"\w*captions?|captiontext|cutline|legende?|leyenda|didascalia|bildunterschrift|bildtext"
@@ -81,7 +87,6 @@ _TAGS = {
     **dict.fromkeys(("aside", "address", "dialog", "form", "label"), Role.FURNITURE),
     **dict.fromkeys(("video", "iframe"), Role.PLAYER),
 }
-NAMING_ATTRIBUTES = ("class", "id", "itemprop", "role", "data-testid", "data-component", "data-qa", "slot")
 # "has-video" and "layout-with-sidebar" tell of a neighbour, and "tag-video" of the story's subject.
 _STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
 _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
@@ -89,6 +94,35 @@ _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
 _GENERATED = re.compile(r"(?<![^-_])(?:sc|css|jsx|svelte|emotion|astro)-[^-_]*")
 _HASH = re.compile(r"(?=[a-z]+[A-Z][a-z]*[A-Z])[a-zA-Z]{5,7}")
 _UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+_BLOCK_TAG = re.compile(
+    r"html|body|div|p|h[1-6r]|[uod]l|li|d[td]|table|t[rdh]|caption|blockquote|pre|center|form|address"
+    r"|article|section|main|aside|header|footer|nav|figure|figcaption|details|summary|dialog"
+)
+_NOT_READ = re.compile(
+    r"script|style|title|svg|template|noscript|button|select|textarea|iframe|video|audio|object|canvas|rt"
+)
+# A browser reads on past these, and libxml2 may not.
+_EARLY_END = re.compile(r"</(body|html)\s*>", re.I)
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
+_NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
+_BOX_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
+    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption)(?=[\s>])",
+    re.I | re.S,
+)
+_BOXES = Role.FOREIGN | Role.FURNITURE | Role.PLAYER | Role.CAPTION | Role.HIDDEN
+# These are asked about once for each thing inside their element, and no real one is longer than an address.
+_ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
+_SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
+_SET_APART, _BOLD = 1, 2
+_STYLES = {
+    "em": _SET_APART,
+    "i": _SET_APART,
+    "small": _SET_APART,
+    "sub": _SET_APART,
+    "b": _BOLD,
+    "strong": _BOLD,
+}
 
 
 def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
@@ -133,30 +167,6 @@ def _role_of_name(name: str) -> Role:
     )
     words = " ".join(_STATE.sub("", " ".join(_WORD.findall(part)).lower()) for part in name.split("__"))
     return Role(sum(role for role, pattern in _PATTERNS.items() if pattern.search(words)))
-
-
-TEXT = "#text"
-HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
-
-_BLOCK_TAG = re.compile(
-    r"html|body|div|p|h[1-6r]|[uod]l|li|d[td]|table|t[rdh]|caption|blockquote|pre|center|form|address"
-    r"|article|section|main|aside|header|footer|nav|figure|figcaption|details|summary|dialog"
-)
-_NOT_READ = re.compile(
-    r"script|style|title|svg|template|noscript|button|select|textarea|iframe|video|audio|object|canvas|rt"
-)
-# A browser reads on past these, and libxml2 may not.
-_EARLY_END = re.compile(r"</(body|html)\s*>", re.I)
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
-_NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
-_BOX_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
-    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption)(?=[\s>])",
-    re.I | re.S,
-)
-_BOXES = Role.FOREIGN | Role.FURNITURE | Role.PLAYER | Role.CAPTION | Role.HIDDEN
-# These are asked about once for each thing inside their element, and no real one is longer than an address.
-_ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -347,18 +357,6 @@ class _Builder:
 
     def _finish(self, node: Node) -> None:
         node.end, node.size = len(self.nodes), self.shown - node.before
-
-
-_SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
-_SET_APART, _BOLD = 1, 2
-_STYLES = {
-    "em": _SET_APART,
-    "i": _SET_APART,
-    "small": _SET_APART,
-    "sub": _SET_APART,
-    "b": _BOLD,
-    "strong": _BOLD,
-}
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,34 @@ import httpx2
 from tell.common.errors import TellError, summary_of
 from tell.ingest.urls import is_url, shown  # noqa: F401
 
+Address = IPv4Address | IPv6Address
+Resolver = Callable[[str], Sequence[str]]
+"""From a host name to its addresses. Raises OSError."""
+
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+_NAT64 = IPv6Network("64:ff9b::/96")
+# What `is_global` lets through, in some or all versions of Python.
+_SPECIAL = (
+    IPv4Network("168.63.129.16/32"),  # a cloud's service for its own machines
+    IPv4Network("192.0.0.0/24"),
+    IPv4Network("192.88.99.0/24"),
+    IPv6Network("2001::/23"),  # with Teredo, which tunnels to IPv4
+    IPv6Network("2002::/16"),  # 6to4, likewise
+    IPv6Network("3fff::/20"),
+)
+_HOST_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*\.?")
+_LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa")
+_MOST_ADDRESSES_TRIED = 4
+# Connections outlive requests, so a stream finds its present request's deadline here.
+_deadline: ContextVar[Deadline] = ContextVar("deadline")
+_FAILURES = (
+    httpcore2.TimeoutException,
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.ProxyError,
+    httpx2.DecodingError,
+)
+
 
 class FetchError(TellError):
     """`status` is the HTTP status, where the server gave one. `temporary` means that a later try may work."""
@@ -64,25 +92,6 @@ def parse_url(text: str) -> httpx2.URL:
 def host_of(url: httpx2.URL) -> str:
     """As it goes on the wire, so in ASCII."""
     return url.raw_host.decode("ascii")
-
-
-Address = IPv4Address | IPv6Address
-Resolver = Callable[[str], Sequence[str]]
-"""From a host name to its addresses. Raises OSError."""
-
-_GLOBAL_UNICAST = IPv6Network("2000::/3")
-_NAT64 = IPv6Network("64:ff9b::/96")
-# What `is_global` lets through, in some or all versions of Python.
-_SPECIAL = (
-    IPv4Network("168.63.129.16/32"),  # a cloud's service for its own machines
-    IPv4Network("192.0.0.0/24"),
-    IPv4Network("192.88.99.0/24"),
-    IPv6Network("2001::/23"),  # with Teredo, which tunnels to IPv4
-    IPv6Network("2002::/16"),  # 6to4, likewise
-    IPv6Network("3fff::/20"),
-)
-_HOST_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*\.?")
-_LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa")
 
 
 def numeric_address(host: str) -> Address | None:
@@ -205,9 +214,6 @@ def _refusal(host: str) -> RefusedAddressError:
     return RefusedAddressError(f"{host} is not a public address, and has not been allowed")
 
 
-_MOST_ADDRESSES_TRIED = 4
-
-
 @dataclass
 class Deadline:
     seconds: float
@@ -222,10 +228,6 @@ class Deadline:
         if left <= 0:
             raise UnreachableError(f"it took more than {self.seconds:g} s. Try again later")
         return min(timeout or left, left)
-
-
-# Connections outlive requests, so a stream finds its present request's deadline here.
-_deadline: ContextVar[Deadline] = ContextVar("deadline")
 
 
 class _TimedStream(httpcore2.NetworkStream):
@@ -353,15 +355,6 @@ def _parse_proxy(text: str) -> httpcore2.Proxy:
     if proxy.url.scheme.startswith("socks") and not importlib.util.find_spec("socksio"):
         raise TellError("A SOCKS proxy is set, which needs a library. Run `pip install socksio`.")
     return httpcore2.Proxy(str(proxy.url), auth=proxy.raw_auth)
-
-
-_FAILURES = (
-    httpcore2.TimeoutException,
-    httpcore2.NetworkError,
-    httpcore2.ProtocolError,
-    httpcore2.ProxyError,
-    httpx2.DecodingError,
-)
 
 
 def _explain(error: Exception, peer: str) -> FetchError:
