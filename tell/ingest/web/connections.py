@@ -39,8 +39,7 @@ _SPECIAL = (
 _HOST_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*\.?")
 _LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa")
 _MOST_ADDRESSES_TRIED = 4
-# Connections outlive requests, so a stream finds its present request's deadline here.
-_deadline: ContextVar[Deadline] = ContextVar("deadline")
+
 _FAILURES = (
     httpcore2.TimeoutException,
     httpcore2.NetworkError,
@@ -228,6 +227,10 @@ class Deadline:
         if left <= 0:
             raise UnreachableError(f"it took more than {self.seconds:g} s. Try again later")
         return min(timeout or left, left)
+
+
+# Connections outlive requests, so a stream finds its present request's deadline here.
+_deadline: ContextVar[Deadline] = ContextVar("deadline")
 
 
 class _TimedStream(httpcore2.NetworkStream):
