@@ -103,7 +103,7 @@ def _card(run: SavedRun) -> str:
     validation = {
         key.removeprefix("best_validation_"): each
         for key, each in metrics.items()
-        if key.startswith("best_validation_") and each is not None
+        if re.fullmatch("best_validation_.*loss", key) and each is not None
     }
     scores = list(_scores(run))
     header = {
@@ -117,7 +117,9 @@ def _card(run: SavedRun) -> str:
         _table(f"**{each.name}**", each.values) + f"\n\nSignature: `{each.signature}`" for each in scores
     ]
     if validation:
-        tables.append(_table("**Validation**, at the epoch kept. The loss is in bits a token.", validation))
+        tables.append(
+            _table("**Validation**, at the epoch kept. The caption's loss is in bits a token.", validation)
+        )
     reader = config["dataset_reader"]["type"]
     modules = ", ".join(dict.fromkeys(f"`{each.module}`" for each in run.plugins()))
     text = _TEXT.format(

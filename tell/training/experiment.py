@@ -26,12 +26,13 @@ from tell.config.schema import (
 )
 from tell.encoders import Encoder
 from tell.encoders.extractor import networks_in
-from tell.evaluation.coco import COCO_METRICS
+from tell.evaluation.metrics import known_scores
 from tell.models import Model
 from tell.models.archive import SavedModel, SavedRun, frozen_weights
+from tell.models.loading import TrainedModel
 from tell.models.model import Recipe, loss_key
 from tell.reference.original_configs import is_original_config, load_any_config
-from tell.resolver import TrainedModel, load_model, model_path, reads_release
+from tell.resolver import load_model, model_path, reads_release
 from tell.training.callbacks import TENSORBOARD, TrackerName, TrainerCallback
 from tell.training.optimizers import LearningRateScheduler, Optimizer
 
@@ -110,15 +111,18 @@ class TrainerOptions(Configurable):
         self._terms = terms
         self.metric_signs = {term[1:]: 1 if term[:1] == "+" else -1 for term in terms}
 
-    def check_metric(self, model: Model) -> None:
-        """Raises unless each term of `validation_metric` is one of the model's losses, or a score."""
-        valid = [f"-{loss_key(name)}" for name in model.loss_weights]
-        valid += [f"+{name}" for name in COCO_METRICS]
+    def score_keys(self, model: Model) -> list[str]:
+        """The terms of `validation_metric` that need captions. Raises for one that is no loss or score."""
+        losses = list(map(loss_key, model.loss_weights))
+        signs = dict.fromkeys(losses, "-")
+        signs |= {key: "-" if each.higher_is_better is False else "+" for key, each in known_scores().items()}
         for term in self._terms:
-            if term[:1] not in ("+", "-") or term[1:] not in (each[1:] for each in valid):
+            if term[:1] not in ("+", "-") or term[1:] not in signs:
+                valid = (sign + key for key, sign in signs.items())
                 raise ConfigurationError(
                     f"trainer.validation_metric cannot be '{term}'. {suggest(term, valid)}"
                 )
+        return [key for key in self.metric_signs if key not in losses]
 
     def budget(self, examples_per_epoch: int) -> int:
         return min(filter(None, (self.num_examples, (self.num_epochs or 0) * examples_per_epoch)))
@@ -155,7 +159,9 @@ class Experiment(Recipe):
             [f"\n- {each}" for each in missing if each.blocks is blocks] for blocks in (True, False)
         )
         if needed:
-            also = "".join(["\nThese are not here either, but need not stop it:", *others]) if others else ""
+            also = (
+                "".join(["\nThese may not be needed, or download by themselves:", *others]) if others else ""
+            )
             raise DataError(
                 f"This config needs what is not on this machine:{''.join(needed)}{also}\n{_WITHOUT_DATA}"
             )

@@ -11,6 +11,7 @@ import torch
 from tell.common.errors import DataError, TellError
 from tell.common.files import atomic, write_json
 from tell.common.output import Output
+from tell.common.processes import is_main_process
 from tell.common.progress import format_bytes, format_duration
 from tell.config import build, paths_in, resolve
 from tell.config.plugins import plugins_needed
@@ -20,11 +21,13 @@ from tell.data.dataset import Dataset
 from tell.encoders.extractor import networks_in
 from tell.encoders.features import FeatureSource
 from tell.encoders.frozen import read_weights
+from tell.evaluation.generations import Generation
+from tell.evaluation.scoring import scores_for
 from tell.models import Model
 from tell.models.archive import describe, frozen_weights, photo_keys, pretrained_digests, write_archive
 from tell.models.card import write_card
+from tell.models.loading import TrainedModel
 from tell.models.weights import load_pretrained, save_weights, serialise, take_weights
-from tell.resolver import TrainedModel
 from tell.training.callbacks import TrainerCallback, check_trackers
 from tell.training.checkpoints import newest_first
 from tell.training.experiment import Experiment, Runtime
@@ -54,7 +57,7 @@ def check_experiment(experiment: Experiment) -> Model:
     """Raises what constructors would. The model is built on the meta device, and so at no cost."""
     with torch.device("meta"):
         model = experiment.build_model()
-    experiment.trainer.check_metric(model)
+    experiment.trainer.score_keys(model)
     trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
     if (section_of(experiment) or {})["trainer"]["optimizer"].get("parameter_groups"):
         experiment.trainer.optimizer.construct(model_parameters=trainable)
@@ -108,7 +111,7 @@ class TrainingRun:
 
     def build(self) -> None:
         self.model, self._start = self.experiment.build_from(self._job.start)
-        self.experiment.trainer.check_metric(self.model)
+        self._score_keys = self.experiment.trainer.score_keys(self.model)
 
     def load(self, datasets: Sequence[Dataset], device: torch.device) -> None:
         """The pretrained weights, and those to start from."""
@@ -122,6 +125,11 @@ class TrainingRun:
         if self._start and self.experiment.start_from:
             take_weights(self.model, self._start.weights, self.experiment.start_from)
         self._check_search()
+
+    def check_scores(self, validation: Dataset) -> None:
+        """Scores the references against themselves, so that a missing tagger or Java costs no epoch."""
+        if self._score_keys and is_main_process():
+            scores_for(self._score_keys, [Generation(text, text) for _, text in validation], validation)
 
     def _check_search(self) -> None:
         """Training may not need it, and another machine may do the captioning."""

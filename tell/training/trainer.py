@@ -4,9 +4,9 @@ import hashlib
 import logging
 import math
 import time
+from collections import ChainMap
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -21,13 +21,13 @@ from tell.config.schema import section_of
 from tell.data.dataset import Dataset
 from tell.data.loader import chunks
 from tell.encoders.features import FeatureSource
-from tell.evaluation.captioning import caption_dataset, format_captions, spread
-from tell.evaluation.coco import coco_scores
+from tell.evaluation.captioning import caption_batch, caption_dataset, format_captions, spread
+from tell.evaluation.generations import Generation
+from tell.evaluation.scoring import scores_for
 from tell.models import Model
 from tell.models.archive import pretrained_digests
 from tell.models.captioner import Captioner, ModelCaptioner
 from tell.models.collator import Collator
-from tell.models.model import loss_key
 from tell.models.weights import TrainedWeights, load_trained, save_weights
 from tell.training.callbacks import Trackers, TrainerCallback
 from tell.training.checkpoints import TrainingState, load_checkpoint, mean_losses, save_checkpoint
@@ -38,35 +38,43 @@ from tell.training.step import Stepper
 
 logger = logging.getLogger(__name__)
 
-
-class Validation:
-    """Always the losses, and with a captioner the COCO metrics too."""
-
-    def __init__(self, stepper: Stepper, captioner: Captioner | None) -> None:
-        self._stepper, self._captioner = stepper, captioner
-        self._totals: list[Tensor] = []
-        self._captions: list[tuple[int, str, str]] = []
-
-    def add(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]]) -> None:
-        self._totals.append(self._stepper.loss(feed, batch, following))
-        if self._captioner:
-            for share in self._stepper.share(batch):
-                examples, references = zip(*(feed.dataset[index] for index in share), strict=True)
-                texts = [caption.text for caption in self._captioner.caption(examples)]
-                self._captions += zip(share, references, texts, strict=True)
-
-    def scores(self) -> dict[str, float]:
-        totals = torch.stack(self._totals).cpu().double().sum(dim=0).tolist()
-        scores = mean_losses(dict(zip(self._stepper.model.loss_weights, totals, strict=True)))
-        if self._captioner:
-            _, references, texts = zip(*sorted(chain(*gather(self._captions))), strict=True)
-            scores |= coco_scores(references, texts)
-        return scores
-
-
+_CHEAP_SCORES = (
+    "BLEU-1",
+    "BLEU-2",
+    "BLEU-3",
+    "BLEU-4",
+    "ROUGE",
+    "CIDEr",
+)  # logged whenever there are captions
 _ESTIMATE_AFTER_SECONDS = 10
 _MOST_SKIPS_IN_A_ROW = 30  # above the 16 halvings that can take fp16's loss scale down to 1
 _STEPS_BETWEEN_READS = 50  # of the losses, with static shapes
+
+
+class Validation:
+    """One pass over the validation split. It gives the losses, and if any scores are asked for, those too."""
+
+    def __init__(self, stepper: Stepper, captioner: Captioner, score_keys: Sequence[str]) -> None:
+        self._stepper, self._captioner, self._keys = stepper, captioner, score_keys
+        self._totals: list[Tensor] = []
+        self._generations: dict[int, Generation] = {}
+
+    def add(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]]) -> None:
+        self._totals.append(self._stepper.loss(feed, batch, following))
+        for share in self._stepper.share(batch) if self._keys else ():
+            self._generations.update(
+                zip(share, caption_batch(self._captioner, feed.dataset, share), strict=True)
+            )
+
+    def scores(self, dataset: Dataset) -> dict[str, float]:
+        totals = torch.stack(self._totals).cpu().double().sum(dim=0).tolist()
+        losses = mean_losses(dict(zip(self._stepper.model.loss_weights, totals, strict=True)))
+        if not self._keys:
+            return losses
+        found = ChainMap(*gather(self._generations))
+        generations, keys = [found[index] for index in range(len(dataset))], [*_CHEAP_SCORES, *self._keys]
+        scores = scores_for(dict.fromkeys(keys), generations, dataset) if is_main_process() else {}
+        return losses | gather(scores)[0]
 
 
 class _Step(NamedTuple):
@@ -284,16 +292,14 @@ class Trainer:
                 raise self._diverged(f"for {state.skipped_in_a_row} steps in a row")
 
     def _validate(self) -> Generator[BatchPosition, None, dict[str, float]]:
-        losses = set(map(loss_key, self.model.loss_weights))
-        keys = [key for key in self._options.metric_signs if key not in losses]
-        validation = Validation(self._stepper, self._captioner if keys else None)
+        validation = Validation(self._stepper, self._captioner, self._options.score_keys(self.model))
         order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
         batches = chunks(order, self._loader.batch_size)
         for number, batch in enumerate(batches):
             yield BatchPosition(self.state.epoch, True, number * self._loader.batch_size)
             feed = self._validation  # a freeze at that pause replaces it
             validation.add(feed, batch, batches[number + 1 : number + 1 + feed.depth])
-        scores = validation.scores()
+        scores = validation.scores(self._validation.dataset)
         if not math.isfinite(scores["loss"]):
             raise self._diverged("on the validation split")
         return scores

@@ -29,7 +29,7 @@ from tell.data.dataset import Dataset, Scan
 from tell.encoders.features import share_sources, worth_storing
 from tell.encoders.filling import fill_store
 from tell.models.collator import Collator
-from tell.resolver import TrainedModel
+from tell.models.loading import TrainedModel
 from tell.training.callbacks import TENSORBOARD, TrainerCallback
 from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.experiment import Experiment, Runtime, as_json, load_training_config
@@ -206,6 +206,7 @@ def _train_together(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -
         for run in runs:
             run.build()
             run.load([training, validation], runtimes[run].device)
+            run.check_scores(validation)
             if run is not runs[0]:
                 run.release()
         share_sources([run.sources for run in runs], shared.data_loader.batch_size)

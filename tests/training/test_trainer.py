@@ -192,7 +192,7 @@ def test_early_stopping_keeps_the_best_epoch(monkeypatch):
 
 def test_without_a_validation_metric_the_last_epoch_is_kept(monkeypatch):
     losses = iter([3.0, 5.0])
-    monkeypatch.setattr(Validation, "scores", lambda self: {"loss": next(losses)})
+    monkeypatch.setattr(Validation, "scores", lambda *_: {"loss": next(losses)})
     metrics = train(tiny_config({"trainer.validation_metric": None}), Path("run"))
     assert (metrics["best_epoch"], metrics["best_validation_loss"]) == (1, 5.0)
     torch.testing.assert_close(load_file("run/best.safetensors"), dict(last_weights("run")), rtol=0, atol=0)

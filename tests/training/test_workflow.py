@@ -1,6 +1,7 @@
 """`tell.train`: what it takes, what it records, and what it never deletes."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,8 @@ from huggingface_hub import ModelCard
 import tell
 from tell.common import ConfigurationError, DataError, TellError
 from tell.common.fingerprints import file_digest
-from tell.config import load_config
+from tell.config import load_config, registry
+from tell.evaluation.metrics import Metric, Score
 from tell.models.archive import read_archive
 from tell.models.card import write_card
 from tests.commands.test_train import snapshot
@@ -234,3 +236,38 @@ def test_a_run_does_not_go_on_after_a_photos_stored_features_have_changed(world)
     np.save("people/0.npy", -np.load("people/0.npy"))
     with pytest.raises(TellError, match="have changed"):
         tell.train(config, "run", changes, recover=True)
+
+
+class Epochs(Metric):
+    """Is highest the third time, which is after the second epoch: the first is the check before training."""
+
+    scores, by_default, calls = (Score("Second epoch"),), False, 0
+
+    def measure(self, generations):
+        if not all(each.article and each.reference for each in generations) or Epochs.calls < 0:
+            raise TellError("Its model is not installed.")
+        Epochs.calls += 1
+        return {"Second epoch": [float(Epochs.calls == 3)] * len(generations)}
+
+
+def test_a_plugins_score_picks_the_best_epoch_and_one_that_cannot_be_had_costs_nothing(
+    world, run, monkeypatch
+):
+    monkeypatch.setitem(registry._registry[Metric], "epochs", Epochs)
+    config = world.config("scored", validation_metric="+Second epoch")
+    metrics = tell.train(config, "scored")
+    assert (metrics["best_epoch"], metrics["best_validation_Second epoch"], metrics["epoch"]) == (1, 1, 2)
+    Epochs.calls, before = -1, snapshot(run)
+    with pytest.raises(TellError, match="Its model is not installed"):
+        tell.train(config, run, force=True)
+    assert snapshot(run) == before
+
+
+def test_entity_f1_in_validation_is_what_evaluate_gives(world):
+    file = shutil.copytree(world.corpus, Path("corpus")) / "articles.jsonl"
+    file.write_text(re.sub(r'"caption": "[^"]*"', '"caption": "Maria wins in Oslo"', file.read_text()))
+    config = world.config("entities", validation_metric="+Entity all - F1", num_epochs=6)
+    metrics = tell.train(config, "run", {"dataset_reader.path": "corpus"})
+    scores = tell.evaluate("run", split="valid")
+    assert metrics["best_validation_Entity all - F1"] == pytest.approx(scores["Entity all - F1"]) != 0
+    assert scores["signature"] in Path("run/README.md").read_text()
