@@ -252,7 +252,7 @@ def load(
         captioner = system.captioner(chosen)
     batch_size = batch_size or system.batch_size or _BATCH_SIZE
     if not (trained := system.model):
-        return LoadedModel(name, Pipeline(captioner, system.window, {}), batch_size, lambda: [name, options])
+        return LoadedModel(name, Pipeline(captioner, system.window, {}), batch_size, system.identity)
     extractors, config = trained.model.extractors, trained.config
     stored = {
         name: each.stored.name for name, each in extractors.items() if each.stored and not each.networks()
@@ -261,7 +261,7 @@ def load(
     readers = [config["window"], config["search"], {"type": config["model"]["type"]}]
     readers += [encoders[name] for name in trained.model.context_widths if name in encoders]
     captioner.needs_pixels = not all(kind in _TEXT_PARTS for each in readers for kind in _types(each))
-    return LoadedModel(name, Pipeline(captioner, system.window, stored), batch_size, lambda: [name, options])
+    return LoadedModel(name, Pipeline(captioner, system.window, stored), batch_size, system.identity)
 
 
 def _types(section: Any) -> Iterator[str]:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import logging
+import os
 import textwrap
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -125,7 +126,7 @@ class LineFile(ExitStack):
         self._path, self._header, self._recover = path, header, recover
         self._partial = path if is_stream(path) else path.parent / f"{path.name}.partial"
         if path.suffix.lower() in SUFFIXES:  # of a folder's files of this kind, only a corpus's is read
-            inputs = (each / ARTICLES if each.is_dir() else each for each in inputs)
+            inputs = (each / ARTICLES if os.path.isdir(each) else each for each in inputs)  # noqa: PTH112
         self._output = Output(path, inputs=inputs)
         self._story: tuple[Article | None, str | None] = None, None
 
