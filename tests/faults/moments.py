@@ -33,11 +33,11 @@ PHASES = (
     ("OutputFolder.publish_list", "writing the lists"),
     ("OutputFolder.tidy", "tidying"),
     ("ingest.writer:Writer.write", "reading and copying"),
-    ("evaluation.counting:", "counting names"),
+    ("tagging:corpus_names", "counting names"),
     ("evaluation.captioning:", "captioning"),
-    ("Outputs.write_captions", "writing the captions"),
-    ("statistics:save_statistics", "writing the scores"),
-    ("Outputs.write_scores", "writing the scores"),
+    ("card:write_card", "writing the model card"),
+    ("Output.write .jsonl", "writing the captions"),
+    ("Output.write ", "writing the scores"),
     ("files:write_json", "writing a JSON file"),
     ("evaluation.scoring:", "scoring"),
 )
@@ -47,6 +47,8 @@ def phase_of(frame: FrameType | None) -> str:
     names = []
     while frame:
         names.append(f"{frame.f_globals.get('__name__')}:{frame.f_code.co_qualname}")
+        if names[-1].endswith(":Output.write"):  # which writes every kind of result
+            names.append(frame.f_locals["file"].suffix)
         frame = None if names[-1] == "tell.commands:main" else frame.f_back
     stack = " ".join(names)
     return next((phase for part, phase in PHASES if part in stack), "loading and checking")

@@ -94,4 +94,4 @@ def test_each_phase_is_known_by_code_that_exists():
     for file in (ROOT / "tell").rglob("*.py"):
         module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
         defined += names(ast.parse(file.read_text("utf-8")).body, f"{module}:")
-    assert [part for part, _ in PHASES[1:] if part not in " ".join(defined)] == []
+    assert [part for part, _ in PHASES[1:] if part.split()[0] not in " ".join(defined)] == []
