@@ -11,6 +11,7 @@ from tell.common import DataError
 from tell.common.processes import process_count, process_rank
 from tell.encoders import Encoder, Extractor
 from tell.text.tokenizer import Tokenizer, Tokens, Vocabulary
+from tell.training import TrainerCallback
 
 
 class Letters(Tokenizer):
@@ -63,6 +64,12 @@ class Sometimes(Pixels):
         if not chosen.any():
             return extracted
         return replace(extracted, vectors=extracted.vectors + chosen[:, None, None] * self.shift)
+
+
+class StopsInOneProcess(TrainerCallback):
+    def on_batch(self, trainer, metrics, step):
+        if not trainer.is_primary and step == 3:
+            trainer.stop()
 
 
 def note(what, examples):

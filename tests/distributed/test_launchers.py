@@ -175,3 +175,17 @@ def test_evaluation_with_fewer_photos_than_processes(tmp_path):
     corpus = write_corpus(tmp_path / "corpus", [record("The only one.")])
     result(launch(TORCHRUN, "evaluate", "extractive", corpus, "--json"))
     assert json.loads(Path("generations.jsonl").read_text())["caption"] == "The only one."
+
+
+@pytest.mark.slow
+def test_a_callback_in_one_process_stops_all_and_they_share_the_captioning_of_validation():
+    changes = {
+        "trainer.num_epochs": 9,
+        "trainer.callbacks": [f"{PARTS}.StopsInOneProcess"],
+        "trainer.validation_metric": "+ROUGE",
+    }
+    metrics = result(
+        launch(TORCHRUN, "train", "config.json", "-s", "run", "-o", json.dumps(changes), "--json")
+    )
+    assert (metrics["steps"], metrics["epoch"]) == (3, 1) and "best_validation_CIDEr" in metrics
+    assert len(list(Path("run/log").glob("*tfevents*"))) == 1

@@ -35,7 +35,7 @@ def assert_clear_error(ended, place):
         pytest.param("train", "writing the best weights", "run/best.safetensors", marks=slow),
         pytest.param("train", "writing a checkpoint", "run/checkpoints/step_", marks=slow),
         pytest.param("train", "writing the archive", "run/model.tar.gz", marks=slow),
-        ("ingest more", "loading and checking", "corpus/.ingest"),
+        ("ingest more", "loading and checking", "corpus"),
         pytest.param("ingest more", "reading and copying", "corpus", marks=slow),
         pytest.param("ingest more", "writing the lists", "corpus", marks=slow),
     ],
