@@ -195,10 +195,10 @@ def identify(request: Request) -> dict[str, Any]:
     (position, photo), article = photo_of(request), request.article
     image = request.image if isinstance(request.image, Path) else photo.path or photo.url
     own_id = photo.id or (f"{article.id}_{position}" if article.id and position is not None else None)
-    file = name if isinstance(name := photo.extra.get("file"), str) else None
+    file = photo.extra.get("file") or photo.extra.get("original_file")  # of a sheet's row, or of a corpus
     return {
         "image": image and str(image),
-        "file": file,
+        "file": file if isinstance(file, str) else None,
         "id": own_id,
         "article_id": article.id,
         "position": position,

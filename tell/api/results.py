@@ -97,7 +97,7 @@ class Result:
     alt_text: str | None = None
     """If it was asked for."""
     file: str | None = None
-    """The photo as the desk's sheet names it, where `image` is a corpus's copy or lies in another folder."""
+    """The desk's own name for the photo: that in its sheet, or the one that a corpus's copy was made from."""
     read: tuple[Span, ...] = ()
     """With `attention`: the parts of the article that were read, in page order."""
 

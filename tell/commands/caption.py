@@ -3,11 +3,11 @@
 import argparse
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -153,7 +153,11 @@ def _photos(arguments: argparse.Namespace, maker: "RequestMaker") -> "tuple[Phot
 
         options = Options(columns=arguments.columns, images=arguments.images, date_order=arguments.date_order)
         sources = CaptionSources(arguments.sources, maker, options)
-        photos = partial(sources.select, arguments.split, arguments.skip_captioned)
+
+        def photos() -> "Iterable[Pending]":
+            selected = sources.select(arguments.split, arguments.skip_captioned)
+            return (each for each in selected if not _is_earlier_copy(each.photo.path, arguments))
+
         return photos, "jsonl" if sources.has_corpus else "text"
     story = arguments.article
     if story == "-":
@@ -162,6 +166,16 @@ def _photos(arguments: argparse.Namespace, maker: "RequestMaker") -> "tuple[Phot
     elif story is not None and not is_url(story):
         story = Path(story)
     return maker.for_images(story, arguments.image, arguments.title).copy, "text"
+
+
+def _is_earlier_copy(photo: Path | None, arguments: argparse.Namespace) -> bool:
+    """Such as today/done/a.jpg, with `today --output today/done`, if there is a today/a.jpg."""
+    output = arguments.output
+    if not (photo and arguments.format == "embed" and photo.resolve().is_relative_to(output.resolve())):
+        return False
+    name = re.sub(r"\.old-\d+(?=\.\w+$)", "", str(photo.resolve().relative_to(output.resolve())))
+    originals = (Path(source, name) for source in arguments.sources)
+    return any(each.is_file() and not each.resolve().is_relative_to(output.resolve()) for each in originals)
 
 
 def _named(arguments: argparse.Namespace) -> list[str]:

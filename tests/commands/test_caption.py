@@ -256,7 +256,9 @@ def test_a_captioner_that_cannot_see_makes_no_caption_of_metadata(tell):
     desk.save("desk/full.jpg", desk.xmp(people=["Priya Nair"], City="Hunslet", Headline="Bridge opening"))
     desk.save("desk/keywords.jpg", iptc=desk.iptc(keywords=["Breaking News", "Do Not Publish"]))
     outcome = tell("caption", "desk", "--format", "xmp", "--json")
-    assert outcome.code == 1 and ["no story" in each["error"] for each in json.loads(outcome.out)] == [True] * 3
+    assert (
+        outcome.code == 1 and ["no story" in each["error"] for each in json.loads(outcome.out)] == [True] * 3
+    )
     assert not list(Path("desk").glob("*.xmp"))
 
 
@@ -275,3 +277,21 @@ def test_a_quotation_loads_no_tagger_and_is_printed_in_utf_8():
     words = [sys.executable, "-c", script, "caption", "--model", "extractive", *APART, "--format", "csv"]
     environment = os.environ | {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(ROOT)}
     assert "Wałęsa" in subprocess.run(words, env=environment, capture_output=True, check=True).stdout.decode()
+
+
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="it needs ExifTool")
+def test_copies_can_go_inside_the_days_folder_again_but_never_over_its_photos(tell):
+    desk.save("today/a.jpg")
+    Path("today/story.txt").write_text(STORY)
+    embed = ("caption", "today", "--format", "embed", "--json", "--output")
+    for flags in ([], ["--name", "Priya Nair"], ["--name", "Bo Chen"]):
+        assert [each["image"] for each in tell(*embed, "today/done", *flags).json] == ["today/a.jpg"]
+    desk.save("today/more/b.jpg")
+    assert tell(*embed, "today").code == tell(*embed, "today/more").code == 1
+
+
+def test_a_corpus_gives_the_names_that_its_photos_had(tell):
+    desk.save("today/ribbon.jpg")
+    Path("today/story.txt").write_text(STORY)
+    assert tell("ingest", "today", "--uncaptioned", "-o", "corpus").code == 0
+    assert [each["file"] for each in tell("caption", "corpus", "--json").json] == ["ribbon.jpg"]
