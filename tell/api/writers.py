@@ -22,6 +22,7 @@ from tell.common.output import Output, is_stream
 from tell.data import Article
 from tell.data.article import article_to_json
 from tell.data.corpus import ARTICLES
+from tell.data.hints import Hints
 from tell.ingest.stories import is_image_name
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,12 @@ def _unsupported(result: Result) -> list[str]:
 
 def concerns(result: Result) -> list[str]:
     """Its flags, in words."""
-    found = {"not in the article": _unsupported(result), "left out, or out of order": result.missing_hints}
+    absent = [each for each in result.missing_hints if Hints(each).missing_from(result.text)]
+    found = {
+        "not in the article": _unsupported(result),
+        "left out of the caption": absent,
+        "out of the editor's order": [each for each in result.missing_hints if each not in absent],
+    }
     return [f"{label}: {', '.join(items)}" for label, items in found.items() if items]
 
 
