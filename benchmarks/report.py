@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 from tell.data.synthetic import FIRST_NAMES, LAST_NAMES
 from tell.evaluation.generations import Generation, generation_lines
 from tell.evaluation.scoring import Scorer
-from tell.evaluation.statistics import save_statistics
+from tell.evaluation.statistics import pack_statistics, statistics_file
 from tell.reporting.tables import choose_columns
 from tests.browser import PATIENCE_MS, launch
 
@@ -68,8 +68,10 @@ def generate(folder: Path, examples: int, runs: int) -> list[Path]:
             lines.append(Generation(f" {middle} ".join(names), text, keys | tags))
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(b"".join(generation_lines(lines)))
-        with Scorer(keys=[column.key for column in choose_columns(["table3"])]) as scorer:
-            save_statistics(file, scorer.measure(lines, str(file)), "corpus")
+        scorer = Scorer(keys=[column.key for column in choose_columns("table3")])
+        statistics_file(file).write_bytes(
+            pack_statistics(scorer.measure({"run": lines})["run"], file, "corpus")
+        )
     return [file.parent for file in files]
 
 

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 # Each command is a fork of this process, and finds these loaded.
 _SLOW_IMPORTS = (
     "tell.training.workflow",
-    "tell.evaluating",
+    "tell.evaluation.evaluate",
     "accelerate.tracking",
     "torch.utils.tensorboard",
     "tell.ingest.workflow",

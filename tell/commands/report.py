@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="embed at most so many photos, or all, with every article whole (default: %(default)s)",
     )
-    add("--columns", default="table3", metavar="NAMES", help="as in `tell table` (default: %(default)s)")
+    add("--columns", metavar="NAMES", help="as in `tell table`")
     add_scoring_options(parser)
     add_package_option(parser)
 
@@ -37,10 +37,10 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.output import Output
     from tell.common.progress import format_bytes
     from tell.config import import_plugins
-    from tell.data.corpus import Corpus
     from tell.evaluation.tagging import load_names
     from tell.reporting.report import make_report
     from tell.reporting.tables import choose_columns
+    from tell.resolver import open_data
     from tell.text.names import DEFAULT_SPACY_MODEL
 
     file = arguments.output
@@ -48,13 +48,13 @@ def run(arguments: argparse.Namespace) -> Result:
     if file.is_file() and file.suffix.lower() not in (".html", ".htm"):
         raise TellError(f"{file} exists, and is not a page, so it is left alone. Give FILE.html with -o.")
     import_plugins(arguments.include_package)
-    columns = choose_columns(arguments.columns.lower().split(","))
-    corpora = [Corpus(path) for path in arguments.corpus]
+    columns = choose_columns(arguments.columns, arguments.metrics)
+    corpora = [open_data(path).corpus for path in arguments.corpus]
     given = [*arguments.runs, *arguments.corpus, arguments.names]
     with Output(file, inputs=[path for path in given if path and path.is_file()]) as output:
         names = arguments.names and load_names(arguments.names, DEFAULT_SPACY_MODEL)
         page, summary = make_report(
-            arguments.runs, columns, corpora, arguments.photos, arguments.protocol, names
+            arguments.runs, columns, corpora, arguments.photos, arguments.protocol, names, arguments.metrics
         )
         output.write(file, content := page.encode())
     summary = {"file": str(file), **summary, "bytes": len(content)}

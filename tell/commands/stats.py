@@ -52,13 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins
     from tell.reporting.markup import FORMATS
-    from tell.reporting.stats import measure, open_subject
+    from tell.reporting.stats import measure
     from tell.reporting.stats_tables import stats_tables
+    from tell.resolver import corpus_files, open_data
 
     import_plugins(arguments.include_package)
-    subject = open_subject(arguments.corpus, arguments.overrides)
+    subject = open_data(arguments.corpus, arguments.overrides)
     with ExitStack() as stack:
-        output = _hold_plots(arguments, subject.corpus.file, stack)
+        output = _hold_plots(arguments, corpus_files(subject.corpus), stack)
         figures = measure(subject, arguments.sample, arguments.faces, arguments.spacy_model)
         plots = []
         if output:
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> Result:
     return Result(figures | {"plots": plots}, text)
 
 
-def _hold_plots(arguments: argparse.Namespace, corpus: Path, stack: ExitStack) -> "Output | None":
+def _hold_plots(arguments: argparse.Namespace, inputs: list[Path], stack: ExitStack) -> "Output | None":
     """In a read-only folder, or without matplotlib, the tables are still worth having."""
     from tell.common.output import Output
 
@@ -83,7 +84,7 @@ def _hold_plots(arguments: argparse.Namespace, corpus: Path, stack: ExitStack) -
     files = [(arguments.output_dir or _PLOTS) / f"{name}.{arguments.plots}" for name in _PLOT_NAMES]
     try:
         require("plots")
-        return stack.enter_context(Output(*files, inputs=[corpus]))
+        return stack.enter_context(Output(*files, inputs=inputs))
     except TellError as error:
         if arguments.output_dir:
             raise

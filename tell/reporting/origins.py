@@ -6,6 +6,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from tell.config.trust import read_run_config
 from tell.data import DatasetReader
 from tell.data.article import Article, Paragraph
 from tell.data.corpus import ARTICLES, Corpus, Line
-from tell.evaluation.generations import Generation, read_records
+from tell.evaluation.generations import Generation, describe_photo, read_records
 from tell.evaluation.statistics import PhotoKey, photo_key
 from tell.reporting.pairing import Case, ReportedRun
 
@@ -117,13 +118,11 @@ def _photos(corpus: Corpus, line: Line, references: set[str]) -> Iterator[tuple[
         article = corpus.parse(line.raw)
     except DataError:
         return  # evaluation skipped it too, and said so
-    name = article.id or f"line-{line.number}"
+    article = replace(article, id=article.id or f"line-{line.number}")
     for position, photo in article.photos():
         if photo.caption is not None and (caption := composed(photo.caption.strip())) in references:
-            keys = {"id": photo.id or f"{name}_{position}", "article_id": name}
-            keys |= {"web_url": article.url or "", "image_path": str(photo.path or "")}
             origin = Origin(corpus, line.offset, position, photo.path)
-            yield photo_key(Generation(caption, "", keys)), origin
+            yield photo_key(Generation(caption, "", describe_photo(article, position))), origin
 
 
 logger = logging.getLogger(__name__)

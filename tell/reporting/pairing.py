@@ -11,6 +11,8 @@ from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import PhotoKey, PhotoName, photo_key, rows_by_photo
 from tell.reporting.runs import EvaluatedRun, SeedGroup, find_generations, group_seeds, load_run
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass
 class ReportedRun:
@@ -27,12 +29,10 @@ class ReportedRun:
         return own.parent.parent if own.parent.name == "evaluations" else own
 
 
-def load_reported_runs(
-    paths: Sequence[Path], scorer: Scorer, protocol: str | None
-) -> tuple[list[SeedGroup], list[ReportedRun]]:
+def load_reported_runs(paths: Sequence[Path], scorer: Scorer) -> tuple[list[SeedGroup], list[ReportedRun]]:
     """The rows that `tell table` would print, and every run in them."""
     generations = {file: read_generations(file) for file in find_generations(paths)}
-    rows = group_seeds([load_run(file, scorer, protocol, lines) for file, lines in generations.items()])
+    rows = group_seeds([load_run(file, scorer, lines) for file, lines in generations.items()])
     return rows, [
         ReportedRun(_name(run, row), run, generations[run.file], number)
         for number, row in enumerate(rows)
@@ -48,9 +48,6 @@ def _name(run: EvaluatedRun, row: SeedGroup) -> str:
     parts = run.file.absolute().relative_to(shared).parts
     own = "/".join(part for part in parts if part not in ("serialization", "generations.jsonl"))
     return own if row.name in own or own in row.name.split(", ") else f"{row.name}/{own}".rstrip("/")
-
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass

@@ -15,14 +15,18 @@ import jinja2
 from tell import __version__
 from tell.common.files import well_formed
 from tell.data.corpus import Corpus
+from tell.evaluation.metrics import ENTITY_F1, Score
 from tell.evaluation.scoring import Scorer
-from tell.evaluation.statistics import ENTITY_F1, warn_of_mismatches
+from tell.evaluation.statistics import warn_of_mismatches
 from tell.evaluation.tagging import NameCounters
 from tell.reporting.curves import loss_charts, read_losses
 from tell.reporting.examples import gather_examples
 from tell.reporting.pairing import load_reported_runs
 from tell.reporting.runs import SeedGroup
-from tell.reporting.tables import REFERENCE_KEYS, Column, TableLine, ablation_table, column_notes
+from tell.reporting.tables import TableLine, ablation_table, column_notes
+
+_STYLES = ("page.css", "examples.css")
+_SCRIPTS = ("card.js", "list.js")
 
 
 class ScoreCell(NamedTuple):
@@ -46,46 +50,44 @@ class ScoreTable(NamedTuple):
     signatures: list[str]
 
 
-def score_table(rows: Sequence[SeedGroup], columns: Sequence[Column]) -> ScoreTable:
+def score_table(rows: Sequence[SeedGroup], columns: Sequence[Score]) -> ScoreTable:
     table, records = ablation_table([TableLine(row.name, row) for row in rows], columns, intervals=True)
     best = {}
     for column in columns:
         values = {record["scores"][column.key]["value"] for record in records if record["runs"]} - {None}
-        if len(values) > 1 and column.key not in REFERENCE_KEYS:  # of which more is not better
-            best[column] = max(values)
+        if len(values) > 1 and column.higher_is_better is not None:
+            best[column.key] = (max if column.higher_is_better else min)(values)
     numbers = iter(range(len(rows)))
     lines = []
     for record, texts in zip(records, table.cells, strict=True):
         cells = []
         for column, text in zip(columns, texts[table.labels :], strict=True):
             value, bracket, interval = text.partition(" [")
-            is_best = column in best and record["scores"][column.key]["value"] == best[column]
+            is_best = column.key in best and record["scores"][column.key]["value"] == best[column.key]
             cells.append(ScoreCell(value, bracket.strip() + interval, is_best))
         number = next(numbers) if record["runs"] else None
         lines.append(ScoreRow(record["name"], number, len(record["runs"]), cells))
-    notes = [*table.notes, *["The highest of each column is in bold."] * bool(best)]
+    notes = [*table.notes, *["The best of each column is in bold."] * bool(best)]
     signatures = dict.fromkeys(run.signature() for row in rows for run in row.statistics)
     headings = [column.heading for column in columns]
     return ScoreTable(headings, lines, notes + column_notes(rows, columns, paper=False), list(signatures))
 
 
-_STYLES = ("page.css", "examples.css")
-_SCRIPTS = ("card.js", "list.js")
-
-
 def make_report(
     paths: Sequence[Path],
-    columns: Sequence[Column],
+    columns: Sequence[Score],
     corpora: Sequence[Corpus],
     most_photos: int | None,
     protocol: str | None,
     names: NameCounters | None,
+    metrics: Sequence[Any],
 ) -> tuple[str, dict[str, Any]]:
     """The page, and a summary of it. Whatever is warned of on the way is in the page too."""
     with _warnings() as warnings:
-        # With an entity score among its keys, the scorer tags the lines that have no tags.
-        with Scorer(protocol, names, keys=[ENTITY_F1, *(column.key for column in columns)]) as scorer:
-            rows, systems = load_reported_runs(paths, scorer, protocol)
+        # Each example shows its CIDEr and ROUGE, and an entity score has the scorer tag untagged lines.
+        keys = [ENTITY_F1, "CIDEr", "ROUGE", *(column.key for column in columns)]
+        scorer = Scorer(protocol, names, keys=keys, metrics=metrics)
+        rows, systems = load_reported_runs(paths, scorer)
         warn_of_mismatches({system.name: system.run.statistics for system in systems})
         data = gather_examples(systems, corpora, most_photos, scorer.protocol)
         losses = [read_losses(system.folder) for system in systems]

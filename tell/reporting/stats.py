@@ -6,26 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import tee
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tell.common.errors import DataError, TellError
-from tell.common.formats import META, is_stamped
+from tell.common.errors import TellError
 from tell.common.progress import Progress
 from tell.config import build, resolve
-from tell.config.experiments import SUFFIXES, find_config, match_config
-from tell.config.parsing import override
 from tell.config.registry import without_imports
-from tell.config.trust import read_run_config, refuse_untrusted
-from tell.data import Article, DatasetReader, Paragraph, Window
-from tell.data.corpus import ARTICLES, MANIFEST, Corpus
-from tell.data.dumps.layouts import LAYOUTS
-from tell.data.dumps.mongo import Dump
-from tell.data.readers import ReleaseReader
-from tell.reference.original_configs import load_any_config
+from tell.data import Article, Paragraph, Window
 from tell.reporting.census import Census, count_faces, histogram, sample, share
+from tell.resolver import OpenedData
 from tell.text.names import NAME_LABELS, Entity, Grounds, TaggedWord, Tagger
 from tell.text.tokenizer import PretrainedTokenizer, Tokenizer
 
@@ -67,74 +58,6 @@ class CaptionCounts:
         }
 
 
-_REMEDY = (
-    f"Give a folder with an {ARTICLES}, a config, a run, or a dump of NYTimes800k or GoodNews. "
-    "`tell ingest` makes a corpus of other data."
-)
-
-
-class Subject(NamedTuple):
-    corpus: Corpus
-    config: dict[str, Any]
-    is_synthetic: bool
-    is_saved: bool
-    """Whether the config is a run's or a folder's, which may be someone else's and so imports nothing."""
-
-
-def open_subject(path: Path, overrides: str = "") -> Subject:
-    path = path if path.exists() else match_config(path) or path
-    config = _config_for(path, overrides)
-    if "dataset_reader" not in config:
-        raise TellError(f"{path}: this config has no dataset_reader. {_REMEDY}")
-    is_saved = path.is_dir() or path.with_name(META).is_file()
-    with without_imports() if is_saved else contextlib.nullcontext():
-        reader = build(DatasetReader, config["dataset_reader"], "dataset_reader")
-    if isinstance(reader, ReleaseReader):
-        reader.needs_images = False
-    return Subject(reader.corpus(), config, reader.synthetic, is_saved)
-
-
-def _config_for(path: Path, overrides: str) -> dict[str, Any]:
-    if not path.exists():
-        raise TellError(f"{path}: there is no such file or folder. {_REMEDY}")
-    if is_stamped("corpus", path / MANIFEST) or _is_corpus(path):
-        return override({"dataset_reader": {"type": "corpus", "path": str(path)}}, overrides)
-    folder = path if path.is_dir() else path.parent
-    if path in (folder, folder / "config.json") and is_stamped("run", folder / META):
-        return override(read_run_config(folder), overrides)
-    files = [path / f"config{suffix}" for suffix in SUFFIXES] if path.is_dir() else [path]
-    if any(file.is_file() and file.suffix.lower() in SUFFIXES for file in files):
-        if path.is_dir():
-            refuse_untrusted(load_any_config(path, allow_unset=True), find_config(path))
-        return load_any_config(path, overrides)
-    return override({"dataset_reader": _dump_reader(path)}, overrides)
-
-
-def _is_corpus(path: Path) -> bool:
-    if path.is_dir():
-        return (path / ARTICLES).is_file()
-    if path.suffix.lower() == ".json":  # which a config can be too
-        with contextlib.suppress(DataError):
-            corpus = Corpus(path)
-            return any(corpus.parse(line.raw) for line in corpus.lines())
-    return path.suffix.lower() in (".jsonl", ".ndjson")
-
-
-def _dump_reader(path: Path) -> dict[str, Any]:
-    try:
-        # A folder may be the database's own, and is then known by its name.
-        databases = Dump(path, path.resolve().name, ()).survey().databases
-    except DataError as error:
-        raise TellError(f"{path} is no corpus, config or whole dump. {_REMEDY} As a dump: {error}") from error
-    found = [layout.name for layout in LAYOUTS if layout.name in databases]
-    if len(found) > 1:
-        raise TellError(f"{path} has {' and '.join(found)}. Give a config whose dataset_reader names one.")
-    if not found:
-        raise TellError(f"{path}: there is no corpus here. {_REMEDY}")
-    whole = {"eval_limit": None} if found == ["goodnews"] else {}
-    return {"type": found[0], "path": str(path)} | whole
-
-
 logger = logging.getLogger(__name__)
 
 ARTICLE, OWN = "article", "config"
@@ -155,7 +78,7 @@ class ReadWindow(NamedTuple):
         return text[: spans[self.max_tokens - 1][1]] if len(spans) > self.max_tokens else text
 
 
-def readings_for(subject: Subject) -> dict[str, ReadWindow]:
+def readings_for(subject: OpenedData) -> dict[str, ReadWindow]:
     """The built-in windows at the paper's size, and the config's own."""
     readings = {name: ReadWindow(build(Window, name), PretrainedTokenizer()) for name in _BUILT_IN}
     if "window" not in subject.config:
@@ -165,7 +88,7 @@ def readings_for(subject: Subject) -> dict[str, ReadWindow]:
     model = subject.config.get("model")
     encoders = model.get("encoders") if isinstance(model, dict) else None
     section = encoders.get(ARTICLE) if isinstance(encoders, dict) else None
-    with without_imports() if subject.is_saved else contextlib.nullcontext():
+    with contextlib.nullcontext() if subject.is_users_own else without_imports():
         own = ReadWindow(build(Window, subject.config["window"], "window"))
         encoder = resolve(Encoder, section, f"model.encoders.{ARTICLE}") if section else {}
     if encoder.get("type") in ("roberta", "seq2seq"):  # whose limits count a start and an end marker
@@ -225,7 +148,7 @@ def _grounds(text: str) -> Grounds:
 
 
 def measure(
-    subject: Subject, most_captions: int | None, most_photos: int | None, spacy_model: str
+    subject: OpenedData, most_captions: int | None, most_photos: int | None, spacy_model: str
 ) -> dict[str, Any]:
     """A limit of None takes all. What was not measured is None, with the reason under `unavailable`."""
     coverage = Coverage(readings_for(subject) if most_captions != 0 else {})

@@ -14,7 +14,6 @@ from pathlib import Path
 import pymongo
 import pytest
 
-from tell import resolver as loading
 from tell.commands import build_parser
 from tell.config import experiments as finding
 from tell.encoders import catalogue as downloads
@@ -145,7 +144,7 @@ def test_a_page_runs(page, tell, stand_ins, site, monkeypatch):
         monkeypatch.setenv(name, "127.0.0.1", prepend=",")
     monkeypatch.setattr(pymongo, "MongoClient", lambda *_, **__: pytest.fail("No page may need a MongoDB."))
     monkeypatch.setattr(downloads, "_download", lambda url, _: pytest.fail(f"No page may need {url}."))
-    monkeypatch.setattr(loading, "DEFAULT_ARCHIVE", stand_ins.default_archive)
+    monkeypatch.setattr(resolver, "DEFAULT_ARCHIVE", stand_ins.default_archive)
     stand_ins.check_out(page)
     monkeypatch.setattr(finding, "EXPERIMENTS", Path("expt").resolve())
     with ExitStack() as stack:

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tell.config import build
 from tell.data import DatasetReader
+from tell.evaluation.generations import articles_of
 from tests.browser import PHONE, browser, open_page  # noqa: F401
 from tests.evaluation.lines import system
 from tests.reporting.runs import lines_for, make_corpus, make_run, report
@@ -45,13 +46,14 @@ def test_a_trained_model_beside_the_baseline(tell, run, show):
     )
     assert page.locator(".chart polyline").count() == page.locator(".values").count() >= 2
     files = [Path(each, "generations.jsonl").read_text().splitlines() for each in (run, "extractive")]
+    titles = {article.id: article.title for article in articles_of(corpus)}
     cards = page.locator(".card").all()
     assert len(cards) == 4
     for card, *lines in zip(cards, *(map(json.loads, each) for each in files), strict=True):
         written = [lines[0]["caption"], *(each["generation"] for each in lines)]
         assert texts(card, ".caption .text") == [text for text in written if text.strip()]
         assert card.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
-        assert texts(card, "h3") == [lines[0]["article"]["title"]]
+        assert texts(card, "h3") == [titles[lines[0]["article_id"]]]
         assert lines[0]["caption"].partition(" with ")[0] in card.locator(".story").inner_text()
 
 
