@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from tell.common.errors import DataError
@@ -13,7 +14,8 @@ from tell.data.corpus import ARTICLES, Corpus, is_corpus_file
 from tell.ingest.documents import foreign_format, start_of
 from tell.ingest.options import Options
 from tell.ingest.source import Found, Item, Job, Rejection, Source, name_of
-from tell.ingest.tables.table import TABLE_SUFFIXES, Table, TableSource, columns_of
+from tell.ingest.tables.columns import Columns
+from tell.ingest.tables.table import TABLE_SUFFIXES, Table, TableSource
 from tell.ingest.web.saved import SAVED_SUFFIXES, walk
 
 logger = logging.getLogger(__name__)
@@ -93,7 +95,7 @@ def choose_sources(
     readable = "; ".join(kind.description or name for name, kind in known.items())
     detail = f"it is none of these: {readable}. Check the path, or name its kind with --type"
     unread = [
-        Rejection(name_of(each), "not recognised", _foreign(each) or detail)
+        Rejection(name_of(each), "not recognised", _why_unread(each) or detail)
         for each in chosen
         if each not in sources and each not in taken
     ]
@@ -121,10 +123,20 @@ def _foreign(location: str) -> str | None:
     return foreign_format(start_of(path), path.name) if os.path.isfile(path) else None
 
 
+def _why_unread(location: str) -> str | None:
+    if os.path.isdir(location):
+        problems = ((file, _why_unread(str(file))) for file in islice(walk(Path(location)), _MANY))
+        return next((f"{file.name}: {problem}" for file, problem in problems if problem), None)
+    if location.lower().endswith(".docx"):
+        return "this is a Word document, which is read as the story of the photos beside it. Give its folder"
+    return _foreign(location)
+
+
 def _mention_other_kinds(folder: Path, kind: str, source: Source, given: set[Path]) -> None:
     """A folder is read as one kind. This says what else it holds. `given` are the arguments, resolved."""
     read = {table.path.resolve() for table in source.tables} if isinstance(source, TableSource) else set()
     read |= given - {folder.resolve()}
+    lenient = Columns(source.job.options.columns, needs_captions=False, is_sheet=True)
     pages, tables = [], []
     for file in walk(folder):
         suffix = file.suffix.lower()
@@ -133,7 +145,7 @@ def _mention_other_kinds(folder: Path, kind: str, source: Source, given: set[Pat
         elif suffix in TABLE_SUFFIXES and read.isdisjoint(
             {file.resolve(), file.parent.resolve(), file.with_suffix("").resolve()}
         ):
-            tables += [file] * (file.is_file() and Table(file, columns_of(source.job.options)).has_header())
+            tables += [file] * (file.is_file() and Table(file, lenient).has_header())
     for files, noun, advice in (
         (pages, "web pages", "Run again with --type pages"),
         (tables, "tables", "Give each, or its own folder, as a source"),

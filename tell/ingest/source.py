@@ -138,8 +138,6 @@ class Source(Registrable):
     """Whether captions lose their markup, credits and editors' notes. A published data set's do not."""
     replaces_photos: ClassVar[bool] = False
     """Whether it always gives all of an article's photos, so that a new one may replace one that has gone."""
-    lists_gone: ClassVar[bool] = True
-    """Whether it gives all its articles each time, so that one which it no longer gives is worth listing."""
 
     def __init__(self, location: str, job: Job) -> None:
         self.location, self.job = location, job

@@ -146,12 +146,14 @@ def _hold_out(
 
 def _fill_empty_splits(groups: list[_Group], settled: Counter[str]) -> None:
     """A hash can leave a small corpus without a split. The largest then gives up one new article."""
-    if len(groups) + settled.total() < len(SPLITS):
+    if sum(group.size for group in groups) + settled.total() < len(SPLITS):
         return
     for split, pick in (("train", min), ("test", max), ("valid", max)):
         counts = settled + Counter(group.split for group in groups)
-        spare = [group for group in groups if counts[group.split] > 1 and not group.stored_in]
+        # Nothing is of use without `train`, so it may take another split's last.
+        is_spare = {name: count > 1 or split == "train" for name, count in counts.items()}
+        spare = [group for group in groups if is_spare[group.split] and not group.stored_in]
         if spare and not counts[split]:
-            donor = max((group.split for group in spare), key=counts.__getitem__)
+            donor = max(spare, key=lambda group: (counts[group.split], group.size)).split
             offered = (group for group in spare if group.split == donor)
             pick(offered, key=lambda group: (group.date or "", group.hash)).split = split

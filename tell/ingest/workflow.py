@@ -60,7 +60,7 @@ def add_articles(articles: Iterable[Article], corpus: Path, source: str = "appro
     """
 
     class Given(Source):
-        cleans_captions = lists_gone = False
+        cleans_captions = False
 
         def read(self) -> Iterable[Article]:
             return articles

@@ -31,7 +31,7 @@ from tell.ingest.merging import (
     text_digest,
     words_digest,
 )
-from tell.ingest.provenance import Given, Provenance, has_vanished, source_key
+from tell.ingest.provenance import Given, Provenance, source_key
 from tell.ingest.source import Found, Item, Rejection, Source
 
 logger = logging.getLogger(__name__)
@@ -109,12 +109,12 @@ class Writer:
             self._put(item)
         self._store_copied(everything=True)
         # Two exports may have one file name. A copy of a source still has some of its articles, unchanged.
-        if predecessor and not (predecessor == self._key or self._given or has_vanished(predecessor)):
+        if predecessor != self._key and not self._given:
             predecessor, self._earlier = None, {}
         originals = self._originals()
         for number, found in enumerate(self._unknown):
             self._place(found, originals.get(number))
-        if source.lists_gone:
+        if Path(self._key).is_absolute():  # only a file or a folder gives all its articles each time
             self._list_gone()
         self._provenance.record(self._key, self._given, predecessor)
 
@@ -249,7 +249,14 @@ class Writer:
         stored, offered, conflicts = self._index.read(entry), found.article, []
         merged = merge(stored, offered, self._file_of)
         result = merged.article
-        if is_own or not (entry in self._touched or self._provenance.is_anothers(entry.id, self._key)):
+        # A later export of one site has another name, and the same id and address for each story.
+        is_reissue = (
+            self._source.replaces_photos
+            and offered.url
+            and (offered.id, offered.url) == (entry.id, stored.url)
+        )
+        is_anothers = not is_reissue and self._provenance.is_anothers(entry.id, self._key)
+        if is_own or not (is_anothers or entry in self._touched):
             earlier = self._given_before(entry, offered) if is_own else None
             result = correct(stored, offered, self._file_of, earlier, self._source.replaces_photos)
         else:

@@ -54,6 +54,12 @@ def test_a_format_that_is_not_read_is_refused_by_name(tell, name, content, kind,
     assert outcome.code == 1 and kind in outcome.err and not Path("corpus").exists()
 
 
+def test_so_is_a_folder_that_has_nothing_else(tell):
+    Path("wire").mkdir()
+    Path("wire/story.xml").write_text('<?xml version="1.0"?><newsItem/>')
+    assert "story.xml: this is NewsML" in tell("ingest", "wire", "-o", "corpus").err
+
+
 def test_a_folder_of_photos_names_the_pages_and_tables_that_it_leaves_out(tell):
     for name in "ab":
         save(f"desk/{name}.jpg", xmp(f"Photo {name}."))

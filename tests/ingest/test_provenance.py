@@ -137,6 +137,13 @@ def test_a_copy_under_the_same_name_in_another_folder_is_the_same_source(ingest,
     assert (summary["updated"], summary["gone"], captions()[1]) == (1, 1, ["Corrected."])
 
 
+def test_a_later_export_with_the_same_ids_and_addresses_corrects_an_earlier(ingest):
+    first = [story(1, url="https://example.com/1")]
+    ingest(first, "june.csv")
+    assert ingest([first[0] | {"caption": "Corrected."}], "july.csv")["updated"] == 1
+    assert ingest(first, "june.csv")["updated"] == 0 and captions() == [["Corrected."]]
+
+
 def test_an_edit_in_the_corpus_outlasts_an_unchanged_source(ingest):
     rows = [story(1, split="train"), story(2, split="test")]
     ingest(rows)

@@ -142,6 +142,11 @@ def test_duplicates_share_a_split(ingest, copied, runs):
     assert Counter(splits().values()) == {"train": 16, "valid": 2, "test": 2}
 
 
+def test_train_comes_first_where_duplicates_leave_too_few(ingest):
+    ingest([story(1), story(2), story(3, image="photos/1.png")])
+    assert splits() == {"a1": "train", "a2": "test", "a3": "train"}
+
+
 def test_a_logo_on_every_article_still_leaves_some_to_hold_out(ingest):
     ingest([story(number, image="photos/0.png") for number in range(10)])
     assert Counter(splits().values()) == {"train": 8, "valid": 1, "test": 1}

@@ -70,6 +70,8 @@ def read_grids(
         yield str(path), _parquet(path)
     else:
         text = read_text(path, TABLE_BYTES).replace("\0", "").rstrip("\x1a")  # DOS's end of file
+        if text.startswith("```"):  # copied from a chat or from Markdown
+            text = re.sub(r"\A.*|^```\s*\Z", "", text, flags=re.M)
         if re.match(r"\s*\{", text) or path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
             yield str(path), _grid_of(path, islice(_json_records(path, text), limit))
         else:
@@ -223,7 +225,7 @@ def _json_records(file: Path, text: str) -> Iterator[Record | Rejection]:
             yield _record(f"{file}, item {number}", value)
         return
     for number, line in enumerate(text.split("\n"), start=1):
-        if line := line.strip().lstrip("\ufeff").rstrip(","):
+        if (line := line.strip().lstrip("\ufeff").rstrip(",")) and not line.startswith(("#", "//")):
             yield _parsed_record(f"{file}:{number}", line)
 
 

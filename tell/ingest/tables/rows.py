@@ -272,6 +272,11 @@ def _with_places(story: Article, kept: list[tuple[Row, Photo]]) -> Article:
         position = captioned.pop(letters(clean_caption(photo.caption).caption or ""), None)
         if position is not None and isinstance(picture := body[position], Photo):
             body[position] = replace(picture, path=photo.path, url=photo.url or picture.url)
+    if all(each.path or each.url for _, each in story.photos()):
+        # With no mark, a photo that the story does not show follows those that open it.
+        body.insert(
+            next((n for n, item in enumerate(body) if isinstance(item, Paragraph)), len(body)), Photo()
+        )
     after = [0, *(position + 1 for position, item in enumerate(body) if isinstance(item, Paragraph))]
     placed = [
         (after[min(int(row.fields["position"]), len(after) - 1)], photo)

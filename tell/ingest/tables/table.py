@@ -109,7 +109,7 @@ def _split_of_folder(folder: Path) -> str | None:
     return _split_in(folder.name) if re.fullmatch(r"[A-Za-z]+[-_]?\d*", folder.name) else None
 
 
-def tables_in(top: Path, columns: Columns) -> tuple[list[Table], list[Table]]:
+def _tables_in(top: Path, columns: Columns) -> tuple[list[Table], list[Table]]:
     """A folder's tables, and its files that have a table's suffix and no usable header.
 
     Of the folders inside it, only those count that are laid out as a data set, or are named for a split.
@@ -130,7 +130,7 @@ def tables_in(top: Path, columns: Columns) -> tuple[list[Table], list[Table]]:
     return tables, others
 
 
-def columns_of(options: Options) -> Columns:
+def _columns_of(options: Options) -> Columns:
     return Columns(options.columns, needs_captions=not options.uncaptioned)
 
 
@@ -142,11 +142,11 @@ class TableSource(Source):
 
     def __init__(self, location: str, job: Job, columns: Columns | None = None) -> None:
         super().__init__(location, job)
-        path, self._columns = Path(location), columns or columns_of(job.options)
+        path, self._columns = Path(location), columns or _columns_of(job.options)
         self._is_folder = path.is_dir()
         self._beside = path if self._is_folder else path.parent
         if self._is_folder:
-            self.tables, self._others = tables_in(path, self._columns)
+            self.tables, self._others = _tables_in(path, self._columns)
         else:
             self.tables, self._others = [Table(path, self._columns)], []
         if not (self._is_folder and self.tables):
@@ -162,9 +162,9 @@ class TableSource(Source):
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
-        path, columns = Path(location), columns_of(options)
+        path, columns = Path(location), _columns_of(options)
         if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a long URL)
-            tables, others = tables_in(path, columns)
+            tables, others = _tables_in(path, columns)
             return bool(tables) or any(each.is_parquet for each in others)
         suffix = path.suffix.lower() if os.path.isfile(path) else None  # noqa: PTH113
         return suffix in TABLE_SUFFIXES or (suffix in _LOOSE_SUFFIXES and Table(path, columns).has_header())

@@ -102,6 +102,8 @@ SAVED = {
     ),
     "merged.xlsx": as_xlsx([HEADER, ROWS[0], ROWS[2], ROWS[1]], ["A2:A3", "B2:B3", "C2:C3", "D2:D3"]),
     "plain.jsonl": JSONL,
+    "pasted.jsonl": f"```json\n// From the desk\n{JSONL}```\n",
+    "pasted.csv": f"```csv\n{as_csv()}```\n",
     "windows.jsonl": ("\n" + JSONL).replace("\n", "\r\n").encode("utf-16"),
     "typed.jsonl": "\n".join(
         json.dumps(each | {"id": int(each["id"]), "article": each["article"].split("\n\n"), "url": None})

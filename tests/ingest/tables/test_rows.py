@@ -112,6 +112,12 @@ def test_several_photos_in_one_cell(ingest, images):
     assert [each["credit"] for each in photos_of(articles()[0])] == ["AP", "AP"]
 
 
+def test_a_photo_that_the_story_lacks_follows_the_one_that_opens_it(ingest):
+    cell = f'[caption]<img src="{QUAY}"> The quay.[/caption]\n\nOne.'
+    ingest([row(1, cell, image=f"{QUAY}|{TUG}", caption="|A tug.")], "--no-download")
+    assert captions() == [["The quay.", "A tug."]]
+
+
 def test_captions_are_never_guessed_onto_several_photos(ingest):
     row(2)
     ingest([row(1, image="1.png|2.png", caption=each, article=each) for each in ("A.", "A.|B.|C.")])
