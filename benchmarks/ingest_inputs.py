@@ -113,7 +113,9 @@ def visualnews(count: int) -> str:
 def other_photos(count: int) -> str:
     """Two lines of a corpus with one id, whose photos are merged."""
     photos = [{"type": "image", "url": f"https://example.com/{n}.jpg"} for n in range(count)]
-    return write("a.jsonl", "\n".join(json.dumps({"id": "1", "body": photos[n::2]}) for n in (0, 1)))
+    return write(
+        "a.jsonl", "\n".join(json.dumps({"id": "1", "title": "A", "body": photos[n::2]}) for n in (0, 1))
+    )
 
 
 def _words(characters: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from tell.common.errors import DataError
+from tell.common.errors import DataError, TellError
 from tell.data.corpus import ARTICLES, Corpus, is_corpus_file
 from tell.ingest.documents import foreign_format, start_of
 from tell.ingest.options import Options
@@ -129,6 +129,11 @@ def _why_unread(location: str) -> str | None:
         return next((f"{file.name}: {problem}" for file, problem in problems if problem), None)
     if location.lower().endswith(".docx"):
         return "this is a Word document, which is read as the story of the photos beside it. Give its folder"
+    if location.lower().endswith(".json"):
+        try:
+            Table(Path(location), Columns()).check_header(_MANY)
+        except TellError as error:
+            return f"it is no data set that tell knows, and no table: {error}"
     return _foreign(location)
 
 

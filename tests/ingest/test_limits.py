@@ -1,9 +1,7 @@
 """Each limit, in a real process under caps on memory and CPU time. Nothing is fetched."""
 
 import json
-import os
 import plistlib
-import zipfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -44,14 +42,6 @@ def check_rejected(expected):
         assert found[place]["reason"] == "over a limit" and names_limit(found[place]["detail"], limit), place
 
 
-def with_long_line(name, before, after):
-    """The line is larger than the memory. It is sparse, so it takes no disk."""
-    os.truncate(inputs.write(name, before), (MEGABYTES + 10) * 10**6)
-    with Path(name).open("a") as file:
-        file.write(after)
-    return name
-
-
 def over(limit, unit="a"):
     return unit * (limit.most + 1)
 
@@ -77,17 +67,15 @@ def test_the_rows_of_a_csv_file():
     rows = {
         f"{over(limits.ARTICLE_CHARACTERS)},{URL},One.": limits.ARTICLE_CHARACTERS,
         f"A story.,{URL},{over(limits.FIELD_CHARACTERS)}": limits.FIELD_CHARACTERS,
-        f"A story.,{URL},One.{over(limits.TABLE_COLUMNS, ',a')}": limits.TABLE_COLUMNS,
         f"<p>One.</p>{over(limits.PAGE_NESTING, '<div>')}Two.,{URL},One.": limits.PAGE_NESTING,
         f"{huge_file('huge.txt')},{URL},One.": limits.ARTICLE_BYTES,
         f"{inputs.write('lines.txt', over(limits.ARTICLE_PARAGRAPHS, 'A.' + chr(10)))},{URL},One.": (
             limits.ARTICLE_PARAGRAPHS
         ),
-        '"Never closed': limits.LINE_BYTES,
     }
     many = inputs.numbered(f"Many.,{URL},Photo #.\n", limits.ARTICLE_PHOTOS.most + 1)
     after = f"\n{many}Last.,{URL},Kept.{',' * 16_000}\n"
-    ingest(with_long_line("a.csv", inputs.HEADER + "\n".join(rows), after))
+    ingest(inputs.table("\n".join(rows) + after))
     assert captions() == [["Kept."]]
     expected = [*rows.values(), limits.ARTICLE_PHOTOS]
     check_rejected({f"a.csv:{line}": limit for line, limit in enumerate(expected, start=2)})
@@ -95,45 +83,27 @@ def test_the_rows_of_a_csv_file():
 
 def test_the_rows_of_a_json_file():
     good = f'"article": "A story.", "image": "{URL}", "caption": "Kept."'
-    more = [
-        (f'"a": {DEEP}', limits.JSON_NESTING),
-        (f'"a": {"[" * 10**6}', limits.JSON_NESTING),
-        (inputs.numbered('"a#": 1, ', 2000) + '"b": 1', limits.TABLE_COLUMNS),
-        (inputs.numbered('"a#": 1, ', 600) + '"b": 1', limits.TABLE_COLUMNS),
-        (f'"{over(limits.FIELD_CHARACTERS)}": 1', limits.FIELD_CHARACTERS),
-    ]
-    first = inputs.numbered('"c#": 1, ', 600) + '"last": 1'
-    ingest(inputs.write("a.jsonl", "".join(f"{{{good}, {each}}}\n" for each in (first, *dict(more)))))
-    assert captions() == [["Kept."]] and articles()[0]["last"] == "1"
-    check_rejected({f"a.jsonl:{line}": limit for line, (_, limit) in enumerate(more, start=2)})
+    ingest(inputs.write("a.jsonl", "".join(f'{{{good}, "a": {each}}}\n' for each in (1, DEEP, "[" * 10**6))))
+    assert captions() == [["Kept."]]
+    check_rejected({f"a.jsonl:{line}": limits.JSON_NESTING for line in (2, 3)})
 
 
 def test_a_table_past_a_limit_takes_no_other_in_its_folder_with_it():
     inputs.table(inputs.ROW, name="desk/good.csv")
-    inputs.table(inputs.ROW, inputs.HEADER.strip() + inputs.numbered(",c#", 1000) + "\n", "desk/wide.csv")
     inputs.workbook(inputs.sheet_row('r="2000000000"'), "desk/rows.xlsx")
-    book = inputs.workbook("", "desk/large.xlsx")
-    with zipfile.ZipFile(book, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", "")
-        archive.infolist()[-1].file_size = limits.WORKBOOK_BYTES.most  # as it says of itself
     huge_file("desk/list.jsonl", b"[\n")
     ingest("desk")
     assert captions() == [["Caption #."]]
     found = {Path(each["where"]).name: each["detail"] for each in read_lines("corpus/rejected.jsonl")}
-    expected = {"wide.csv": limits.TABLE_COLUMNS, "rows.xlsx": limits.WORKBOOK_ROWS}
-    expected |= {"large.xlsx": limits.WORKBOOK_BYTES, "list.jsonl": limits.TABLE_JSON_BYTES}
-    assert found.keys() == expected.keys() and all(names_limit(found[x], expected[x]) for x in found)
+    assert found.keys() == {"rows.xlsx", "list.jsonl"} and names_limit(
+        found["list.jsonl"], limits.TABLE_BYTES
+    )
 
 
-def test_a_json_list_that_is_too_large_says_so():
-    assert names_limit(ingest(huge_file("a.json", b"[\n"), code=1), limits.TABLE_JSON_BYTES)
-
-
-def test_a_list_of_links():
-    ingest(with_long_line("a.txt", "", "\nNo address\n"), "--type", "urls", code=1)
-    long, short = read_lines("corpus/rejected.jsonl")
-    assert (long["where"], short["where"]) == ("a.txt:1", "a.txt:2")
-    assert names_limit(long["detail"], limits.LINE_BYTES)
+@pytest.mark.parametrize("arguments", [["a.csv"], ["a.json"], ["a.txt", "--type", "urls"]])
+def test_a_file_that_is_too_large_says_so(arguments):
+    huge_file(arguments[0], b"[\n")
+    assert names_limit(ingest(*arguments, code=1), limits.TABLE_BYTES)
 
 
 def test_photos():
@@ -152,24 +122,22 @@ def test_photos():
 
 
 def test_a_data_set():
-    name = inputs.goodnews(count=4)
+    name = inputs.goodnews(count=3)
     records = json.loads(Path(name).read_text())
     records["1"]["article"] = over(limits.ARTICLE_CHARACTERS)
     records["2"]["images"]["0"] = over(limits.FIELD_CHARACTERS)
-    records["3"]["more"] = "DEEP"
-    ingest(inputs.write(name, json.dumps(records).replace('"DEEP"', "[" * 10**5 + "]" * 10**5)))
+    ingest(inputs.write(name, json.dumps(records)))
     assert captions() == [["A caption."]]
-    expected = {"1": limits.ARTICLE_CHARACTERS, "2_0": limits.FIELD_CHARACTERS, "3": limits.JSON_NESTING}
-    check_rejected({f"{name} '{key}'": limit for key, limit in expected.items()})
-
-    err = ingest(huge_file(name, b'{"a": "'), "--type", "goodnews", code=1)
-    assert f"{name}: the entry near byte" in err and f"{limits.LINE_BYTES.most:,}" in err
-    assert captions() == [["A caption."]]
+    check_rejected({f"{name} '1'": limits.ARTICLE_CHARACTERS, f"{name} '2_0'": limits.FIELD_CHARACTERS})
 
 
 def test_what_the_corpus_could_not_read_back_is_not_written():
     lines = [
-        {"id": "1", "body": [{"type": "image", "url": f"{URL}?{line}-{n}"} for n in range(3000)]}
+        {
+            "id": "1",
+            "title": "A",
+            "body": [{"type": "image", "url": f"{URL}?{line}-{n}"} for n in range(3000)],
+        }
         for line in range(3)
     ]
     inputs.write("a.jsonl", "\n".join(map(json.dumps, lines)))

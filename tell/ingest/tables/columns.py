@@ -96,7 +96,7 @@ class Columns:
     given: Sequence[str] | None = None
     needs_captions: bool = True
     is_sheet: bool = False
-    """Of photos that are to be captioned. Its rows may give hints, and need no story."""
+    """Of photos that are to be captioned. Its rows need no story."""
     is_dataset: bool = False
     """In one of the hub's layouts, where `text` is the usual name of the caption, and a story is rare."""
 
@@ -127,7 +127,7 @@ class Columns:
                 len(candidates),
             )
         for role, places in candidates.items():
-            if len(places) > 1:
+            if len(places) > 1 and (self.is_sheet or role not in _HINTS):
                 names = " and ".join(f"'{header[place]}'" for place in places)
                 raise HeaderError(
                     f"the {role} is ambiguous: both {names} may hold it. Rename one, or choose with "
@@ -177,7 +177,9 @@ class Columns:
 
         find("caption", _USUAL["caption"] + [{"text", "txt"}] * self.is_dataset)
         for role, groups in _USUAL.items():
-            if not (role == ROW_ID and "id" in {*found, *named}) and (self.is_sheet or role not in _HINTS):
+            if not (role == ROW_ID and "id" in {*found, *named}) and not (
+                self.needs_captions and role in _HINTS
+            ):
                 find(role, groups)
         return found
 
@@ -220,10 +222,12 @@ class Header:
         self.mapping = {"id" if role == ROW_ID else role: names[place] for role, place in in_order}
         """From each role to its column's name."""
         keys = {place: "_".join(re.findall(r"\w+", name.casefold())) for place, name in enumerate(names)}
+        # In a corpus, the hints' columns are also kept as any other.
+        used = {place for role, place in self._roles.items() if columns.is_sheet or role not in _HINTS}
         self._extra = {
             place: f"{key}_column" if key in _RESERVED else key
             for place, key in keys.items()
-            if key and place not in self._roles.values()
+            if key and place not in used
         }
 
     @classmethod

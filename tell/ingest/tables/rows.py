@@ -241,7 +241,9 @@ class RowReader:
         if row.file:
             extra["original_file"] = re.split(r"[/\\]", cells[0])[-1]
         if self._columns.is_sheet:
-            extra |= {"file": cells[0], "hints": self._hints(row)}
+            extra["file"] = cells[0]
+        if self._columns.is_sheet or (not get("caption") and row.fields.keys() & {"names", "place"}):
+            extra["hints"] = self._hints(row)
         return Photo(path, get("caption"), key, url, get("credit"), split, extra)
 
     def _hints(self, row: Row) -> dict[str, Any]:

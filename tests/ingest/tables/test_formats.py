@@ -190,6 +190,7 @@ def test_columns_maps_other_names(ingest):
         ("t.csv", bytes(range(1, 256)), "t.csv"),
         ("t.xlsx", as_xlsx()[:900], "not a whole workbook"),
         ("t.xls", b"\xd0\xcf\x11\xe0", "not a whole workbook"),
+        ("t.json", '[{"Bild": "a.png"}]', "--columns article=NAME"),
         ("t.jsonl", "article\n", "t.jsonl:1: not valid JSON"),
     ],
     ids=lambda each: each if isinstance(each, str) and len(each) < 40 else "",

@@ -188,6 +188,14 @@ def test_uncaptioned_photos_can_be_kept(ingest, caption):
     assert "caption" not in photos_of(articles()[0])[0]
 
 
+def test_they_keep_their_rows_hints(ingest):
+    ingest(
+        [row(1, caption="", names="Ann Lee; Bo Chen", place="Leeds"), row(2, names="Tom")], "--uncaptioned"
+    )
+    hints = [each.get("hints") for each in photos_of(articles()[0])]
+    assert hints == [{"names": ["Ann Lee", "Bo Chen"], "place": "Leeds"}, None]
+
+
 @pytest.mark.parametrize("given", [["moved"], ["--images", "moved"], ["moved/1.png", "moved/2.png"]])
 def test_a_folder_of_photos_given_with_the_table(ingest, given):
     rows = [row(1, image="1.png"), row(2)]
