@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.ingest_inputs import AXES
+from tell.ingest.ingesting import ingest
 from tell.ingest.options import Options
-from tell.ingest.workflow import ingest
 
 _BYTES_OF_MAXRSS = 1 if sys.platform == "darwin" else 1024
 
@@ -37,7 +37,7 @@ def _cost(folder: str, source: str) -> dict[str, float]:
 def measure(only: str = "") -> dict[str, Any]:
     """By axis, and then by size. `only` is a part of the names of the axes to measure."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tell.ingest.workflow", "tell.ingest.datasets", "openpyxl"])
+    context.set_forkserver_preload(["tell.ingest.ingesting", "tell.ingest.datasets", "openpyxl"])
     figures: dict[str, Any] = {name: {} for name in AXES if only in name}
     with context.Pool(1, maxtasksperchild=1) as pool:
         for name, by_size in figures.items():

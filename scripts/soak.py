@@ -18,7 +18,7 @@ _SLOW_IMPORTS = (
     "tell.evaluation.evaluate",
     "accelerate.tracking",
     "torch.utils.tensorboard",
-    "tell.ingest.workflow",
+    "tell.ingest.ingesting",
 )
 _LOSSES_SHOWN = 5
 

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins
-    from tell.ingest.workflow import describe, ingest
+    from tell.ingest.ingesting import describe, ingest
 
     import_plugins(arguments.include_package)
     summary = ingest(arguments.sources, arguments.output, Options.from_flags(arguments), arguments.type)

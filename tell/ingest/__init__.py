@@ -6,9 +6,9 @@ from tell.common.imports import on_first_use
 from tell.ingest.options import Options
 
 if TYPE_CHECKING:
+    from tell.ingest.ingesting import add_articles
     from tell.ingest.pages.reading import read_page
     from tell.ingest.source import Found, Job, Rejection, Source
-    from tell.ingest.workflow import add_articles
 
 __all__ = ["Found", "Job", "Options", "Rejection", "Source", "add_articles", "read_page"]
 

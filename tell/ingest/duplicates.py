@@ -11,7 +11,7 @@ from tell.common.cache import Cache
 from tell.common.errors import DataError
 from tell.data.article import UNUSED
 from tell.data.images import load_image
-from tell.ingest.copying import THUMBNAIL_SIDE, CorpusFiles, thumbnail_of
+from tell.ingest.copies import THUMBNAIL_SIDE, CorpusFiles, thumbnail_of
 from tell.ingest.index import Entry, Index
 
 _NAMED_PER_SPLIT = 20

@@ -17,7 +17,7 @@ from tell.common.limits import LINE_BYTES, LimitError
 from tell.common.progress import SECONDS_BETWEEN_LINES, Progress
 from tell.data.article import Article, Photo, article_from_json, article_to_json, check_article
 from tell.ingest.captions import clean_article
-from tell.ingest.copying import Copier
+from tell.ingest.copies import Copier
 from tell.ingest.corpus_folder import Lists
 from tell.ingest.index import Entry, Index, json_line
 from tell.ingest.merging import (

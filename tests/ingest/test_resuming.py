@@ -53,7 +53,7 @@ class Wire(Source):
 @pytest.mark.parametrize(
     "moment",
     [
-        "tell.ingest.copying:CorpusFiles copy_image 25",
+        "tell.ingest.copies:CorpusFiles copy_image 25",
         pytest.param("tell.ingest.tables.rows:RowReader add 25", marks=pytest.mark.slow),
         pytest.param("pathlib:Path replace 70", marks=pytest.mark.slow),
         pytest.param("tell.ingest.index:Index draft_line 70", marks=pytest.mark.slow),

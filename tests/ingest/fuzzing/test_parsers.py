@@ -14,11 +14,11 @@ import pytest
 from tell.common.errors import TellError
 from tell.ingest.choosing import kinds
 from tell.ingest.dates import parse_date
+from tell.ingest.ingesting import ingest
 from tell.ingest.options import DATE_ORDERS, Options
 from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.web.links import is_list, is_single_column, list_lines, url_id
 from tell.ingest.web.nyt import entry_of
-from tell.ingest.workflow import ingest
 from tests.ingest.fuzzing import mutations, samples
 
 EXAMPLES = int(os.environ.get("TELL_FUZZ_EXAMPLES", "40"))

@@ -141,7 +141,7 @@ def _name(kind: str, sha256: bytes, suffix: str) -> Path:
     return Path(kind, sha256.hex()[:2], f"{_short(sha256)}.{suffix}")
 
 
-class _Task(NamedTuple):
+class _CopyTask(NamedTuple):
     version: Version | None
     outcome: Future[Copy] | Copy | Path | DataError
 
@@ -152,7 +152,7 @@ class Copier:
     def __init__(self, files: CorpusFiles, checker: ImageChecker) -> None:
         self._files, self._checker = files, checker
         self._pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
-        self._queue: deque[tuple[Found | Rejection, dict[int, _Task]]] = deque()
+        self._queue: deque[tuple[Found | Rejection, dict[int, _CopyTask]]] = deque()
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -168,20 +168,20 @@ class Copier:
             item, tasks = self._queue.popleft()
             yield from self._finish(item, tasks) if isinstance(item, Found) else [item]
 
-    def _start(self, path: Path) -> _Task:
+    def _start(self, path: Path) -> _CopyTask:
         try:
             version = self._checker.version(path)
             if (sha256 := self._checker.recall(version)) and (
                 stored := self._files.paths.get(_short(sha256))
             ):
-                return _Task(None, Path(stored))
+                return _CopyTask(None, Path(stored))
             if version.size < _SMALL_BYTES:
-                return _Task(version, self._files.copy_image(path))
-            return _Task(version, self._pool.submit(self._files.copy_image, path))
+                return _CopyTask(version, self._files.copy_image(path))
+            return _CopyTask(version, self._pool.submit(self._files.copy_image, path))
         except DataError as error:
-            return _Task(None, error)
+            return _CopyTask(None, error)
 
-    def _await(self, task: _Task) -> Path:
+    def _await(self, task: _CopyTask) -> Path:
         outcome = task.outcome.result() if isinstance(task.outcome, Future) else task.outcome
         if isinstance(outcome, DataError):
             raise outcome
@@ -191,7 +191,7 @@ class Copier:
             self._checker.remember(task.version, outcome.sha256)
         return self._files.accept(outcome.path)
 
-    def _finish(self, found: Found, tasks: dict[int, _Task]) -> Iterator[Found | Rejection]:
+    def _finish(self, found: Found, tasks: dict[int, _CopyTask]) -> Iterator[Found | Rejection]:
         body, lost = list(found.article.body), set()
         for position, photo in found.article.photos():
             kept, rejection = self._photo(photo, tasks.get(position), found.place_of(position))
@@ -203,7 +203,9 @@ class Copier:
         if not lost or len(lost) < len(found.article.photos()):
             yield replace(found, article=replace(found.article, body=body)).without(lost)
 
-    def _photo(self, photo: Photo, task: _Task | None, where: str) -> tuple[Photo | None, Rejection | None]:
+    def _photo(
+        self, photo: Photo, task: _CopyTask | None, where: str
+    ) -> tuple[Photo | None, Rejection | None]:
         """What is kept of the photo, and why the rest is not."""
         try:
             features = {

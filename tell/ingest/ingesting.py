@@ -20,7 +20,7 @@ from tell.data.article import SPLITS, Article
 from tell.data.corpus import ARTICLES
 from tell.data.image_checks import ImageChecker
 from tell.ingest.choosing import choose_sources
-from tell.ingest.copying import Copier, CorpusFiles
+from tell.ingest.copies import Copier, CorpusFiles
 from tell.ingest.corpus_folder import DUPLICATES, GONE, HISTORY, REJECTED, SOURCES, Lists, OutputFolder
 from tell.ingest.duplicates import Duplicates
 from tell.ingest.index import Index, json_line
