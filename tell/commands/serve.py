@@ -24,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a further host name by which users reach this server (can be repeated)",
+        help="a further host name by which users reach this server, as through a proxy. The API then "
+        "asks for a token (can be repeated)",
     )
     add(
         "--allow-host",
@@ -35,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, default, meaning in (
         ("--max-requests", 32, "requests taken at once, past which the answer is 503"),
-        ("--max-megabytes", 100, "of a request, and of each downloaded photo"),
+        ("--max-megabytes", 100, "of a request, and of each photo that is fetched"),
+        ("--max-download-megabytes", 2000, "of the approved photos in one download"),
         ("--max-megapixels", IMAGE_PIXELS.most // 10**6, "of each photo, to allow fewer"),
     ):
         add(flag, type=positive_int, default=default, metavar="N", help=f"{meaning} (default: {default})")
@@ -43,20 +45,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from tell.serving.access import TOKEN_VARIABLE, Access
-    from tell.serving.admission import Limits
-    from tell.serving.listening import listen, url_of
+    from tell.serving.guard import TOKEN_VARIABLE, Access, Limits, listen, url_of
 
-    pixels = min(arguments.max_megapixels * 10**6, IMAGE_PIXELS.most)
-    limits = Limits(arguments.max_requests, arguments.max_megabytes * 10**6, pixels)
+    limits = Limits(
+        requests=arguments.max_requests,
+        bytes=arguments.max_megabytes * 10**6,
+        pixels=min(arguments.max_megapixels * 10**6, IMAGE_PIXELS.most),
+        download_bytes=arguments.max_download_megabytes * 10**6,
+    )
     with listen(arguments.host, arguments.port) as listener:
         address, port = listener.getsockname()[:2]
         given_token = os.environ.get(TOKEN_VARIABLE)
         access = Access.for_address(address, arguments.server_name, given_token)
 
-        from tell.serving.running import Server
-        from tell.serving.service import Service
-        from tell.serving.stories import make_fetcher
+        from tell.serving.app import Server
+        from tell.serving.service import Service, make_fetcher
 
         with make_fetcher(arguments.allow_host) as fetcher, loaded(arguments) as model:
             service = Service(model, fetcher, limits)

@@ -1,43 +1,159 @@
-"""The API's requests and replies, from which its OpenAPI description is made."""
+"""The API's requests and replies, from which its OpenAPI description is made, and the reader of requests."""
 
-from typing import Annotated, Literal
+import base64
+import io
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from starlette.datastructures import FormData, UploadFile
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HTTPRequest
 
-from tell.api import Attention, Name, Span
-from tell.common.files import well_formed
+from tell.api import Attention, Hints, Name, Span
+from tell.common.errors import DataError, suggest, summary_of
+from tell.common.files import decode, well_formed
+from tell.common.limits import ARTICLE_PHOTOS, FIELD_CHARACTERS, parse_json
+from tell.serving.guard import Limits, Refusal, check_body_size, refusal_of
 
 Text = Annotated[str, BeforeValidator(lambda value: well_formed(value) if isinstance(value, str) else value)]
+Line = Annotated[Text, Field(max_length=FIELD_CHARACTERS.most)]
+Number = Annotated[int, Field(ge=1, le=ARTICLE_PHOTOS.most)]
+Files = Annotated[str | list[str], Field(default_factory=list)]
 
 
 class _Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
+    file_fields: ClassVar[tuple[str, ...]] = ()
+    """Those that take files' content: base64 in JSON, and files in a form."""
+    list_fields: ClassVar[tuple[str, ...]] = ()
+    """The others that a form may repeat."""
 
-class CaptionRequest(_Schema):
-    """Give either `article` or `url`."""
 
-    article: Text | None = None
-    """The article's text. A line `[photo]` marks the photo's place. In a form, it may be a text file."""
-    url: Text | None = None
-    """The address of an article's page. Its own photos are captioned, unless `image` is given."""
-    title: Text | None = None
-    """The headline."""
-    image: str | list[str] = Field(default_factory=list)
-    """The content of a photo's file, or of several: base64 in JSON, and files in a form. Never a path."""
+class _HintFields(_Schema):
     names: Text | list[Text] = Field(default_factory=list)
-    """People whom the editor knows to be in the photo. In a form, repeat the field."""
+    """Who is in the photo, in order: a list, or one text such as "A, B and C". A form repeats the field."""
     place: Text | None = None
     """Where the photo was taken."""
     date: Text | None = None
     """When, as it should read in the caption."""
+
+    def hints(self) -> Hints:
+        names = Hints.split(self.names) if isinstance(self.names, str) else self.names
+        return Hints(names, self.place, self.date)
+
+
+class StoryRequest(_Schema):
+    """Give either `article` or `url`."""
+
+    article: Text | None = None
+    """The article's text or HTML. Each line `[photo]` marks a photo's place. In a form, it may be a file."""
+    url: Text | None = None
+    """The address of an article's page."""
+    title: Text | None = None
+    """The headline."""
+    published: Line | None = None
+    """The article's date, as 2024-05-03."""
+
+
+class CheckRequest(_HintFields, StoryRequest):
+    """The fields besides `caption` are those of a request for captions."""
+
+    list_fields = ("names",)
+
+    caption: Line
+    """As an editor has it now."""
+    number: Number = 1
+    """Which of the story's photos this is."""
+
+
+class CaptionRequest(_HintFields, StoryRequest):
+    """Give `article` or `url`. A model that sees needs neither if there is an `image`.
+
+    Without an `image`, the article's own photos are captioned.
+    """
+
+    file_fields = ("image",)
+    list_fields = ("names", "avoid")
+
+    image: Files
+    """The content of a photo's file, or of several: base64 in JSON, and files in a form. Never a path."""
+    number: Number = 1
+    """Which of the story's photos the first `image` is, when they are sent in several requests."""
+    avoid: Text | list[Text] = Field(default_factory=list)
+    """The captions that the story's other photos have, so that these get their own."""
+    metadata: bool | Literal["given"] = True
+    """Whether each photo's own names, place and date stand in for those that are not given. "given" says
+    that those given are the photo's own, as from `/api/photo`, and need not be what the caption is about."""
+    style: Line | None = None
+    """One of the `styles` of `/health`, or the desk's own words. By default, the server's."""
+    alt_text: bool = False
+    """Whether to write alt text too."""
     attention: bool = False
-    """Whether to say what the model attended to for each word."""
+    """Whether to say what the model read, and what it attended to for each word."""
     preview: bool = False
     """Whether to return each photo as a small upright JPEG, which the attention's boxes fit."""
 
 
-class Item(_Schema):
+class PhotoRequest(_Schema):
+    """Give either `image` or `url`."""
+
+    file_fields = ("image", "companion")
+
+    image: Files
+    """The content of one photo's file."""
+    companion: Files
+    """Its .xmp sidecars and, in a form, the raw file of the same name, whose metadata count too."""
+    url: Text | None = None
+    """The address of a photo."""
+
+
+class ApprovedPhoto(_HintFields):
+    id: Line | None = None
+    """Saving a corpus again with the same ids updates it, when it is ingested."""
+    name: Line
+    """Of its file."""
+    files: list[int] = Field(default_factory=list)
+    """Indices into `file`: the photo, and then its companions. A sheet needs none."""
+    number: Number | None = None
+    """Which of the story's photos this is. By default, its place in the list."""
+    caption: Annotated[Line, Field(pattern=r"\S")]
+    alt_text: Line | None = None
+    edited: bool = False
+    """Whether a person wrote or changed the caption. If not, the file marks it as tell's."""
+    replaces: Text | None = None
+    """The person's caption that the file has, as `/api/photo` gave it. Any other is never replaced."""
+    replaces_alt_text: Text | None = None
+    """The same for a person's alt text."""
+
+
+class ApprovedStory(StoryRequest):
+    """Its `url` is only recorded, and is not fetched."""
+
+    id: Line | None = None
+    photos: list[ApprovedPhoto] = Field(min_length=1)
+
+
+def _from_json_text(value: object) -> object:
+    return _parsed(value.encode(), "`stories`") if isinstance(value, str) else value
+
+
+class DownloadRequest(_Schema):
+    """Send a form: a JSON body is held in memory, so it has the limit of any other request."""
+
+    file_fields = ("file",)
+
+    format: Literal["photos", "sheet", "corpus"]
+    """A zip of copies with the captions inside, a CSV file, or a zip of a corpus."""
+    stories: Annotated[list[ApprovedStory], Field(min_length=1), BeforeValidator(_from_json_text)]
+    """In a form, as JSON text."""
+    file: Files
+    """The photos and their companions."""
+
+
+class BodyItem(_Schema):
     """A paragraph or a photo."""
 
     type: Literal["paragraph", "image"]
@@ -47,14 +163,14 @@ class Item(_Schema):
     """The one that a photo has on its page. The model never sees it."""
 
 
-class Article(_Schema):
+class ReadArticle(_Schema):
     """The article as the server read it. Each `position` is an index into its `body`."""
 
     title: str | None
     url: str | None
     hints: str
-    """The names, place and date that were given, as one sentence."""
-    body: list[Item]
+    """The names, place and date that the request gave, as one sentence."""
+    body: list[BodyItem]
     photos_left_out: int
     """How many of a page's photos were past the limit."""
 
@@ -66,7 +182,15 @@ class Preview(_Schema):
     height: int
 
 
-class Photo(_Schema):
+class PhotoHints(_Schema):
+    names: list[str]
+    place: str | None
+    date: str | None
+    line: str
+    """All of them as one sentence, which a span at position -2 is a part of."""
+
+
+class CaptionedPhoto(_Schema):
     """One photo's caption. Offsets count Unicode code points, and an `end` is one past the last."""
 
     image: str | None
@@ -74,6 +198,9 @@ class Photo(_Schema):
     caption: str | None
     """Null if there is an `error`."""
     error: str | None
+    alt_text: str | None
+    hints: PhotoHints
+    """Those that were used: the request's, and the photo's own."""
     alternatives: list[str]
     """The next best captions, from a model whose search gives several."""
     names: list[Name]
@@ -86,6 +213,8 @@ class Photo(_Schema):
     """Why `caption` needs a look: `unsupported_name`, `missing_hint`, both or neither."""
     quote: Span | None
     """What was quoted, by a captioner that quotes."""
+    read: list[Span] | None
+    """The parts of the article that the model read, if `attention` was asked for and it can tell."""
     attention: Attention | None
     position: int | None
     """The photo's place in the article."""
@@ -95,22 +224,47 @@ class Photo(_Schema):
 
 
 class Captions(_Schema):
-    article: Article
-    photos: list[Photo]
+    article: ReadArticle
+    photos: list[CaptionedPhoto]
     """In the order of the page, or of the uploads."""
 
 
-class Limits(_Schema):
-    requests: int
-    """Taken at once."""
-    bytes: int
-    """Of a request's body, and of each photo that is downloaded."""
-    pixels: int
-    """Of each photo."""
-    photos: int
-    """In a request."""
-    characters: int
-    """Of an article."""
+class Checked(_Schema):
+    """As for a caption that the model wrote."""
+
+    article: ReadArticle
+    hints: PhotoHints
+    names: list[Name]
+    missing_hints: list[str]
+    flags: list[str]
+
+
+class PagePhoto(_Schema):
+    url: str
+    caption: str | None
+    """The one that it has on its page."""
+
+
+class StoryText(_Schema):
+    title: str | None
+    text: str
+    """With a line `[photo]` for each of the `photos`, ready to be edited and sent as `article`."""
+    url: str | None
+    published: str | None
+    photos: list[PagePhoto]
+
+
+class PhotoFacts(_Schema):
+    name: str
+    hints: PhotoHints
+    """From its metadata."""
+    caption: str | None
+    """What people have put in the file or its companions, with any credit. Several have a line each."""
+    alt_text: str | None
+    """A person's."""
+    preview: Preview
+    content: str | None
+    """For a photo that was given by `url`, its file as a `data:` URL."""
 
 
 class Health(_Schema):
@@ -119,9 +273,122 @@ class Health(_Schema):
     model: str
     waiting: int
     """Photos in the queue."""
+    styles: list[str]
+    """The built-in ones. Empty for a model that takes no style."""
+    writes_alt_text: bool
+    raw_suffixes: list[str]
+    """Of the files that are taken for the same photo as a JPEG of their name."""
     limits: Limits
 
 
 class Problem(_Schema):
     error: str
     """What is wrong, and what to do about it."""
+
+
+Fields = TypeVar("Fields", bound=_Schema)
+Uploads = dict[str, list[UploadFile]]
+
+
+@asynccontextmanager
+async def read_request(
+    request: HTTPRequest, schema: type[Fields], limits: Limits
+) -> AsyncIterator[tuple[Fields, Uploads]]:
+    """Reads JSON or a form into one shape. The files come apart, by field, and last as long as the block."""
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    uploads: Uploads = {key: [] for key in schema.file_fields}
+    async with AsyncExitStack() as stack:
+        try:
+            if kind == "multipart/form-data":
+                form = request.form(max_part_size=limits.bytes, max_files=limits.download_files)
+                given = await _form_fields(await stack.enter_async_context(form), schema, uploads, limits)
+            elif kind == "application/json":
+                given = await _json_fields(request, limits)
+            else:
+                raise Refusal(
+                    415, "Send the request with Content-Type application/json or multipart/form-data."
+                )
+        except ClientDisconnect:
+            raise Refusal(400, "The upload was cut short. Send it again.") from None
+        fields = _validate(given, schema)
+        del given  # base64 is not kept for as long as the request waits
+        for key, files in uploads.items():
+            files += (UploadFile(_from_base64(each, key)) for each in listed(getattr(fields, key)) if each)
+            setattr(fields, key, [])
+        yield fields, uploads
+
+
+def listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+async def _json_fields(request: HTTPRequest, limits: Limits) -> dict[str, Any]:
+    body = bytearray()
+    async for chunk in request.stream():  # not request.body(), which would keep a copy
+        body += chunk
+        check_body_size(len(body), limits.bytes)
+    if not isinstance(value := _parsed(bytes(body), "The body"), dict):
+        raise Refusal(422, 'The body must be a JSON object, such as {"url": "https://..."}.')
+    return {key: each for key, each in value.items() if each is not None}
+
+
+def _parsed(content: bytes, subject: str) -> Any:
+    try:
+        return parse_json(decode(content), subject)
+    except DataError as error:
+        raise refusal_of(error) from None
+    except ValueError as error:
+        raise Refusal(400, f"{subject} is not valid JSON ({summary_of(error)}).") from None
+
+
+async def _form_fields(
+    form: FormData, schema: type[_Schema], uploads: Uploads, limits: Limits
+) -> dict[str, Any]:
+    values: dict[str, list[str]] = {}
+    for key, value in form.multi_items():
+        if isinstance(value, UploadFile):
+            check_body_size(value.size or 0, limits.bytes)
+            if key in uploads:
+                uploads[key].append(value)
+                continue
+            value = _text_of(await value.read(), key)
+        values.setdefault(key, []).append(value)
+    for key, texts in values.items():
+        if len(texts) > 1 and key not in (*schema.list_fields, *schema.file_fields):
+            raise Refusal(422, f"`{key:.40}` is given twice. Give it once.")
+    return {key: texts if len(texts) > 1 else texts[0] for key, texts in values.items()}
+
+
+def _text_of(content: bytes, key: str) -> str:
+    try:
+        if "\0" not in (text := decode(content)):
+            return text
+    except UnicodeDecodeError:
+        pass
+    raise Refusal(
+        422, f"The file for `{key:.40}` is not plain text. Save text as UTF-8, and send photos as `image`."
+    )
+
+
+def _validate(given: dict[str, Any], schema: type[Fields]) -> Fields:
+    for unknown in (key[:40] for key in given if key not in schema.model_fields):
+        raise Refusal(422, f"There is no field '{unknown}'. {suggest(unknown, schema.model_fields)}")
+    try:
+        return schema.model_validate(given)
+    except ValidationError as error:
+        last = error.errors()[-1]
+        # A union adds the name of its branch, such as list[str], to the place.
+        place = ".".join(str(each)[:40] for each in last["loc"] if "[" not in str(each))
+        raise Refusal(422, f"`{place}`: {last['msg']}") from None
+
+
+def _from_base64(text: str, key: str) -> io.BytesIO:
+    digits = text.partition(",")[2] if text.startswith("data:") else text
+    try:
+        return io.BytesIO(base64.b64decode("".join(digits.split()), validate=True))
+    except ValueError:
+        raise Refusal(
+            422,
+            f"`{key}` takes the content of a file: base64 in JSON, or a file in a form, as with "
+            f"curl -F {key}=@photo.jpg. The server reads no path.",
+        ) from None

@@ -8,8 +8,7 @@ import sys
 import httpx2
 import pytest
 
-from tell.serving import access
-from tell.serving.running import Server
+from tell.serving.app import Server
 from tests.support import ROOT
 
 PLUGIN = """
@@ -53,9 +52,8 @@ def test_by_default_it_serves_on_loopback_and_says_where(tell, started):
     assert f"Serving at {outcome.json['url']} " in outcome.err
 
 
-def test_off_loopback_the_link_has_a_token_unless_the_operator_chose_it(tell, started, monkeypatch):
-    monkeypatch.setattr(access, "is_loopback", lambda host: False)
-    printed = tell("serve", "--port", 0, "--quiet").err
+def test_behind_a_proxy_the_link_has_a_token_unless_the_operator_chose_it(tell, started, monkeypatch):
+    printed = tell("serve", "--port", 0, "--server-name", "desk.test", "--quiet").err
     assert f"/#token={started[0][1].access.token} " in printed
     monkeypatch.setenv("TELL_TOKEN", "a-chosen-token")
     assert "a-chosen-token" not in tell("serve", "--port", 0).err

@@ -10,14 +10,11 @@ from tell.api import LoadedModel, load
 from tell.api.pipeline import Pipeline
 from tell.config import load_config
 from tell.data.windows import LeadWindow
-from tell.serving.access import Access
-from tell.serving.admission import Limits
-from tell.serving.listening import listen
-from tell.serving.running import Server
-from tell.serving.service import Service
-from tell.serving.stories import make_fetcher
+from tell.serving.app import Server
+from tell.serving.guard import Access, Limits, listen
+from tell.serving.service import Service, make_fetcher
 from tell.training.workflow import train
-from tests.serving.support import STORY, Echo, marked_photo
+from tests.serving.support import STORY, WORDS_READ, Echo, marked_photo
 from tests.support import RESNET, SAMPLE
 from tests.web import Clock, Site, loopback_resolver
 
@@ -60,7 +57,7 @@ def extractive(cache):
 def echo():
     """A model whose `captioner` the test can watch and hold."""
     captioner = Echo()
-    model = LoadedModel("echo", Pipeline(captioner, LeadWindow(), {}), batch_size=4)
+    model = LoadedModel("echo", Pipeline(captioner, LeadWindow(WORDS_READ, "goodnews"), {}), batch_size=4)
     model.captioner = captioner
     yield model
     model.captioner.go.set()

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import json
+import subprocess
 import threading
 import time
 
@@ -13,6 +15,15 @@ from tell.encoders.regions import Detector
 from tell.models.captioner import Caption, Captioner
 
 STORY = "Nina Patel won a prize.\n\nThe rain held off, and roads were closed all day."
+SCENES = [
+    "Mayor Ann Lee cuts the ribbon on the new bridge in Leeds.",
+    "Captain Tom Okafor steers the last ferry across the river Aire.",
+    "Engineer Priya Nair stands beside the steel cables at Hunslet.",
+]
+THREE_MARKS = "\n\n".join(
+    f"[photo]\n\n{scene}\n\nIt was, they said, a long time in coming." for scene in SCENES
+)
+WORDS_READ = 50  # by the model of the fixture `echo`
 RED, BLUE = (220, 20, 20), (20, 20, 220)
 
 
@@ -69,6 +80,41 @@ def marked_photo(size=(320, 240), kind="JPEG", orientation=1):
     exif[ExifTags.Base.Orientation] = orientation
     (image if orientation == 1 else image.transpose(undo[orientation])).save(buffer, kind, exif=exif)
     return buffer.getvalue()
+
+
+def xmp(people=(), city="", date="", caption="", alt_text="", extra=""):
+    """A packet, as a photo or a sidecar holds it."""
+
+    def listed(tag, kind, values):
+        language = ' xml:lang="x-default"' * (kind == "Alt")
+        items = "".join(f"<rdf:li{language}>{each}</rdf:li>" for each in values if each)
+        return items and f"<{tag}><rdf:{kind}>{items}</rdf:{kind}></{tag}>"
+
+    return (
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        '<rdf:Description rdf:about="" xmlns:dc="http://purl.org/dc/elements/1.1/" '
+        'xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/" '
+        'xmlns:Iptc4xmpCore="http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/" '
+        'xmlns:Iptc4xmpExt="http://iptc.org/std/Iptc4xmpExt/2008-02-29/">'
+        + listed("Iptc4xmpExt:PersonInImage", "Bag", people)
+        + listed("dc:description", "Alt", [caption])
+        + listed("Iptc4xmpCore:AltTextAccessibility", "Alt", [alt_text])
+        + (city and f"<photoshop:City>{city}</photoshop:City>")
+        + (date and f"<photoshop:DateCreated>{date}</photoshop:DateCreated>")
+        + f"{extra}</rdf:Description></rdf:RDF></x:xmpmeta>"
+    ).encode()
+
+
+def tagged(content, **fields):
+    """A JPEG of that picture, with the fields of `xmp`."""
+    Image.open(io.BytesIO(content)).save(buffer := io.BytesIO(), "JPEG", xmp=xmp(**fields))
+    return buffer.getvalue()
+
+
+def tags_in(folder):
+    """What ExifTool finds in each file under a folder, by the file's path there."""
+    found = json.loads(subprocess.check_output(["exiftool", "-json", "-r", "."], cwd=folder))
+    return {each["SourceFile"].removeprefix("./"): each for each in found}
 
 
 def wait_for(condition):

@@ -46,6 +46,7 @@ def test_the_server_agrees_with_evaluate_and_python_alone_and_in_a_batch(
         return run(requests)
 
     monkeypatch.setattr(sample_model, "run", run_once_the_rest_wait)
+    client = serve(sample_model)
     with ThreadPoolExecutor(len(cases)) as pool:
         assert list(pool.map(ask, cases)) == expected
     assert max(sizes) > 1

@@ -74,3 +74,18 @@ def test_a_page_cannot_name_a_file_of_the_servers(ask, echo, tmp_path):
 def test_a_page_that_cannot_be_used_says_why(ask, echo, page, status, reason):
     reply = ask(echo, page)
     assert reply.status_code == status and reason in reply.json()["error"]
+
+
+def test_a_page_is_given_as_text_and_its_photos_as_they_are(serve, site, echo):
+    site.routes |= {"/story": news_page("/a.jpg", "/b.jpg"), "/a.jpg": PHOTO}
+    client = serve(echo, allow=["news.test"])
+    story = client.post("/api/story", json={"url": site.url("/story", "news.test")}).json()
+    assert story["text"].count("\n[photo]\n") == 2 and "published caption" not in story["text"]
+    assert story["photos"][1]["caption"] == "The published caption of photo 2."
+    photo = client.post("/api/photo", json={"url": story["photos"][0]["url"]}).json()
+    assert photo["name"] == "a.jpg" and photo["content"].endswith(f",{encoded(PHOTO)}")
+
+    for route in ("/api/story", "/api/photo"):
+        assert client.post(route, json={"url": site.url("/inside", "inside.test")}).status_code == 403
+    assert client.post("/api/photo", json={"url": site.url("/story", "news.test")}).status_code == 422
+    assert "/inside" not in site.paths

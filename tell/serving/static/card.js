@@ -1,92 +1,227 @@
-// One photo's card, which joins its caption's words to the photo and the article.
+// One photo's card: its names, place and date, the caption to edit and approve, and the others to start from.
 
-import { element, isEven, strongest } from "./dom.js";
-import { addEditor } from "./editor.js";
-import { addOverlay, partOfPhoto } from "./overlay.js";
-import { Story } from "./story.js";
-import { addWords } from "./words.js";
+import { ask } from "./client.js";
+import { day, draftOf, isSettled } from "./day.js";
+import { byId, cut, element, fill, notify, overlaps } from "./dom.js";
+import { showEvidence } from "./evidence.js";
+import { factsOf, isSame, jobs } from "./jobs.js";
 
-const WORDS_NAMED = 3;
-const WHOLES = { patches: "its crop", faces: "the faces", objects: "the objects" };
+const COPIED_FOR_MS = 2000;
+const CHECK_AFTER_MS = 300;
+const HINTS = ["names", "place", "date"];
 
-export function addCard(cards, article, photo) {
-  const title = `Photo ${cards.children.length + 1}`;
-  if (photo.error) {
-    const reason = element("p", { className: "problem" }, `${title} has no caption. ${photo.error}`);
-    cards.append(element("article", { className: "card failed" }, reason));
-    return;
+/** Checks take turns, since an edit of the story asks for one from every card. */
+let lastCheck = Promise.resolve();
+
+export class Card {
+  node = byId("card").content.firstElementChild.cloneNode(true);
+  #photo;
+  #state = null;
+  #preview = null;
+  #choices = null;
+  #targets = null;
+  /** The caption and facts that the warning is for, or will be once the server has answered. */
+  #checked = null;
+  #shown = null;
+  #timer = null;
+  #letGo = () => {};
+
+  constructor(photo) {
+    this.#photo = photo;
+    const on = (selector, type, listener) => this.#part(selector).addEventListener(type, listener);
+    const change = (changes) => day.update(photo, changes);
+    for (const field of this.node.querySelectorAll("textarea")) {
+      field.id = field.previousElementSibling.htmlFor = `${field.className || "alt"}-${photo.id}`;
+    }
+
+    on(".caption", "input", ({ target }) => {
+      draftOf(photo).text = target.value;
+      change({ approved: false });
+    });
+    on(".alt textarea", "input", ({ target }) => change({ alt: target.value, approved: false }));
+    on(".choices", "change", ({ target }) => change({ chosen: Number(target.value), approved: false }));
+    on(".approve", "click", () => change({ approved: !photo.approved }));
+    on(".copy", "click", () => this.#copy());
+    on(".hints", "input", ({ target }) => change({ [target.name]: target.value }));
+    on(".hints", "keydown", ({ key, target, isComposing }) => {
+      if (key === "Enter" && target.name && !isComposing) jobs.want([photo], isSettled(photo) ? "yes" : "again");
+    });
+    on(".again", "click", () => {
+      change({ approved: false });
+      jobs.want([photo], "again");
+    });
+    on(".earlier", "click", () => {
+      const photos = day.photosOf(day.storyOf(photo));
+      const [other, order] = [photos[photos.indexOf(photo) - 1], photo.order];
+      change({ order: other.order });
+      day.update(other, { order });
+    });
+    on(".move", "change", ({ target }) => change({ story: target.value, order: day.nextOrder() }));
+    on(".remove", "click", () => {
+      day.remove([photo]);
+      notify(`Removed ${photo.name}.`, { isError: false, action: { label: "Undo", run: () => day.undoRemoval() } });
+    });
+    for (const selector of [".picture", ".editor"]) on(selector, "click", () => this.#letGo());
   }
-  const card = document.querySelector("#card").content.firstElementChild.cloneNode(true);
-  const part = (selector) => card.querySelector(selector);
-  part("h3").textContent = title;
 
-  const showOnPhoto = addPicture(part(".picture"), photo, title);
-  const story = new Story(part(".story"), article, photo);
-  const letGo = addWords(part(".words"), photo, (word, name) => {
-    const attended = hasWeights(word) ? word : null;
-    showOnPhoto(attended);
-    story.show(attended?.article, name?.source);
-    part(".why").textContent = word ? explain(photo, word, name) : invitation(photo);
+  /** Brings the card up to date. It must be on the page, at `index`. `targets` are the other stories' titles and ids. */
+  refresh(index, targets) {
+    const photo = this.#photo;
+    // A keystroke in one card must not redraw a whole day's.
+    const revisions = [photo, day.storyOf(photo), day.settings].map((record) => day.revision(record));
+    const state = [revisions, index, targets, jobs.isWriting(photo), jobs.isPaused];
+    if (isSame(state, this.#state)) return;
+    this.#state = state;
+
+    const { text } = draftOf(photo);
+    this.node.classList.toggle("approved", Boolean(photo.approved));
+    this.node.classList.toggle("unread-photo", !photo.isRead);
+    this.#part("h3").textContent = photo.name;
+    this.#part(".state").textContent = stateOf(photo);
+    this.#part(".state").classList.toggle("working", Boolean(jobs.isWriting(photo)));
+    this.#say(".problem", photo.error);
+    this.#showPicture();
+    this.#showTargets(targets);
+
+    fill(this.#part(".caption"), text);
+    fill(this.#part(".alt textarea"), photo.alt);
+    for (const hint of HINTS) fill(this.#part(".hints").elements[hint], photo[hint]);
+    this.#part(".alt").hidden = !day.settings.altText && !photo.alt;
+    this.#say(".existing", text !== photo.existing && photo.existing);
+    this.#say(".published", photo.published);
+    const replaces = photo.existing && text.trim() !== photo.existing;
+    Object.assign(this.#part(".approve"), {
+      textContent: photo.approved ? "Approved" : replaces ? "Approve, and replace the file's" : "Approve",
+      ariaPressed: Boolean(photo.approved),
+      disabled: !text.trim(),
+    });
+    this.#part(".again").textContent = photo.request ? "Write again" : "Write";
+    this.#showChoices();
+    this.#review();
+  }
+
+  close() {
+    this.#checked = null;
+    clearTimeout(this.#timer);
+    URL.revokeObjectURL(this.#part("img").src);
+    this.node.remove();
+  }
+
+  #part(selector) {
+    return this.node.querySelector(selector);
+  }
+
+  /** Sets the text of a part, or of its last child, and hides a part that has none. */
+  #say(selector, text) {
+    const part = this.#part(selector);
+    part.hidden = !text;
+    const target = part.lastElementChild ?? part;
+    if (target.textContent !== (text || "")) target.textContent = text || "";
+  }
+
+  /** The server's preview is upright and a JPEG, whatever the file was, so the boxes fit it. */
+  #showPicture() {
+    const preview = day.file(this.#photo, "preview");
+    if (!this.#photo.isRead || !preview || preview === this.#preview) return;
+    this.#preview = preview;
+    URL.revokeObjectURL(this.#part("img").src);
+    this.#part(".frame").style.setProperty("--aspect", this.#photo.aspect);
+    Object.assign(this.#part("img"), { src: URL.createObjectURL(preview), alt: this.#photo.name });
+  }
+
+  #showTargets(targets) {
+    if (isSame(targets, this.#targets)) return;
+    this.#targets = targets;
+    this.#part(".move").hidden = !targets.length;
+    this.#part(".move").replaceChildren(new Option("Move to…", ""), ...targets.map((each) => new Option(...each)));
+  }
+
+  /** Each choice keeps its own edits, so that trying another loses nothing. */
+  #showChoices() {
+    const { id, drafts, chosen, existing } = this.#photo;
+    const list = this.#part(".choices div");
+    if (drafts !== this.#choices) {
+      this.#choices = drafts;
+      const radio = (value) => element("input", { type: "radio", name: `choice-${id}`, value });
+      list.replaceChildren(...drafts.map((_, index) => element("label", {}, radio(index), element("span", { dir: "auto" }))));
+    }
+    this.#part(".choices").hidden = drafts.length < 2;
+    drafts.forEach((draft, index) => {
+      const [radio, words] = list.children[index].children;
+      const isEdited = draft.text !== draft.written;
+      const whose = draft.text === existing ? "the file's" : isEdited ? "yours" : draft.isEarlier ? "earlier" : "";
+      radio.checked = index === chosen;
+      words.replaceChildren(...marked(draft.text, isEdited ? [] : draft.result?.names ?? []), " ", element("small", {}, whose));
+    });
+  }
+
+  /** The model's own caption came with its names. Any other text, or any change of facts, is checked again. */
+  #review() {
+    const { text, result } = draftOf(this.#photo);
+    const facts = factsOf(this.#photo);
+    const asked = [text, facts, result?.caption, jobs.isPaused];
+    if (isSame(asked, this.#checked)) return;
+    this.#checked = asked;
+    clearTimeout(this.#timer);
+    const isAsWritten = result?.caption === text && isSame(result.facts, facts);
+    if (!text.trim() || isAsWritten) this.#show(text.trim() && result);
+    if (!text.trim() || (isAsWritten && result.isWhole) || jobs.isPaused) return;
+
+    const isSameStory = ["article", "title", "number"].every((key) => result?.facts[key] === facts[key]);
+    const check = async () => {
+      if (asked !== this.#checked) return;
+      const found = await ask("check", { ...facts, caption: text }).catch((error) => ({ error }));
+      if (asked !== this.#checked) return;
+      if (!found.error) return this.#show({ ...found, caption: text, read: isSameStory ? result.read : null });
+      this.#show(null);
+      this.#say(".warning", `The names were not checked. ${found.error.message}`);
+    };
+    this.#timer = setTimeout(() => (lastCheck = lastCheck.then(check, check)), CHECK_AFTER_MS);
+  }
+
+  #show(result) {
+    const unsupported = new Set((result?.names ?? []).filter((name) => !name.supported).map((name) => name.text));
+    const concerns = [
+      unsupported.size && `Not in the article: ${[...unsupported].join(", ")}.`,
+      result?.missing_hints?.length && `Left out, or out of order: ${result.missing_hints.join("; ")}.`,
+    ];
+    this.#say(".warning", concerns.filter(Boolean).join(" "));
+    this.#part(".evidence").hidden = !result;
+    if (result === this.#shown) return;
+    this.#shown = result;
+    this.#letGo();
+    this.#letGo = result ? showEvidence(this.node, result) : () => {};
+  }
+
+  async #copy() {
+    const [button, field] = [this.#part(".copy"), this.#part(".caption")];
+    try {
+      await navigator.clipboard.writeText(field.value);
+      button.textContent = "Copied";
+    } catch {
+      // Browsers keep the clipboard API from a page that came over plain HTTP from another machine.
+      field.select();
+      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), COPIED_FOR_MS);
+  }
+}
+
+function stateOf(photo) {
+  if (photo.error) return "";
+  if (!photo.isRead) return "Reading…";
+  if (photo.wanted) return jobs.isWriting(photo) ? "Writing…" : "Waiting";
+  if (photo.existing && draftOf(photo).text === photo.existing) return "Has a caption already";
+  return photo.request && !draftOf(photo).text && !isSettled(photo) ? "The model wrote nothing" : "";
+}
+
+function marked(text, names) {
+  const unsupported = names.filter((name) => !name.supported);
+  return cut(text, unsupported).flatMap((piece) => {
+    if (!unsupported.some((name) => overlaps(name, piece))) return piece.text;
+    return [
+      element("span", { className: "unsupported", title: "Not in the article" }, piece.text),
+      element("span", { className: "unseen" }, " (not in the article)"),
+    ];
   });
-  letGo();
-  for (const selector of [".picture", ".editor"]) part(selector).addEventListener("click", letGo);
-
-  const unsupported = new Set(photo.names.filter((name) => !name.supported).map((name) => name.text));
-  const concerns = [
-    unsupported.size && `Not in the article: ${[...unsupported].join(", ")}.`,
-    photo.missing_hints?.length && `Left out of the caption: ${photo.missing_hints.join(", ")}.`,
-  ].filter(Boolean);
-  part(".warning").hidden = !concerns.length;
-  if (concerns.length) part(".warning").append(`${concerns.join(" ")} Check before you publish.`);
-
-  const published = article.body[photo.position]?.caption;
-  addEditor(part(".editor"), photo, published, `draft-${cards.children.length}`);
-  cards.append(card);
-  story.scrollToQuote();
-}
-
-/** The server's preview is upright and a JPEG, whatever the file was, so the boxes fit it. */
-function addPicture(picture, { preview, attention, warning }, title) {
-  if (!preview) {
-    picture.replaceChildren(element("p", {}, `Captioned from the text alone. ${warning ?? ""}`));
-    return () => {};
-  }
-  const frame = picture.querySelector(".frame");
-  frame.style.setProperty("--aspect", preview.width / preview.height);
-  Object.assign(frame.querySelector("img"), { src: preview.url, alt: title });
-  return attention ? addOverlay(frame, attention) : () => {};
-}
-
-function invitation({ caption, attention, quote, names }) {
-  if (!caption) return "The model wrote nothing for this photo. Try giving the names that you know.";
-  if (quote) return "This caption quotes the article. A trained model writes its own, and shows what it attended to.";
-  if (attention) return "Point at a word, or use the arrow keys on the caption, to see what the model attended to.";
-  return names.length ? "Point at a name to find it in the article." : "";
-}
-
-/** False for a word of the editor's own, which was put before what the model wrote. */
-const hasWeights = (word) => ["article", "patches", "faces", "objects"].some((list) => word?.[list]?.some(Boolean));
-
-/** Says in words what the tints and the overlay show. */
-function explain({ attention, quote }, word, name) {
-  if (!attention) return `“${name.text}” is ${name.supported ? "underlined" : "not"} in the article.`;
-  if (!hasWeights(word)) return `“${word.text}” comes from what you gave.`;
-  if (quote) return `“${word.text}” is quoted from the article.`;
-  const ranked = word.article.map((weight, index) => ({ weight, ...attention.article[index] }));
-  ranked.sort((a, b) => b.weight - a.weight);
-  const read = [...new Set(ranked.filter((each) => each.weight).map((each) => `“${each.text}”`))];
-  const place = (list) => partOfPhoto(attention[list][strongest(word[list])]);
-  const even = Object.keys(WHOLES).filter((list) => isEven(word[list]));
-  const standsOut = (list) => word[list].length && !even.includes(list);
-  const parts = [
-    read.length && `${read.slice(0, WORDS_NAMED).join(", ")} in the text`,
-    standsOut("patches") && `the ${place("patches")} of the photo`,
-    standsOut("faces") && `the face at the ${place("faces")}`,
-    standsOut("objects") && `the object at the ${place("objects")}`,
-  ].filter(Boolean);
-  const ways = [
-    parts.length && `most at ${parts.join("; ")}`,
-    even.length && `evenly over ${even.map((list) => WHOLES[list]).join(" and ")}`,
-  ];
-  return `For “${word.text}”, the model looked ${ways.filter(Boolean).join(", and ")}.`;
 }

@@ -36,3 +36,24 @@ export function isEven(weights) {
 }
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+export const byId = (id) => document.getElementById(id);
+
+/** Leaves a field alone if it has the value already, so that the caret stays where it is. */
+export function fill(field, value) {
+  if (field.value !== value) field.value = value;
+}
+
+/** Shows a message at the foot of the window, which is always in view. `action` is {label, run}. */
+export function notify(message, { action = null, isError = true } = {}) {
+  const notice = byId("notice");
+  notice.hidden = !message;
+  notice.classList.toggle("error", isError);
+  notice.querySelector("p").textContent = message;
+  byId("token-form").hidden = true;
+  Object.assign(byId("notice-action"), { hidden: !action, textContent: action?.label ?? "" });
+  byId("notice-action").onclick = () => {
+    notify("");
+    action.run();
+  };
+}

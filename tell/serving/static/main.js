@@ -1,97 +1,291 @@
-// Sends the form, and says in words how the work is going.
+// The page: the day's stories, the form of the open one, its cards, and the bar that says how the work is going.
 
-import { addCard } from "./card.js";
-import { TokenNeeded, captions, health, keepToken, takeTokenFromLink } from "./client.js";
-import { count } from "./dom.js";
-import { StoryForm, megabytes } from "./form.js";
+import { Card } from "./card.js";
+import { TokenNeeded, Unavailable, ask, health, keepToken, takeTokenFromLink } from "./client.js";
+import { day, draftOf, isSettled, titleOf } from "./day.js";
+import { byId, count, element, fill, notify } from "./dom.js";
+import { download } from "./downloads.js";
+import { addExample, addFiles, listenForFiles } from "./intake.js";
+import { isSame, jobs, needsWriting } from "./jobs.js";
 
-const part = (id) => document.getElementById(id);
-const form = new StoryForm(part("story"));
-let limits = null;
-let current = new AbortController();
+const STYLE_NAMES = { plain: "Plain: one short sentence", ap: "AP: who, what, where and when" };
+const oneColumn = matchMedia("(max-width: 56rem)");
+const fields = byId("story").elements;
+const cards = new Map();
+let tabs = null;
+/** What the page itself is waiting for, such as a download. */
+let activity = "";
 
-function say(text, isWorking = false) {
-  part("status").textContent = text;
-  part("status").classList.toggle("working", isWorking);
+// What is shown
+
+let isRefreshDue = false;
+function refreshSoon() {
+  if (isRefreshDue) return;
+  isRefreshDue = true;
+  // After the queues have had their turn, and once for any number of changes.
+  queueMicrotask(() => queueMicrotask(refresh));
 }
 
-function complain(error) {
-  say("");
-  part("problem").textContent = error.message;
+function refresh() {
+  isRefreshDue = false;
+  const { story, settings } = day;
+  if (!story) return void day.addStory();
+  fill(fields.headline, story.title);
+  fill(fields.article, story.text);
+  fill(fields.url, story.address ?? "");
+  fields.source.value = story.byUrl ? "url" : "text";
+  for (const part of document.querySelectorAll("[data-source]")) part.hidden = part.dataset.source !== fields.source.value;
+  fill(fields.style, settings.style);
+  fill(fields.ownStyle, settings.ownStyle);
+  fields.altText.checked = settings.altText;
+  byId("own-style").hidden = settings.style !== "own";
+  byId("undo").hidden = !day.lastRemoval;
+  byId("clear-day").hidden = day.stories.length < 2;
+  showTabs();
+  showCards();
+  showProgress();
+}
+
+function showTabs() {
+  const shown = day.stories.map((story) => {
+    const photos = day.photosOf(story);
+    const title = story.isExample ? "Example (synthetic)" : day.isBlank(story) ? "Empty story" : titleOf(story);
+    return [story.id, title, `${photos.filter((photo) => photo.approved).length}/${photos.length}`, story === day.story];
+  });
+  if (isSame(shown, tabs)) return;
+  tabs = shown;
+  const hadFocus = byId("tabs").contains(document.activeElement);
+  const buttons = shown.map(([id, title, tally, isOpen]) => {
+    const parts = [element("span", { dir: "auto" }, title), element("small", { title: "Photos approved" }, tally)];
+    return element("button", { type: "button", ariaCurrent: isOpen, onclick: () => openStory(id) }, ...parts);
+  });
+  byId("tabs").replaceChildren(...buttons);
+  const open = buttons[shown.findIndex((tab) => tab.at(-1))];
+  byId("tabs").scrollLeft = open.offsetLeft + open.offsetWidth - byId("tabs").offsetLeft - byId("tabs").clientWidth;
+  if (hadFocus) open.focus();
+}
+
+function showCards() {
+  const photos = day.photosOf(day.story);
+  for (const [photo, card] of cards) {
+    if (photos.includes(photo)) continue;
+    card.close();
+    cards.delete(photo);
+  }
+  const others = day.stories.filter((story) => story !== day.story);
+  const targets = others.map((story) => [titleOf(story).slice(0, 60), story.id]);
+  photos.forEach((photo, index) => {
+    if (!cards.has(photo)) cards.set(photo, new Card(photo));
+    const [card, there] = [cards.get(photo), byId("cards").children[index] ?? null];
+    if (card.node !== there) byId("cards").insertBefore(card.node, there); // moving a card takes its focus
+    card.refresh(index, targets);
+  });
+}
+
+function showProgress() {
+  const { photos } = day;
+  const number = (test) => photos.filter(test).length;
+  const [waiting, unread] = [number((photo) => photo.wanted), number((photo) => !photo.isRead && !photo.error)];
+  const [approved, failed] = [number((photo) => photo.approved), number((photo) => photo.error)];
+  const working = !jobs.isPaused && ((waiting && `Writing ${count(waiting, "caption")}…`) || (unread && `Reading ${count(unread, "photo")}…`));
+  const tally = `${approved} of ${count(photos.length, "photo")} approved.${failed ? ` ${failed} failed.` : ""}`;
+  const text = activity || working || (photos.length ? tally : "");
+  if (byId("status").textContent !== text) byId("status").textContent = text;
+  byId("status").classList.toggle("working", Boolean(activity || working));
+  byId("stop").hidden = !waiting;
+  byId("downloads").disabled = !approved || Boolean(activity);
+  byId("downloads").classList.toggle("unneeded", !approved);
+}
+
+/** In one column, the form folds away once there is a caption to see. */
+function foldForm() {
+  const hasCaption = (photo) => photo.wanted || draftOf(photo).text;
+  byId("panel").open = !oneColumn.matches || !day.story || !day.photosOf(day.story).some(hasCaption);
+}
+
+function openStory(id) {
+  day.update(day.settings, { story: id });
+  fields.article.scrollTop = 0;
+  foldForm();
+}
+
+function complain(error, photo) {
   if (error instanceof TokenNeeded) {
-    part("token-field").hidden = false;
-    part("token").focus();
+    notify(error.message);
+    byId("token-form").hidden = false;
+    byId("token").focus();
+  } else if (error instanceof Unavailable) {
+    notify(error.message, { action: jobs.isPaused ? { label: "Try again", run: start } : null });
+  } else {
+    const message = photo && !error.message.includes(photo.name) ? `${photo.name}: ${error.message}` : error.message;
+    notify(message, { action: photo && { label: "Show", run: () => reveal(photo) } });
   }
 }
 
-/** Gives up the request under way, if any. */
-function startAfresh() {
-  current.abort();
-  current = new AbortController();
-  part("problem").textContent = "";
-  say("");
-  return current.signal;
+function reveal(photo) {
+  openStory(photo.story);
+  setTimeout(() => cards.get(photo)?.node.scrollIntoView({ block: "center" }));
 }
 
-/** The earlier captions, and any edits to them, stay until the server has taken the new request. */
-async function writeCaptions() {
-  const signal = startAfresh();
+async function whileDoing(text, work) {
+  notify("");
+  activity = text;
+  refreshSoon();
+  await work().catch(complain);
+  activity = "";
+  refreshSoon();
+}
+
+// What the editor does
+
+const paragraphsOf = (text) => text.split("\n").map((line) => line.trim()).filter((line) => line && line !== "[photo]");
+
+/** The example's invented names must never reach the editor's own photos, so all of it goes at once. */
+function leaveExample(text = "") {
+  const example = day.story;
+  if (!example.isExample) return example;
+  if (!example.isEdited && !day.photosOf(example).some(isSettled)) day.erase(example);
+  return day.addStory({ text, title: example.isRetitled ? example.title : "" });
+}
+
+function editArticle({ target: { value: text }, inputType }) {
+  const { story } = day;
+  const before = story.text;
+  const isAnother = !paragraphsOf(before).some((paragraph) => text.includes(paragraph));
+  if (story.isExample && isAnother) return void leaveExample(text);
+  day.update(story, { text, isEdited: true, ...(isAnother && inputType === "insertFromPaste" && { url: null, date: null }) });
+  if (inputType !== "insertFromPaste" || !isAnother) return;
+  const written = day.photosOf(story).find((photo) => photo.request?.article)?.request.article;
+  if (!written || paragraphsOf(written).some((paragraph) => text.includes(paragraph))) return;
+  const run = () => {
+    day.addStory({ text: story.text });
+    day.update(story, { text: written });
+  };
+  notify("These photos were captioned for another story.", { isError: false, action: { label: "Make this a new story", run } });
+}
+
+/** Reads a page, given by its address or pasted whole, into the form. Its photos come too, if there are no others. */
+async function readPage(story) {
+  const url = story.byUrl ? story.address.trim().replace(/^(?![a-z]+:\/\/)/i, "https://") : null;
+  const page = await ask("story", url ? { url } : { article: story.text, title: story.title });
+  if (!url && !page.photos.length) throw new Error("Add the photos to caption.");
+  day.update(story, { byUrl: false });
+  const target = url && story.text ? day.addStory() : story;
+  day.update(target, { title: page.title ?? "", text: page.text, url: page.url, date: page.published });
+  if (!day.photosOf(target).length) {
+    for (const { url, caption } of page.photos) day.addPhoto(target, null, { url, name: url, published: caption });
+  }
+  if (!day.photosOf(target).length) throw new Error("No photo was found in that article. Add the ones to caption.");
+  jobs.want(day.photosOf(target).filter(needsWriting));
+  foldForm();
+}
+
+function writeCaptions() {
+  const { story } = day;
+  const photos = day.photosOf(story);
+  if (story.byUrl && !story.address?.trim()) return notify("Give the address of an article.");
+  if (!story.byUrl && !story.text.trim() && !photos.length) return notify("Add the photos to caption.");
+  if (story.byUrl || !photos.length) return activity || whileDoing("Reading the page…", () => readPage(story));
+  const due = photos.filter(needsWriting);
+  notify(due.length ? "" : "Nothing has changed since these were written.", { isError: false });
+  jobs.want(due);
+  foldForm();
+}
+
+function clear(stories) {
+  const used = stories.filter((story) => !day.isBlank(story));
+  for (const story of stories.filter((each) => !used.includes(each))) day.erase(story);
+  day.remove(used);
+  if (used.length || !day.story) day.addStory();
+  if (used.length) notify("Cleared.", { isError: false, action: { label: "Undo", run: undo } });
+}
+
+function undo() {
+  notify("");
+  if (day.isBlank(day.story)) day.erase(day.story);
+  day.undoRemoval();
+}
+
+function listen() {
+  const on = (target, type, listener) => (typeof target === "string" ? byId(target) : target).addEventListener(type, listener);
+  on(fields.headline, "input", ({ target }) => day.update(day.story, { title: target.value, isRetitled: true }));
+  on(fields.article, "input", editArticle);
+  on(fields.url, "input", ({ target }) => day.update(day.story, { address: target.value }));
+  for (const radio of fields.source) on(radio, "change", () => day.update(leaveExample(), { byUrl: radio.value === "url" }));
+  for (const name of ["style", "ownStyle"]) {
+    on(fields[name], "input", ({ target }) => day.update(day.settings, { [name]: target.value }));
+  }
+  on(fields.altText, "change", ({ target }) => day.update(day.settings, { altText: target.checked }));
+  listenForFiles(fields.photos, (files) => files.length && addFiles(leaveExample(), files, jobs.rawSuffixes));
+  on("story", "keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    writeCaptions();
+  });
+  on("story", "submit", (event) => {
+    event.preventDefault();
+    writeCaptions();
+  });
+
+  on("new-story", "click", () => {
+    const open = leaveExample();
+    openStory((day.isBlank(open) ? open : day.addStory()).id);
+    fields.headline.focus();
+  });
+  on("clear", "click", () => clear([day.story]));
+  on("clear-day", "click", () => clear(day.stories));
+  on("undo", "click", undo);
+  on("stop", "click", () => jobs.stop());
+  on("dismiss", "click", () => notify(""));
+  for (const button of byId("downloads").elements) {
+    const save = async () => {
+      const { message, isError } = await download(button.value, jobs.limits);
+      notify(message, { isError });
+    };
+    on(button, "click", () => whileDoing("Making the download…", save));
+  }
+  on("token-form", "submit", (event) => {
+    event.preventDefault();
+    keepToken(byId("token").value);
+    notify("");
+    jobs.resume();
+  });
+
+  on(oneColumn, "change", foldForm);
+  on(window, "hashchange", takeTokenFromLink);
+  on(day, "change", refreshSoon);
+  // Only one tab may write, or the older would undo the newer's edits.
+  on(day, "outdated", () => {
+    byId("desk").inert = byId("downloads").inert = true;
+    notify("Your work has gone on in another tab.", { action: { label: "Go on here", run: () => location.reload() } });
+    byId("dismiss").hidden = true;
+  });
+}
+
+async function start() {
   try {
-    const isExample = form.showsExample;
-    const request = form.request(limits);
-    if (part("token").value) keepToken(part("token").value);
-    say(form.byUrl ? "Fetching the page…" : "Sending the article…", true);
-    let article, total, failed = 0;
-    for await (const line of captions(request, signal)) {
-      if (signal.aborted) return;
-      if (line.article) {
-        ({ article, total } = line);
-        part("token-field").hidden = true;
-        part("cards").replaceChildren();
-      } else {
-        addCard(part("cards"), article, line.photo);
-        failed += Boolean(line.photo.error);
-      }
-      const done = part("cards").children.length;
-      if (done < total) say(total > 1 ? `Captioning photo ${done + 1} of ${total}…` : "Captioning the photo…", true);
-    }
-    say(summary(total - failed, failed, article.photos_left_out, isExample));
+    const { model, limits, styles, writes_alt_text, raw_suffixes } = await health();
+    byId("model").hidden = false;
+    byId("model").querySelector("b").textContent = model;
+    const [first, own] = [fields.style.firstElementChild, fields.style.lastElementChild];
+    fields.style.replaceChildren(first, ...styles.map((name) => new Option(STYLE_NAMES[name] ?? name, name)), own);
+    byId("styling").hidden = !styles.length;
+    byId("alt-option").hidden = !writes_alt_text;
+    // The settings may be from a day with another model.
+    Object.assign(day.settings, !styles.length && { style: "" }, !writes_alt_text && { altText: false });
+    Object.assign(jobs, { limits, rawSuffixes: raw_suffixes });
+    jobs.resume();
   } catch (error) {
-    if (!signal.aborted) complain(error);
+    complain(error);
   }
 }
-
-function summary(written, failed, leftOut, isExample) {
-  return [
-    `Wrote ${count(written, "caption")}.`,
-    failed && `${count(failed, "photo")} got none.`,
-    leftOut && `The page has ${count(leftOut, "more photo")}, past this server's limit.`,
-    isExample && "This example is synthetic, and its people are invented.",
-  ]
-    .filter(Boolean)
-    .join(" ");
-}
-
-async function describeServer() {
-  const server = await health();
-  limits = server.limits;
-  part("model").hidden = false;
-  part("model").querySelector("b").textContent = server.model;
-  part("limits").textContent = `Up to ${megabytes(limits.bytes)} in all, and ${limits.pixels / 1e6} megapixels each`;
-}
-
-part("story").addEventListener("submit", (event) => {
-  event.preventDefault();
-  // In one column, the captions are below the form and out of sight.
-  if (part("results").offsetTop > part("story").offsetTop) part("results").scrollIntoView();
-  writeCaptions();
-});
-part("story").addEventListener("reset", () => {
-  startAfresh();
-  part("cards").replaceChildren();
-  part("article").focus();
-});
 
 takeTokenFromLink();
-addEventListener("hashchange", takeTokenFromLink);
-Promise.all([form.fillWithExample(), describeServer()]).then(([isFilled]) => isFilled && writeCaptions(), complain);
+jobs.onFailure = complain;
+await day.open();
+if (!day.settings.story) await addExample();
+listen();
+foldForm();
+refresh();
+await start();
+byId("desk").inert = day.isOutdated;

@@ -1,4 +1,4 @@
-"""The queue and the limits. The captioner is held still, so that no test depends on timing."""
+"""The queue, hang-ups and the limits. The captioner is held still, so that no test depends on timing."""
 
 import http.client
 import json
@@ -9,7 +9,6 @@ from contextlib import closing
 
 import pytest
 
-from tell.serving.batching import Batcher
 from tests.serving.support import STORY, encoded, marked_photo, wait_for
 
 PHOTO = marked_photo((40, 30), "PNG")
@@ -83,16 +82,36 @@ def test_stopping_answers_the_batch_in_hand_and_refuses_the_queue(serve, echo, q
     assert first.result().status_code == 200
 
 
-def test_a_cancelled_job_is_never_run(echo):
-    ran = []
+@pytest.mark.parametrize("accept", ["application/json", "application/x-ndjson"])
+@pytest.mark.parametrize("is_waiting", [False, True], ids=["being captioned", "in the queue"])
+def test_captioning_stops_when_the_client_hangs_up(serve, echo, queue_up, accept, is_waiting):
+    client = serve(echo, requests=1 + is_waiting)
+    earlier = queue_up(client) if is_waiting else []
     echo.captioner.go.clear()
-    batcher = Batcher(lambda jobs: echo.captioner.go.wait() and (ran.extend(jobs) or jobs), batch_size=1)
-    futures = [batcher.submit(job) for job in "abc"]
-    assert futures[1].cancel()
+    body = json.dumps({"article": "left", "image": [encoded(PHOTO)] * 5}).encode()
+    with start_upload(client, Content_Length=len(body), Accept=accept) as connection:
+        connection.send(body)
+        assert echo.captioner.started.wait(120)
+        wait_for(lambda: client.get("/health").json()["waiting"] == is_waiting)
+    wait_for(lambda: client.post("/api/caption", json={}).status_code == 422)  # its place is free again
+    assert client.get("/health").json()["waiting"] == 0
+
     echo.captioner.go.set()
-    assert futures[2].result() == "c" and ran == ["a", "c"]
-    batcher.close()
-    batcher.join()
+    assert [each.result().status_code for each in earlier] == [200] * is_waiting
+    assert ask(client, "later").status_code == 200
+    assert echo.captioner.batches == [["first" if is_waiting else "left"], ["later"]]
+
+
+def test_a_caption_is_checked_while_the_model_is_busy(serve, echo, queue_up):
+    client = serve(echo)
+    queue_up(client)
+    fields = {"article": STORY, "caption": "Nina Patel meets Tom Okafor.", "names": "Bo Chen"}
+    reply = client.post("/api/check", json=fields).json()
+    assert [(name["text"], name["supported"]) for name in reply["names"]] == [
+        ("Nina Patel", True),
+        ("Tom Okafor", False),
+    ]
+    assert reply["missing_hints"] == ["Bo Chen"]
 
 
 def test_a_long_body_is_refused_before_it_has_all_come(serve, echo):

@@ -8,7 +8,7 @@ from PIL import Image
 from tell.data import Paragraph
 from tell.ingest.pages import read_page
 from tell.serving import schemas
-from tests.serving.support import STORY, box_of_colour, encoded, marked_photo
+from tests.serving.support import SCENES, STORY, THREE_MARKS, box_of_colour, encoded, marked_photo, tagged
 from tests.support import outside_cases
 from tests.web import news_page
 
@@ -20,8 +20,6 @@ def test_json_and_a_form_give_the_same_reply_in_the_documented_shape(serve, samp
     client = serve(sample_model)
     fields = {
         "title": "Oslo",
-        "names": ["Ann Lee", "Bo Chen"],
-        "place": "Leeds",
         "attention": True,
         "preview": True,
     }
@@ -35,7 +33,7 @@ def test_json_and_a_form_give_the_same_reply_in_the_documented_shape(serve, samp
     assert by_form["photos"][0].pop("image") == "a.jpg"
     assert by_json == by_form | {"photos": [by_form["photos"][0] | {"image": None}]}
     (photo,) = schemas.Captions.model_validate(by_json).photos
-    assert all(hint in photo.caption for hint in ("Ann Lee", "Bo Chen", "Leeds"))
+    assert photo.read[0].text == "Oslo"
     assert (
         len(photo.attention.patches) == 49 and len(photo.attention.faces) == len(photo.attention.objects) == 1
     )
@@ -69,13 +67,13 @@ def test_bad_requests_are_told_why(serve, echo):
     as_json = {"Content-Type": "application/json"}
     cases = [
         ({"json": {}}, 422, "either the article's text"),
-        ({"json": good | {"article": " \n"}}, 422, "either the article's text"),
+        ({"json": good | {"article": " \n"}}, 422, "no text"),
         ({"json": good | {"url": "https://news.test/"}}, 422, "either the article's text"),
         ({"json": {"article": STORY}}, 422, "reads the photo"),
         ({"json": {"artcle": STORY}}, 422, "Did you mean 'article'"),
         ({"json": {"": STORY}}, 422, "no field"),
         ({"json": good | {"article": 7}}, 422, "`article`"),
-        ({"json": good | {"names": [{"a": 1}]}}, 422, "`names`"),
+        ({"json": good | {"names": [{"a": 1}]}}, 422, "`names.0`"),
         ({"json": good | {"place": "x" * 500}}, 413, "the limit is 400"),
         ({"json": good | {"image": encoded(b"plain text")}}, 422, "Photo 1 is not an image"),
         ({"json": good | {"image": encoded(PHOTO[:-900])}}, 422, "cannot be read"),
@@ -102,16 +100,67 @@ def test_bad_requests_are_told_why(serve, echo):
 
 
 def test_half_an_emoji_is_no_error(serve, extractive):
-    body = json.dumps({"article": "Nina Patel \ud83d won a prize.", "names": "Ann \ud83d", "title": None})
+    body = json.dumps({"article": "Nina Patel \ud83d won a prize.", "place": "Oslo \ud83d", "title": None})
     reply = serve(extractive).post(API, content=body, headers={"Content-Type": "application/json"})
-    assert reply.json()["photos"][0]["caption"].endswith("Nina Patel \ufffd won a prize.")
+    assert reply.json()["article"]["body"][1]["text"] == "Nina Patel \ufffd won a prize."
+    assert "Oslo \ufffd" in reply.json()["photos"][0]["caption"]
 
 
-def test_a_damaged_photo_leaves_the_others_of_its_request(serve, echo):
-    files = [("image", ("cut.jpg", PHOTO[:-900])), ("image", ("whole.jpg", PHOTO))]
-    cut, whole = serve(echo).post(API, data={"article": "One."}, files=files).json()["photos"]
-    assert (cut["image"], cut["caption"]) == ("cut.jpg", None) and "cannot be read" in cut["error"]
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (PHOTO[:-900], "cannot be read"),
+        (b"Notes.", "not an image"),
+        (b"", "not an image"),
+        (marked_photo((1100, 1000)), "megapixels"),
+    ],
+    ids=["cut short", "text", "empty", "too large"],
+)
+def test_a_bad_file_leaves_the_others_of_its_request(serve, echo, content, reason):
+    files = [("image", ("bad.jpg", content)), ("image", ("whole.jpg", PHOTO))]
+    bad, whole = serve(echo, pixels=10**6).post(API, data={"article": "One."}, files=files).json()["photos"]
+    assert (bad["image"], bad["caption"]) == ("bad.jpg", None) and reason in bad["error"]
     assert (whole["image"], whole["caption"], whole["error"]) == ("whole.jpg", "One.", None)
+
+
+def test_each_photo_takes_its_own_mark_in_one_request_or_in_several(serve, extractive):
+    client = serve(extractive)
+    together = client.post(API, json={"article": THREE_MARKS, "image": [encoded(PHOTO)] * 3}).json()
+    captions = [photo["caption"] for photo in together["photos"]]
+    assert captions == SCENES
+    for number, caption in enumerate(captions, 1):
+        request = {"article": THREE_MARKS, "image": encoded(PHOTO), "number": number}
+        assert client.post(API, json=request).json()["photos"][0]["caption"] == caption
+    other = client.post(API, json=request | {"avoid": caption}).json()["photos"][0]["caption"]
+    assert other and other != caption
+
+
+def test_each_photos_metadata_fills_the_hints_that_are_not_given(serve, echo):
+    client = serve(echo)
+    images = [encoded(tagged(PHOTO, people=["Tom Okafor", "Ann Lee"], city="Leeds")), encoded(PHOTO)]
+
+    def hints(**fields):
+        photos = client.post(API, json={"image": images, "article": STORY} | fields).json()["photos"]
+        assert all(name in photo["caption"] for photo in photos for name in photo["hints"]["names"])
+        return [(photo["hints"]["names"], photo["hints"]["place"]) for photo in photos]
+
+    assert hints() == [(["Tom Okafor", "Ann Lee"], "Leeds"), ([], None)]
+    assert hints(names="A Lee, B Chen, and C Nair")[0] == (["A Lee", "B Chen", "C Nair"], "Leeds")
+    assert hints(metadata=False) == [([], None), ([], None)]
+
+
+def test_a_place_from_metadata_is_treated_alike_when_the_client_has_read_it(serve, extractive):
+    client = serve(extractive)
+    request = {"article": STORY, "image": encoded(tagged(PHOTO, city="Leeds"))}
+    variants = ({}, {"place": "Leeds", "metadata": "given"}, {"place": "Leeds"})
+    read, given, typed = (client.post(API, json=request | each).json()["photos"][0] for each in variants)
+    assert read == given and read["caption"] == "Nina Patel won a prize." and "Leeds" in typed["caption"]
+
+
+def test_a_photo_with_no_story_needs_a_model_that_sees(serve, sample_model, extractive):
+    request = {"image": encoded(PHOTO)}
+    assert serve(sample_model).post(API, json=request).json()["photos"][0]["caption"]
+    assert serve(extractive).post(API, json=request).status_code == 422
 
 
 def test_no_field_is_taken_for_a_path(serve, echo, tmp_path):
@@ -132,9 +181,12 @@ def test_health_gives_the_model_and_the_limits_but_no_folder(serve, sample_model
     assert (health["status"], health["model"], health["limits"]["pixels"]) == ("ok", "sample", 123)
 
 
-def test_the_description_has_both_routes_and_no_broken_reference(serve, extractive):
+def test_the_description_has_every_route_and_no_broken_reference(serve, extractive):
     description = serve(extractive).get("/openapi.json").json()
-    assert set(description["paths"]) == {API, "/health"}
+    assert set(description["paths"]) == {
+        "/health",
+        *(f"/api/{name}" for name in ("caption", "check", "story", "photo", "download")),
+    }
     named = {part.partition('"')[0] for part in json.dumps(description).split('"$ref": "')[1:]}
     assert named == {f"#/components/schemas/{name}" for name in description["components"]["schemas"]}
 

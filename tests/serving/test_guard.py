@@ -6,9 +6,7 @@ from hypothesis import strategies as st
 from starlette.datastructures import Headers
 
 from tell.common.errors import TellError
-from tell.serving.access import Access
-from tell.serving.listening import url_of
-from tell.serving.refusals import Refusal
+from tell.serving.guard import Access, Refusal, url_of
 from tests.serving.support import STORY
 
 LOCAL = Access.for_address("127.0.0.1")
@@ -65,8 +63,8 @@ def test_no_name_under_another_domain_passes(start, port):
     assert not passes(OPEN, host=f"{start}.other.test{port}")
 
 
-def test_there_is_always_a_token_off_loopback():
-    assert LOCAL.token is None and PROXIED.token is None
+def test_there_is_always_a_token_off_loopback_or_behind_a_proxy():
+    assert LOCAL.token is None and len(PROXIED.token) >= 32
     tokens = {Access.for_address(address, token="").token for address in ("0.0.0.0", "::", "192.0.2.7")}
     assert len(tokens) == 3 and all(len(token) >= 32 for token in tokens)
     assert Access.for_address("127.0.0.1", token="a-chosen-token").token == "a-chosen-token"
@@ -80,18 +78,27 @@ def test_the_printed_address_is_one_that_the_server_answers_to():
     assert passes(OPEN, host=f"{socket.gethostname()}:80")
 
 
-def test_the_api_asks_for_the_token_and_health_does_not(serve, extractive):
-    client = serve(extractive, OPEN)
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"])
+def test_a_proxy_that_was_not_declared_does_not_pass_for_the_machines_own_user(header):
+    headers = {"host": "127.0.0.1:8000", header.lower(): "192.0.2.7"}
+    assert [passes(access, **headers) for access in (LOCAL, PROXIED, OPEN)] == [False, True, True]
+
+
+@pytest.mark.parametrize("access", [OPEN, PROXIED], ids=["off loopback", "behind a proxy"])
+def test_the_api_asks_for_the_token_and_health_does_not(serve, extractive, access):
+    client = serve(extractive, access)
+    for route in set(client.get("/openapi.json").json()["paths"]) - {"/health"}:
+        assert client.post(route, json={}).status_code == 401
 
     def status(authorization):
         return client.post("/api/caption", json={"article": STORY}, headers={"Authorization": authorization})
 
-    for wrong in (b"Bearer", b"Bearer wrong", "Bearer ü".encode(), f"Basic {OPEN.token}".encode()):
+    for wrong in (b"Bearer", b"Bearer wrong", "Bearer ü".encode(), f"Basic {access.token}".encode()):
         assert status(wrong).status_code == 401
     assert client.post("/api/caption", json={"article": STORY}).headers["WWW-Authenticate"] == "Bearer"
-    assert status(f"Bearer {OPEN.token}").status_code == 200
+    assert status(f"Bearer {access.token}").status_code == 200
     for path in ("/", "/docs", "/health", "/openapi.json"):
-        assert client.get(path).status_code == 200 and OPEN.token not in client.get(path).text
+        assert client.get(path).status_code == 200 and access.token not in client.get(path).text
 
 
 def test_every_route_checks_the_site_and_sends_the_policy(serve, extractive):
