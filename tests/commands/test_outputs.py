@@ -75,7 +75,7 @@ def inputs():
     article = {"type": "precomputed", "name": "article", "width": original_files.WIDTH}
     small = {"model": {"encoders": {"article": article}}}
     config.write_text(yaml.safe_dump(merge(yaml.safe_load(config.read_text()), small)))
-    Path("old/best.th").write_bytes(b"weights")
+    torch.save(original_files.checkpoint({"article": original_files.WIDTH}), "old/best.th")
 
 
 def files():
@@ -112,8 +112,6 @@ def test_an_output_that_is_an_input_is_refused(tell, writer):
 
 @each_writer
 def test_what_was_there_is_kept(tell, writer):
-    if writer.command.startswith("convert"):
-        torch.save(original_files.checkpoint({"article": original_files.WIDTH}), "old/best.th")
     earlier = Path(writer.name, writer.inside)
     earlier.parent.mkdir(exist_ok=True)
     earlier.write_bytes(b"an editor's work")

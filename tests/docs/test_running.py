@@ -14,6 +14,7 @@ from pathlib import Path
 import pymongo
 import pytest
 
+from tell import resolver
 from tell.commands import build_parser
 from tell.config import experiments as finding
 from tell.encoders import catalogue as downloads
