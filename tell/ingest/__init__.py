@@ -15,6 +15,6 @@ __all__ = ["Found", "Job", "Options", "Rejection", "Source", "add_articles", "re
 # --help imports this package, for the flags in Options.
 __getattr__ = on_first_use(
     __name__,
-    {"read_page": ".pages.reading", "add_articles": ".workflow"}
+    {"read_page": ".pages.reading", "add_articles": ".ingesting"}
     | dict.fromkeys(["Found", "Job", "Rejection", "Source"], ".source"),
 )

@@ -138,6 +138,8 @@ class Source(Registrable):
     """Whether captions lose their markup, credits and editors' notes. A published data set's do not."""
     replaces_photos: ClassVar[bool] = False
     """Whether it always gives all of an article's photos, so that a new one may replace one that has gone."""
+    has_global_ids: ClassVar[bool] = False
+    """Whether an id means one article in any file, so that a later export corrects an earlier one."""
 
     def __init__(self, location: str, job: Job) -> None:
         self.location, self.job = location, job

@@ -225,8 +225,9 @@ class Writer:
         # Two spreadsheets may both count from 1, so an id that is taken proves little.
         other_key = f"{key}-{text[:8]}"
         namesakes = self._index.with_id(key) + self._index.with_id(other_key)
-        entry = original or next((each for each in namesakes if each.text == text), None)
-        candidates = namesakes if article.id else self._index.with_url(article.url)
+        at_its_url = self._index.with_url(article.url)
+        entry = original or next((each for each in namesakes + at_its_url if each.text == text), None)
+        candidates = namesakes if article.id else at_its_url
         entry = entry or next((each for each in candidates if self._is_version(each, article)), None)
         if entry:
             self.already_stored += 1
@@ -238,6 +239,8 @@ class Writer:
 
     def _is_version(self, entry: Entry, article: Article) -> bool:
         """Whether it is the stored article with another text, though this source did not give that one."""
+        if self._source.has_global_ids and article.id:
+            return True
         stored = self._index.read(entry)
         if article.url and stored.url:
             is_edit = entry.line is not None and article.title == stored.title
@@ -250,11 +253,8 @@ class Writer:
         merged = merge(stored, offered, self._file_of)
         result = merged.article
         # A later export of one site has another name, and the same id and address for each story.
-        is_reissue = (
-            self._source.replaces_photos
-            and offered.url
-            and (offered.id, offered.url) == (entry.id, stored.url)
-        )
+        has_its_url = self._source.replaces_photos and offered.url and offered.url == stored.url
+        is_reissue = offered.id == entry.id and (self._source.has_global_ids or has_its_url)
         is_anothers = not is_reissue and self._provenance.is_anothers(entry.id, self._key)
         if is_own or not (is_anothers or entry in self._touched):
             earlier = self._given_before(entry, offered) if is_own else None
