@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import Mock
 
+from tell.serving.access import Access
+
 from tell.commands import build_parser
 from tell.config.experiments import experiments
 from tell.ingest import Source
-from tell.serving.access import Access
 from tell.serving.app import create_app
 from tests.release.python_names import python_names
 from tests.release.schema import accepted, default_type, keys_of, kinds, parts_of, section_names
