@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, Self
 
 from lxml import etree
@@ -54,6 +54,7 @@ _IPTC_CAPTION_BYTES, _IPTC_WRITER_BYTES = 2000, 32
 _CAPTION_TAGS = ("XMP-tiff:ImageDescription", "XMP-exif:UserComment", "PNG:Description")
 _EXIF_CAPTION_TAGS = ("EXIF:ImageDescription", "EXIF:UserComment", "EXIF:XPComment")
 _OUR_DRAFT = re.compile(r"\..+(\.\w+)\.[0-9a-f]{8}\.tmp")
+_CONTENT_NAME = re.compile("[0-9a-f]{32}")
 _EMPTY_XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"/>'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -79,7 +80,7 @@ class _Texts(NamedTuple):
 class _Writer(ExitStack):
     """With a `folder`, files go there, laid out as the photos are under `root`. No input may be in it."""
 
-    _WRITTEN = ""
+    _WRITTEN, _RENAMES = "", False
 
     def __init__(self, root: Path, folder: Path | None, inputs: Iterable[Path | None] = ()) -> None:
         super().__init__()
@@ -87,6 +88,7 @@ class _Writer(ExitStack):
         # Sidecars go among the inputs, so then only the lock is of use.
         self._output = Output(folder=folder, inputs=inputs) if folder else Output(folder=_writable(root))
         self._reader = MetadataReader()
+        self._names: dict[Path, Path] = {}
         self._swept: set[Path] = set()
         self._owners: dict[tuple[Path, str], Path] = {}
         self._written = self._kept = 0
@@ -96,10 +98,10 @@ class _Writer(ExitStack):
         self.callback(self._report)
         return self
 
-    def has(self, photo: Path) -> bool:
+    def has(self, photo: Path, name: str | None = None) -> bool:
         """Whether a run that goes on can skip it."""
         try:
-            earlier = self._earlier(photo := self._checked(photo))
+            earlier = self._earlier(self._checked(photo, name))
         except DataError:
             return False  # `write` will say why
         return earlier is not None and (earlier.has_our_caption or earlier.is_protected)
@@ -112,6 +114,7 @@ class _Writer(ExitStack):
         ours: bool = True,
         replace: bool = False,
         replace_alt_text: bool = False,
+        name: str | None = None,
     ) -> bool:
         """False if a person's caption was kept instead. Raises DataError if only this photo is at fault.
 
@@ -119,8 +122,9 @@ class _Writer(ExitStack):
             ours: False for a caption that a person has typed or edited, which gets no mark of ours.
             replace: True if a person has seen the photo's caption, and chose this one in its place.
             replace_alt_text: The same for its alt text.
+            name: The desk's own name for a photo that a corpus has named by its content. A copy gets it back.
         """
-        photo = self._checked(photo)
+        photo = self._checked(photo, name)
         metadata, earlier = self._reader.read(photo), self._earlier(photo)
         caption, alt_text = (_NOT_XML.sub(" ", each or "").strip() or None for each in (caption, alt_text))
         FIELD_CHARACTERS.check(len(caption or ""), "the caption")
@@ -161,25 +165,34 @@ class _Writer(ExitStack):
     def _write(self, photo: Path, texts: _Texts) -> None:
         raise NotImplementedError
 
-    def _checked(self, photo: Path) -> Path:
+    def _checked(self, photo: Path, name: str | None) -> Path:
         if not os.path.isfile(photo):  # noqa: PTH113 (never raises)
             raise DataError("the photo has no file here to put a caption with. Use --format jsonl or csv")
         if photo.suffix.lower() == SIDECAR_SUFFIX:
             raise DataError(f"{photo} has the name that its sidecar would have. Rename it")
         if self._folder and photo.resolve().is_relative_to(self._folder.resolve()):
             raise DataError(f"{photo} is in the output folder. Give --output a folder apart from the photos")
+        own = Path(PureWindowsPath(name or "").name.replace("\0", "").lstrip("."))  # splits at / and \
+        if own.name and self._RENAMES and _CONTENT_NAME.fullmatch(photo.stem):
+            self._names[_absolute(photo)] = (
+                own if own.suffix.lower() in PHOTO_SUFFIXES else Path(f"{own}{photo.suffix}")
+            )
         return _absolute(photo)
 
     def _target(self, photo: Path, file: Path) -> Path:
         """Where one of a photo's files goes. A second photo of the same name goes into a subfolder, `2`."""
         if not self._folder:
             return file
-        home = photo.parent
-        first = self._folder / (home.relative_to(self._root) if home.is_relative_to(self._root) else "")
+        if own := self._names.get(photo):
+            first, owner, stem = self._folder, photo, own.stem
+            name = own.name if file == photo else stem + file.name[len(photo.stem) :]
+        else:
+            owner, stem, name = photo.parent, photo.stem, file.name
+            first = self._folder / (owner.relative_to(self._root) if owner.is_relative_to(self._root) else "")
         folders = (first / str(number) if number > 1 else first for number in count(1))
-        stem = caseless(photo.stem)
         return (
-            next(each for each in folders if self._owners.setdefault((each, stem), home) == home) / file.name
+            next(each for each in folders if self._owners.setdefault((each, caseless(stem)), owner) == owner)
+            / name
         )
 
     def _sweep(self, folder: Path) -> None:
@@ -229,7 +242,7 @@ class CaptionedCopies(_Writer):
     A photo that has a person's caption is copied too, so that the folder is complete.
     """
 
-    _WRITTEN = "Copies written with a new caption"
+    _WRITTEN, _RENAMES = "Copies written with a new caption", True
 
     def __init__(self, root: Path, folder: Path, inputs: Iterable[Path | None] = ()) -> None:
         super().__init__(root, folder, inputs)

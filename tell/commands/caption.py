@@ -217,7 +217,8 @@ def _caption(
     from tell.api.writers import CSV_HEADER, Printer, as_csv, as_json, as_text
 
     def is_new(each: "Pending") -> bool:
-        is_done = writer and arguments.recover and each.photo.path and writer.has(Path(each.photo.path))
+        name = str(each.photo.extra.get("original_file") or "")
+        is_done = writer and arguments.recover and each.photo.path and writer.has(Path(each.photo.path), name)
         if is_done:
             tally.add([])
         return not is_done
@@ -242,7 +243,7 @@ def _saved(result: "Result", writer: "Sidecars | CaptionedCopies") -> "Result":
     from tell.api.writers import concerns
 
     try:
-        is_written = writer.write(Path(result.image or ""), result.text, result.alt_text)
+        is_written = writer.write(Path(result.image or ""), result.text, result.alt_text, name=result.file)
     except DataError as error:
         return replace(result, error=f"{str(error).rstrip('.')}.")
     for concern in concerns(result) if is_written else ():  # a photo's file has no place for them

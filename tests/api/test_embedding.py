@@ -328,6 +328,17 @@ def test_photos_of_one_name_do_not_collide():
 
 
 @needs_exiftool
+def test_a_corpuss_photos_get_their_own_names_back(tell):
+    save("desk/one/a.jpg"), save("desk/two/a.jpg"), raw("desk/two/b.NEF")
+    for folder in ("one", "two"):
+        (DESK / folder / "story.txt").write_text(f"Mayor Ann Lee opened bridge {folder} in Leeds on Monday.")
+    assert tell("ingest", "desk", "--uncaptioned", "-o", "corpus").code == 0
+    command = ("caption", "corpus", "--model", "extractive", "--format", "embed", "--output", "out", "--json")
+    assert len(tell(*command).json) == 3 and tell(*command, "-r").json == []
+    assert sorted(contents(OUT)) == ["2/a.jpg", "a.jpg", "b.NEF", "b.xmp"]
+
+
+@needs_exiftool
 def test_the_output_folder_may_hold_no_original():
     photo = save("desk/a.jpg")
     with pytest.raises(TellError, match="which this command reads"), CaptionedCopies(DESK, DESK, [photo]):
