@@ -121,6 +121,7 @@ class WordPressSource(Source):
     precedence = 25  # before tables, which JSON may be too
     description = "a WordPress export, or JSON from its REST API"
     replaces_photos = True
+    has_global_ids = True
 
     def __init__(self, location: str, job: Job) -> None:
         super().__init__(location, job)

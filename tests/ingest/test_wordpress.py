@@ -171,6 +171,13 @@ def test_a_file_that_may_be_either_of_two_uploads_is_neither(tell):
     assert [each.path for each in ingest(tell, "site.xml", "--images", "flat").photos] == [None] * 3
 
 
+def test_next_months_export_corrects_a_post_and_adds_the_new_ones(tell):
+    ingest(tell, export(item(1, f"{FIRST}\n{SHORTCODE}"), name="june.xml"))
+    corrected = item(1, f"{FIRST}\n{SHORTCODE.replace('Ann', 'Anne')}\n{SECOND}")
+    result = ingest(tell, export(corrected, item(2, SECOND), name="july.xml"))
+    assert list(map(outline, result.articles)) == [[FIRST, "Anne Lee cuts the ribbon.", SECOND], [SECOND]]
+
+
 def test_an_export_that_is_cut_short_says_so_and_keeps_its_start(tell):
     file = Path(export(item(1, f"{FIRST}\n{SHORTCODE}"), item(2, SECOND)))
     file.write_bytes(file.read_bytes()[:-60])

@@ -21,7 +21,10 @@ _CONTROL = re.compile(
     r"|\[\+\])\W*",
     re.I,
 )
-_BYLINE = re.compile(r"(?:By|BY) (.+)|(?:Published|Updated|Posted|Last updated)\b.{0,30}\d")
+_BYLINE = re.compile(
+    r"(?:By|BY|(?:Written|Words|Story|Reported) by) ([^,]+)"
+    r"|(?:Published|Updated|Posted|Last updated)\b.{0,30}\d"
+)
 _NEWS_SENTENCE = "The mayor opens the new bridge on Monday."
 _ATTRIBUTE = re.compile(r"(?:data-(?:\w+-)?)?(caption|credit)")
 _LABELS = 120
@@ -210,7 +213,12 @@ def is_control(text: str) -> bool:
 
 def is_byline(text: str) -> bool:
     byline = _BYLINE.match(text) if len(text) < 120 else None
-    return bool(byline and (not byline[1] or is_names(byline[1])))
+    if not byline or not byline[1]:
+        return bool(byline)
+    # "By Ivo Marsh, political editor", unlike "By Monday, the river had fallen."
+    return is_names(text[byline.start(1) :]) or (
+        is_names(byline[1]) and " " in byline[1] and not text.endswith(".")
+    )
 
 
 def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wording:
@@ -222,8 +230,11 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
         caption, credit = _split(_uncut(everything) or shown or everything)
         credits.append(credit or "")
         texts.append(caption)
-    if len(texts) > 1 and not any(credits) and _is_signed(texts[0], texts[-1]):
-        credits.append(texts.pop())
+    if len(texts) > 1 and not any(credits):
+        if _is_signed(texts[0], texts[-1]):
+            credits.append(texts.pop())
+        elif texts[0].isupper() and _is_signed(texts[-1], texts[0]):
+            credits.append(texts.pop(0))
     for node in others:
         text = tidy("".join(_pieces(node, credits, Role.NONE)))
         is_button = any(each.link for each in node.walk()) and len(text.split()) < 2  # "Facebook"
@@ -232,7 +243,10 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
             credits.append(text)
     credit = next((each for each in map(bare_credit, credits) if any(map(str.isalpha, each))), None)
     caption = _without(_joined(texts), credit)
-    if is_byline(caption):  # under a writer's portrait, or in place of a credit
+    is_dated = any(each.tag == "time" for node in captions for each in node.walk())
+    if is_byline(caption) or (
+        is_dated and is_names(caption)
+    ):  # under a writer's portrait, or in place of a credit
         return Wording(None, credit or (None if re.search(r"\d", caption) else bare_credit(caption)))
     return Wording(caption if letters(caption) else None, credit)
 
@@ -326,7 +340,7 @@ def _is_named_credit(node: Node, top: Node) -> bool:
         return False
     is_last = node.before + node.size >= top.before + top.size - 1
     if not node.has(Role.CREDIT | Role.SOURCE):
-        if not node.is_block or node.size == top.size:
+        if not (node.is_block or (node.tag == "small" and is_last)) or node.size == top.size:
             return False
         text = text_of(node)
         return is_credit(text) or (is_last and _is_signed(text_of(top).removesuffix(text), text))
@@ -349,7 +363,9 @@ def _split(pieces: list[str]) -> tuple[str, str | None]:
             return split_credit(rest)[0], first
     for place in range(max(len(pieces) - 6, 1), len(pieces)):
         head, tail = tidy("".join(pieces[:place])), tidy("".join(pieces[place:]))
-        ended = re.search(r"\w\w[.!?][\"'”’)]?$", head) and not tail.endswith(".")
+        has_stop = re.search(r"\w\w[.!?][\"'”’)]?$", head) and not tail.endswith(".")
+        # After a few words, as in "Man of the match. <b>Tom Okafor</b>", a name is the photo's subject.
+        ended = has_stop and (len(head.split()) > 5 or " " not in (pieces[place - 1][-1], pieces[place][0]))
         # In brackets, or with no space before it, a name stands apart as it would after a full stop.
         is_glued = re.fullmatch(r"[a-z][A-Z]", pieces[place - 1][-1] + pieces[place][0])
         is_apart = (is_glued or tail.startswith("(")) and split_credit(f"{_NEWS_SENTENCE} {tail}")[1]

@@ -20,6 +20,7 @@ _NOT_TEXT = _NOT_PHOTOS | Role.FURNITURE | Role.HIDDEN | Role.CREDIT
 _NEVER, _DOUBTFUL, _REDEEMED = 0.0, 0.15, 0.6
 _FEW_CHARACTERS = 500
 _NAMES = ("class", "data-testid", "data-component", "itemprop", "id")
+_INTRODUCTION = re.compile(r"\b(intro|introduction|lead|lede)\b")
 _PLUG = re.compile(
     r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
     r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
@@ -188,10 +189,19 @@ def _widened(
         is_alike = usual and kind(block.element) == usual
         return bool(is_alike or (kind(container) and kind(_container(block)) == kind(container)))
 
-    def introduces(block: TextBlock) -> bool:
-        is_standfirst = any(node.has(Role.STANDFIRST) for node in islice(block.element.lineage(), 3))
+    is_in_parts = len(set(map(_container, core))) > 1
+
+    def adjoins(block: TextBlock, outer: Node) -> bool:
+        """Whether it introduces the rest, or closes a run of slides or updates."""
+        around = list(islice(block.element.lineage(), 3))
         is_usual = block.element.tag == "p" and kind(block.element) == usual
-        return block.start < inner.start and block.is_sentence and is_usual and not is_standfirst
+        if not (is_usual and block.is_sentence) or any(node.has(Role.STANDFIRST) for node in around):
+            return False
+        # A standfirst is set with the headline, and an introduction with the text under it.
+        is_with_text = bool(headline and not outer.holds(headline))
+        if block.start > inner.start:
+            return is_with_text and is_in_parts
+        return is_with_text or bool(_INTRODUCTION.search(kind(_container(block))))
 
     held = sum(len(block.text) for block in core)
     prose = other = 0
@@ -207,9 +217,8 @@ def _widened(
         is_run = len(set(map(_container, found))) < len(found)  # unlike a biography, or comments
         is_opening = sum(block.start < inner.start for block in found) > 2  # unlike a standfirst
         is_more = (is_run or is_opening) and prose > max(0.3 * held, 3 * other)
-        # A standfirst is set with the headline, and an introduction with the slides or updates under it.
-        is_introduction = headline and not outer.holds(headline) and any(map(introduces, found))
-        if (prose and is_named) or (found and (is_more or is_introduction or any(map(is_twin, found)))):
+        is_adjoined = any(adjoins(block, outer) for block in found)
+        if (prose and is_named) or (found and (is_more or is_adjoined or any(map(is_twin, found)))):
             body, held, prose, other = outer, held + prose, 0, 0
         inner = outer
     return body

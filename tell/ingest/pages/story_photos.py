@@ -17,6 +17,7 @@ _NEAR = 150
 """Characters of text between a photo and the headline below it."""
 _VIDEO_CAPTION = re.compile(r"(watch|video|listen) ?[:|]|(media|video) caption|video\b.* \d\d?:\d\d$", re.I)
 _PHOTO_PAGE = re.compile(r"attachment|photo|image|picture|galler|slideshow|flickr|File:|/media/", re.I)
+_LONE_CREDIT = re.compile(r"\(?(photo|image|picture|credit)\b", re.I)
 _PERSON_PAGE = re.compile(r"/(authors?|by|profiles?|staff|contributors?|columnists?)/")
 
 
@@ -162,7 +163,7 @@ class UnmarkedCaptions:
             is_worded = (
                 len(plain) < len(blocks) or plain[0].text.endswith(".") or split_credit(plain[0].text)[1]
             )
-            return len(plain) == 1 and not plain[0].linked and bool(is_worded)
+            return len(plain) == 1 and not plain[0].linked and bool(is_worded or box.has(Role.FRAME))
         if "ImageObject" in box.get("itemtype"):
             return True
         if any(block.holder in layout.not_text or block.text.endswith(":") for block in plain):
@@ -197,7 +198,18 @@ class UnmarkedCaptions:
         is_text = block.holder not in self.layout.not_text and not block.element.has(Role.STANDFIRST)
         # Italics under a lead photo are as often a standfirst or an editor's note.
         trusts_italics = self.layout.body.holds(figure.frame) and not block.is_heading
-        is_caption = is_text and _looks_like_caption(block, figure, trusts_italics)
+        is_small_heading = block.element.tag in ("h4", "h5", "h6") and block.text.endswith(".")
+        following = self.blocks[after[1]] if len(after) > 1 else block
+        is_credited = (
+            following is not block
+            and not between(self.images, block.start, following.start)
+            and len(block.text) < _LONGEST_UNMARKED / 2
+            and _LONE_CREDIT.match(following.text)
+            and is_credit(following.text)
+        )
+        is_caption = is_text and (
+            is_small_heading or is_credited or _looks_like_caption(block, figure, trusts_italics)
+        )
         return block if adjoins and is_free and is_caption else None
 
 

@@ -91,7 +91,7 @@ _TAGS = {
 _STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
 _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
 # Build tools add random letters to names, as in "Text-sc-QJwZK", and two of them may spell "ad" or "jw".
-_GENERATED = re.compile(r"(?<![^-_])(?:sc|css|jsx|svelte|emotion|astro)-[^-_]*")
+_GENERATED = re.compile(r"(?<![^-_])(?:sc|css|jsx|svelte|emotion|astro)-[^-_]*|__(?=.*[A-Z\d])[\w-]{5}$")
 _HASH = re.compile(r"(?=[a-z]+[A-Z][a-z]*[A-Z])[a-zA-Z]{5,7}")
 _UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _BLOCK_TAG = re.compile(
@@ -107,10 +107,9 @@ _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
 _NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
 _BOX_TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
-    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption)(?=[\s>])",
+    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption|form)(?=[\s>])",
     re.I | re.S,
 )
-_BOXES = Role.FOREIGN | Role.FURNITURE | Role.PLAYER | Role.CAPTION | Role.HIDDEN
 # These are asked about once for each thing inside their element, and no real one is longer than an address.
 _ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
 _SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
@@ -147,13 +146,14 @@ def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
 
 def _unless_named(generated: re.Match[str]) -> str:
     """ "sc-caption" is a name, and "sc-1ad" is not."""
-    return generated[0] if re.fullmatch(r"\w+-[a-z]{3,}", generated[0]) else ""
+    return generated[0] if re.fullmatch(r"\w+-[a-z]{3,}|__[A-Z][a-z]+", generated[0]) else ""
 
 
 def _is_random(part: str) -> bool:
     """Whether its capitals and digits cut it into scraps, unlike "adSlot"."""
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", part)
-    return len(pieces) > 2 and len(part) <= 8 and sum(len(piece) <= 2 for piece in pieces) > 1
+    is_scraps = len(pieces) > 2 and sum(len(piece) <= 2 for piece in pieces) > 1
+    return len(part) <= 8 and (is_scraps or part[0].isdigit())
 
 
 @lru_cache(maxsize=8192)
@@ -271,18 +271,21 @@ def _with_end_tags(html: str) -> tuple[str, set[str]]:
             return "".join(f"</{each}>" for each in inner) + found[0]
         return found[0]
 
-    return _BOX_TAG.sub(completed, html), unclosed.union(opened)
+    html, lower = _BOX_TAG.sub(completed, html), html.lower()
+    inline = (tag for tag in ("a", "span") if lower.count(f"<{tag} ") > lower.count(f"</{tag}>"))
+    return html, unclosed.union(opened, inline)
 
 
 def _release_paragraphs(nodes: list[Node], unclosed: set[str]) -> None:
     """An advert or a form without its end tag holds the rest of the story. This moves that out of it."""
     for box in reversed(nodes):
         parent = box.parent
-        if not (parent and box.tag in unclosed and box.has(_BOXES)) or box.has(Role.COMMENTS | Role.SOURCE):
+        if not parent or box.tag not in unclosed or box.has(Role.COMMENTS | Role.SOURCE):
             continue
         is_last = box.before + box.size == parent.before + parent.size
-        inside = [child for child in box.children if _is_paragraph(child) and child.before > box.before]
-        if is_last and len(inside) > 1 and any(map(_is_paragraph, parent.children)):
+        inside = list(filter(_is_paragraph, box.children))
+        # Many pages lack some div's end, so there one paragraph may well be the box's own.
+        if is_last and len(inside) > (box.tag == "div") and any(map(_is_paragraph, parent.children)):
             cut = box.children.index(inside[0])
             box.children, rest = box.children[:cut], box.children[cut:]
             box.end, box.size = rest[0].start, rest[0].before - box.before
@@ -290,6 +293,8 @@ def _release_paragraphs(nodes: list[Node], unclosed: set[str]) -> None:
             parent.children[place:place] = rest
             for child in rest:
                 child.parent = parent
+                for node in child.walk(lambda node: node.tag == "a") if box.tag == "a" else ():
+                    node.link = parent.link
 
 
 def _is_paragraph(node: Node) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tell.common.errors import DataError, TellError
 from tell.common.files import decode, read_text
+from tell.common.limits import TABLE_BYTES
 from tell.data.article import Article
 from tell.ingest.documents import start_of
 from tell.ingest.options import Options
@@ -147,7 +148,7 @@ class UrlListSource(Source):
     def __init__(self, location: str, job: Job) -> None:
         super().__init__(location, job)
         # What stands above the first address is a heading, unless it looks like a mistyped one.
-        lines = list_lines(read_text(Path(location)))
+        lines = list_lines(read_text(Path(location), TABLE_BYTES))
         self._lines = list(itertools.dropwhile(lambda line: not (line.urls or ":/" in line.rest), lines))
         self.total = sum(len(line.urls) or 1 for line in self._lines)
         for url in (url for line in self._lines for url in line.urls):

@@ -119,6 +119,12 @@ def test_a_copy_of_a_caption_goes_only_when_it_stands_next_to_the_photo(caption,
     assert texts == [WORDS[key] for key in kept.split()]
 
 
+@pytest.mark.parametrize("name", ["Tom Okafor", "<b>Tom Okafor</b>"])
+def test_a_name_after_a_label_is_no_credit(name):
+    photo = photo_in(story(figure(caption=f"Man of the match. {name}")))
+    assert (photo.caption, photo.credit) == ("Man of the match. Tom Okafor", None)
+
+
 def test_text_is_read_as_it_is_shown():
     text = '<b>T</b>he&nbsp;<a href="/x">ri\xadver</a><script>x</script> rose\n<b>&lt;2m</b>.'
     assert read_page(story(f"<p>{text}</p>")).body[0].text == "The river rose <2m."

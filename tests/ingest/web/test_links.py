@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tell.ingest.options import Options
 from tell.ingest.web.links import UrlColumnSource, UrlListSource, list_lines, url_id
 from tests.ingest.support import articles, contents, photos_of, read_lines, rejections
+from tests.ingest.test_wordpress import export, item
 from tests.support import ROOT
 from tests.web import ENGLISH, Reply, news_page, png, redirect
 
@@ -110,6 +111,18 @@ def test_a_url_becomes_an_article_and_is_not_fetched_again(site, ingest):
     assert not site.seen
 
 
+def test_two_short_links_to_one_story_give_one_article(site, ingest):
+    site.routes |= {"/a": redirect("/one"), "/b": redirect("/one")}
+    assert ingest(site.url("/a"), site.url("/b")).json["articles"] == 1
+    assert ingest(site.url("/a"), site.url("/b")).json["articles"] == 1
+
+
+def test_an_export_leads_to_a_private_host_only_if_allowed(site, ingest):
+    post = item(1, f'{ENGLISH[0]}\n[caption]<img src="{site.url("/one.png")}"> Boats at the quay.[/caption]')
+    assert ingest(export(post)).json["to_download"] == 1 and site.connections == 0
+    assert ingest(export(post), "--allow-host", "127.0.0.1").json["downloaded"] == 1
+
+
 def test_each_bad_line_of_a_list_is_rejected_with_its_reason(site, ingest):
     site.routes |= {
         "/robots.txt": "User-agent: *\nDisallow: /shut",
@@ -143,7 +156,7 @@ def test_a_list_as_windows_saves_it_gives_the_same_corpus(site, ingest, name, fo
     urls = site.url("/one"), site.url("/two")
     Path(name).write_bytes(form.format(*urls).encode(encoding))
     assert ingest(name).json["articles"] == ingest(*urls, output="clean").json["articles"] == 2
-    assert contents("corpus") == contents("clean")
+    assert articles() == articles("clean")
 
 
 def test_the_charset_of_the_header_is_used(site, ingest):
