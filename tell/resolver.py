@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from tell.common.errors import DataError, TellError, suggest
 from tell.common.formats import META, NAME_COUNTERS, is_stamped
 from tell.common.hub import hub_file, is_cached
-from tell.common.imports import on_first_use
 from tell.config import build, files_read, paths_in, resolve
 from tell.config.experiments import SUFFIXES, default_run_folder, experiments, match_config, or_name
 from tell.config.parsing import apply_overrides, override
@@ -362,6 +361,8 @@ def resolve_model(typed: str, options: ModelOptions, data: Path | None = None) -
         else:
             system = _modelled(typed, name if kind else None, options, data)
     system.files += [*configs, *([Path(options.style)] if options.style else [])]
+    if options.examples and is_corpus(Path(options.examples)):
+        system.files += corpus_files(Corpus(Path(options.examples)))
     return system
 
 
@@ -433,6 +434,3 @@ def _changed_prompt(typed: str, resolved: dict[str, Any], options: ModelOptions)
     if options.style is not None:
         changes["style"] = read_style(options.style)
     return {**prompt, **changes} if changes and prompt else None
-
-
-__getattr__ = on_first_use(__name__, {"TrainedModel": "tell.models.loading"})  # TEMPORARY

@@ -49,6 +49,8 @@ class Generation:
     """The further keys of its line, such as `id` and the tags."""
     _: KW_ONLY
     other_references: tuple[str, ...] = ()
+    is_bare: bool = False
+    """Whether it came with no reference at all, which is not the same as an empty one."""
     article: Article | None = field(default=None, compare=False, repr=False)
     """Without its captions. It is known only while there is a corpus at hand, and is not saved."""
 
@@ -63,7 +65,7 @@ class Generation:
 
     def to_json(self) -> dict[str, Any]:
         caption = list(self.references) if self.other_references else self.reference
-        return {"caption": caption, "generation": self.text} | self.details
+        return {"caption": None if self.is_bare else caption, "generation": self.text} | self.details
 
 
 class Reading(NamedTuple):
@@ -249,7 +251,7 @@ def _generation(record: Any, where: str, reading: Reading) -> Generation:
             raise DataError(f'{where}: there is no "processed_caption_names". Leave out --use_processed.')
         details["caption_names"] = details["processed_caption_names"]
     _check_tags(details, where)
-    return Generation(reference, text, details, other_references=tuple(others))
+    return Generation(reference, text, details, other_references=tuple(others), is_bare=reference_key is None)
 
 
 def _check_tags(details: dict[str, Any], where: str) -> None:
@@ -300,9 +302,14 @@ def with_references(
                 f"reference in {place}. Its ids are such as: {', '.join(list(known)[:3]) or 'none'}."
             )
         first, *others = (text for each in found for text in each.references)
-        details = found[0].details | result.details | {"id": name}
-        paired.append(Generation(first, result.text, details, other_references=tuple(others)))
-        paired[-1].article = found[0].article
+        photo = {key: value for key, value in found[0].details.items() if value}
+        details = result.details | photo | {"id": name}
+        if result.references != (first, *others):  # so what it says of its references is of others
+            details = {key: value for key, value in details.items() if not key.startswith("caption_")}
+        article = found[0].article
+        paired.append(
+            Generation(first, result.text, details, other_references=tuple(others), article=article)
+        )
     return paired
 
 

@@ -4,6 +4,7 @@ The toolkit's own wrapper waits for ever if Java stops answering, and gives no c
 """
 
 import gzip
+import hashlib
 import os
 import shutil
 import subprocess
@@ -15,12 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
+from tell.common.cache import Cache
 from tell.common.errors import TellError
 from tell.common.logs import one_line
 
 SECONDS_TO_START = 90
 _SECONDS_A_LINE = 0.1  # 50 times the usual
 
+_CACHE = Cache("meteor")
 _TERMS = 23
 _JAVA_OPTIONS = ("-Xmx2G", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-Duser.language=en")
 _NO_LINE_BREAKS = str.maketrans("", "", "\r\n")
@@ -43,20 +46,16 @@ def meteor_terms(photos: Sequence[tuple[Sequence[str], str]]) -> np.ndarray:
     Columns come in twos, for the text and its best reference: words, function words, and for each stage
     the matched content words and function words. Then come the chunks, and the matched words.
     """
-    sides = [[*references, text.replace("  ", " ")] for references, text in photos]
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["-", "-", "-stdio", "-l", "en", "-norm"]
-        if len(photos) <= _FEW_PHOTOS:
-            # Java takes seconds to load the 5 million paraphrases, and none but these can match.
-            table = Path(folder, "paraphrases.gz")
-            paraphrases = _paraphrases_in([text for each in sides for text in each])
-            table.write_bytes(gzip.compress(b"".join(paraphrases), compresslevel=1))
-            options += ["-a", str(table)]
-        answers = _run_java(["Meteor", *options], [" ||| ".join(["SCORE", *each]) for each in sides])
-    try:
-        terms = np.array([line.split() for line in answers], float).reshape(len(photos), _TERMS)
-    except ValueError:
-        raise _failure(answers[0]) from None
+    if not (java := find_java()):
+        raise TellError("Java was not found. Install a Java runtime, such as default-jre-headless.")
+    questions = [" ||| ".join([*references, text.replace("  ", " ")]) for references, text in photos]
+    keys = {question: hashlib.sha256(question.encode(errors="replace")).digest() for question in questions}
+    found = _CACHE.get(keys.values())
+    if missing := [question for question, key in keys.items() if key not in found]:
+        made = {keys[each]: row.tobytes() for each, row in zip(missing, _align(java, missing), strict=True)}
+        _CACHE.put(made)
+        found |= made
+    terms = np.array([np.frombuffer(found[keys[question]]) for question in questions])
     # A caption that matches whole, in one chunk, is not fragmented at all.
     terms[(terms[:, :2] == terms[:, 21:]).all(axis=1) & (terms[:, 20] == 1), 20] = 0
     return terms
@@ -75,10 +74,26 @@ def meteor(sums: np.ndarray) -> np.ndarray:
         return np.nan_to_num(mean * (1 - _GAMMA * fragmentation**_BETA))
 
 
-def _paraphrases_in(texts: Sequence[str]) -> Iterator[bytes]:
+def _align(java: str, questions: Sequence[str]) -> np.ndarray:
+    """The jar's counts, for lines of the form `reference ||| ... ||| text`."""
+    with tempfile.TemporaryDirectory() as folder:
+        program = ["Meteor", "-", "-", "-stdio", "-l", "en", "-norm"]
+        if len(questions) <= _FEW_PHOTOS:
+            # Java takes seconds to load the 5 million paraphrases, and none but these can match.
+            table = Path(folder, "paraphrases.gz")
+            table.write_bytes(gzip.compress(b"".join(_paraphrases_in(java, questions)), compresslevel=1))
+            program += ["-a", str(table)]
+        answers = _run_java(java, program, [f"SCORE ||| {question}" for question in questions])
+    try:
+        return np.array([line.split() for line in answers], float).reshape(len(questions), _TERMS)
+    except ValueError:
+        raise _failure(answers[0]) from None
+
+
+def _paraphrases_in(java: str, texts: Sequence[str]) -> Iterator[bytes]:
     """The entries of METEOR's table whose two phrases both occur in these texts, as METEOR splits them."""
     phrases = set()
-    for line in _run_java(["edu.cmu.meteor.util.Normalizer", "en", "true"], list(dict.fromkeys(texts))):
+    for line in _run_java(java, ["edu.cmu.meteor.util.Normalizer", "en", "true"], texts):
         words = line.lower().encode().split()
         for start in range(len(words)):
             phrases |= {b" ".join(words[start : start + 1 + n]) for n in range(_LONGEST_PARAPHRASE)}
@@ -93,15 +108,13 @@ def _paraphrases_in(texts: Sequence[str]) -> Iterator[bytes]:
                     yield b"\n".join([*lines[first : first + 3], b""])
 
 
-def _run_java(program: Sequence[str], lines: Sequence[str]) -> list[str]:
+def _run_java(java: str, program: Sequence[str], lines: Sequence[str]) -> list[str]:
     """Gives lines to one of the jar's programs, and returns those that it prints."""
-    if (java := find_java()) is None:
-        raise TellError("Java was not found. Install a Java runtime, such as default-jre-headless.")
     seconds = SECONDS_TO_START + _SECONDS_A_LINE * len(lines)
     try:
         done = subprocess.run(
             [java, *_JAVA_OPTIONS, "-cp", str(_toolkit() / "meteor-1.5.jar"), *program],
-            input="".join(line.translate(_NO_LINE_BREAKS) + "\n" for line in lines).encode(),
+            input="".join(line.translate(_NO_LINE_BREAKS) + "\n" for line in lines).encode(errors="replace"),
             capture_output=True,
             timeout=seconds,
         )

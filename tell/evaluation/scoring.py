@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +118,7 @@ class Scorer:
     def measure(
         self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path] | None = None
     ) -> dict[str, Statistics]:
-        """Systems are named for warnings. Tags are left on their lines. `files` are where they came from."""
+        """Systems are named for warnings, or "" for none. Tags are left on their lines, which `files` held."""
         return self._measure(systems, files or {}, self._wanted)
 
     def measure_file(
@@ -167,7 +168,8 @@ class Scorer:
         for label, lines in systems.items():
             settings = {"protocol": self.protocol} | _settings(lines)
             results[label] = Statistics({}, list(map(photo_key, lines)), settings, dict(metrics))
-            _warn_of_oddities(label, lines, results[label])
+            if label:
+                _warn_of_oddities(label, lines, results[label])
         for name, metric in metrics.items():
             for statistics, terms in zip(results.values(), self._terms(name, systems), strict=True):
                 if isinstance(terms, str):
@@ -337,7 +339,7 @@ def scores_for(
         generation.article = example.article
         generation.details = describe_photo(example.article, example.position) | generation.details
     scorer = Scorer(names=corpus_names(dataset.corpus) if needs_counters else None, keys=keys)
-    (statistics,) = scorer.measure({"validation": generations}).values()
+    (statistics,) = scorer.measure({"": generations}).values()
     values = statistics.values()
     for key in set(keys) - values.keys():
         raise TellError(f"{key} cannot be scored. {statistics.unavailable.get(key, '')}".strip())
@@ -372,32 +374,29 @@ def score(
     sources = {label_of(rows_or_path): rows_or_path}
     sources |= {} if against is None else {f"against {label_of(against)}": against}
     files = {label: Path(each) for label, each in sources.items() if isinstance(each, str | os.PathLike)}
-    if isinstance(references, str | os.PathLike):
-        known: Any = Corpus(Path(references)) if is_corpus(Path(references)) else Path(references)
-    else:
-        known = references if references is None or isinstance(references, Mapping) else list(references)
-    inputs = [*files.values(), *(Path(each) for each in (names, images) if each)]
-    inputs += corpus_files(known) if isinstance(known, Corpus) else [known] if isinstance(known, Path) else []
-    written = Path(per_example) if per_example else None
+    known = _opened(references)
+    # Captions without references can still be scored by a metric that was asked for and needs none.
+    kinds = [Metric.by_name(name) for name in metric_sections(metrics)]
+    free_keys = [each.key for kind in kinds if not kind.needs_references for each in kind.scores]
+    own_key = reference_key if known is None else None
+    reading = Reading(generation_key, own_key, use_processed, known is None and not free_keys)
 
-    with Output(written, inputs=inputs) as output:
-        # Captions without references can still be scored by a metric that was asked for and needs none.
-        kinds = [Metric.by_name(name) for name in metric_sections(metrics)]
-        free_keys = [each.key for kind in kinds if not kind.needs_references for each in kind.scores]
-        own_key = reference_key if known is None else None
-        reading = Reading(generation_key, own_key, use_processed, known is None and not free_keys)
-        systems = {}
-        for label, source in sources.items():
-            lines = read_generations(source, reading)
-            systems[label] = (
-                lines if known is None else with_references(lines, known, reference_key, by, label)
-            )
-            _find_images(systems[label], Path(images) if images else None, files.get(label))
-            for key in by:  # a wrong key fails before the slow part
-                group_rows([each.details for each in systems[label]], key)
-        is_bare = free_keys and not any(each.reference for lines in systems.values() for each in lines)
-        counters = _counters(names, known, spacy_model)
-        scorer = Scorer(protocol, counters, spacy_model, free_keys if is_bare else None, metrics)
+    systems = {}
+    for label, source in sources.items():
+        lines = read_generations(source, reading)
+        lines = systems[label] = (
+            lines if known is None else with_references(lines, known, reference_key, by, label)
+        )
+        _find_images(lines, Path(images) if images else None, files.get(label))
+        for key in by:  # a wrong key fails before the slow part
+            group_rows([each.details for each in lines], key)
+    everything = [each for lines in systems.values() for each in lines]
+    inputs = [*files.values(), *(file.with_name(NAME_COUNTERS) for file in files.values())]
+    inputs += [file for each in (known, _opened(names)) for file in _files_of(each)]
+    written = Path(per_example) if per_example else None
+    with Output(written, inputs=chain(inputs, (each.image for each in everything))) as output:
+        keys = free_keys if any(each.is_bare for each in everything) else None
+        scorer = Scorer(protocol, _counters(names, known, spacy_model), spacy_model, keys, metrics)
         measured = scorer.measure(systems, files)
         own, *other = systems
         if written:
@@ -413,6 +412,19 @@ def score(
             for key, test in tests.items()
         }
     return scores
+
+
+def _opened(source: Records | None) -> Any:
+    """A corpus, a file, or records that can be read more than once."""
+    if isinstance(source, str | os.PathLike):
+        return Corpus(Path(source)) if is_corpus(Path(source)) else Path(source)
+    return source if source is None or isinstance(source, Mapping) else list(source)
+
+
+def _files_of(opened: object) -> list[Path]:
+    return (
+        corpus_files(opened) if isinstance(opened, Corpus) else [opened] if isinstance(opened, Path) else []
+    )
 
 
 def _counters(

@@ -4,6 +4,7 @@ A line that holds these can be scored without spaCy or the corpus, for as long a
 """
 
 import contextlib
+import hashlib
 import io
 import json
 import logging
@@ -15,6 +16,7 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
+from tell import __version__
 from tell.common.cache import Cache
 from tell.common.errors import DataError, summary_of
 from tell.common.files import composed, read_text
@@ -36,7 +38,7 @@ _PUBLISHED_TAGGER = re.compile(r"([a-z]{2,3}_core_[a-z]+_(?:sm|md|lg|trf))-([\d.
 _SHAPE = (
     'Name counters are {"caption": {"Ann": 3, ...}, "context": {...}}, as JSON or the original\'s pickle.'
 )
-_CACHE = Cache("names")
+_COUNTERS, _TAGS = Cache("names"), Cache("tags")
 
 
 def drop_stale_tags(generations: Sequence[Generation], label: str, everywhere: bool = False) -> None:
@@ -98,27 +100,46 @@ def _installed_tagger(name: str) -> str | None:
 def add_tags(generations: Sequence[Generation], spacy_model: str | None) -> None:
     """Gives each line the tags that it lacks: by `spacy_model`, else by the lines' own tagger."""
     lacking = [each for each in generations if not all(key in each.details for key in TAG_KEYS)]
-    if not lacking:
-        return
-    own = next(filter(None, map(_installed_tagger, _taggers(generations))), DEFAULT_SPACY_MODEL)
-    tagger = Tagger(spacy_model or own)
-    texts = dict.fromkeys(text for each in lacking for text in (*each.references, each.text))
-    tags = {}
-    with Progress("Finding names", len(texts), "captions") as progress:
-        for text, found in zip(texts, tagger.tag(texts), strict=True):
-            tags[text] = found
-            progress.advance(1)
+    if lacking:
+        own = next(filter(None, map(_installed_tagger, _taggers(generations))), DEFAULT_SPACY_MODEL)
+        texts = [text for each in lacking for text in (*each.references, each.text)]
+        tagger, tags = _tag(texts, spacy_model or own)
     for generation in lacking:
         details = generation.details
-        details["tagger"] = f"{tagger.name}+stored" if details.keys() & TAG_KEYS else tagger.name
+        details["tagger"] = f"{tagger}+stored" if details.keys() & TAG_KEYS else tagger
         if "name_counters" in details:
             details.setdefault("marked_names", [])
         for side, own_texts in zip(SIDES, (generation.references, [generation.text]), strict=True):
-            details.setdefault(f"{side}_names", [name for text in own_texts for name in tags[text].names])
-            entities = [entity._asdict() for text in own_texts for entity in tags[text].entities]
+            details.setdefault(f"{side}_names", [name for text in own_texts for name in tags[text][0]])
+            entities = [{"text": name, "label": label} for text in own_texts for name, label in tags[text][1]]
             details.setdefault(f"{side}_entities", entities)
         details[_TEXTS_DIGEST] = _texts_digest(generation)
+    for generation in generations:
         _add_sources(generation)
+
+
+def _tag(texts: Iterable[str], spacy_model: str) -> tuple[str, dict[str, Any]]:
+    """The tagger's name, and each text's names and entities.
+
+    Loading spaCy takes seconds, so those of a published pipeline are cached. A folder's may change.
+    """
+    try:
+        name = f"{spacy_model}-{metadata.version(spacy_model)}"
+    except (metadata.PackageNotFoundError, ValueError):
+        name = ""
+    label = f"{name} {metadata.version('spacy')} {__version__}"
+    keys = {text: hashlib.sha256(json.dumps([label, text]).encode()).digest() for text in texts}
+    is_cached = bool(_installed_tagger(name))
+    found = _TAGS.get(keys.values()) if is_cached else {}
+    if missing := [text for text, key in keys.items() if key not in found]:
+        tagger, made = Tagger(spacy_model), {}
+        with Progress("Finding names", len(missing), "captions") as progress:
+            for text, tags in zip(missing, tagger.tag(missing), strict=True):
+                made[keys[text]] = json.dumps(tags).encode()
+                progress.advance(1)
+        _TAGS.put(made if is_cached else {})
+        name, found = tagger.name, found | made
+    return name, {text: json.loads(found[key]) for text, key in keys.items()}
 
 
 def _add_sources(generation: Generation) -> None:
@@ -149,12 +170,12 @@ class NameCounters:
 
     @classmethod
     def from_cache(cls, key: str) -> "NameCounters | None":
-        found = _CACHE.get([key.encode(errors="replace")])
+        found = _COUNTERS.get([key.encode(errors="replace")])
         return cls(*json.loads(found.popitem()[1])) if found else None
 
     def cache(self, key: str | None = None) -> None:
         """By default under its digest, where lines that it marked find it again after an edit."""
-        _CACHE.put({(key or self.digest).encode(): json.dumps(self._lists()).encode()})
+        _COUNTERS.put({(key or self.digest).encode(): json.dumps(self._lists()).encode()})
 
     def mark(self, generation: Generation) -> None:
         rare = sorted(_all_names(generation) - self._in_captions)

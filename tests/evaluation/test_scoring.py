@@ -340,3 +340,15 @@ def test_what_cannot_be_paired_is_refused_with_the_keys_found(tell, results, fla
     Path("r.json").write_text(json.dumps(ANNOTATIONS))
     outcome = tell("score", write_lines(results), *flags)
     assert outcome.code == 1 and message in outcome.err
+
+
+def test_references_that_are_given_replace_a_lines_own_with_their_tags():
+    rows = [line("Nobody", "Ann Lee in Leeds.", id=7, caption_names=[], caption_entities=[])]
+    assert score(rows, references=TRUTHS)["All names - recall"]["total"] == 3
+
+
+def test_a_second_scoring_needs_neither_spacy_nor_an_answer_from_java(java, monkeypatch):
+    first = score(ROWS)
+    monkeypatch.setattr("spacy.language.Language.pipe", None)
+    monkeypatch.setattr("subprocess.run", None)
+    assert score(ROWS) == first and first["METEOR"] > 0
