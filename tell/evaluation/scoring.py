@@ -101,12 +101,6 @@ class Scorer:
                 arguments = {key: value for key, value in supplied.items() if key in kind.supplied_arguments}
                 self._metrics[name] = build(Metric, self._chosen.get(name, name), name, **arguments)
 
-    def __enter__(self) -> "Scorer":  # TEMPORARY
-        return self
-
-    def __exit__(self, *error: object) -> None:  # TEMPORARY
-        pass
-
     @property
     def protocol(self) -> str:
         return self._protocol or "tell"
@@ -118,7 +112,7 @@ class Scorer:
     def measure(
         self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path] | None = None
     ) -> dict[str, Statistics]:
-        """Systems are named for warnings, or "" for none. Tags are left on their lines, which `files` held."""
+        """Systems are named for warnings, or "" for none. Tags are left on the lines, which `files` held."""
         return self._measure(systems, files or {}, self._wanted)
 
     def measure_file(

@@ -20,7 +20,7 @@ import numpy as np
 from tell.common.errors import DataError
 from tell.common.fingerprints import BUILT_FROM, code_digest, file_digest
 from tell.evaluation.generations import Generation, digest
-from tell.evaluation.metrics import ENTITY_F1, Metric  # noqa: F401 TEMPORARY
+from tell.evaluation.metrics import Metric
 
 logger = logging.getLogger(__name__)
 

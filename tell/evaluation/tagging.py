@@ -114,8 +114,10 @@ def add_tags(generations: Sequence[Generation], spacy_model: str | None) -> None
             entities = [{"text": name, "label": label} for text in own_texts for name, label in tags[text][1]]
             details.setdefault(f"{side}_entities", entities)
         details[_TEXTS_DIGEST] = _texts_digest(generation)
+    retagged = set(map(id, lacking))
     for generation in generations:
-        _add_sources(generation)
+        if generation.article or id(generation) in retagged:
+            _add_sources(generation)
 
 
 def _tag(texts: Iterable[str], spacy_model: str) -> tuple[str, dict[str, Any]]:

@@ -91,11 +91,8 @@ def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
         yield from _generations_in(seed)
 
 
-def load_run(
-    file: Path, scorer: Scorer, generations: Sequence[Generation] | None = None, *old: Any
-) -> EvaluatedRun:
+def load_run(file: Path, scorer: Scorer, generations: Sequence[Generation] | None = None) -> EvaluatedRun:
     """`generations` are the file's, if already read. Any tags that scoring makes are left on them."""
-    generations = old[0] if old else generations  # TEMPORARY
     config = _config_beside(file)
     statistics, reader = scorer.measure_file(file, generations)
     if reader is None and isinstance(settings := config.get("dataset_reader"), dict):

@@ -43,7 +43,6 @@ def choose_columns(
 
     Without any, they are the `usual` ones, and the headline scores of the default metrics and of `metrics`.
     """
-    choices = ",".join(choices) if isinstance(choices, list) else choices  # TEMPORARY
     columns = {score.column: score for score in known_scores().values() if score.column}
     asked = metric_sections(metrics)
     kinds = [kind for name, kind in known_metrics().items() if kind.by_default or name in asked]
@@ -375,7 +374,3 @@ def _json_cell(scores: Mapping[str, Any], score: Score) -> str:
     value = scores[score.key]
     value = value["percentage"] if isinstance(value, dict) else value
     return _figure(value, score, scores.get("intervals", {}).get(score.key))
-
-
-Column = Score  # TEMPORARY
-REFERENCE_KEYS = {key for key, each in known_scores().items() if each.of_references}  # TEMPORARY
