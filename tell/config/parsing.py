@@ -297,7 +297,8 @@ class _YamlLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_YamlLoader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+# JSON has no dates.
+_YamlLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def apply_overrides(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from PIL import Image
 from tell.common import TellError
 from tell.config import build
 from tell.encoders import Detector
-from tell.encoders.yolo import letterboxed, to_photo
 from tell.encoders.backbones import to_pixels
+from tell.encoders.yolo import letterboxed, to_photo
 from tests.encoders import darknet
 from tests.encoders.portraits import draw_group
 from tests.support import outside_cases
