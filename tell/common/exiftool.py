@@ -74,7 +74,7 @@ class ExifTool(ExitStack):
         assert self._process.stdin and self._process.stdout
         with contextlib.suppress(BrokenPipeError):  # what it said last is the better message
             self._process.stdin.write("\n".join([*arguments, "-execute\n"]).encode())
-        said = []
+        said: list[str] = []
         for line in self._process.stdout:
             if line.strip() == b"{ready}":
                 return said
