@@ -155,7 +155,8 @@ class LstmDecoder(AdaptiveDecoder):
         ]
         fuse = map_of(self.fuse.weight, self.fuse.bias)
 
-        def advance(token: Tensor, before: Cells, feedback: Tensor) -> tuple[Cells, Tensor]:
+        # The annotation is quoted, since torch.compile cannot trace a subscripted type.
+        def advance(token: Tensor, before: Cells, feedback: Tensor) -> "tuple[Cells, Tensor]":
             cells: Cells = []
             for layer, (hidden, memory) in enumerate(before):
                 below = self.dropout(cells[-1][0]) if layer else torch.cat([token, feedback], dim=-1)

@@ -106,12 +106,13 @@ def _card(run: SavedRun) -> str:
         if re.fullmatch("best_validation_.*loss", key) and each is not None
     }
     scores = list(_scores(run))
+    results = list(map(_result, scores))
     header = {
         "library_name": "tell",
         "pipeline_tag": "image-to-text",
         "tags": ["image-captioning", "news"],
         "base_model": [name for name in bases if re.fullmatch(r"[\w.-]+/[\w.-]+", name)],
-        "model-index": scores and [{"name": run.path.absolute().name, "results": list(map(_result, scores))}],
+        "model-index": [{"name": run.path.absolute().name, "results": results}] if results else None,
     }
     tables = [
         _table(f"**{each.name}**", each.values) + f"\n\nSignature: `{each.signature}`" for each in scores

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Final, Literal, Protocol, Self
 
 from tell.common.errors import ConfigurationError, TellError, summary_of
 from tell.common.files import flush, read_json_object, write_json, writing
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 TrackerName = Literal[
     "tensorboard", "wandb", "mlflow", "aim", "clearml", "comet_ml", "dvclive", "swanlab", "trackio"
 ]
-TENSORBOARD = "tensorboard"
+TENSORBOARD: Final = "tensorboard"
 
 _PROJECT = "tell"
 _EVENT_FILES = "events.out.tfevents.*"

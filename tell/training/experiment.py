@@ -62,7 +62,7 @@ class TrainerOptions(Configurable):
         num_epochs: The budget. Given with `num_examples`, the smaller holds.
         num_examples: The budget, in examples seen.
         patience: Stop after this many epochs without a better validation metric.
-        validation_metric: A sign, then `loss`, another of the model's losses, or any key of scores.json. A
+        validation_metric: A sign, then `loss`, another of the model's losses, or any score's key. A
             list is summed. None keeps the last epoch.
         grad_norm: Clips the norm of all gradients together.
         label_smoothing: The share of each training target that is spread evenly over the vocabulary.
@@ -147,7 +147,8 @@ class Experiment(Recipe):
         config = section_of(self) or {}
         if not reads_release(config["dataset_reader"]):
             return
-        model, parts = config["model"], [self.dataset_reader, *networks_in([self.window, self.search])]
+        model = config["model"]
+        parts: list[Any] = [self.dataset_reader, *networks_in([self.window, self.search])]
         # A model to start from may bring its own weights, and a plugin's constructor may load some.
         if not self.start_from and not plugins_needed(Model, model):
             with torch.device("meta"):

@@ -46,7 +46,7 @@ def make_parameter_groups(
     left = dict(model_parameters)
     made, some_names = [], ", ".join(map(str, list(left)[:: max(1, len(left) // 5)]))
     for number, (patterns, settings) in enumerate(groups):
-        parameters = []
+        parameters: list[nn.Parameter] = []
         for pattern in patterns:
             try:
                 found = [name for name in left if re.search(pattern, name)]

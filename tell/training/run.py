@@ -16,6 +16,7 @@ from tell.common.progress import format_bytes, format_duration
 from tell.config import build, paths_in, resolve
 from tell.config.plugins import plugins_needed
 from tell.config.schema import section_of
+from tell.data import DatasetReader
 from tell.data.corpus import Corpus
 from tell.data.dataset import Dataset
 from tell.encoders.extractor import networks_in
@@ -104,10 +105,14 @@ class TrainingRun:
         if self.folder.will_be_cleared(self._recover, self._force):
             self._output.refuse_inputs(inputs)
 
-    def spare_corpus(self, corpus: Corpus) -> None:
-        self.spare([corpus.file])
-        if self.folder.has_foreign_files():  # otherwise a large corpus would be read for nothing
-            self.spare(_files_named_in(corpus))
+    def spare_data(self, readers: Iterable[DatasetReader]) -> None:
+        """The same for what these read, which may be any file in a folder that they name, or any photo."""
+        if self.folder.will_be_cleared(self._recover, self._force) and (
+            foreign := self.folder.foreign_files()
+        ):
+            for reader in readers:
+                Output(*foreign).refuse_inputs(paths_in(section_of(reader)))
+                self.spare(_files_named_in(reader.corpus()))
 
     def build(self) -> None:
         self.model, self._start = self.experiment.build_from(self._job.start)
@@ -202,6 +207,7 @@ class TrainingRun:
 
 
 def _files_named_in(corpus: Corpus) -> Iterator[Path]:
+    yield corpus.file
     for line in corpus.lines():
         with suppress(DataError):  # training passes over a malformed line too
             for _, photo in corpus.parse(line.raw).photos():

@@ -24,7 +24,7 @@ _FREE_TO_CHANGE = (
         for key in ("static_shapes", "compile", "gradient_checkpointing", "callbacks", "trackers")
     ),
 )
-_OWN_FILE = re.compile(r"\.(json|jsonl|pt|safetensors|bin|log|gz|md|npz|html|lock|tmp)$|^events\.out\.")
+_OWN_FILE = re.compile(r"\.(json|jsonl|pt|safetensors|bin|log|gz|npz|html|lock|tmp)$|^events\.out\.")
 _CORPUS_PLACE = "dataset_reader.path"
 _CLEARING = "clearing"  # in meta.json, until -f has deleted the old run
 
@@ -95,10 +95,10 @@ class RunFolder(SavedRun):
     def will_be_cleared(self, recover: bool, force: bool) -> bool:
         return self.is_run() and (self._is_half_cleared() or (force and not recover))
 
-    def has_foreign_files(self) -> bool:
-        """Whether it holds a kind of file that no command writes there, such as a photo."""
+    def foreign_files(self) -> list[Path]:
+        """Those of a kind that no command writes there, such as photos."""
         files = (each for each in self.path.rglob("*") if not each.is_dir() or each.is_symlink())
-        return any(not _OWN_FILE.search(each.name) for each in files)
+        return [each for each in files if each != self.card and not _OWN_FILE.search(each.name)]
 
     def _refuse_other_runs(self) -> None:
         for meta in self.path.rglob(META):

@@ -161,6 +161,7 @@ def train_all(
     with ExitStack() as held:
         for run in runs:
             run.spare(inputs)
+            run.spare_data(each.experiment.dataset_reader for each in runs)
             streams.setdefault(_stream_of(run), []).append(run)
             if is_main_process():
                 held.enter_context(run.hold())
@@ -202,7 +203,7 @@ def _train_together(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -
         logs = [stack.enter_context(LogFile().recording()) for _ in runs]
         memory = stack.enter_context(PeakMemory())
         runtimes = {run: run.experiment.trainer.runtime() for run in runs}
-        scan, training, validation = _read(runs, later)
+        scan, training, validation = _read(shared)
         for run in runs:
             run.build()
             run.load([training, validation], runtimes[run].device)
@@ -259,12 +260,8 @@ def _leave_room(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> No
             run.experiment.store.leave_room(other.folder.path, count * BYTES_A_PARAMETER)
 
 
-def _read(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> tuple[Scan, Dataset, Dataset]:
-    shared = runs[0].experiment
-    corpus = shared.dataset_reader.corpus()
-    for run in (*runs, *later):
-        run.spare_corpus(corpus)
-    scan = Scan(corpus, shared.window, ("train", "valid"))
+def _read(experiment: Experiment) -> tuple[Scan, Dataset, Dataset]:
+    scan = Scan(experiment.dataset_reader.corpus(), experiment.window, ("train", "valid"))
     training, validation = scan.require("train"), scan.dataset("valid")
     if not validation:
         logger.warning(

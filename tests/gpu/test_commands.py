@@ -49,7 +49,8 @@ def test_a_model_from_the_cpu_is_evaluated_searched_and_traced(tell, device, mod
     train(task_config(tmp_path, model, "cpu"), tmp_path / "run")
     live = json.dumps({"store": {"path": "empty", "max_gb": 0}})
     number = 0 if device == "cuda" else -1
-    assert tell("evaluate", "run", "--cuda-device", number, "-o", live, "--output-dir", "out").code == 0
+    flags = "--cuda-device", number, "--include-trained", "-o", live, "--output-dir", "out"
+    assert tell("evaluate", "run", *flags).code == 0
     lines = Path("out/generations.jsonl").read_text().splitlines()
     assert [json.loads(line)["generation"] for line in lines] == CAPTIONS
 

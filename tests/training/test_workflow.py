@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from statistics import harmonic_mean
 
 import numpy as np
 import pytest
@@ -93,6 +94,12 @@ def _photos(world, config):
     Path("corpus/images").symlink_to(Path("run/images").absolute())
 
 
+def _folder_around(world, config):
+    shutil.copytree(world.corpus, ".", dirs_exist_ok=True)
+    Path("run/post.md").write_text("A plugin's reader of this folder could read this.")
+    config["dataset_reader"]["path"] = "."
+
+
 def _link(world, config):
     Path("run/data").symlink_to(world.corpus)
     config["dataset_reader"]["path"] = "run/data"
@@ -124,7 +131,20 @@ def _start(world, config):
 
 
 @pytest.mark.parametrize(
-    "place", [_weights, _tokenizer, _corpus, _photos, _link, _parent, _own_config, _plugin, _store, _start]
+    "place",
+    [
+        _weights,
+        _tokenizer,
+        _corpus,
+        _photos,
+        _folder_around,
+        _link,
+        _parent,
+        _own_config,
+        _plugin,
+        _store,
+        _start,
+    ],
 )
 def test_force_deletes_nothing_that_the_run_reads(world, run, place, request):
     request.addfinalizer(lambda: sys.modules.pop("desk_window", None))
@@ -269,5 +289,6 @@ def test_entity_f1_in_validation_is_what_evaluate_gives(world):
     config = world.config("entities", validation_metric="+Entity all - F1", num_epochs=6)
     metrics = tell.train(config, "run", {"dataset_reader.path": "corpus"})
     scores = tell.evaluate("run", split="valid")
-    assert metrics["best_validation_Entity all - F1"] == pytest.approx(scores["Entity all - F1"]) != 0
+    f1 = harmonic_mean([scores["Entity all - precision"], scores["Entity all - recall"]])
+    assert metrics["best_validation_Entity all - F1"] == pytest.approx(f1) != 0
     assert scores["signature"] in Path("run/README.md").read_text()
