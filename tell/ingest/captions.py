@@ -159,9 +159,14 @@ def repaired(text: str) -> str:
         return text
     import ftfy
 
-    as_typed = {"uncurl_quotes": False, "fix_latin_ligatures": False, "fix_character_width": False}
     return ftfy.fix_text(
-        text, unescape_html=True, normalization=None, max_decode_length=_LONGEST_REPAIRED, **as_typed
+        text,
+        unescape_html=True,
+        uncurl_quotes=False,
+        fix_latin_ligatures=False,
+        fix_character_width=False,
+        normalization=None,
+        max_decode_length=_LONGEST_REPAIRED,
     )
 
 

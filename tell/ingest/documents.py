@@ -3,12 +3,11 @@
 import io
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
 from tell.common.errors import DataError
-from tell.common.limits import ARTICLE_BYTES, read_stream
+from tell.common.limits import ARTICLE_BYTES, LimitError, read_stream
 from tell.data.article import Article, Paragraph, Photo
 from tell.ingest.captions import clean_photo
 from tell.text.plain import one_paragraph
@@ -88,7 +87,9 @@ def read_word(content: bytes) -> Article:
             styles = (
                 _part(archive, "word/styles.xml") if "word/styles.xml" in archive.namelist() else document
             )
-    except (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, RuntimeError, OSError) as error:
+    except LimitError:
+        raise
+    except Exception as error:  # a damaged archive raises many kinds of error
         raise DataError(f"this is not a Word document that can be read. {_SAVE}") from error
     # A style's id is in the writer's language, and its name in English.
     names = {each.get(f"{_W}styleId"): _value(each, "name") for each in styles.iter(f"{_W}style")}

@@ -4,6 +4,7 @@ A post's text goes through the story reader. The media library adds what the tex
 featured image, the pictures of galleries, and captions that the post does not show.
 """
 
+import io
 import json
 import logging
 import os
@@ -42,7 +43,6 @@ _IMAGE_FILE = re.compile(r"\.(jpe?g|png|gif|webp|avif|tiff?|heic)(\?|$)", re.I)
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _BARE_AMPERSAND = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!(?:amp|lt|gt|quot|apos);)", re.S)
 _JSON_START = re.compile(r"\S|\Z")
-_CHUNK = 2**20
 
 
 @dataclass(frozen=True)
@@ -247,16 +247,13 @@ def _read_posts(file: Path) -> Iterator[Post]:
 def _wxr_posts(text: str) -> Iterator[Post]:
     # Entities stay as they are written, for the story reader to undo.
     text = _BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", _CONTROL_CHARACTER.sub("", text))
-    parser, site = ElementTree.XMLPullParser(), None
-    for start in range(0, len(text), _CHUNK):
-        parser.feed(text[start : start + _CHUNK])
-        for _, element in parser.read_events():
-            if element.tag == "link" and site is None:  # the channel's own comes first
-                site = _host(element.text or "")
-            elif element.tag == "item":
-                yield _wxr_post(element, site or "")
-                element.clear()
-    parser.close()
+    site, parser = None, ElementTree.XMLParser(encoding="utf-8")
+    for _, element in ElementTree.iterparse(io.BytesIO(text.encode()), parser=parser):
+        if element.tag == "link" and site is None:  # the channel's own comes first
+            site = _host(element.text or "")
+        elif element.tag == "item":
+            yield _wxr_post(element, site or "")
+            element.clear()
 
 
 def _wxr_post(item: ElementTree.Element, site: str) -> Post:

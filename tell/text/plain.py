@@ -52,10 +52,3 @@ def is_like_a_title(block: str) -> bool:
 
 def is_photo_mark(block: str) -> bool:
     return block.lower() == PHOTO_MARK
-
-
-def without_marks(blocks: list[str]) -> tuple[list[str], list[int]]:
-    """The paragraphs, and how many of them stand before each photo mark. Without a mark, that is [0]."""
-    marks = [number for number, block in enumerate(blocks) if is_photo_mark(block)]
-    places = [number - earlier for earlier, number in enumerate(marks)]
-    return [block for block in blocks if not is_photo_mark(block)], places or [0]

@@ -19,7 +19,6 @@ import httpcore2
 import httpx2
 
 from tell.common.errors import TellError, summary_of
-from tell.ingest.urls import is_url, shown  # noqa: F401
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Sequence[str]]

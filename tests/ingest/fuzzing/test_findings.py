@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks import ingest_inputs as inputs
+from tell.ingest import read_page
 from tell.ingest.datasets import goodnews_caption
-from tell.ingest.pages import read_page, starts_as_page
+from tell.ingest.documents import starts_as_page
 from tell.ingest.web.links import list_lines
 from tests.ingest.pages.story import figure, story
 from tests.ingest.support import articles, captions, rejections, write_table
