@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from tell.common.errors import DataError
-from tell.common.files import atomic
+from tell.common.files import atomic, flush
 from tell.common.limits import IMAGE_BYTES, read_bytes
 from tell.data.article import Photo
 from tell.data.image_checks import ImageChecker, MissingImageError, Version
@@ -69,7 +69,7 @@ class CorpusFiles:
         return self.digests.get(photo.path.as_posix()) if photo.path else None
 
     def find(self, path: Path | str) -> Path | None:
-        return next((each for each in (self._folder / path, self._staging / path) if each.is_file()), None)
+        return next(filter(Path.is_file, (top / path for top in (self._folder, self._staging))), None)
 
     def add_stored(self, path: Path, checker: ImageChecker) -> None:
         """Notes a photo of the old corpus. Raises DataError if it is missing or cannot be read."""
@@ -107,15 +107,22 @@ class CorpusFiles:
         return StoredFeature(path)
 
     def publish(self, used: Container[str]) -> None:
-        """Can be repeated after a kill at any point."""
-        for file in sorted(file for kind in _KINDS for file in self._staging.glob(f"{kind}/*/*")):
-            if (path := file.relative_to(self._staging)).as_posix() in used:
-                (self._folder / path.parent).mkdir(parents=True, exist_ok=True)
-                try:
-                    file.replace(self._folder / path)
-                except OSError:  # a user's `images` may be a link to another disk
-                    with atomic(self._folder / path) as temporary:
-                        temporary.write_bytes(file.read_bytes())
+        """Moves the files that are used to their places, and onto the disk. Can be repeated after a kill."""
+        staged = {
+            "/".join(file.parts[-3:]): file for kind in _KINDS for file in self._staging.glob(f"{kind}/*/*")
+        }
+        paths = sorted(path for path in staged if path in used)
+        shards = [self._folder / shard for shard in {path.rpartition("/")[0] for path in paths}]
+        flush([staged[path] for path in paths])
+        for shard in shards:
+            shard.mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            try:
+                staged[path].replace(self._folder / path)
+            except OSError:  # a user's `images` may be a link to another disk
+                with atomic(self._folder / path) as temporary:
+                    temporary.write_bytes(staged[path].read_bytes())
+        flush([*shards, *{shard.parent for shard in shards}])
 
     def _note(self, path: Path, digest: str) -> str:
         self.digests[name := path.as_posix()] = digest

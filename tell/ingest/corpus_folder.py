@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tell.common.errors import DataError
-from tell.common.files import atomic, flush, leftovers, read_json_object, replace_with, write_json, writing
+from tell.common.files import atomic, leftovers, read_json_object, replace_with, write_json, writing
 from tell.common.fingerprints import file_state
 from tell.common.formats import is_stamped, stamp
 from tell.common.output import Output
@@ -49,7 +49,8 @@ class Lists:
 
     def add_gone(self, source: str, key: str, article: Article, photo: Photo | None = None) -> None:
         record = {"gone": "photo" if photo else "article", "id": key, "title": article.title}
-        record |= {"caption": photo.caption, "path": photo.path and photo.path.as_posix()} if photo else {}
+        if photo:
+            record |= {"caption": photo.caption, "path": photo.path.as_posix() if photo.path else None}
         self.gone.append(record | {"source": source})
 
     def keep_history(self, source: str, key: str, article: Article) -> None:
@@ -75,11 +76,7 @@ class OutputFolder:
 
     def publish_files(self, index: Index) -> None:
         """They reach the disk before the articles that name them."""
-        staged = list(self.work.glob("*/??/*"))
-        flush(staged)
         index.files.publish(index.used_paths)
-        shards = {self.path / file.parent.relative_to(self.work) for file in staged}
-        flush([each for each in shards | {shard.parent for shard in shards} if each.is_dir()])
 
     def publish_articles(self, index: Index, history: list[bytes]) -> None:
         """An unchanged corpus keeps its file, and so what is cached about it."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -91,9 +91,17 @@ class Index:
         return entry
 
     def put(self, entry: Entry, article: Article) -> None:
-        entry.draft = self._drafts.seek(0, os.SEEK_END)
-        self._drafts.write(json_line(article_to_json(article)))
+        self._write(entry, article)
         self._describe(entry, article)
+
+    def set_split(self, entry: Entry, split: str) -> None:
+        """For one that ingest chose."""
+        article = self.read(entry)
+        extra = {key: value for key, value in article.extra.items() if key != AUTO_SPLIT}
+        extra |= {} if split == "train" else {AUTO_SPLIT: split}
+        self._write(entry, replace(article, split=split, extra=extra))
+        entry.split = split
+        entry.photos = [each if each.has_own_split else each._replace(split=split) for each in entry.photos]
 
     def read(self, entry: Entry) -> Article:
         """Its paths start from the corpus folder."""
@@ -112,6 +120,10 @@ class Index:
             photo.path not in self.files.digests and digest_in_name(photo.path)
         )
         return bool(is_lacking and web_address(photo.url)) and photo.split != UNUSED
+
+    def _write(self, entry: Entry, article: Article) -> None:
+        entry.draft = self._drafts.seek(0, os.SEEK_END)
+        self._drafts.write(json_line(article_to_json(article)))
 
     def _describe(self, entry: Entry, article: Article) -> None:
         photos = [photo for _, photo in article.photos()]
@@ -135,5 +147,5 @@ class Index:
 
 def _indexed(photo: Photo, article: Article) -> IndexedPhoto:
     length = None if photo.caption is None else len(photo.caption.strip())
-    path = photo.path and photo.path.as_posix()
+    path = photo.path.as_posix() if photo.path else None
     return IndexedPhoto(path, photo.url, article.split_of(photo), bool(photo.split), length)

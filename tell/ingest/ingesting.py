@@ -221,7 +221,7 @@ class _Ingestion:
         for entry in self._index.entries:
             for split in {photo.split for photo in entry.photos} or {entry.split or "train"}:
                 members.setdefault(split, []).append(entry)
-        found = {}
+        found: dict[str, dict[str, Any]] = {}
         for split, entries in members.items():
             photos = [photo for entry in entries for photo in entry.photos if photo.split == split]
             usable = [

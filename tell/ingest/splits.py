@@ -6,13 +6,12 @@ the other way, since a model may have been trained on it.
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from tell.data.article import SPLITS
 from tell.ingest.index import Entry, Index
-from tell.ingest.merging import AUTO_SPLIT
 
 _SHARE = 0.1
 _MOST = {"test": 8375, "valid": 2978}  # articles, as in the paper's Table 2
@@ -76,10 +75,7 @@ def assign_splits(index: Index, duplicates: list[list[Entry]], counts_pending: b
     chosen |= {entry: group.split for group in groups for entry in group.entries}
     changed = [entry for entry, split in chosen.items() if split != entry.split]
     for entry in changed:
-        article = index.read(entry)
-        extra = {key: value for key, value in article.extra.items() if key != AUTO_SPLIT}
-        extra |= {} if chosen[entry] == "train" else {AUTO_SPLIT: chosen[entry]}
-        index.put(entry, replace(article, split=chosen[entry], extra=extra))
+        index.set_split(entry, chosen[entry])
     by_time = sum(has_dates and entry.date is not None for entry in new)
     given = sum(entry.line is None for entry in index.entries) - len(new)
     moved = sum(entry.line is not None for entry in changed)

@@ -133,12 +133,14 @@ class Finder:
         for folders in ([beside, *self._given], self._shared):
             if has_folders(cell):
                 yield [file for folder in folders for file in folder.exactly(cell)]
-            found = [file for folder in folders for file in (*folder.exactly(cell), *folder.search(cell))]
-            yield _as_spelled(cell, found)
+            yield _as_spelled(cell, [file for folder in folders for file in folder.search(cell)])
+        yield beside.exactly(cell)  # a hidden file
 
 
-def _as_spelled(cell: str, files: Sequence[Path]) -> list[Path]:
+def _as_spelled(cell: str, files: list[Path]) -> list[Path]:
     """Where a.jpg and A.JPG are two files, the cell's spelling decides."""
+    if len(files) < 2:
+        return files
     name = _slashed(cell).rpartition("/")[2]
     folders = {file.parent for file in files if file.name == name}
     return [file for file in set(files) if file.name == name or file.parent not in folders]

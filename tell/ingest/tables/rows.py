@@ -166,7 +166,7 @@ class RowReader:
         numbered = list(enumerate(self._rows))
         for role in ("id", "url", "title"):
             for in_turn in (numbered, numbered[::-1]):
-                nearest = {}
+                nearest: dict[str | None, Any] = {}
                 for number, (story, row) in in_turn:
                     value = self._id(row) if role == "id" else row.fields.get(role)
                     if story and value:
