@@ -15,7 +15,7 @@ from tell.data import Article, Photo
 from tell.data.corpus import Corpus
 from tell.data.hints import Hints, own_hints
 from tell.ingest.photos.metadata import MetadataReader
-from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, article_from_text, photo_named, with_photos  # noqa
+from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, photo_named, with_photos
 
 logger = logging.getLogger(__name__)
 

@@ -205,7 +205,7 @@ class QuestionReader:
                 raise DataError(f'"{key}" must be text in quotes')
 
     def _story(self, record: dict[str, Any]) -> Any:
-        given = record.get("article")
+        given: Any = record.get("article")
         if given is None and (given := record.get("url")) is not None and not is_url(given):
             raise DataError('"url" must begin with http:// or https://')
         if isinstance(given, dict):

@@ -162,6 +162,8 @@ class LineFile(ExitStack):
                     f"{self._partial} was begun with another model, other photos or other options. Give the "
                     "arguments that began it, or delete it."
                 )
+            if self._was_stopped:
+                self._output.write(self._partial, b"")  # which keeps the other run's lines under another name
             self._journal.delete()
             self._journal.add(_BEGUN, True)
         self.push(self._finish)

@@ -88,7 +88,8 @@ def run(arguments: argparse.Namespace) -> None:
             raise TellError("--attention comes only in JSON. Add --json, or --format jsonl.")
 
         tally = stack.enter_context(Tally())
-        writer = stack.enter_context(_photo_writer(arguments, photos)) if form in _WITH_PHOTOS else None
+        if writer := _photo_writer(arguments, photos) if form in _WITH_PHOTOS else None:
+            stack.enter_context(writer)
         file = (
             stack.enter_context(_line_file(arguments, form, photos))
             if arguments.output and not writer

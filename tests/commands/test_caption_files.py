@@ -126,6 +126,13 @@ def test_predict_goes_on_by_itself_and_never_with_another_models_lines(tell):
     ]
 
 
+def test_predict_keeps_what_another_stopped_run_had_written(tell):
+    stops.add("three")
+    tell(*caption())
+    begun = Path("out.jsonl.partial").read_text()
+    assert tell(*PREDICT).code == 0 and Path("out.jsonl.old-1.partial").read_text() == begun
+
+
 def test_no_input_is_replaced_but_a_folders_own_captions_can_be_renewed(tell):
     Path("story.txt").write_text("A story.")
     Path("in.jsonl").write_text(json.dumps({"article": "story.txt"}))
