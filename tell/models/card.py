@@ -25,7 +25,7 @@ _DATA = {
     "corpus": "a corpus that is not published with it",
     "nytimes": "NYTimes800k",
     "goodnews": "GoodNews",
-    "synthetic": "synthetic articles and drawings, so it cannot caption real photos",
+    "synthetic": "synthetic articles and drawings, which teach it nothing of real photos",
 }
 _SEAL = "\n<!-- Written by tell, which leaves this file alone once it is edited. {} -->\n"
 _TEXT = """\
@@ -44,7 +44,11 @@ Its captions are drafts for an editor. It takes names from the article, and can 
 {plugins}
 ## Training
 
-It was trained on {data}{start}. It saw {examples:,} examples in {steps:,} steps, and keeps epoch {epoch}.
+It was trained on {data}{start}.
+
+| Examples seen | Steps | Epoch kept |
+|---|---|---|
+| {examples:,} | {steps:,} | {epoch} |
 
 ## Base models
 
@@ -115,7 +119,7 @@ def _card(run: SavedRun) -> str:
         "model-index": [{"name": run.path.absolute().name, "results": results}] if results else None,
     }
     tables = [
-        _table(f"**{each.name}**", each.values) + f"\n\nSignature: `{each.signature}`" for each in scores
+        _table(f"**On `{each.name}`**", each.values) + f"\n\nSignature: `{each.signature}`" for each in scores
     ]
     if validation:
         tables.append(
@@ -156,8 +160,13 @@ def _scores(run: SavedRun) -> Iterator[_Scores]:
         except TellError as error:
             logger.warning("The model card leaves out a file of scores. %s", error)
             continue
-        values = {key: each for key, each in content.items() if isinstance(each, float)}
-        name = file.relative_to(run.path).with_suffix("").as_posix().removeprefix("evaluations/")
+        # The scores of names are shares, which come with their counts.
+        found = {
+            key: each.get("percentage") if isinstance(each, dict) else each for key, each in content.items()
+        }
+        values = {key: round(each, 4) for key, each in found.items() if isinstance(each, float)}
+        name = str(content.get("split", "test")) if file.parent == run.path else file.parent.name
+        name += file.stem.removeprefix("scores")
         if values:
             yield _Scores(name, values, _PATH.sub(_LOCAL, str(content.get("signature"))))
 
@@ -167,12 +176,12 @@ def _result(scores: _Scores) -> dict[str, Any]:
     return {
         "task": {"type": "image-to-text"},
         "dataset": {"name": scores.name, "type": "news-captions"},
-        "metrics": [{"type": key, "value": round(each, 4)} for key, each in scores.values.items()],
+        "metrics": [{"type": key, "value": each} for key, each in scores.values.items()],
     }
 
 
 def _table(title: str, values: dict[str, float]) -> str:
-    rows = (f"| `{key}` | {each:.4g} |" for key, each in values.items())
+    rows = (f"| `{key}` | {each:.4f} |" for key, each in values.items())
     return "\n".join([title, "", "| Score | Value |", "|---|---|", *rows])
 
 

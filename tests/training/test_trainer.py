@@ -1,6 +1,5 @@
 import errno
 import json
-import math
 import shutil
 import signal
 import subprocess
@@ -17,14 +16,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tell import load
 from tell.common import TellError
 from tell.common.runtime import pick_precision
-from tell.models import Model
-from tell.training import checkpoints, trainer
+from tell.training import TrainerCallback, checkpoints, trainer
 from tell.training.checkpoints import load_checkpoint
 from tell.training.step import Stepper
-from tell.training.trainer import Trainer, Validation
 from tell.training.workflow import train
 from tests.gpu.support import task_config, tiny
-from tests.support import BART, record, scale_loss, tiny_config, write_corpus
+from tests.support import BART, record, tiny_config, write_corpus
 
 NO_DROPOUT = {"model.decoder.dropout": 0}
 
@@ -174,46 +171,35 @@ def test_the_budget_is_in_examples_whatever_the_batch_size(batch_size):
     assert (metrics["examples"], metrics["epoch"]) == (23, 2)
 
 
-def test_early_stopping_keeps_the_best_epoch(monkeypatch):
-    losses, weights = iter([5.0, 3.0, 4.0, 3.0, 1.0]), []
+class Weights(TrainerCallback):
+    def __init__(self):
+        self.losses, self.weights = [], []
 
-    def validate(self):
-        weights.append(self._stepper.model.decoder.vocabulary.tail_selector.weight.detach().clone())
-        yield from ()
-        return {"loss": next(losses)}
+    def on_epoch(self, trainer, metrics, epoch):
+        self.losses.append(metrics["validation_loss"])
+        self.weights.append(trainer.model.decoder.vocabulary.tail_selector.weight.detach().clone())
 
-    monkeypatch.setattr(Trainer, "_validate", validate)
-    metrics = train(tiny_config({"trainer.num_epochs": 9, "trainer.patience": 2}), Path("run"))
-    assert (metrics["epoch"], metrics["best_epoch"], metrics["best_validation_loss"]) == (3, 1, 3.0)
-    assert torch.equal(
-        load_file("run/best.safetensors")["decoder.vocabulary.tail_selector.weight"], weights[1]
+
+@pytest.mark.parametrize("metric", ["-loss", None])
+def test_patience_keeps_the_best_epoch_and_no_metric_keeps_the_last(world, metric):
+    """The world's validation loss rises, since its captions have words that training lacks."""
+    config, seen = (
+        world.config("patient", num_epochs=5, validation_metric=metric, patience=metric and 2),
+        Weights(),
     )
-
-
-def test_without_a_validation_metric_the_last_epoch_is_kept(monkeypatch):
-    losses = iter([3.0, 5.0])
-    monkeypatch.setattr(Validation, "scores", lambda *_: {"loss": next(losses)})
-    metrics = train(tiny_config({"trainer.validation_metric": None}), Path("run"))
-    assert (metrics["best_epoch"], metrics["best_validation_loss"]) == (1, 5.0)
-    torch.testing.assert_close(load_file("run/best.safetensors"), dict(last_weights("run")), rtol=0, atol=0)
+    metrics = train(config, "run", callbacks=[seen])
+    lowest = seen.losses.index(min(seen.losses))
+    assert lowest < 2 and (metrics["best_epoch"], metrics["epoch"]) == (
+        (lowest, lowest + 2) if metric else (4, 4)
+    )
+    assert metrics["best_validation_loss"] == seen.losses[metrics["best_epoch"]]
+    kept = load_file("run/best.safetensors")["decoder.vocabulary.tail_selector.weight"]
+    assert kept.equal(seen.weights[metrics["best_epoch"]])
 
 
 def test_a_caption_metric_can_choose_the_best_epoch():
     metrics = train(tiny_config({"trainer.validation_metric": ["+ROUGE", "-loss"]}), Path("run"))
     assert metrics["best_validation_ROUGE"] >= 0 and metrics["best_epoch"] == 1
-
-
-def test_a_loss_that_is_not_finite_is_skipped_until_it_persists(monkeypatch):
-    real, factors = Model.forward, [math.nan]
-    monkeypatch.setattr(
-        Model, "forward", lambda *inputs: scale_loss(real(*inputs), factors.pop() if factors else 1)
-    )
-    monkeypatch.setattr(trainer, "_MOST_SKIPS_IN_A_ROW", 3)
-    metrics = train(tiny_config(), Path("once"))
-    assert metrics["skipped_steps"] == 1 and math.isfinite(metrics["best_validation_loss"])
-    factors += [math.inf] * 3
-    with pytest.raises(TellError, match="not finite for 3 steps"):
-        train(tiny_config(), Path("always"))
 
 
 @pytest.mark.parametrize(

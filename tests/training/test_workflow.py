@@ -289,6 +289,7 @@ def test_entity_f1_in_validation_is_what_evaluate_gives(world):
     config = world.config("entities", validation_metric="+Entity all - F1", num_epochs=6)
     metrics = tell.train(config, "run", {"dataset_reader.path": "corpus"})
     scores = tell.evaluate("run", split="valid")
-    f1 = harmonic_mean([scores["Entity all - precision"], scores["Entity all - recall"]])
+    f1 = harmonic_mean([scores[f"Entity all - {each}"]["percentage"] for each in ("precision", "recall")])
     assert metrics["best_validation_Entity all - F1"] == pytest.approx(f1) != 0
-    assert scores["signature"] in Path("run/README.md").read_text()
+    card = Path("run/README.md").read_text()
+    assert scores["signature"] in card and "| `Entity all - recall` |" in card
