@@ -141,7 +141,7 @@ def without_captions_in_text(article: Article, others: Iterable[str] = ()) -> Ar
     def is_copy(text: str) -> bool:
         words = letters(text)
         # Cleaning is slow, so it is kept for paragraphs that have a caption's first letters near their start.
-        may_be = any(words[start : start + _OPENING] in openings for start in range(200))
+        may_be = any(map(words[:200].__contains__, openings))
         return words in captions or (may_be and letters(clean_caption(text).caption or "") in captions)
 
     body = [item for item in article.body if not (isinstance(item, Paragraph) and is_copy(item.text))]

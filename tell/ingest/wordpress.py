@@ -248,7 +248,7 @@ def _wxr_posts(text: str) -> Iterator[Post]:
     # Entities stay as they are written, for the story reader to undo.
     text = _BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", _CONTROL_CHARACTER.sub("", text))
     site, parser = None, ElementTree.XMLParser(encoding="utf-8")
-    for _, element in ElementTree.iterparse(io.BytesIO(text.encode()), parser=parser):
+    for _, element in ElementTree.iterparse(io.BytesIO(text.encode()), ["end"], parser):
         if element.tag == "link" and site is None:  # the channel's own comes first
             site = _host(element.text or "")
         elif element.tag == "item":
