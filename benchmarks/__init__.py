@@ -1,1 +1,1 @@
-"""Measures speed and memory. docs/performance.md gives the method and the figures."""
+"""Measures speed and memory. docs/results.md gives the method and the figures."""

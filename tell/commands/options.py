@@ -1,11 +1,8 @@
 """What several subcommands share."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from tell.common.errors import TellError
 
 
 class Result(NamedTuple):
@@ -55,12 +52,6 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
 def device_name(arguments: argparse.Namespace) -> str:
     gpu = arguments.cuda_device
     return "auto" if gpu is None else "cpu" if gpu < 0 else f"cuda:{gpu}"
-
-
-def check_writable(file: Path, mend: str) -> None:
-    folder = next(parent for parent in file.absolute().parents if parent.exists())
-    if (file.exists() and not file.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise TellError(f"{file} cannot be written. {mend}")
 
 
 def count_or_all(text: str) -> int | None:

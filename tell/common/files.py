@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
-import codecs
 import json
 import os
 import re
@@ -20,6 +19,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_MARKS = re.compile(r"([^\w\s\x00-\x7f]{100})")  # Python sorts a run of accents in quadratic time
 _MOST_SINGLE_FLUSHES = 1000
 _NO_LETTERS = re.compile(r"[\W_]+")
+_ASCII_MARKS = bytes(each for each in range(128) if not chr(each).isalnum())
 _UNICODE = (
     "ascii",
     "utf-8",
@@ -35,14 +35,6 @@ _LEGACY = (
 
 def cache_dir() -> Path:
     return Path(os.environ.get("TELL_CACHE") or platformdirs.user_cache_dir("tell")).expanduser().absolute()
-
-
-def wide_encoding(start: bytes) -> str | None:
-    """The UTF-16 or UTF-32 encoding that a file's first bytes show, if any."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    encoding = json.detect_encoding(start[:4])
-    return None if encoding.startswith("utf-8") or not any(start[:4]) else encoding
 
 
 def decode(raw: bytes, declared: str | None = None) -> str:
@@ -84,6 +76,8 @@ def caseless(name: str) -> str:
 
 def letters(text: str) -> str:
     """For comparing texts whatever their case, spacing and punctuation."""
+    if text.isascii():  # ten times as fast
+        return text.lower().encode().translate(None, _ASCII_MARKS).decode()
     return _NO_LETTERS.sub("", caseless(text))
 
 

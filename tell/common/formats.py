@@ -9,7 +9,7 @@ from tell import __version__
 from tell.common.errors import TellError
 from tell.common.files import read_json_object
 
-VERSIONS = {"corpus": 1, "store": 1, "run": 1, "archive": 1, "nyt-month": 1}
+VERSIONS = {"corpus": 1, "store": 1, "run": 1, "archive": 1}
 
 META = "meta.json"
 """Where a run or an archive has its stamp."""

@@ -21,8 +21,8 @@ PROGRAMS = {
 COMMANDS = {
     r"^tell ingest .*nyt:": "It needs the Times's API and a key. tests/ingest/web runs it on a mock",
     r"^tell serve .*--host 0\.0\.0\.0": "It would open a port to the network",
-    r"^tell .* chat:": "It needs a chat server. tests/language_models runs it on a mock, and on a real one",
-    r"^tell .* vlm:": "It needs a real model's weights. tests/language_models runs it on a tiny one",
+    r"^tell .* chat:": "It needs a chat server. tests/models/chat runs it on a mock, and on a real one",
+    r"^tell .* vlm:": "It needs a real model's weights. tests/models runs it on a tiny one",
     r"^python -m benchmarks": "It measures speed, which takes minutes and an idle machine",
     r'^tell caption .*"facenet"': "It downloads FaceNet's weights from the internet",
     r'^tell evaluate .*"/models/': "It needs the paper's real weight files, which are gigabytes",

@@ -149,8 +149,8 @@ class StandIns:
         file.write_text(news_page(photos=["saved.jpg"]))
 
     def spreadsheet(self, path: Path) -> None:
-        """The one that data.md shows."""
-        table = next(block.text for block in blocks(ROOT / "docs/data.md") if block.language == "csv")
+        """The one that ingest.md shows."""
+        table = next(block.text for block in blocks(ROOT / "docs/ingest.md") if block.language == "csv")
         path.write_text(table)
         for seed, name in enumerate(re.findall(r"\w+\.jpg", table)):
             photo(Path("photos", name), seed)

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pymongo
 import pytest
-from tell.serving.running import Server
 
 from tell import resolver
 from tell.commands import build_parser
 from tell.config import experiments as finding
 from tell.encoders import catalogue as downloads
+from tell.serving.app import Server
 from tests.docs.pages import PAGES, SHELLS, blocks
 from tests.docs.reader import Reader, tell_arguments
 from tests.docs.stand_ins import StandIns

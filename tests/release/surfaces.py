@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import Mock
 
-from tell.serving.access import Access
-
 from tell.commands import build_parser
 from tell.config.experiments import experiments
 from tell.ingest import Source
 from tell.serving.app import create_app
+from tell.serving.guard import Access
 from tests.release.python_names import python_names
 from tests.release.schema import accepted, default_type, keys_of, kinds, parts_of, section_names
 from tests.support import ROOT
@@ -91,6 +90,7 @@ def routes() -> dict[str, Any]:
             if operation:
                 content = operation["responses"]["200"]["content"]
                 entry |= {"gives": sorted(content), "statuses": sorted(operation["responses"])}
+            if operation and "application/json" in content:
                 entry["reply"] = _fields(content["application/json"]["schema"], schemas, is_request=False)
     return dict(sorted(surface.items()))
 
