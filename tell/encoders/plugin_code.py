@@ -4,11 +4,14 @@ import ast
 import hashlib
 import inspect
 import sys
+import threading
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType
+
+_PARSING = threading.Lock()  # Python 3.11's ast.parse fails if two threads are in it
 
 
 def plugin_digest(definition: type | FunctionType, is_part: bool) -> str | None:
@@ -23,7 +26,8 @@ def plugin_digest(definition: type | FunctionType, is_part: bool) -> str | None:
         if package == "tell" or package in sys.stdlib_module_names or (is_installed and not is_part):
             continue
         is_plugins = True
-        digest.update(_source_digest(each))
+        with _PARSING:
+            digest.update(_source_digest(each))
         # A notebook has no file, and a file may have been edited since it was imported.
         for member in vars(each).values() if isinstance(each, type) else [each]:
             digest.update(repr(list(_running_code(member, set()))).encode())

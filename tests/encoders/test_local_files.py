@@ -29,7 +29,7 @@ def test_an_archive_captions_the_same_offline_from_local_paths(tell, tmp_path):
         "model.contexts": ["image", "article", "objects"],
     }
     train(tiny_config(changes), Path("run"))
-    assert tell("evaluate", "run/model.tar.gz", "--output-dir", "online").code == 0
+    assert tell("evaluate", "run/model.tar.gz", "--include-trained", "--output-dir", "online").code == 0
 
     def folder(name):
         return snapshot_download(name, local_files_only=True, allow_patterns="config.json")
@@ -52,6 +52,7 @@ def test_an_archive_captions_the_same_offline_from_local_paths(tell, tmp_path):
         "-m",
         "tell",
         "evaluate",
+        "--include-trained",
         "run/model.tar.gz",
         "--output-dir",
         "offline",

@@ -174,12 +174,14 @@ def test_prepare_and_train_compute_what_is_lacking_and_other_weights_are_noticed
     assert "other pretrained" not in tell("evaluate", "run/model.tar.gz", "--split", "valid").err
 
     shutil.rmtree(kept)
-    outcome = tell("evaluate", "run/model.tar.gz", corpus("stored", STORED))
+    outcome = tell("evaluate", "run/model.tar.gz", corpus("stored", STORED), "--include-trained")
     assert outcome.code == 0 and "other pretrained" not in outcome.err
     weights = torch.load(facenet_file)
     torch.save(weights | {"last_bn.bias": weights["last_bn.bias"] + 1}, "other.pt")
     other = json.dumps({"model.encoders.faces.embedder.weights": "other.pt"})
-    outcome = tell("evaluate", "run/model.tar.gz", corpus("new", {"objects": None}), "-o", other)
+    outcome = tell(
+        "evaluate", "run/model.tar.gz", corpus("new", {"objects": None}), "--include-trained", "-o", other
+    )
     assert outcome.code == 0 and outcome.err.count("other pretrained weights (facenet-vggface2)") == 1
     Path("other.pt").unlink()
 

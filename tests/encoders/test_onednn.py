@@ -153,12 +153,15 @@ def test_int8_features_are_close_and_never_meet_exact_ones(tmp_path, layer_mix):
 @needs_x86
 @pytest.mark.slow
 def test_the_key_reaches_evaluate_and_load(tell, tmp_path):
-    config = task_config(tmp_path, "dynamic_conv", "cpu") | {"store": {"path": "store"}}
+    store = {"store": {"path": "store"}}
+    config = task_config(tmp_path, "dynamic_conv", "cpu") | store
     train(config, Path("run"))
-    shelves, int8 = set(Path("store").glob("*/")), {"inference_precision": "int8"}
-    evaluated = tell("evaluate", "run", "--cuda-device", -1, "-o", json.dumps(int8))
+    folders, int8 = set(Path("store").glob("*/")), {"inference_precision": "int8"}
+    evaluated = tell(
+        "evaluate", "run", "--cuda-device", -1, "--include-trained", "-o", json.dumps(int8 | store)
+    )
     assert evaluated.code == 0 and "other pretrained weights" not in evaluated.err
-    assert len(set(Path("store").glob("*/")) - shelves) == 1 and not Path("run/generations.jsonl").exists()
+    assert len(set(Path("store").glob("*/")) - folders) == 1 and not Path("run/generations.jsonl").exists()
     (file,) = Path("run/evaluations").glob("*/generations.jsonl")
     assert [json.loads(line)["generation"] for line in file.read_text().splitlines()] == CAPTIONS
     model = load("run/model.tar.gz", overrides=int8, device="cpu")
