@@ -73,14 +73,14 @@ def likeness(stored: Article, offered: Article, file_of: FileDigest) -> int:
     same_caption = bool(_captions(stored) & _captions(offered))
     agreement = sum([same("title"), same("date"), same("url"), same_photo, same_caption, similar_text])
 
-    if same_id and (same_text or same("url")):
+    if same_id and (same_text or (same("url") and not differs("date"))):
         is_one = True
     elif same_text:
         is_one = same_photo or same("url") or not (offered.id or differs("date"))
     elif (offered.id and not same_id) or differs("url"):
         is_one = False
     elif differs("date"):
-        is_one = similar_text and (same_photo or same("url"))
+        is_one = similar_text + same_photo + same("url") >= 2
     elif same_id:
         is_one = agreement >= 2 if same_photo or same_caption else agreement >= 3
     else:

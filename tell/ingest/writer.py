@@ -243,10 +243,12 @@ class Writer:
             return True
         stored = self._index.read(entry)
         if article.url and stored.url:
-            is_edit = entry.line is not None and article.title == stored.title
-            return article.url == stored.url and bool(article.id or is_edit)
-        shares_photo = photo_keys(stored, self._file_of) & photo_keys(article, self._file_of)
-        return bool(entry.line is not None and shares_photo and likeness(stored, article, self._file_of))
+            is_linked = article.url == stored.url and (article.id or article.title == stored.title)
+        else:
+            is_linked = bool(photo_keys(stored, self._file_of) & photo_keys(article, self._file_of))
+        # Within one run, two texts are two articles, unless they have one id and one URL.
+        is_earlier = entry.line is not None or (article.id and article.url and stored.url)
+        return bool(is_linked and is_earlier and likeness(stored, article, self._file_of))
 
     def _update(self, entry: Entry, found: Found, is_own: bool) -> None:
         stored, offered, conflicts = self._index.read(entry), found.article, []

@@ -105,7 +105,9 @@ def test_a_photo_whose_row_or_file_has_gone_stays(ingest):
 
 @pytest.mark.parametrize("second", ["february.csv", "table.csv", "february/table.csv"])
 @pytest.mark.parametrize(
-    "shared", [{}, {"date": None}, {"date": "2020-01-01"}, {"image": "photos/1.png"}], ids=str
+    "shared",
+    [{}, {"date": None}, {"date": "2020-01-01"}, {"image": "photos/1.png"}, {"url": "https://a.org/today"}],
+    ids=str,
 )
 def test_two_exports_that_count_from_1_and_share_a_headline(ingest, second, shared):
     shared = shared | {"article_id": "1", "title": "Council meets"}

@@ -289,7 +289,7 @@ def _by_photo(row: Row, cells: dict[str, Any]) -> list[Row]:
         if isinstance(cells[role], list):
             return list(map(_text, cells[role]))
         text = row.fields.get(role, "")
-        return [_text(each) for each in between.split(text)] if between else [text]
+        return list(map(_text, between.split(text))) if between and not _embedded(cells[role]) else [text]
 
     lists = {role: parts(role, _BETWEEN_PHOTOS) for role in cells.keys() & {"image", "image_url"}}
     count = max((number for each in lists.values() for number, name in enumerate(each, 1) if name), default=1)
@@ -321,7 +321,7 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return "\n\n".join(filter(None, map(_text, value)))
     if isinstance(value, EmbeddedImage):
-        value = value.name or "image"
+        value = value.name or "embedded"
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
     elif isinstance(value, datetime) and value.time() == time():
