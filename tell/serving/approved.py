@@ -159,7 +159,7 @@ def _write_corpus(stories: Sequence[ApprovedStory], uploads: _Uploads, folder: P
         fields = {"id": story.id, "url": story.url, "date": story.published, "split": "train"}
         articles.append(replace(placed, body=body, **fields))
     if with_captions := [article for article in articles if article.photos()]:
-        # Always one name, since `tell ingest` takes corrections only from a source that it knows by name.
+        # Always one name, since `tell ingest` takes corrections only from a folder that it has read before.
         summary = add_articles(with_captions, folder / "approved")
         for reason, count in summary["rejected_by_reason"].items():
             uploads.left_out += [f"A photo was rejected ({reason}), and rejected.jsonl names it."] * count

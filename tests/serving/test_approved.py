@@ -17,7 +17,7 @@ from tell.data.prompt import Prompt
 from tell.serving.approved import file_name
 from tell.training.workflow import train
 from tests.ingest.photos.desk import needs_exiftool, raw
-from tests.serving.support import SCENES, THREE_MARKS, encoded, marked_photo, tagged, tags_in, xmp
+from tests.serving.support import SCENES, STORY, THREE_MARKS, encoded, marked_photo, tagged, tags_in, xmp
 from tests.support import text_example, tiny_config
 
 PHOTO = marked_photo()
@@ -134,12 +134,18 @@ def test_a_sheets_cells_stay_text(client):
 def test_a_corpus_has_each_photo_in_its_place_and_a_later_one_corrects_it(client, tell):
     story = {"id": "bridge", "title": "Bridge opens", "article": THREE_MARKS}
     third = {"id": "c", "files": [("c.jpg", PHOTO)], "number": 3}
-    for day, caption in enumerate(["Priya Nare at work.", "Priya Nair at work."]):
-        folder = unpacked(download(client, "corpus", third | {"caption": caption}, **story), f"day{day}")
+    next_day = {"id": "d", "files": [("d.jpg", marked_photo((100, 400)))], "caption": "Another photo."}
+    for photo, about in [
+        (third | {"caption": "Priya Nare at work."}, story),
+        (third | {"caption": "Priya Nair at work."}, story),
+        (next_day, {"id": "fair", "article": STORY}),
+    ]:
+        folder = unpacked(download(client, "corpus", photo, **about))
         assert tell("ingest", folder / "approved", "-o", "house").code == 0
 
     corpus = Corpus(Path("house"))
-    (article,) = [corpus.parse(line.raw) for line in corpus.lines()]
+    article, other = [corpus.parse(line.raw) for line in corpus.lines()]
+    assert [photo.caption for _, photo in other.photos()] == ["Another photo."]
     ((position, photo),) = article.photos()
     assert (photo.caption, article.body[position + 1].text) == ("Priya Nair at work.", SCENES[2])
     assert (photo.split or article.split) == "train" and photo.path.is_file()

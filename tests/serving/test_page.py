@@ -21,6 +21,7 @@ from tests.serving.support import (
     box_of_colour,
     marked_photo,
     news_page,
+    wait_for,
 )
 
 # ruff: noqa: F811 (fixtures are imported, and then named as arguments)
@@ -191,6 +192,35 @@ def test_an_edit_outlasts_new_photos_enter_clear_and_a_reload(open_page, serve, 
     expect(page.get_by_label("Your caption").first).not_to_have_value("My own words.")
     page.get_by_role("radio", name="My own words.").check()
     assert captions(page) == expected
+
+
+def test_writing_again_gives_another_caption_and_stop_ends_the_queue(open_page, serve, extractive, echo):
+    page = opened(open_page, serve(extractive))
+    submit(page)
+    page.get_by_role("button", name="Write again").click()
+    expect(page.get_by_label("Your caption")).to_have_value(STORY.split("\n")[-1])
+
+    page = opened(open_page, serve(echo))
+    page.get_by_label("Article", exact=True).fill("One.")
+    add(page, *[(f"{number}.jpg", marked_photo()) for number in range(3)])
+    echo.captioner.go.clear()
+    page.get_by_role("button", name="Write captions").click()
+    wait_for(lambda: page.wait_for_timeout(10) or ["One."] in echo.captioner.batches)
+    page.get_by_role("button", name="Stop").click()
+    echo.captioner.go.set()
+    page.reload()
+    expect(page.get_by_role("status")).to_have_text("0 of 3 photos approved.")
+    assert captions(page) == [""] * 3
+
+
+def test_a_story_pasted_over_another_can_become_a_new_one(open_page, serve, echo):
+    page = opened(open_page, serve(echo), permissions=["clipboard-read", "clipboard-write"])
+    submit(page, "One.")
+    page.evaluate("navigator.clipboard.writeText('Two.')")
+    for keys in ("ControlOrMeta+a", "ControlOrMeta+v"):
+        page.get_by_label("Article", exact=True).press(keys)
+    page.get_by_role("button", name="Make this a new story").click()
+    assert page.locator("#tabs button").all_text_contents() == ["One.0/1", "Two.0/0"]
 
 
 def test_a_second_tab_cannot_undo_the_firsts_work(open_page, serve, extractive):
