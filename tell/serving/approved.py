@@ -1,4 +1,7 @@
-"""Makes one file of the captions that an editor has approved: captioned photos, a sheet, or a corpus."""
+"""Makes one file of the captions that an editor has approved: captioned photos, a sheet, or a corpus.
+
+It also says how an upload is saved, shown and placed, so that a download agrees with what the editor saw.
+"""
 
 import re
 import shutil
@@ -18,7 +21,7 @@ from tell.api.writers import csv_line
 from tell.common.errors import DataError, TellError
 from tell.common.exiftool import require_exiftool
 from tell.common.files import well_formed
-from tell.data import Photo
+from tell.data import Article, Photo
 from tell.data.images import load_image
 from tell.ingest import add_articles
 from tell.ingest.photos.metadata import Metadata, read_metadata
@@ -77,6 +80,11 @@ def saved_photo(
         yield path
     except DataError as error:
         raise type(error)(str(error).replace(f"{folder}/", "")) from None
+
+
+def numbered_places(story: Article, last: int) -> tuple[Article, list[int]]:
+    """Places for a story's photos up to the number `last`, which are the same however few of them are sent."""
+    return with_photos(story, [Photo()] * max(last, len(story.photos())))
 
 
 def persons_caption(metadata: Metadata) -> str | None:
@@ -142,9 +150,7 @@ def _write_corpus(stories: Sequence[ApprovedStory], uploads: _Uploads, folder: P
     articles = []
     for story in stories:
         numbers = [photo.number or number for number, photo in enumerate(story.photos, 1)]
-        placed, positions = with_photos(
-            read_story(story.article or "", story.title), [Photo()] * max(numbers)
-        )
+        placed, positions = numbered_places(read_story(story.article or "", story.title), max(numbers))
         approved: dict[int, list[Photo]] = {}
         for number, photo in zip(numbers, story.photos, strict=True):
             with uploads.leaving_out(photo), uploads.saved(photo) as path:

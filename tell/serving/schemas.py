@@ -80,7 +80,7 @@ class CaptionRequest(_HintFields, StoryRequest):
 
     image: Files
     """The content of a photo's file, or of several: base64 in JSON, and files in a form. Never a path."""
-    number: Number = 1
+    number: Number | None = None
     """Which of the story's photos the first `image` is, when they are sent in several requests."""
     avoid: Text | list[Text] = Field(default_factory=list)
     """The captions that the story's other photos have, so that these get their own."""
@@ -286,6 +286,7 @@ class Problem(_Schema):
     """What is wrong, and what to do about it."""
 
 
+_MOST_FIELDS = 1000  # where some may repeat. Unlike files, they are held in memory
 Fields = TypeVar("Fields", bound=_Schema)
 Uploads = dict[str, list[UploadFile]]
 
@@ -300,7 +301,11 @@ async def read_request(
     async with AsyncExitStack() as stack:
         try:
             if kind == "multipart/form-data":
-                form = request.form(max_part_size=limits.bytes, max_files=limits.download_files)
+                form = request.form(
+                    max_files=limits.download_files,
+                    max_fields=_MOST_FIELDS if schema.list_fields else len(schema.model_fields),
+                    max_part_size=limits.bytes,
+                )
                 given = await _form_fields(await stack.enter_async_context(form), schema, uploads, limits)
             elif kind == "application/json":
                 given = await _json_fields(request, limits)
@@ -346,6 +351,8 @@ async def _form_fields(
 ) -> dict[str, Any]:
     values: dict[str, list[str]] = {}
     for key, value in form.multi_items():
+        if key in values and key not in (*schema.list_fields, *schema.file_fields):
+            raise Refusal(422, f"`{key:.40}` is given twice. Give it once.")
         if isinstance(value, UploadFile):
             check_body_size(value.size or 0, limits.bytes)
             if key in uploads:
@@ -353,9 +360,6 @@ async def _form_fields(
                 continue
             value = _text_of(await value.read(), key)
         values.setdefault(key, []).append(value)
-    for key, texts in values.items():
-        if len(texts) > 1 and key not in (*schema.list_fields, *schema.file_fields):
-            raise Refusal(422, f"`{key:.40}` is given twice. Give it once.")
     return {key: texts if len(texts) > 1 else texts[0] for key, texts in values.items()}
 
 

@@ -27,7 +27,7 @@ from tell.data.images import load_image, open_image
 from tell.ingest.photos.metadata import read_metadata
 from tell.ingest.stories import article_from_text, read_fetched_story, read_story, with_photos
 from tell.ingest.web.fetcher import Fetched, Fetcher, FetchError, RefusedAddressError, RobotsError
-from tell.serving.approved import file_name, persons_caption, saved_photo
+from tell.serving.approved import file_name, numbered_places, persons_caption, saved_photo
 from tell.serving.guard import Limits, Refusal, refusal_of
 from tell.serving.schemas import CaptionedPhoto, CaptionRequest, CheckRequest, StoryRequest, listed
 
@@ -122,8 +122,8 @@ class Service:
     async def check(self, fields: CheckRequest) -> dict[str, Any]:
         hints = fields.hints()
         story = await self._in_thread(self._read_story, fields, True)
-        article, positions = with_photos(story, [Photo()] * fields.number)
-        request = Request(article, positions[-1], hints=hints)
+        article, positions = numbered_places(story, fields.number)
+        request = Request(article, positions[fields.number - 1], hints=hints)
         found = (await self._in_thread(self.model.check, fields.caption, request)).to_json()
         described = {"article": _article_json(article, hints), "hints": _hints_json(hints)}
         return described | {key: found[key] for key in ("names", "missing_hints", "flags")}
@@ -136,12 +136,11 @@ class Service:
                 413, f"There are {len(uploads):,} photos, and the limit is {most}. Send fewer at a time."
             )
         article = await self._in_thread(self._read_story, fields, bool(uploads))
-        if uploads:
-            earlier = fields.number - 1
-            article, positions = with_photos(article, [Photo()] * (earlier + len(uploads)))
-            positions = positions[earlier:]
-        elif not (article.photos() or (fields.url or "").strip()):
-            article, positions = with_photos(article, [Photo()])
+        if uploads and fields.number:
+            article, positions = numbered_places(article, fields.number - 1 + len(uploads))
+            positions = positions[fields.number - 1 :][: len(uploads)]
+        elif uploads or not (article.photos() or (fields.url or "").strip()):
+            article, positions = with_photos(article, [Photo()] * max(len(uploads), 1))
         else:
             positions = [position for position, _ in article.photos()]
         urls = {position: photo.url for position, photo in article.photos()}

@@ -9,6 +9,7 @@ from tell.data import Paragraph
 from tell.ingest.pages import read_page
 from tell.serving import schemas
 from tests.serving.support import SCENES, STORY, THREE_MARKS, box_of_colour, encoded, marked_photo, tagged
+from tests.serving.support import news_page as figures
 from tests.support import outside_cases
 from tests.web import news_page
 
@@ -133,6 +134,12 @@ def test_each_photo_takes_its_own_mark_in_one_request_or_in_several(serve, extra
         assert client.post(API, json=request).json()["photos"][0]["caption"] == caption
     other = client.post(API, json=request | {"avoid": caption}).json()["photos"][0]["caption"]
     assert other and other != caption
+
+
+def test_numbered_uploads_take_the_places_of_a_pasted_pages_pictures(serve, echo):
+    client, request = serve(echo), {"article": figures("/a.jpg", "/b.jpg", "/c.jpg"), "image": encoded(PHOTO)}
+    replies = [client.post(API, json=request | {"number": number}).json() for number in (1, 2, 3)]
+    assert [reply["photos"][0]["position"] for reply in replies] == [2, 4, 6]
 
 
 def test_each_photos_metadata_fills_the_hints_that_are_not_given(serve, echo):

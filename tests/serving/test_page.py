@@ -22,6 +22,7 @@ from tests.serving.support import (
     marked_photo,
     news_page,
     wait_for,
+    xmp,
 )
 
 # ruff: noqa: F811 (fixtures are imported, and then named as arguments)
@@ -249,10 +250,25 @@ def test_names_are_for_one_photo_and_nothing_of_the_example_stays(open_page, ser
     page.get_by_role("button", name="Move up").last.click()
     assert page.locator(".card h3").all_inner_texts() == ["a.jpg", "photo.jpg", "b.jpg"]
 
-    page = opened(open_page, serve(echo))
-    add(page, ("a.jpg", marked_photo()))
-    expect(page.get_by_label("Article", exact=True)).to_be_empty()
-    assert page.locator(".card h3").all_inner_texts() == ["a.jpg"]
+
+def test_a_dropped_folder_replaces_an_example_that_is_still_being_written(open_page, serve, echo, tmp_path):
+    (tmp_path / "card/later").mkdir(parents=True)
+    for name in ("IMG_10.jpg", "IMG_9.jpg", "later/IMG_1.jpg", ".DS_Store"):
+        (tmp_path / "card" / name).write_bytes(marked_photo())
+    (tmp_path / "card/IMG_9.jpg.xmp").write_bytes(xmp(people=["Lee, Ann"]))
+    echo.captioner.go.clear()
+    page = open_page(serve(echo).url)
+    wait_for(lambda: page.wait_for_timeout(10) or echo.captioner.started.is_set())
+    devtools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(tmp_path / "card")], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 700, "y": 300, "data": data})
+    expect(page.locator(".card h3")).to_have_text(["IMG_9.jpg", "IMG_10.jpg", "IMG_1.jpg"])
+    echo.captioner.go.set()
+    page.get_by_label("Article", exact=True).fill("One.")
+    write(page)
+    assert captions(page)[0] == "Lee, Ann." and page.get_by_label("Headline").input_value() == ""
+    expect(page.get_by_role("alert", include_hidden=True)).to_be_empty()
 
 
 def test_the_warning_follows_the_chosen_and_the_edited_text(open_page, serve, echo, monkeypatch):

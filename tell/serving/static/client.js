@@ -59,6 +59,7 @@ async function send(path, options) {
     throw new TokenNeeded(`${reason} Enter the one that was printed when the server started.`);
   }
   const { error } = await response.json().catch(() => ({}));
+  if (!error && response.status === 413) throw new Error("A proxy before the server refused this as too large.");
   throw error ? new Error(error) : new Unavailable(`The server answered with status ${response.status}. Try again.`);
 }
 

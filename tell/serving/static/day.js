@@ -142,6 +142,7 @@ class Day extends EventTarget {
 
   /** For good, unlike `remove`. A story takes its photos with it. */
   erase(record) {
+    record.removed ??= Date.now(); // so that any request for it is given up
     for (const photo of this.#records.values()) {
       if (photo.kind === "photo" && photo.story === record.id) this.erase(photo);
     }

@@ -4,6 +4,8 @@
 import { Unavailable, ask, decoded, megabytes } from "./client.js";
 import { day, draftOf, isSettled } from "./day.js";
 
+const MOST_AVOIDED = 200; // a form may have only so many fields
+
 /** Runs `work` on each photo that `isDue`, until none is or the server is unavailable. */
 class Queue {
   current = null;
@@ -104,10 +106,12 @@ export const needsWriting = (photo) => !photo.approved && !isSame(photo.request,
 async function read(photo, signal) {
   const image = day.file(photo, "file");
   if (!image && !photo.url) throw new Error(`${photo.name} was not stored before the page closed. Add it again.`);
-  if (image?.size > jobs.limits.bytes) {
-    throw new Error(`${photo.name} has ${megabytes(image.size)}, and the limit is ${megabytes(jobs.limits.bytes)}.`);
-  }
   const companion = day.file(photo, "companions");
+  // The server refuses a long request unread, which a browser may report as a lost connection.
+  const size = [image ?? [], companion ?? []].flat().reduce((sum, file) => sum + file.size, 0);
+  if (size > jobs.limits.bytes) {
+    throw new Error(`${photo.name} has ${megabytes(size)}, and the limit is ${megabytes(jobs.limits.bytes)}.`);
+  }
   const found = await ask("photo", image ? { image, companion } : { url: photo.url }, signal);
   await Promise.all([
     found.content && day.keepFile(photo, "file", decoded(found.content, found.name)),
@@ -140,7 +144,7 @@ async function write(photo, signal) {
   // If nothing has changed, writing again means writing something else.
   const isRepeat = isSame(photo.request, request);
   const others = day.photosOf(day.storyOf(photo)).filter((each) => each !== photo || isRepeat);
-  const avoid = others.map((each) => draftOf(each).text).filter(Boolean);
+  const avoid = others.map((each) => draftOf(each).text).filter(Boolean).slice(-MOST_AVOIDED);
   // The card's fields began as the metadata. What the editor has deleted from them must not come back.
   const metadata = photo.place === photo.ownPlace && "given";
   const fields = { ...request, avoid, image: day.file(photo, "file"), metadata, attention: true };
