@@ -73,8 +73,9 @@ def create_app(service: Service, access: Access) -> Gate:
             ) -> Response:
                 return _Handling(handler, schema, request, service)
 
-            problems = {
-                status: {"model": schemas.Problem, "description": why} for status, why in _PROBLEMS.items()
+            responses: dict[int | str, dict[str, Any]] = {
+                200: {"description": "Done.", "content": {each: {} for each in other_types}},
+                **{code: {"model": schemas.Problem, "description": why} for code, why in _PROBLEMS.items()},
             }
             app.post(
                 f"/api/{handler.__name__}",
@@ -83,10 +84,7 @@ def create_app(service: Service, access: Access) -> Gate:
                 description=inspect.getdoc(handler),
                 response_model=reply,
                 response_class=JSONResponse if reply else Response,
-                responses={
-                    200: {"description": "Done.", "content": {each: {} for each in other_types}},
-                    **problems,
-                },
+                responses=responses,
                 openapi_extra=_request_description(schema, definitions),
             )(route)
 

@@ -8,7 +8,6 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
@@ -24,6 +23,7 @@ from tell.common.files import well_formed
 from tell.data import Article, Photo
 from tell.data.images import load_image
 from tell.ingest import add_articles
+from tell.ingest.captions import clean_caption
 from tell.ingest.photos.metadata import Metadata, read_metadata
 from tell.ingest.stories import read_story, with_photos
 from tell.serving.guard import Refusal
@@ -83,7 +83,7 @@ def saved_photo(
 
 
 def numbered_places(story: Article, last: int) -> tuple[Article, list[int]]:
-    """Places for a story's photos up to the number `last`, which are the same however few of them are sent."""
+    """Places for a story's photos up to the number `last`, the same however few of them are sent."""
     return with_photos(story, [Photo()] * max(last, len(story.photos())))
 
 
@@ -155,15 +155,18 @@ def _write_corpus(stories: Sequence[ApprovedStory], uploads: _Uploads, folder: P
         for number, photo in zip(numbers, story.photos, strict=True):
             with uploads.leaving_out(photo), uploads.saved(photo) as path:
                 load_image(path)
-                approved.setdefault(positions[number - 1], []).append(Photo(path, photo.caption, photo.id))
+                caption, credit = clean_caption(photo.caption)
+                if not caption:
+                    raise DataError("its caption is only a placeholder or a credit")
+                kept = Photo(path, caption, photo.id, credit=credit)
+                approved.setdefault(positions[number - 1], []).append(kept)
         body = [
             each
             for position, item in enumerate(placed.body)
             for each in (approved.get(position, ()) if isinstance(item, Photo) else [item])
         ]
         # They began as a model's captions, so scoring a model against them would flatter it.
-        fields = {"id": story.id, "url": story.url, "date": story.published, "split": "train"}
-        articles.append(replace(placed, body=body, **fields))
+        articles.append(Article(body, placed.title, story.id, story.url, story.published, split="train"))
     if with_captions := [article for article in articles if article.photos()]:
         # Always one name, since `tell ingest` takes corrections only from a folder that it has read before.
         summary = add_articles(with_captions, folder / "approved")

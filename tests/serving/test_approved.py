@@ -137,7 +137,7 @@ def test_a_corpus_has_each_photo_in_its_place_and_a_later_one_corrects_it(client
     next_day = {"id": "d", "files": [("d.jpg", marked_photo((100, 400)))], "caption": "Another photo."}
     for photo, about in [
         (third | {"caption": "Priya Nare at work."}, story),
-        (third | {"caption": "Priya Nair at work."}, story),
+        (third | {"caption": "Priya Nair at work. (Photo by Bo Chen)"}, story),
         (next_day, {"id": "fair", "article": STORY}),
     ]:
         folder = unpacked(download(client, "corpus", photo, **about))
