@@ -175,7 +175,8 @@ class TimmBackbone(Backbone):
         if input_size != USUAL_SIZE:
             settings["input_size"], self._options = size, {} if takes_size else {"img_size": input_size}
         self.preprocessing = json.dumps(settings, sort_keys=True)
-        self._transform = timm.data.create_transform(**settings)
+        with torch.device("cpu"):  # even in a dry run
+            self._transform = timm.data.create_transform(**settings)
         self._measure(self._create)
 
     def _create(self, **options: Any) -> Any:

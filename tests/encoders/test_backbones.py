@@ -138,6 +138,14 @@ def test_a_classifier_has_one_store_key_until_its_settings_are_edited():
     assert keys[0] == keys[1] and len(set(keys)) == 3
 
 
+@pytest.mark.parametrize(
+    ("name", "width"), [("vit_small_patch14_dinov2.lvd142m", 384), ("hiera_tiny_224.mae", 768)]
+)
+def test_a_dry_run_sizes_a_timm_model_without_its_weights(name, width):
+    with torch.device("meta"):
+        assert patches({"type": "timm", "name": name}).width == width
+
+
 def test_it_embeds_crops_too():
     embedder = build(Embedder, save("swin"))
     assert embedder.embed([noise(embedder.input_size, embedder.input_size)] * 3).shape == (3, embedder.width)
