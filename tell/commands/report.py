@@ -8,6 +8,8 @@ from tell.commands.score import add_scoring_options
 from tell.commands.table import add_runs_argument
 from tell.common.errors import TellError
 
+_USUAL = "table3"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -28,7 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="embed at most so many photos, or all, with every article whole (default: %(default)s)",
     )
-    add("--columns", metavar="NAMES", help="as in `tell table`")
+    add(
+        "--columns",
+        default=_USUAL,
+        metavar="NAMES",
+        help="as in `tell table` (default: table3, and plugins' scores)",
+    )
     add_scoring_options(parser)
     add_package_option(parser)
 
@@ -48,7 +55,7 @@ def run(arguments: argparse.Namespace) -> Result:
     if file.is_file() and file.suffix.lower() not in (".html", ".htm"):
         raise TellError(f"{file} exists, and is not a page, so it is left alone. Give FILE.html with -o.")
     import_plugins(arguments.include_package)
-    columns = choose_columns(arguments.columns, arguments.metrics)
+    columns = choose_columns(None if arguments.columns == _USUAL else arguments.columns, arguments.metrics)
     corpora = [open_data(path).corpus for path in arguments.corpus]
     given = [*arguments.runs, *arguments.corpus, arguments.names]
     with Output(file, inputs=[path for path in given if path and path.is_file()]) as output:

@@ -24,8 +24,9 @@ _OPENING = """\
 
 # Parts and their keys
 
-Every section of a [config](model.md#writing-a-config), and every part that its `type` can name. A section that is left
-out takes its default `type` and that part's defaults. [Plugins](plugins.md) add further parts.
+Every section of a [config](model.md#writing-a-config), and every part that its `type` can name. A section
+that is left out takes its default `type` and that part's defaults.
+[Plugins](plugins.md) add further parts.
 """
 
 
