@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from tell.commands.options import (
     Result,
@@ -81,7 +82,7 @@ def run(arguments: argparse.Namespace) -> Result | None:
     from tell.evaluation.evaluate import EvaluationOptions, run_evaluation
     from tell.reporting.tables import format_scores
 
-    flags = vars(arguments) | {"device": device_name(arguments)}
+    flags: dict[str, Any] = vars(arguments) | {"device": device_name(arguments)}
     options = EvaluationOptions(**{each.name: flags[each.name] for each in fields(EvaluationOptions)})
     if not (evaluated := run_evaluation(arguments.model, arguments.data, options)):
         return None

@@ -1,7 +1,7 @@
 """Runs a captioner over a data set: for `tell evaluate`, for its baseline, and for validation."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,7 @@ def caption_dataset(
     is_shared = indices is None
     batches = chunks(range(len(dataset)) if indices is None else indices, batch_size)
     share = range(process_rank(), len(batches), process_count()) if is_shared else range(len(batches))
-    kept = journal or {}
+    kept: Mapping[str, Any] = journal or {}
     done = {n: [Generation(*each) for each in kept[str(n)]] for n in share if str(n) in kept}
     if kept:
         count = sum(len(batch) for number, batch in enumerate(batches) if str(number) in kept)

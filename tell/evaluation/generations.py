@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from tell.common.errors import DataError
 from tell.common.files import composed, read_text
-from tell.common.limits import check_nesting
+from tell.common.limits import Limit, check_nesting
 from tell.data.article import Article, Photo
 from tell.data.corpus import Corpus
 
@@ -24,7 +24,9 @@ Records = str | os.PathLike[str] | Iterable[Any]
 SIDES = ("caption", "generated")
 """How the keys of a line's tags begin: those of the references, and those of the text."""
 TAG_KEYS = tuple(f"{side}_{kind}" for side in SIDES for kind in ("names", "entities"))
+TAGGED_TEXTS = "tagged_texts"
 
+_FILE_BYTES = Limit(2 * 10**9, "bytes", 'Remove keys that no score reads, such as "context"')
 # What systems call the two texts, the likeliest first. In COCO's results, `caption` is the system's.
 _TEXT_KEYS = (
     *("generation", "generated", "generated_caption", "gen", "prediction", "predicted_caption", "pred"),
@@ -62,6 +64,15 @@ class Generation:
     def image(self) -> Path | None:
         path = self.details.get("image_path") or self.details.get("image")
         return Path(path) if isinstance(path, str) else None
+
+    def texts_digest(self) -> str:
+        """A line holds it under TAGGED_TEXTS, to show whether it has been edited since."""
+        return digest(list(map(composed, (*self.references, self.text))))
+
+    def tidied(self) -> "Generation":
+        """Without spaces at the ends or no-break ones, which ROUGE and the tagger would count."""
+        text, first, *others = (each.replace("\xa0", " ").strip() for each in (self.text, *self.references))
+        return replace(self, reference=first, text=text, other_references=tuple(others))
 
     def to_json(self) -> dict[str, Any]:
         caption = list(self.references) if self.other_references else self.reference
@@ -152,7 +163,7 @@ def read_records(source: Records, reading: Reading | None = None) -> Iterator[tu
 
 
 def _json_values(path: Path) -> Iterator[tuple[Any, str]]:
-    text, decoder = read_text(path), json.JSONDecoder(strict=False)
+    text, decoder = read_text(path, _FILE_BYTES), json.JSONDecoder(strict=False)
     line, counted, end = 1, 0, 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
@@ -251,7 +262,13 @@ def _generation(record: Any, where: str, reading: Reading) -> Generation:
             raise DataError(f'{where}: there is no "processed_caption_names". Leave out --use_processed.')
         details["caption_names"] = details["processed_caption_names"]
     _check_tags(details, where)
-    return Generation(reference, text, details, other_references=tuple(others), is_bare=reference_key is None)
+    found = Generation(
+        reference, text, details, other_references=tuple(others), is_bare=reference_key is None
+    )
+    # The original's lines and our own were scored once as they stand, and must give the same figures again.
+    was_scored = "raw_caption" in record or "decoding" in record
+    is_edited = TAGGED_TEXTS in details and details[TAGGED_TEXTS] != found.texts_digest()
+    return found if was_scored and not is_edited else found.tidied()
 
 
 def _check_tags(details: dict[str, Any], where: str) -> None:
@@ -328,7 +345,7 @@ def _listed_references(source: Records, key: str | None) -> dict[str, list[Gener
         kept = ("article_id", "web_url", "image_path", "image", "article")
         details = {each: record[each] for each in kept if record.get(each) is not None}
         known.setdefault(name, []).extend(
-            Generation(text, "", details) for text in _texts(record, found, where)
+            Generation(text, "", details).tidied() for text in _texts(record, found, where)
         )
     return known
 

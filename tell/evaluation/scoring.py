@@ -50,7 +50,7 @@ from tell.evaluation.tagging import (
     load_names,
     mark_rare_names,
 )
-from tell.resolver import corpus_files, is_corpus
+from tell.resolver import corpus_files, is_corpus, open_data
 from tell.text.names import DEFAULT_SPACY_MODEL
 
 logger = logging.getLogger(__name__)
@@ -213,7 +213,12 @@ def metric_sections(choices: Sequence[MetricChoice]) -> dict[str, dict[str, Any]
     sections = {}
     for choice in [choices] if isinstance(choices, str | Mapping) else choices:
         if isinstance(choice, str):
-            choice = override({}, choice) if choice.lstrip().startswith("{") else {"type": choice}
+            try:
+                choice = override({}, choice) if choice.lstrip().startswith("{") else {"type": choice}
+            except ConfigurationError as error:
+                raise ConfigurationError(
+                    f"""--metric: {choice} is not valid. Give a name, or such as '{{type: "clip_score"}}'."""
+                ) from error
         if (name := str(choice.get("type"))) not in Metric.list_available():
             raise ConfigurationError(
                 f"--metric: no metric is called '{name}'. {suggest(name, Metric.list_available())} "
@@ -365,8 +370,10 @@ def score(
     """
     import_plugins(include_package)
     by = [by] if isinstance(by, str) else by
-    sources = {label_of(rows_or_path): rows_or_path}
-    sources |= {} if against is None else {f"against {label_of(against)}": against}
+    own_lines = _generations_in(rows_or_path)
+    sources = {label_of(own_lines): own_lines}
+    if against is not None:
+        sources[f"against {label_of(against)}"] = _generations_in(against)
     files = {label: Path(each) for label, each in sources.items() if isinstance(each, str | os.PathLike)}
     known = _opened(references)
     # Captions without references can still be scored by a metric that was asked for and needs none.
@@ -408,10 +415,17 @@ def score(
     return scores
 
 
+def _generations_in(source: Records) -> Records:
+    """A folder, such as a run, stands for the generations in it."""
+    is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
+    return Path(label_of(source), "generations.jsonl") if is_folder else source
+
+
 def _opened(source: Records | None) -> Any:
     """A corpus, a file, or records that can be read more than once."""
     if isinstance(source, str | os.PathLike):
-        return Corpus(Path(source)) if is_corpus(Path(source)) else Path(source)
+        path = Path(source)
+        return open_data(path).corpus if path.is_dir() or is_corpus(path) else path
     return source if source is None or isinstance(source, Mapping) else list(source)
 
 

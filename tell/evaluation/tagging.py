@@ -19,19 +19,19 @@ from typing import Any
 from tell import __version__
 from tell.common.cache import Cache
 from tell.common.errors import DataError, summary_of
-from tell.common.files import composed, read_text
+from tell.common.files import read_text
 from tell.common.fingerprints import file_digest
 from tell.common.formats import NAME_COUNTERS
 from tell.common.limits import parse_json
 from tell.common.progress import Progress
 from tell.data.article import Paragraph
 from tell.data.corpus import Corpus
-from tell.evaluation.generations import SIDES, TAG_KEYS, Generation, articles_of, digest
+from tell.evaluation.generations import SIDES, TAG_KEYS, TAGGED_TEXTS, Generation, articles_of, digest
+from tell.resolver import open_data
 from tell.text.names import DEFAULT_SPACY_MODEL, NAME_LABELS, Grounds, Tagger
 
 logger = logging.getLogger(__name__)
 
-_TEXTS_DIGEST = "tagged_texts"
 _STYLE_KEYS = tuple(f"{side}_{kind}" for side in ("caption", "gen") for kind in ("np", "readability"))
 # spaCy imports the package that it is given, so a file may name only one of its published pipelines.
 _PUBLISHED_TAGGER = re.compile(r"([a-z]{2,3}_core_[a-z]+_(?:sm|md|lg|trf))-([\d.]+)")
@@ -48,8 +48,8 @@ def drop_stale_tags(generations: Sequence[Generation], label: str, everywhere: b
     are always made again. Those of any other, such as the original's, stay unless some line shows an edit.
     """
     held = [each for each in generations if each.details.keys() & {*TAG_KEYS, *_STYLE_KEYS}]
-    stale = [each for each in held if each.details.get(_TEXTS_DIGEST) not in (None, _texts_digest(each))]
-    unchecked = [each for each in held if _TEXTS_DIGEST not in each.details]
+    stale = [each for each in held if each.details.get(TAGGED_TEXTS) not in (None, each.texts_digest())]
+    unchecked = [each for each in held if TAGGED_TEXTS not in each.details]
     if any(map(_shows_an_edit, unchecked)):
         stale += unchecked
     if stale:
@@ -63,12 +63,8 @@ def drop_stale_tags(generations: Sequence[Generation], label: str, everywhere: b
         details = generation.details
         if "name_counters" in details:  # for `mark_rare_names`, which can still use the marks of these
             details.setdefault("marked_names", sorted(_all_names(generation)))
-        for key in (*TAG_KEYS, _TEXTS_DIGEST):
+        for key in (*TAG_KEYS, TAGGED_TEXTS):
             details.pop(key, None)
-
-
-def _texts_digest(generation: Generation) -> str:
-    return digest(list(map(composed, (*generation.references, generation.text))))
 
 
 def _shows_an_edit(generation: Generation) -> bool:
@@ -113,7 +109,7 @@ def add_tags(generations: Sequence[Generation], spacy_model: str | None) -> None
             details.setdefault(f"{side}_names", [name for text in own_texts for name in tags[text][0]])
             entities = [{"text": name, "label": label} for text in own_texts for name, label in tags[text][1]]
             details.setdefault(f"{side}_entities", entities)
-        details[_TEXTS_DIGEST] = _texts_digest(generation)
+        details[TAGGED_TEXTS] = generation.texts_digest()
     retagged = set(map(id, lacking))
     for generation in generations:
         if generation.article or id(generation) in retagged:
@@ -218,9 +214,9 @@ class NoTrainingSplitError(DataError):
 
 
 def load_names(path: Path, spacy_model: str = DEFAULT_SPACY_MODEL) -> NameCounters:
-    """From JSON, the original's pickle, or a corpus."""
+    """From JSON, the original's pickle, a corpus, or a run's corpus."""
     if path.is_dir() or path.suffix.lower() == ".jsonl":
-        return corpus_names(Corpus(path), spacy_model)
+        return corpus_names(open_data(path).corpus, spacy_model)
     return _read_names(path)
 
 

@@ -42,7 +42,7 @@ def test_a_model_is_shown_beside_extractive_and_score_agrees(tell, run):
         line.split() for line in printed.splitlines()
     ]
     report = json.loads((run / "scores.json").read_text())
-    scores = tell("score", run / "generations.jsonl", "--json").json
+    scores = tell("score", run, "--json").json
     assert scores.items() <= report.items() and report["extractive"]["ROUGE"] > 0
     assert [" with the " in line["caption"] for line in lines(run / "generations.jsonl")] == [True] * 4
 

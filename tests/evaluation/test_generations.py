@@ -77,3 +77,15 @@ def test_any_json_gives_texts_or_a_clear_error(rows):
         assert str(error).startswith("the rows")
     else:
         assert all(isinstance(text, str) for each in found for text in (each.text, *each.references))
+
+
+def test_stray_spaces_go_unless_the_line_was_scored_with_them():
+    row = {"caption": "Ann\xa0Lee sat. ", "generation": " Ann sat.\n"}
+    marks = [
+        {},
+        {"decoding": "none", "tagged_texts": "of others"},
+        {"decoding": "none"},
+        {"raw_caption": row["caption"]},
+    ]
+    found = [(each.reference, each.text) for each in read_generations([row | mark for mark in marks])]
+    assert found == [("Ann Lee sat.", "Ann sat.")] * 2 + [tuple(row.values())] * 2

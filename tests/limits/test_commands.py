@@ -65,10 +65,10 @@ def test_caption_stops_reading_an_endless_pipe():
 
 @needs_caps
 @pytest.mark.slow
-def test_score_names_a_line_that_is_too_long():
+def test_score_refuses_a_file_that_is_too_large():
     huge_file("generations.jsonl", b'{"caption": "a", "generation": "b"}\n{"caption": "')
     code, _, err = run("score", "generations.jsonl")
-    assert code == 1 and "generations.jsonl:2: the line is over the limit" in err
+    assert code == 1 and "generations.jsonl is over the limit" in err
 
 
 @needs_caps
