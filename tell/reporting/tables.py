@@ -271,7 +271,8 @@ def column_notes(rows: Sequence[SeedGroup], columns: Sequence[Score], paper: boo
 def _unavailable_notes(reasons: Mapping[str, str]) -> Iterator[str]:
     for reason in dict.fromkeys(reasons.values()):
         names = list(dict.fromkeys(key.partition(" - ")[0] for key in reasons if reasons[key] == reason))
-        yield f"{', '.join(names)} {'are' if len(names) > 1 or names[0].endswith('s') else 'is'} unavailable. {reason}"
+        verb = "are" if len(names) > 1 or names[0].endswith("s") else "is"
+        yield f"{', '.join(names)} {verb} unavailable. {reason}"
 
 
 def _pairs_against(lines: Sequence[TableLine], name: str) -> list[tuple[TableLine, TableLine]]:

@@ -68,7 +68,7 @@ def test_caption_stops_reading_an_endless_pipe():
 def test_score_refuses_a_file_that_is_too_large():
     huge_file("generations.jsonl", b'{"caption": "a", "generation": "b"}\n{"caption": "')
     code, _, err = run("score", "generations.jsonl")
-    assert code == 1 and "generations.jsonl is over the limit" in err
+    assert code == 1 and "generations.jsonl has 3,000,000,000 bytes" in err
 
 
 @needs_caps
