@@ -117,7 +117,7 @@ class Fetcher:
 
     def __init__(
         self,
-        public_only: bool,
+        public_only: bool = True,
         *,
         allow: Iterable[str] = (),
         robots: bool = True,
