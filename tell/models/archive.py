@@ -123,6 +123,8 @@ def tokenizer_digests(model: Model) -> dict[str, str]:
 def photo_keys(image_digests: Iterable[bytes], earlier: bytes | None = None) -> bytes:
     """For `SavedModel.photos`. `earlier` are those of the model that training started from."""
     keys = np.array(list(image_digests), _PHOTO_KEY)
+    if len(keys) > 1 and len(np.unique(keys)) == 1:
+        keys = keys[:0]  # one image for every example is a placeholder, as in a corpus of text alone
     return np.union1d(keys, np.frombuffer(earlier or b"", _PHOTO_KEY)).tobytes()
 
 

@@ -52,7 +52,7 @@ def test_each_decoder_captions_and_traces_in_half_precision(model, precision, ph
     write_archive(Path("model.tar.gz"), config, built, pretrained_digests(built))
     loaded = load("model.tar.gz", device="cpu", overrides={"inference_precision": precision})
     result = loaded.caption(STORY, photo, attention=True)
-    assert {each.element_size() for each in loaded._pipeline.captioner.model.decoder.parameters()} == {2}
+    assert {each.element_size() for each in loaded.pipeline.captioner.model.decoder.parameters()} == {2}
     assert result.text and [word.text for word in result.attention.words] == result.text.split()
 
 

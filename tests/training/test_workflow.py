@@ -23,7 +23,7 @@ from tell.models.archive import read_archive
 from tell.models.card import write_card
 from tests.commands.test_train import snapshot
 from tests.examples.test_training_examples import FACES, write_people
-from tests.support import ROOT
+from tests.support import ROOT, record, write_corpus
 
 
 def losses(metrics):
@@ -178,6 +178,16 @@ def test_a_model_knows_its_training_photos_and_those_of_the_model_that_it_starte
         world.config("one", num_epochs=1), "next", {"dataset_reader.path": "swapped", "start_from": run}
     )
     assert known(Path("next/model.tar.gz")) == [0, 2, 3, 4, 6, 7]
+
+
+def test_a_placeholder_for_every_photo_is_not_taken_for_one_that_was_trained_on(world):
+    records = [
+        record(f"Maria {word}", split=split) for word in ("wins", "waits") for split in ("train", "test")
+    ]
+    tell.train(
+        world.config("one", num_epochs=1), "run", {"dataset_reader.path": write_corpus(Path("c"), records)}
+    )
+    assert "examples:2" in tell.evaluate("run", spacy_model="none")["signature"]
 
 
 def test_no_run_goes_on_or_starts_from_one_whose_tokeniser_has_changed(world, run):
