@@ -9,7 +9,7 @@ import pytest
 from tell.ingest.corpus_folder import OutputFolder
 from tests.ingest.support import articles, contents, photo, photos_of, rejections, splits, story, write_table
 from tests.support import write_corpus
-from tests.web import Site
+from tests.web import Site, news_page
 
 
 @pytest.fixture
@@ -65,6 +65,15 @@ def test_a_table_leads_to_a_private_address_only_if_allowed(tell, ingest, site, 
     outcome = tell("ingest", write_table([row]), "-o", "corpus", "--json")
     assert (outcome.json["downloaded"], site.seen) == (0, []) and "--allow-host" in outcome.err
     assert ingest("table.csv").json["downloaded"] == 1
+
+
+def test_a_story_is_fetched_from_its_cells_address_by_the_same_rule(tell, ingest, site):
+    site.routes["/story"] = news_page("From a page", photos=[])
+    table = write_table([story(1, article=site.url("/story"), title=None)])
+    assert "--allow-host" in tell("ingest", table, "-o", "corpus").err
+    assert "--no-download" in ingest(table, "--no-download").err and not site.seen
+    ingest(table)
+    assert (articles()[0]["title"], photos_of(articles()[0])[0]["caption"]) == ("From a page", "Scene 1.")
 
 
 def test_a_changed_address_is_fetched_in_place_of_the_old(ingest, site, table):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tell.common.errors import DataError, suggest
+from tell.common.errors import DataError, TellError, suggest
 from tell.common.files import letters, well_formed
 from tell.common.fingerprints import file_digest
 from tell.common.limits import ARTICLE_PHOTOS
@@ -17,12 +17,21 @@ from tell.data.article import SPLITS, UNUSED, Article, Paragraph, Photo, normal_
 from tell.data.hints import Hints
 from tell.ingest.captions import clean_caption, plain_text
 from tell.ingest.dates import DateColumn
-from tell.ingest.source import Found, Rejection
-from tell.ingest.stories import names_a_file, place_photos, read_story, read_story_file
+from tell.ingest.documents import PAGE_SUFFIXES
+from tell.ingest.source import Found, Job, Rejection
+from tell.ingest.stories import (
+    STORY_SUFFIXES,
+    names_a_file,
+    place_photos,
+    read_fetched_story,
+    read_story,
+    read_story_file,
+)
 from tell.ingest.tables.columns import ROW_ID, Columns, Row
 from tell.ingest.tables.finder import AmbiguousFileError
 from tell.ingest.tables.grids import MALFORMED
-from tell.ingest.urls import is_url, upload_names, web_address
+from tell.ingest.urls import is_url, shown, upload_names, web_address
+from tell.ingest.web.fetcher import fetch_for_user, run_fetcher
 
 PHOTO_URL = re.compile(r"(https?:)?//[^\s/]+/.*", re.I)
 
@@ -51,9 +60,9 @@ class RowReader:
     `find` gives the file that a cell names, if there is one.
     """
 
-    def __init__(self, find: Callable[[str], Path | None], columns: Columns, date_order: str | None) -> None:
-        self._find, self._columns = find, columns
-        self._dates = DateColumn(date_order)
+    def __init__(self, find: Callable[[str], Path | None], columns: Columns, job: Job) -> None:
+        self._find, self._columns, self._job = find, columns, job
+        self._dates = DateColumn(job.options.date_order)
         self._rows: list[tuple[bytes | None, Row]] = []
         self._stories: dict[bytes | None, str | Path] = {None: ""}
         self._ids_are_of_rows = False
@@ -101,7 +110,7 @@ class RowReader:
         try:
             ARTICLE_PHOTOS.check(len(group.rows), "the article of this row")
             story = self._story(group.story, plain_text(first("title") or "") or None, first("url"))
-        except DataError as error:
+        except TellError as error:
             yield Rejection.of(error, where, "unreadable article")
             return
         kept: list[tuple[Row, Photo]] = []
@@ -177,11 +186,12 @@ class RowReader:
     def _keep_story(self, cell: str) -> bytes | None:
         """Returns a key that is the same for copies of a story, whatever their spacing."""
         story: str | Path = cell
-        if is_url(cell):
-            raise RowError(
-                "no article", f"'{cell}' is a URL, and not a text. Give URLs in a list of their own"
-            )
         if names_a_file(name := cell.strip('"')):
+            # A table from outside must not draw just any file into the corpus.
+            if not name.lower().endswith((*STORY_SUFFIXES, *PAGE_SUFFIXES)):
+                raise RowError(
+                    "unreadable article", f"'{name}' is no story's file. Give a .txt, .docx or .html"
+                )
             try:
                 story = self._find(name) or ""
                 key = file_digest(story) if isinstance(story, Path) else None
@@ -198,6 +208,13 @@ class RowReader:
         """With its marks, and those of its own pictures that can be had."""
         if isinstance(given, Path):
             story = read_story_file(given, title, guess_title=False)
+        elif is_url(given):
+            if not self._job.options.download:
+                raise DataError(
+                    f"{shown(given)} would have to be fetched. Give the text, or drop --no-download"
+                )
+            page = fetch_for_user(given, self._job.shared(run_fetcher))
+            story = read_fetched_story(page, title)
         else:
             story = read_story(given, title, url=web_address(url), guess_title=False)
         body = [self._located(item) if isinstance(item, Photo) else item for item in story.body]

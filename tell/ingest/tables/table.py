@@ -208,7 +208,7 @@ class TableSource(Source):
 
     def _read(self, table: Table, finder: Finder) -> Iterator[Found | Rejection]:
         find = partial(finder.find_inside if table.columns.is_dataset else finder.find, beside=table.folder)
-        reader = RowReader(find, table.columns, self.job.options.date_order)
+        reader = RowReader(find, table.columns, self.job)
         for row in table.rows():
             if isinstance(row, Header):
                 self._show(table, row.mapping)

@@ -164,9 +164,11 @@ def test_positions_credits_and_other_columns(ingest):
 
 def test_each_bad_row_is_listed_with_its_reason(ingest):
     photo("photos/2020/x.png", 20), photo("photos/2021/x.png", 21)
+    Path("keys").mkdir(), Path("keys/id_rsa").write_text("A secret.")
     Path("photos/note.png").write_text("No picture.")
     bad = {
         "missing article": {"article": "gone.txt"},
+        "unreadable article": {"article": "keys/id_rsa"},
         "no image": {"image": ""},
         "no caption": {"caption": "#N/A"},
         "missing image": {"image": "2019/x.png"},
@@ -179,7 +181,7 @@ def test_each_bad_row_is_listed_with_its_reason(ingest):
     }
     ingest([row(0), *(row(number, **each) for number, each in enumerate(bad.values(), start=1))])
     assert dict(rejections()) == {f"table.csv:{line}": reason for line, reason in enumerate(bad, start=3)}
-    assert captions() == [["Scene 0."], ["Scene 10."]]
+    assert captions() == [["Scene 0."], ["Scene 11."]]
 
 
 @pytest.mark.parametrize("caption", ["", None])
