@@ -4,16 +4,12 @@ import re
 
 _INSTALLS = "It needs the internet, and changes the environment. `make dist-check` tries the real installs"
 _CLUSTER = "It needs GPUs or a cluster. tests/distributed runs the launchers on two CPU processes"
-_SERVES_A_MODEL = "It is another project's server, and needs gigabytes of weights"
 
 PROGRAMS = {
-    "make": "It installs into .venv, and is what starts these tests",
     "pip": _INSTALLS,
     "torchrun": _CLUSTER,
     "accelerate": _CLUSTER,
     "sbatch": _CLUSTER,
-    "ollama": _SERVES_A_MODEL,
-    "vllm": _SERVES_A_MODEL,
     "openssl": "It only makes up a token, for a server that is not started",
 }
 """Whatever their arguments."""
@@ -22,10 +18,7 @@ COMMANDS = {
     r"^tell ingest .*nyt:": "It needs the Times's API and a key. tests/ingest/web runs it on a mock",
     r"^tell serve .*--host 0\.0\.0\.0": "It would open a port to the network",
     r"^tell .* chat:": "It needs a chat server. tests/models/chat runs it on a mock, and on a real one",
-    r"^tell .* vlm:": "It needs a real model's weights. tests/models runs it on a tiny one",
-    r"^python -m benchmarks": "It measures speed, which takes minutes and an idle machine",
     r'^tell caption .*"facenet"': "It downloads FaceNet's weights from the internet",
-    r'^tell evaluate .*"/models/': "It needs the paper's real weight files, which are gigabytes",
 }
 """Patterns, for a command's words with spaces between."""
 
