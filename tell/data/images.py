@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageChops, ImageCms
+from PIL import ExifTags, Image, ImageChops, ImageCms, TiffImagePlugin
 
 from tell.common.errors import DataError, TellError, summary_of
 from tell.common.imports import require
@@ -70,6 +70,11 @@ NO_IMAGE = ImageFile(Path(), b"")
 """For a captioner that reads no pixels."""
 
 
+def may_read_pixels(part: Any) -> bool:
+    """False only if the part's own class says so, since a plugin's subclass may read more."""
+    return "needs_pixels" not in vars(type(part)) or part.needs_pixels
+
+
 def check_size(size: tuple[int, int], subject: object) -> None:
     IMAGE_PIXELS.check(size[0] * size[1], subject)
     IMAGE_SIDE.check(max(size), subject)
@@ -113,9 +118,7 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
     except DataError:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds of error
-        is_large = isinstance(error, Image.DecompressionBombError)
-        remedy = "Save it smaller" if is_large else "Replace the file"
-        raise DataError(f"{path} cannot be read ({summary_of(error)}). {remedy}") from error
+        raise DataError(f"{path} cannot be read ({summary_of(error)}). Replace the file") from error
 
 
 def _identify(stream: IO[bytes], path: Path) -> Image.Image:
@@ -192,6 +195,10 @@ def _require_extra(path: Path) -> None:
 def load_image(path: Path, content: bytes | None = None) -> Image.Image:
     """The first frame, upright, in 8-bit sRGB, over white. `content` is the file's, if already read."""
     with open_image(path, content) as stored:
+        if isinstance(stored, TiffImagePlugin.TiffImageFile):
+            # Pillow applies its own pixel limit when it makes room for a TIFF, so we make the room.
+            size = stored.tag_v2[ExifTags.Base.ImageWidth], stored.tag_v2[ExifTags.Base.ImageLength]
+            stored.im = Image.new(stored.mode, size).im
         stored.load()
         turn, image = _turn_upright(stored), _to_rgb(stored)
     # The stored orientation and profile no longer describe it, and saving it again would copy them.

@@ -128,6 +128,10 @@ class RetrievalWindow(Window):
         self.tokenizer, self.marker, self.match = tokenizer, marker, match
         self.max_tokens, self.name_tokens = max_tokens, min(name_tokens, max_tokens // 2)
 
+    @property
+    def needs_pixels(self) -> bool:
+        return self.match is not None
+
     def select(self, article: Article, position: int) -> Passage:
         ranked = rank_sentences(article, position, FOR_A_WINDOW, self.match)
         marker = _Piece(position, 0, self.marker)

@@ -68,6 +68,8 @@ class LeadWindow(Window):
             many fields between single spaces.
     """
 
+    needs_pixels = False
+
     def __init__(
         self, max_words: PositiveInt = 500, form: Literal["nytimes", "goodnews"] = "nytimes"
     ) -> None:
@@ -99,6 +101,8 @@ class LocationWindow(Window):
         tokenizer: Measures the text.
         max_tokens: No further paragraphs are taken once there are this many.
     """
+
+    needs_pixels = False
 
     def __init__(self, tokenizer: Tokenizer, max_tokens: PositiveInt = 510) -> None:
         self.tokenizer, self.max_tokens = tokenizer, max_tokens
@@ -140,6 +144,8 @@ class NearbyWindow(Window):
     Args:
         max_bytes: The most in all, in UTF-8. A token is about four bytes of English, and three of Chinese.
     """
+
+    needs_pixels = False
 
     def __init__(self, max_bytes: PositiveInt = 8000) -> None:
         self.max_bytes = max_bytes

@@ -130,6 +130,16 @@ def test_a_raw_file_that_libraw_does_not_know_shows_its_first_picture():
     assert load_image(Path("a.nef")).tobytes() == NOISE.tobytes()
 
 
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_our_pixel_limit_counts_for_a_tiff_and_not_pillows(monkeypatch, compression, orientation):
+    NOISE.crop((0, 0, 12, 7)).save("a.tif", compression=compression, tiffinfo={274: orientation})
+    with Image.open("a.tif") as opened:
+        expected = opened.convert("RGB")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert np.array_equal(load_image(Path("a.tif")), expected)
+
+
 def test_heic_is_known_by_its_content():
     image = load_image(heic("a.jpg"))
     assert image.size == (64, 48) and image.getpixel((5, 5)) == pytest.approx((255, 0, 0), abs=5)
