@@ -44,9 +44,7 @@ class Reader:
                 try:
                     self._block(block, shell)
                 except BaseException as error:
-                    error.add_note(
-                        f"In the block at {block.where}. See 'Tests of the docs' in development.md."
-                    )
+                    error.add_note(f"In the block at {block.where}. See the end of docs/architecture.md.")
                     raise
 
     def shell(self, shell: Shell, script: str) -> None:

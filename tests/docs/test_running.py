@@ -30,7 +30,12 @@ pytestmark = pytest.mark.slow
 
 _EXAMPLE_SITE = re.compile(r"https://example\.(?:org|com)")
 _OWN_SERVER = re.compile(r"^(?:http://)?(?:localhost|127\.0\.0\.1):8000")
-WITH_CODE = [page for page in PAGES if any(each.language in (*SHELLS, "python") for each in blocks(page))]
+_WITH_OWN_TEST = ("desk.md",)  # test_desk_page.py follows it, and reads the captioned files
+WITH_CODE = [
+    page
+    for page in PAGES
+    if page.name not in _WITH_OWN_TEST and any(each.language in (*SHELLS, "python") for each in blocks(page))
+]
 
 
 class _StoryEverywhere(dict):
