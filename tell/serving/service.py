@@ -72,9 +72,7 @@ class Answer(NamedTuple):
 
 def make_fetcher(allow: Sequence[str], **options: Any) -> Fetcher:
     """Less patient than a crawler's, since a person is waiting. `options` are Fetcher's."""
-    return Fetcher(
-        public_only=True, allow=allow, delay=0.25, retries=1, total_timeout=30, max_wait=10, **options
-    )
+    return Fetcher(allow=allow, delay=0.25, retries=1, total_timeout=30, max_wait=10, **options)
 
 
 class Service:
