@@ -117,7 +117,7 @@ def write_untrained(config: Path, changes: dict[str, Any], weights: Path) -> Non
 def time_captions(config: Path, changes: dict[str, Any], weights: Path) -> dict[str, Any]:
     began = clock()
     model = tell.load(config, weights=weights, overrides=changes, device=DEVICE.type)
-    loading, watch, calls = clock() - began, Stopwatch(model._pipeline.captioner), []
+    loading, watch, calls = clock() - began, Stopwatch(model.pipeline.captioner), []
     model.caption(article_text(0, paragraphs=1), write_photo(0, weights.parent))  # loads and packs the rest
     watch.found = FOUND
     for seed in range(1, 1 + REPEATS):

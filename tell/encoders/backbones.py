@@ -84,18 +84,18 @@ class Embedder(FrozenNetwork, Registrable):
 class Backbone(Embedder):
     """An embedder that also gives a vector for each patch of an image."""
 
-    preprocessing: str | None = None
+    own_preprocessing: str | None = None
     """The settings of a model that scales and crops a photo by its own `preprocess`, for the store's key."""
     _mean: Sequence[float] = IMAGENET_MEAN
     _deviation: Sequence[float] = IMAGENET_DEVIATION
 
     def preprocess(self, image: Image.Image) -> Tensor:
-        """The network's input (3, height, width), if it has its own `preprocessing`."""
-        raise NotImplementedError
+        """The network's input (3, height, width). It scales and crops only with `own_preprocessing`."""
+        return normalise(to_pixels([image], self.device), self._mean, self._deviation)[0]
 
     def feature_map(self, images: Sequence[Image.Image]) -> Tensor:
         """The last stage before pooling, for images of one size: (images, width, rows, columns)."""
-        if self.preprocessing:
+        if self.own_preprocessing:
             return self.encode_pixels(torch.stack([self.preprocess(image) for image in images]))
         return self.encode_pixels(normalise(to_pixels(images, self.device), self._mean, self._deviation))
 
@@ -174,7 +174,7 @@ class TimmBackbone(Backbone):
         settings = timm.data.resolve_model_data_config(skeleton)
         if input_size != USUAL_SIZE:
             settings["input_size"], self._options = size, {} if takes_size else {"img_size": input_size}
-        self.preprocessing = json.dumps(settings, sort_keys=True)
+        self.own_preprocessing = json.dumps(settings, sort_keys=True)
         with torch.device("cpu"):  # even in a dry run
             self._transform = timm.data.create_transform(**settings)
         self._measure(self._create)
@@ -209,7 +209,7 @@ class TimmBackbone(Backbone):
         return self._transform(image)
 
     def _last_stage(self, network: Any, pixels: Tensor) -> Tensor:
-        if self.preprocessing and hasattr(network, "forward_intermediates"):
+        if self.own_preprocessing and hasattr(network, "forward_intermediates"):
             norm = not type(network).__name__.startswith("Hiera")  # which normalises only after pooling
             return network.forward_intermediates(pixels, indices=1, norm=norm, intermediates_only=True)[-1]
         return _as_grid(network.forward_features(pixels), pixels, None)
@@ -233,7 +233,7 @@ class TransformersBackbone(Backbone):
             self._config.mask_ratio = 0.0
         vision = getattr(self._config, "vision_config", self._config)
         self._patch_size = getattr(vision, "patch_size", None)
-        self.preprocessing = self._processor.to_json_string()
+        self.own_preprocessing = self._processor.to_json_string()
         # A folder's config can be edited while its weights stay the same.
         settings = vision.to_diff_dict()
         for key in ("transformers_version", "id2label", "label2id"):

@@ -316,7 +316,7 @@ class GloveEncoder(Encoder):
     """
 
     extractor: WordExtractor
-    capturable = True
+    capturable, needs_pixels = True, False
 
     def __init__(
         self,

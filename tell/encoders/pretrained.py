@@ -262,7 +262,7 @@ class Seq2SeqEncoder(Encoder):
         max_tokens: How much of the window is read, with the start and end markers.
     """
 
-    capturable = True
+    capturable, needs_pixels = True, False
 
     def __init__(
         self,

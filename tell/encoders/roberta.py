@@ -99,7 +99,7 @@ class RobertaEncoder(Encoder):
             bf16 is several times faster on a CPU that has it.
     """
 
-    capturable = True
+    capturable, needs_pixels = True, False
 
     def __init__(
         self,

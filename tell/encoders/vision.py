@@ -168,7 +168,7 @@ class PatchEncoder(Encoder):
     ) -> None:
         super().__init__()
         self.width = backbone.width
-        if backbone.preprocessing:
+        if backbone.own_preprocessing:
             if resize != _USUAL_RESIZE:
                 raise ConfigurationError(f"{backbone.name} scales photos in its own way. Leave out resize.")
             self.extractor = PreprocessingExtractor(backbone)
