@@ -2,7 +2,7 @@
 
     python -m benchmarks.serve --model runs/demo
 
-Every request has its own synthetic article, drawing and date. A caption always has the date that came with
+Every request has its own synthetic article, drawing and date. A reply has the date that came with
 its request, which shows whose it is. Flags that are not listed here go to `tell serve`.
 """
 
@@ -34,6 +34,7 @@ LEVEL = 1.05
 
 class Reply(NamedTuple):
     caption: str | None
+    date: str | None
     seconds: float
     memory: int
     """The server's, as the reply came."""
@@ -74,12 +75,11 @@ def measure(url: str, server: psutil.Process, count: int, clients: int) -> dict[
     def ask(request: dict[str, Any]) -> Reply:
         start = time.perf_counter()
         try:
-            caption = (
-                client.post("api/caption", json=request).raise_for_status().json()["photos"][0]["caption"]
-            )
+            photo = client.post("api/caption", json=request).raise_for_status().json()["photos"][0]
+            caption, date = photo["caption"], photo["hints"]["date"]
         except httpx2.HTTPError:
-            caption = None
-        return Reply(caption, time.perf_counter() - start, server.memory_info().rss)
+            caption = date = None
+        return Reply(caption, date, time.perf_counter() - start, server.memory_info().rss)
 
     requests = [make_request(number) for number in range(count)]
     with (
@@ -98,9 +98,7 @@ def measure(url: str, server: psutil.Process, count: int, clients: int) -> dict[
         "requests": count,
         "clients": clients,
         "lost": sum(reply.caption is None for reply in [*replies, *alone]),
-        "crossed": sum(
-            bool(reply.caption) and request["date"] not in str(reply.caption) for request, reply in pairs
-        ),
+        "crossed": sum(bool(reply.caption) and reply.date != request["date"] for request, reply in pairs),
         "different_alone": sum(a.caption != b.caption for a, b in zip(alone, replies[::10], strict=True)),
         "median_seconds": round(statistics.median(times), 3),
         "p95_seconds": round(statistics.quantiles(times, n=20, method="inclusive")[-1], 3),
