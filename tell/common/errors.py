@@ -1,4 +1,4 @@
-"""Errors that the user can mend. Commands print them without a traceback."""
+"""Errors that the user can fix. Commands print them without a traceback."""
 
 import difflib
 import errno

@@ -1,5 +1,6 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
+import glob
 import json
 import os
 import re
@@ -157,9 +158,9 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         with writing(temporary):
             temporary.touch()
-            mode = temporary.stat().st_mode
+            mode = (path if path.is_file() else temporary).stat().st_mode
             yield temporary
-            # safetensors makes its files private, which would break a store that a team shares.
+            # A private file stays private. A new one is not, though safetensors makes it so.
             temporary.chmod(mode)
             replace_with(path, temporary)
     except OSError as error:
@@ -170,9 +171,9 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def leftovers(folder: Path) -> Iterator[Path]:
-    """The temporary files of `atomic` writes that are under way, or were killed."""
-    return folder.glob(".*.tmp")
+def leftovers(folder: Path, name: str | None = None) -> Iterator[Path]:
+    """The temporary files of `atomic` writes that are under way, or were killed: all, or those of `name`."""
+    return folder.glob(f".{glob.escape(name) if name else '*'}.{'[0-9a-f]' * 8}.tmp")
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -46,9 +46,9 @@ def from_pretrained(
     try:
         return load(offline=False)
     except Exception as error:
-        mend = "Unset HF_HUB_OFFLINE" if is_offline_mode() else "Check the name and the network"
+        remedy = "Unset HF_HUB_OFFLINE" if is_offline_mode() else "Check the name and the network"
         raise TellError(
-            f"Cannot load the pretrained model '{name}' ({summary_of(error)}). {mend}, "
+            f"Cannot load the pretrained model '{name}' ({summary_of(error)}). {remedy}, "
             f"or run `hf download {name} --local-dir DIR` elsewhere and give DIR as the name."
         ) from error
 

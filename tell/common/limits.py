@@ -10,6 +10,8 @@ from typing import IO, Any
 
 from tell.common.errors import ConfigurationError, DataError, TellError
 
+_CHUNK_BYTES = 2**20
+
 
 class LimitError(DataError):
     """Data is past a limit. It may be well formed."""
@@ -19,7 +21,7 @@ class LimitError(DataError):
 class Limit:
     most: int
     unit: str
-    mend: str
+    remedy: str
     error: type[TellError] = LimitError
 
     def check(self, found: int, subject: object) -> None:
@@ -30,9 +32,9 @@ class Limit:
     def refusal(self, subject: object, found: int | None = None) -> TellError:
         """Without `found`, for what was not read to its end."""
         if found is None:
-            return self.error(f"{subject} is over the limit of {self.most:,} {self.unit}. {self.mend}.")
+            return self.error(f"{subject} is over the limit of {self.most:,} {self.unit}. {self.remedy}.")
         return self.error(
-            f"{subject} has {found:,} {self.unit}, and the limit is {self.most:,}. {self.mend}."
+            f"{subject} has {found:,} {self.unit}, and the limit is {self.most:,}. {self.remedy}."
         )
 
 
@@ -60,9 +62,6 @@ TABLE_BYTES = Limit(2 * 10**9, "bytes", "Split it into several files")
 METADATA_BYTES = Limit(10 * 10**6, "bytes", "Export it without its editing history")
 METADATA_NESTING = Limit(100, "levels of nesting", "Export it again")
 FIELD_CHARACTERS = Limit(10_000, "characters", "Shorten it")
-
-
-_CHUNK_BYTES = 2**20
 
 
 def read_bytes(path: Path, limit: Limit) -> bytes:
@@ -94,9 +93,9 @@ def read_lines(stream: IO[bytes], limit: Limit = LINE_BYTES) -> Iterator[bytes]:
                 line = stream.readline(_CHUNK_BYTES)
 
 
-def check_line(line: bytes, subject: object = "the line", limit: Limit = LINE_BYTES) -> None:
-    if len(line) > limit.most:
-        raise limit.refusal(subject)
+def check_line(line: bytes, subject: object = "the line") -> None:
+    if len(line) > LINE_BYTES.most:
+        raise LINE_BYTES.refusal(subject)
 
 
 def parse_json(text: str, subject: object = "the JSON", limit: Limit = JSON_NESTING) -> Any:

@@ -45,9 +45,8 @@ class Output(ExitStack):
             for file in self._files:
                 real = _real(file)
                 locks.enter_context(_locked(real.with_name(f".{real.name}.lock"), file))
-                for leftover in leftovers(real.parent):  # of a killed command
-                    if leftover.name.startswith(f".{real.name}."):
-                        leftover.unlink(missing_ok=True)
+                for leftover in leftovers(real.parent, real.name):  # of a killed command
+                    leftover.unlink(missing_ok=True)
             self.push(locks.pop_all())
         return self
 

@@ -80,8 +80,10 @@ class Census:
                 self._add(line)
                 progress.advance(1)
         if not self.whole.articles:
-            mend = f"{self.skips.summary()} Mend the lines named above." if self.skips.counts else "Add some."
-            raise DataError(f"{corpus.file} has no article. {mend}")
+            remedy = (
+                f"{self.skips.summary()} Correct the lines named above." if self.skips.counts else "Add some."
+            )
+            raise DataError(f"{corpus.file} has no article. {remedy}")
         if self.skips.counts:
             logger.warning("%s: %s", corpus.file, self.skips.summary())
         if self._odd_date:

@@ -85,3 +85,14 @@ def test_links_and_devices_stay_what_they_are(tmp_path):
     assert link.is_symlink() and Path(tmp_path / "target").read_text() == "text"
     assert pipe.is_fifo() and os.read(reader, 9) == b"text"
     os.close(reader)
+
+
+def test_only_its_own_leftovers_go_and_a_private_file_stays_private(tmp_path):
+    others = {".out.csv.0123abcd.tmp": "another command's", ".out.notes.tmp": "mine"}
+    for name, text in (others | {".out.0123abcd.tmp": "killed", "out": "old"}).items():
+        (tmp_path / name).write_text(text)
+    (file := tmp_path / "out").chmod(0o600)
+    with Output(file) as output:
+        output.write(file, "new")
+    assert contents(tmp_path) == others | {"out": "new", "out.old-1": "old"}
+    assert file.stat().st_mode & 0o777 == 0o600
