@@ -21,7 +21,7 @@ from benchmarks import loader_corpus as synthetic
 from benchmarks import measuring
 from tell.commands.options import positive_int
 from tell.common.files import cache_dir, read_json_object, write_json
-from tell.common.memory import PeakMemory
+from tell.common.runtime import PeakMemory
 from tell.config import build
 from tell.data.corpus import ARTICLES
 from tell.data.dataset import Scan

@@ -13,10 +13,10 @@ from typing import Any, Self, TextIO
 
 from tell.api.requests import Question
 from tell.api.results import Result
+from tell.common.cache import Journal
 from tell.common.errors import TellError
 from tell.common.files import well_formed, writing
 from tell.common.fingerprints import file_state, settings_digest
-from tell.common.journal import Journal
 from tell.common.logs import one_line
 from tell.common.output import Output, is_stream
 from tell.data import Article

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tell.common.cache import Journal
 from tell.common.distributed import gather
-from tell.common.journal import Journal
 from tell.common.logs import one_line
 from tell.common.processes import process_count, process_rank
 from tell.common.progress import Progress

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tell.common.cache import Journal
 from tell.common.distributed import gather, together
 from tell.common.errors import DataError, TellError
-from tell.common.journal import Journal
 from tell.common.logs import log_usage
 from tell.common.output import Output, is_stream
 from tell.common.processes import is_main_process

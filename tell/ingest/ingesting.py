@@ -12,8 +12,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from tell.common.cache import Journal
 from tell.common.errors import DataError, TellError
-from tell.common.journal import Journal
 from tell.common.logs import printable
 from tell.common.progress import Progress
 from tell.data.article import SPLITS, Article

@@ -10,9 +10,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from tell.common.cache import Journal
 from tell.common.errors import DataError
 from tell.common.files import well_formed
-from tell.common.journal import Journal
 from tell.common.limits import LINE_BYTES, LimitError
 from tell.common.progress import SECONDS_BETWEEN_LINES, Progress
 from tell.data.article import Article, Photo, article_from_json, article_to_json, check_article

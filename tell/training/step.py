@@ -19,9 +19,8 @@ from tell.common import cuda
 from tell.common.distributed import copy_from_first, sum_gradients, sum_over_processes
 from tell.common.errors import ConfigurationError
 from tell.common.graphs import Graphed
-from tell.common.memory import reuse_freed_memory
 from tell.common.processes import process_count, process_rank
-from tell.common.runtime import HALF_TYPES, computing_in
+from tell.common.runtime import HALF_TYPES, computing_in, reuse_freed_memory
 from tell.models import Batch, Model
 from tell.models.model import is_capturable
 from tell.training.experiment import Experiment, Runtime

@@ -19,9 +19,8 @@ from tell.common.distributed import gather, together, wait_for_all
 from tell.common.errors import TellError
 from tell.common.files import cache_dir
 from tell.common.logs import LogFile, shown
-from tell.common.memory import PeakMemory
 from tell.common.processes import is_main_process, process_count, process_rank
-from tell.common.runtime import explain_out_of_memory, pick_device
+from tell.common.runtime import PeakMemory, explain_out_of_memory, pick_device
 from tell.config import build, files_read, import_plugins
 from tell.config.experiments import default_run_folder, find_config
 from tell.data.article import SPLITS

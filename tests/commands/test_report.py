@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tell.data.corpus import Corpus
-from tell.reporting import origins
+from tell.reporting import pairing as origins
 from tests.evaluation.lines import line, system, write_lines
 from tests.reporting.runs import COLOURS, REFERENCES, lines_for, make_corpus, make_run, report
 

@@ -1,4 +1,4 @@
-from tell.common.journal import Journal
+from tell.common.cache import Journal
 
 
 def test_a_job_finds_its_own_results_and_no_others(tmp_path):

@@ -9,8 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tell.evaluation.generations import Generation
 from tell.evaluation.metrics import PROTOCOLS
 from tell.reporting.curves import Losses, Point, loss_charts, read_losses
-from tell.reporting.examples import sampling_order
-from tell.reporting.marks import ReferenceNames
+from tell.reporting.examples import ReferenceNames, sampling_order
 
 
 def entities(*texts, label="PERSON"):

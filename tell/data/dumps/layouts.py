@@ -15,8 +15,8 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from tell.common.cache import Journal
 from tell.common.fingerprints import file_state
-from tell.common.journal import Journal
 from tell.data.article import SPLITS, UNUSED, normal_split
 
 T = TypeVar("T")
