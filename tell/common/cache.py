@@ -18,7 +18,7 @@ from tell.common.fingerprints import settings_digest
 
 
 class Cache:
-    """One file in the cache folder, which any thread or process may use. `name` is also its table's."""
+    """One file in the cache folder, for any thread or process. An unusable one is ignored."""
 
     def __init__(self, name: str) -> None:
         self._name, self._thread = name, threading.local()

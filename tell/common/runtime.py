@@ -24,6 +24,9 @@ _OLDER_PROBES = {
     "avx512_vnni": "_is_vnni_supported",
 }
 
+_SECONDS_BETWEEN_SAMPLES = 0.05
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+
 
 def pick_device(name: str = "auto") -> torch.device:
     """Under a launcher, each process takes its own GPU, unless one is named by its number."""
@@ -86,10 +89,6 @@ def explain_out_of_memory(remedy: str) -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise TellError(f"The GPU ran out of memory. {remedy}") from error
-
-
-_SECONDS_BETWEEN_SAMPLES = 0.05
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def reuse_freed_memory() -> None:

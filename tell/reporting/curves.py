@@ -20,6 +20,9 @@ _TAG = "step/loss"
 _MOST_POINTS = 80
 _LONGEST_RECORD = 2**26
 
+_TICKS = 5
+_LEGIBLE_HEIGHT = 15  # percent of a chart
+
 
 class Point(NamedTuple):
     epoch: float
@@ -94,10 +97,6 @@ def _step_losses(file: Path) -> Iterator[tuple[int, float]]:
                 for value in event.summary.value:
                     if value.tag == _TAG and math.isfinite(value.simple_value):
                         yield event.step, value.simple_value
-
-
-_TICKS = 5
-_LEGIBLE_HEIGHT = 15  # percent of a chart
 
 
 class Curve(NamedTuple):

@@ -27,6 +27,12 @@ from tell.text.words import WORD, capitalised_runs
 _DATES_AND_NUMBERS = {"DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL"}
 _AROUND_A_NAME = re.compile(r"^[Tt]he\s+(?=\S)|['’]s$")
 
+logger = logging.getLogger(__name__)
+_LONGEST_SIDE = 480
+_JPEG_QUALITY = 72
+_SCORES = {"cider": "CIDEr", "rouge": "ROUGE"}
+_REMEDY = "If the corpus has moved or changed, give the one that was evaluated with --corpus."
+
 
 class NameSpan(NamedTuple):
     text: str
@@ -103,12 +109,6 @@ class ReferenceNames:
         }
 
 
-logger = logging.getLogger(__name__)
-
-_LONGEST_SIDE = 480
-_JPEG_QUALITY = 72
-
-
 def sampling_order(scores: Sequence[Sequence[float]]) -> list[int]:
     """The order in which examples get their photos, from each one's scores by the runs.
 
@@ -154,10 +154,6 @@ def _data_url(path: Path) -> str:
     image.info.clear()  # a JPEG's comment would be written again, and may not be meant for readers
     image.save(buffer, "JPEG", quality=_JPEG_QUALITY, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-_SCORES = {"cider": "CIDEr", "rouge": "ROUGE"}
-_REMEDY = "If the corpus has moved or changed, give the one that was evaluated with --corpus."
 
 
 def gather_examples(

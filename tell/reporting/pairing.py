@@ -27,6 +27,11 @@ from tell.reporting.runs import EvaluatedRun, SeedGroup, find_generations, group
 
 logger = logging.getLogger(__name__)
 
+_MB = 10**6
+WHOLE_CHARACTERS = 8_000_000
+"""Room for about 1,300 articles of NYTimes800k's length."""
+_EXCERPT_CHARACTERS = 200  # on each side of the photo
+
 
 @dataclass
 class ReportedRun:
@@ -115,9 +120,6 @@ def pair(systems: Sequence[ReportedRun]) -> list[Case]:
                 *(system.name, f"{len(system.generations):,}", f"{len(cases):,}"),
             )
     return list(cases.values())
-
-
-_MB = 10**6
 
 
 class Origin(NamedTuple):
@@ -216,11 +218,6 @@ def _photos(corpus: Corpus, line: Line, references: set[str]) -> Iterator[tuple[
         if photo.caption is not None and (caption := composed(photo.caption.strip())) in references:
             origin = Origin(corpus, line.offset, position, photo.path)
             yield photo_key(Generation(caption, "", describe_photo(article, position))), origin
-
-
-WHOLE_CHARACTERS = 8_000_000
-"""Room for about 1,300 articles of NYTimes800k's length."""
-_EXCERPT_CHARACTERS = 200  # on each side of the photo
 
 
 class Placing(NamedTuple):

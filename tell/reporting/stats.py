@@ -29,6 +29,11 @@ _PARTS_OF_SPEECH = {
 }
 PERSON = "PERSON"
 
+logger = logging.getLogger(__name__)
+ARTICLE, OWN = "article", "config"
+PAPER_TOKENS = 510
+_BUILT_IN = ("lead", "location", "retrieval")
+
 
 class CaptionCounts:
     def __init__(self) -> None:
@@ -56,13 +61,6 @@ class CaptionCounts:
             "caption_words": {name: share(count, self._parts.total()) for name, count in words.items()},
             "captions_with": {name: share(count, self.captions) for name, count in captions.items()},
         }
-
-
-logger = logging.getLogger(__name__)
-
-ARTICLE, OWN = "article", "config"
-PAPER_TOKENS = 510
-_BUILT_IN = ("lead", "location", "retrieval")
 
 
 class ReadWindow(NamedTuple):
