@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError, TellError, suggest, summary_of
 from tell.common.hub import from_pretrained, pretrained_network
-from tell.config import Missing, Registrable
+from tell.config import Registrable
 from tell.config.schema import PositiveInt
-from tell.encoders.catalogue import FACENET, find_weights, missing_download
-from tell.encoders.frozen import FrozenNetwork, load_weights, missing_from_hub
+from tell.encoders.catalogue import FACENET, find_weights
+from tell.encoders.frozen import FrozenNetwork, load_weights
 
 logger = logging.getLogger(__name__)
 
@@ -165,7 +165,8 @@ class TimmBackbone(Backbone):
             raise ConfigurationError(
                 f"timm has no model '{name}'. {nearest}See timm.list_pretrained()."
             ) from error
-        self._source = source = skeleton.pretrained_cfg
+        source = skeleton.pretrained_cfg
+        self._hub_name, self._classifier = source.get("hf_hub_id", ""), source.get("classifier", ())
         size = (3, input_size, input_size)
         takes_size = not source.get("fixed_input_size") or tuple(source["input_size"]) == size
         if source.get("pool_size") and getattr(skeleton, "output_fmt", "NCHW") == "NCHW" and takes_size:
@@ -184,17 +185,13 @@ class TimmBackbone(Backbone):
 
         return timm.create_model(self.name, num_classes=0, **self._options, **options)
 
-    def missing_inputs(self) -> list[Missing]:
-        hub_name = self._source.get("hf_hub_id")
-        return missing_from_hub(hub_name) if hub_name and not self.own_weights else super().missing_inputs()
-
     def load(self) -> nn.Module:
         from huggingface_hub import try_to_load_from_cache
 
         if self.own_weights:
-            return load_weights(self._create(), self.own_weights, unused=self._source.get("classifier", ()))
+            return load_weights(self._create(), self.own_weights, unused=self._classifier)
         try:
-            cached = try_to_load_from_cache(self._source.get("hf_hub_id") or self.name, "model.safetensors")
+            cached = try_to_load_from_cache(self._hub_name or self.name, "model.safetensors")
             if isinstance(cached, str):  # timm itself would ask the hub at every start
                 return self._create(pretrained=True, pretrained_cfg_overlay={"file": cached})
             logger.info("Downloading %s", self.name)
@@ -227,7 +224,8 @@ class TransformersBackbone(Backbone):
     def __init__(self, name: str) -> None:
         from transformers import AutoModel
 
-        self.name, self._config = name, from_pretrained("AutoConfig", name)
+        self.name = self._hub_name = name
+        self._config = from_pretrained("AutoConfig", name)
         self._processor = from_pretrained("AutoImageProcessor", name)
         if hasattr(self._config, "mask_ratio"):  # an MAE would hide most patches
             self._config.mask_ratio = 0.0
@@ -240,9 +238,6 @@ class TransformersBackbone(Backbone):
             settings.pop(key, None)
         self.architecture = json.dumps(settings, sort_keys=True, default=str)
         self._measure(lambda: _vision_half(AutoModel.from_config(self._config, trust_remote_code=False)))
-
-    def missing_inputs(self) -> list[Missing]:
-        return missing_from_hub(self.name)
 
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name, unused=("pooler.",), config=self._config)
@@ -282,16 +277,9 @@ class TorchvisionBackbone(Backbone):
     ) -> None:
         if name not in _RESNETS:
             raise ConfigurationError(f"torchvision has no ResNet '{name}'. {suggest(name, _RESNETS)}")
-        self.name, self.input_size = name, input_size
-        self.own_weights = weights
+        self.name, self.input_size, self.own_weights = name, input_size, weights
+        self._url = f"https://download.pytorch.org/models/{name}-{_RESNETS[name]}.pth"
         self.width = 512 if name in ("resnet18", "resnet34") else 2048  # the others have bottlenecks
-
-    @property
-    def _url(self) -> str:
-        return f"https://download.pytorch.org/models/{self.name}-{_RESNETS[self.name]}.pth"
-
-    def missing_inputs(self) -> list[Missing]:
-        return missing_download(self, self._url)
 
     def load(self) -> nn.Module:
         from torchvision import models
@@ -310,21 +298,17 @@ class FaceNet(Embedder):
         weights: A file to use in place of the download.
     """
 
-    name = FACENET.name
+    name, _url = FACENET.name, FACENET.source
     width = 512
     input_size = 160
 
     def __init__(self, weights: Path | None = None) -> None:
         self.own_weights = weights
 
-    def missing_inputs(self) -> list[Missing]:
-        return missing_download(self, FACENET.source)
-
     def load(self) -> nn.Module:
         from facenet_pytorch import InceptionResnetV1
 
-        source = find_weights(self.own_weights, FACENET.source)
-        return load_weights(InceptionResnetV1(), source)
+        return load_weights(InceptionResnetV1(), find_weights(self.own_weights, self._url))
 
     def embed(self, crops: Sequence[Image.Image]) -> Tensor:
         # Each crop by its own statistics, as in 2019. Later facenet-pytorch uses fixed constants.

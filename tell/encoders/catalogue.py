@@ -12,8 +12,6 @@ from torch import Tensor
 
 from tell.common.errors import TellError, summary_of
 from tell.common.files import atomic
-from tell.config import Missing
-from tell.encoders.frozen import FrozenNetwork
 
 logger = logging.getLogger(__name__)
 
@@ -178,13 +176,6 @@ def find_weights(own: Path | Mapping[str, Tensor] | None, url: str) -> Path | Ma
             f"elsewhere. Then save it as {kept}, or give its path as `weights` in the config{key}."
         ) from error
     return kept
-
-
-def missing_download(network: FrozenNetwork, url: str) -> list[Missing]:
-    if network.own_weights or download_place(url).is_file():
-        return FrozenNetwork.missing_inputs(network)
-    remedy = f"They download at first use, from {url} to {download_place(url).parent}"
-    return [Missing(f"The weights of {network.name} are not on this machine", remedy, blocks=False)]
 
 
 def download_place(url: str) -> Path:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from tell.common.errors import TellError
 from tell.common.hub import is_cached, without_hub_kernels
 from tell.config import Missing
+from tell.encoders.catalogue import download_place
 from tell.encoders.onednn import Int8Weight
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ class FrozenNetwork:
     """Whether its time goes into large linear maps, and its output bears their rounding."""
     rounding: str | None = None
     """Set by `use_int8`. It is public, and so part of the key of all that is stored."""
+    _url = ""  # of its file of weights, if it downloads one
+    _hub_name = ""  # or the model on the Hugging Face hub, or the folder, that it loads
     _network: nn.Module | None = None
     _digest: str | None = None
     _expected_digest: str | None = None
@@ -44,6 +47,16 @@ class FrozenNetwork:
         """The files that `load` needs and this machine lacks. It loads and downloads nothing."""
         if isinstance(self.own_weights, Path) and not self.own_weights.exists():
             return [Missing(f"The weights of {self.name} are not at {self.own_weights}", "Correct the path.")]
+        if self.own_weights:
+            return []
+        if self._url and not (place := download_place(self._url)).is_file():
+            remedy = f"They download at first use, from {self._url} to {place.parent}"
+            return [Missing(f"The weights of {self.name} are not on this machine", remedy, blocks=False)]
+        if (name := self._hub_name) and not is_cached(name):
+            remedy = f"It downloads at first use, from https://huggingface.co/{name}"
+            return [Missing(f"{name} is not on this machine", remedy, blocks=False)]
+        if name.startswith(("/", ".", "~")) and not Path(name).expanduser().is_dir():
+            return [Missing(f"There is no folder of a pretrained model at {name}", "Correct the path.")]
         return []
 
     def weights_type(self, device: torch.device) -> torch.dtype | None:
@@ -105,14 +118,6 @@ class FrozenNetwork:
     def expect(self, digest: str | None) -> None:
         """For a network that may never load: it compares its weights with these only if it does."""
         self._expected_digest = digest
-
-
-def missing_from_hub(name: str) -> list[Missing]:
-    """For a model on the Hugging Face hub, or in a folder."""
-    if name.startswith(("/", ".", "~")) and not Path(name).expanduser().is_dir():
-        return [Missing(f"There is no folder of a pretrained model at {name}", "Correct the path.")]
-    remedy = f"It downloads at first use, from https://huggingface.co/{name}"
-    return [] if is_cached(name) else [Missing(f"{name} is not on this machine", remedy, blocks=False)]
 
 
 def convert_weights(network: nn.Module, dtype: torch.dtype) -> None:

@@ -19,7 +19,7 @@ from tell.data.dataset import Dataset
 from tell.encoders.backbones import MOST_CROPPED_PIXELS, Embedder, normalise, reduced, to_pixels
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor, StoredVectors
-from tell.encoders.frozen import FrozenNetwork, load_weights, missing_from_hub
+from tell.encoders.frozen import FrozenNetwork, load_weights
 
 logger = logging.getLogger(__name__)
 
@@ -93,9 +93,7 @@ class Detr(Detector):
         self, name: str = "facebook/detr-resnet-50", confidence: Fraction = 0.3, size: PositiveInt = 800
     ) -> None:
         self.name, self.confidence, self.size = name, confidence, size
-
-    def missing_inputs(self) -> list[Missing]:
-        return missing_from_hub(self.name)
+        self._hub_name = name
 
     def load(self) -> nn.Module:
         self._processor = from_pretrained("AutoImageProcessor", self.name)

@@ -10,13 +10,11 @@ from torch import Tensor, nn
 
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
-from tell.config import Missing
 from tell.config.schema import Range
 from tell.data import Context, Example
 from tell.data.batch import Features, padded_size, token_features
 from tell.encoders.encoder import Encoder, LayerMix, weighted_sum
 from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor
-from tell.encoders.frozen import missing_from_hub
 from tell.encoders.pretrained import shared_attention
 from tell.text.tokenizer import PretrainedTokenizer
 
@@ -47,13 +45,11 @@ class TextExtractor(TokenExtractor):
     def __init__(self, name: str, max_tokens: int, precision: str = "auto") -> None:
         # fp16 changes the output about as much as storing it does, so it shares fp32's stored features.
         self.name, self.max_tokens, self.precision = name, max_tokens, precision.replace("auto", "fp32")
+        self._hub_name = name
         self._tokenizer, self._halves_on_gpu = PretrainedTokenizer(name), precision == "auto"
 
     def weights_type(self, device: torch.device) -> torch.dtype | None:
         return torch.float16 if self._halves_on_gpu and device.type == "cuda" else None
-
-    def missing_inputs(self) -> list[Missing]:
-        return missing_from_hub(self.name)
 
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name, unused=("pooler.",))

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.common.runtime import HALF_TYPES, pick_precision
-from tell.config import Missing
 from tell.config.schema import PositiveInt, Range
 from tell.data import Example
 from tell.data.article import Photo
@@ -24,7 +23,7 @@ from tell.data.retrieval import Similarity, cached_vectors
 from tell.encoders.backbones import MOST_CROPPED_PIXELS, Backbone, reduced
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
-from tell.encoders.frozen import FrozenNetwork, missing_from_hub
+from tell.encoders.frozen import FrozenNetwork
 from tell.encoders.pretrained import VLM_CLASS, drop_module, shared_attention
 
 _USUAL_RESIZE = 256
@@ -192,10 +191,7 @@ class ImageTextSimilarity(Similarity, FrozenNetwork):
     suits_int8 = True
 
     def __init__(self, name: str = "google/siglip-base-patch16-224") -> None:
-        self.name = name
-
-    def missing_inputs(self) -> list[Missing]:
-        return missing_from_hub(self.name)
+        self.name = self._hub_name = name
 
     def load(self) -> nn.Module:
         network = pretrained_network("AutoModel", self.name)
@@ -263,6 +259,7 @@ class VisionTower(Extractor, FrozenNetwork):
 
     def __init__(self, name: str, image_size: int) -> None:
         self.name, self.image_size, self.precision = name, image_size, "fp32"
+        self._hub_name = name
 
     def move_to(self, device: torch.device) -> None:
         super().move_to(device)
@@ -270,9 +267,6 @@ class VisionTower(Extractor, FrozenNetwork):
 
     def weights_type(self, device: torch.device) -> torch.dtype | None:
         return HALF_TYPES.get(pick_precision("auto", device))
-
-    def missing_inputs(self) -> list[Missing]:
-        return missing_from_hub(self.name)
 
     def load(self) -> nn.Module:
         network = pretrained_network(VLM_CLASS, self.name, attn_implementation=shared_attention(True))

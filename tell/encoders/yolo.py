@@ -13,10 +13,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from tell.common.errors import TellError
-from tell.config import Missing
 from tell.config.schema import Fraction, Range
 from tell.encoders.backbones import to_pixels
-from tell.encoders.catalogue import YOLO, find_weights, missing_download
+from tell.encoders.catalogue import YOLO, find_weights
 from tell.encoders.frozen import is_table_of_weights, load_weights, read_tensors
 from tell.encoders.regions import Detector
 
@@ -64,7 +63,7 @@ class YoloV3Spp(Detector):
         size: The photo's longer side is scaled to this.
     """
 
-    name = "yolov3-spp"
+    name, _url = "yolov3-spp", YOLO.source
 
     def __init__(
         self,
@@ -75,11 +74,8 @@ class YoloV3Spp(Detector):
     ) -> None:
         self.own_weights, self.confidence, self.overlap, self.size = weights, confidence, overlap, size
 
-    def missing_inputs(self) -> list[Missing]:
-        return missing_download(self, YOLO.source)
-
     def load(self) -> nn.Module:
-        source = find_weights(self.own_weights, YOLO.source)
+        source = find_weights(self.own_weights, self._url)
         with torch.device("meta"):  # drawing 63 million random weights would take longer than reading them
             network = YoloNetwork()
         for tensor in network.to_empty(device="cpu").buffers():

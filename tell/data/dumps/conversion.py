@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tell.common.errors import DataError
 from tell.common.files import atomic, leftovers, read_json_object, write_json
@@ -172,20 +172,16 @@ def _stage(
     if collection == "articles" and layout.telltale not in document and not staging.documents["articles"]:
         for other in LAYOUTS:
             if other.telltale in document:
-                raise _wrong_data_set(source, other, layout)
+                raise DataError(
+                    f"{source.name} holds {other.title}, and not {layout.title}. Give the {layout.title} "
+                    f"dump, or use a config whose dataset_reader.type is '{other.name}'."
+                )
     layout.stage(collection, document, staging)
 
 
 def _name_of(document: Json) -> str:
     key = document.get("_id")
     return reprlib.repr(key) if isinstance(key, dict | list) else f"'{key}'"
-
-
-def _wrong_data_set(source: DocumentSource, found: DatabaseLayout, wanted: DatabaseLayout) -> DataError:
-    return DataError(
-        f"{source.name} holds {found.title}, and not {wanted.title}. Give the {wanted.title} dump, or use "
-        f"a config whose dataset_reader.type is '{found.name}'."
-    )
 
 
 class ConvertedFolder:
@@ -197,6 +193,7 @@ class ConvertedFolder:
 
     def __init__(self, path: Path, source: DocumentSource, layout: DatabaseLayout, database: str) -> None:
         self.path, self._source, self._layout, self._database = path, source, layout, database
+        self._recipe: Json = {"converter": _CONVERTER, "data_set": layout.name, "database": database}
         self._work, self._lock = path / ".converting", path / ".lock"
 
     def corpus(self, view: View) -> Corpus:
@@ -209,7 +206,7 @@ class ConvertedFolder:
             message = "%s. Using the corpus that was converted from it on %s, in %s."
             logger.warning(message, error.problem, made["date"], self.path)
         else:
-            made = self._current(survey) or self._convert_once(survey, view)
+            made = self._finished(identity=survey.identity) or self._convert_once(survey, view)
         for note in made["notes"]:
             logger.warning("%s: %s", made["source"], note)
         return Corpus(self.path if View(*made["view"]) == view else self._other_view(view))
@@ -219,29 +216,20 @@ class ConvertedFolder:
         check_database(self._source, survey, self._layout, self._database)
         return survey
 
-    def converted_before(self) -> dict[str, Any] | None:
+    def converted_before(self) -> Json | None:
         """The record of a conversion from this source, which can stand in when the source is gone."""
-        made = self._finished()
-        return made if made and made["source"] == self._source.name else None
+        return self._finished(source=self._source.name)
 
-    def _recipe(self) -> dict[str, Any]:
-        return {"converter": _CONVERTER, "data_set": self._layout.name, "database": self._database}
+    def _finished(self, **expected: str) -> Json | None:
+        """The manifest's record of the conversion, if it is as expected and all its files are there."""
+        made = _conversion_in(self.path) or {}
+        is_ours = made.items() >= (self._recipe | expected).items()
+        return made if is_ours and _sizes(self.path) == made["files"] else None
 
-    def _finished(self) -> dict[str, Any] | None:
-        """What the manifest says of the conversion, if that is ours and all its files are there."""
-        made = _conversion_in(self.path)
-        if made is None or any(made.get(key) != value for key, value in self._recipe().items()):
-            return None
-        return made if _sizes(self.path) == made["files"] else None
-
-    def _current(self, survey: Survey) -> dict[str, Any] | None:
-        made = self._finished()
-        return made if made and made["identity"] == survey.identity else None
-
-    def _convert_once(self, survey: Survey, view: View) -> dict[str, Any]:
+    def _convert_once(self, survey: Survey, view: View) -> Json:
         self._check_ours()
         with self._locked():
-            if made := self._current(survey):  # by the process that held the lock
+            if made := self._finished(identity=survey.identity):  # by the process that held the lock
                 return made
             try:
                 made = self._convert(survey, view)
@@ -265,15 +253,15 @@ class ConvertedFolder:
                 f"{self.path} holds files that no conversion wrote, so it is left alone. {remedy}"
             )
 
-    def _convert(self, survey: Survey, view: View) -> dict[str, Any]:
+    def _convert(self, survey: Survey, view: View) -> Json:
         source, layout = self._source, self._layout
         again = "It, or the corpus, has changed" if _conversion_in(self.path) else "This is done once"
         logger.info("Converting %s to a corpus in %s. %s.", source.name, self.path, again)
         self._work.mkdir(exist_ok=True)
-        with Staging(self._work, [self._recipe(), survey.identity]) as staging:
+        with Staging(self._work, [self._recipe, survey.identity]) as staging:
             read_source(source, survey, layout, staging)
             notes = write_corpus(self._work, source, layout, staging, view)
-        return self._recipe() | {
+        return self._recipe | {
             "source": source.name,
             "identity": survey.identity,
             "date": date.today().isoformat(),
@@ -283,7 +271,7 @@ class ConvertedFolder:
             "articles_digest": file_digest(self._work / ARTICLES).hex(),
         }
 
-    def _publish(self, made: dict[str, Any]) -> None:
+    def _publish(self, made: Json) -> None:
         """Earlier articles are kept under another name if they have been edited."""
         earlier, articles = _conversion_in(self.path), self.path / ARTICLES
         if earlier and articles.exists() and file_digest(articles).hex() == earlier.get("articles_digest"):
@@ -319,7 +307,7 @@ class ConvertedFolder:
         return locked(self._lock, f"writing {self.path}")
 
 
-def _conversion_in(folder: Path) -> dict[str, Any] | None:
+def _conversion_in(folder: Path) -> Json | None:
     if not (folder / MANIFEST).is_file():
         return None
     manifest = read_json_object(folder / MANIFEST)
