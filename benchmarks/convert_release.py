@@ -106,8 +106,7 @@ def start(folder: Path) -> dict[str, Any]:
     from tell.config import build
     from tell.data import Window
     from tell.data.dataset import Scan
-    from tell.encoders.features import FeatureSource
-    from tell.encoders.filling import fill_store
+    from tell.encoders.features import FeatureSource, fill_store
     from tell.encoders.store import FeatureStore
     from tell.models import Model
     from tell.models.collator import Collator

@@ -25,8 +25,7 @@ from tell.common.runtime import PeakMemory
 from tell.config import build
 from tell.data.corpus import ARTICLES
 from tell.data.dataset import Scan
-from tell.encoders.features import FeatureSource
-from tell.encoders.filling import fill_store
+from tell.encoders.features import FeatureSource, fill_store
 from tell.models.collator import Collator
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed

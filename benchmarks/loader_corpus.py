@@ -14,8 +14,7 @@ from tell.data.batch import Features
 from tell.data.corpus import ARTICLES
 from tell.data.dataset import Dataset
 from tell.encoders import Encoder, Extractor
-from tell.encoders.features import FeatureSource
-from tell.encoders.filling import key_measure
+from tell.encoders.features import FeatureSource, key_measure
 from tell.encoders.store import KEY
 
 # The paper's table 1 has 974 words an article, 18 a caption, and 1.8 photos an article.

@@ -269,7 +269,7 @@ def hardware() -> Iterator[Finding]:
 
 def weights() -> Iterator[Finding]:
     """Those of the catalogue that are downloaded, and do not come with a package."""
-    from tell.encoders.catalogue import CATALOGUE, GLOVE, download_place
+    from tell.encoders.frozen import CATALOGUE, GLOVE, download_place
 
     for each in CATALOGUE:
         if each.source.startswith(_HUB):

@@ -18,8 +18,7 @@ from tell.common.errors import ConfigurationError, TellError, suggest, summary_o
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.config import Registrable
 from tell.config.schema import PositiveInt
-from tell.encoders.catalogue import FACENET, find_weights
-from tell.encoders.frozen import FrozenNetwork, load_weights
+from tell.encoders.frozen import FACENET, FrozenNetwork, find_weights, load_weights
 
 logger = logging.getLogger(__name__)
 

@@ -28,10 +28,9 @@ from tell.config.schema import PositiveInt
 from tell.data import Example
 from tell.data.batch import Features, padded_size
 from tell.data.passes import Arrays, Watch, cached_pass
-from tell.encoders.catalogue import GLOVE
 from tell.encoders.encoder import Encoder
 from tell.encoders.extractor import Extractor
-from tell.encoders.frozen import FrozenNetwork
+from tell.encoders.frozen import GLOVE, FrozenNetwork
 from tell.text.words import break_long_words
 
 logger = logging.getLogger(__name__)

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 from tell.common.errors import TellError
 from tell.config.schema import Fraction, Range
 from tell.encoders.backbones import to_pixels
-from tell.encoders.catalogue import YOLO, find_weights
-from tell.encoders.frozen import is_table_of_weights, load_weights, read_tensors
+from tell.encoders.frozen import YOLO, find_weights, is_table_of_weights, load_weights, read_tensors
 from tell.encoders.regions import Detector
 
 _TORCH_STARTS = (b"PK\x03\x04", b"\x80\x02")  # a zip, or the pickle of torch before 1.6

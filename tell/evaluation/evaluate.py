@@ -27,7 +27,7 @@ from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Dataset, Scan
 from tell.data.prompt import prompt_of
 from tell.data.readers import CorpusReader
-from tell.encoders.filling import Repair, fill_store
+from tell.encoders.features import Repair, fill_store
 from tell.encoders.frozen import digest_of
 from tell.evaluation.captioning import ShuffledPhotos, caption_dataset, format_captions, spread
 from tell.evaluation.generations import (

@@ -12,7 +12,7 @@ import yaml
 
 from tell.common.errors import TellError
 from tell.common.files import atomic, read_json_object
-from tell.encoders.catalogue import CATALOGUE
+from tell.encoders.frozen import CATALOGUE
 from tell.models.archive import SavedRun
 
 logger = logging.getLogger(__name__)

@@ -24,8 +24,7 @@ from tell.data import Example, StoredFeature
 from tell.data.batch import Batch, Features, Packed
 from tell.data.dataset import Dataset
 from tell.data.passes import Column, Measure
-from tell.encoders.features import FeatureSource
-from tell.encoders.filling import Repair, fill_store, key_measure
+from tell.encoders.features import FeatureSource, Repair, fill_store, key_measure
 from tell.encoders.roberta import FrozenMix
 from tell.encoders.store import FeatureStore
 from tell.models import Model

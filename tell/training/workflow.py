@@ -25,8 +25,7 @@ from tell.config import build, files_read, import_plugins
 from tell.config.experiments import default_run_folder, find_config
 from tell.data.article import SPLITS
 from tell.data.dataset import Dataset, Scan
-from tell.encoders.features import share_sources, worth_storing
-from tell.encoders.filling import fill_store
+from tell.encoders.features import fill_store, share_sources, worth_storing
 from tell.models.collator import Collator
 from tell.models.loading import TrainedModel
 from tell.training.callbacks import TENSORBOARD, TrainerCallback

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tell import diagnosis
-from tell.encoders.catalogue import FACENET
+from tell.encoders.frozen import FACENET
 from tell.evaluation import meteor
 from tests.ingest.photos.desk import needs_exiftool
 from tests.support import ROOT

@@ -17,7 +17,7 @@ import pytest
 from tell import resolver
 from tell.commands import build_parser
 from tell.config import experiments as finding
-from tell.encoders import catalogue as downloads
+from tell.encoders import frozen as downloads
 from tell.serving.app import Server
 from tests.docs.pages import PAGES, SHELLS, blocks
 from tests.docs.reader import Reader, tell_arguments

@@ -15,7 +15,7 @@ from torchvision import models
 from tell.config import build, load_config, resolve
 from tell.config.registry import _registry
 from tell.encoders import Backbone, Encoder
-from tell.encoders.catalogue import CATALOGUE, FACENET, GLOVE, YOLO
+from tell.encoders.frozen import CATALOGUE, FACENET, GLOVE, YOLO
 from tell.reference.original_configs import load_any_config
 from tell.text.names import DEFAULT_SPACY_MODEL
 from tell.training.experiment import Experiment

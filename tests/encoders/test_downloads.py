@@ -9,7 +9,7 @@ import pytest
 from tell.common import TellError
 from tell.config import build
 from tell.encoders import Detector, Embedder
-from tell.encoders.catalogue import find_weights
+from tell.encoders.frozen import find_weights
 
 CONTENT = b"some weights"
 NAME = f"net-{hashlib.sha256(CONTENT).hexdigest()[:8]}.pth"

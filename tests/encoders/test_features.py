@@ -12,9 +12,9 @@ from tell.config import build
 from tell.data.dataset import Scan
 from tell.data.synthetic import SyntheticReader
 from tell.data.windows import LeadWindow
-from tell.encoders import Encoder, Extractor, filling
-from tell.encoders.features import FeatureSource
-from tell.encoders.filling import fill_store
+from tell.encoders import Encoder, Extractor
+from tell.encoders import features as filling
+from tell.encoders.features import FeatureSource, fill_store
 from tell.encoders.store import FeatureStore
 from tests.support import RESNET, ROBERTA, extract, make_example
 

@@ -12,9 +12,9 @@ import torch
 from tell.data.dataset import Scan
 from tell.data.synthetic import SyntheticReader
 from tell.data.windows import LeadWindow
-from tell.encoders import Extractor, filling
-from tell.encoders.features import FeatureSource
-from tell.encoders.filling import fill_store
+from tell.encoders import Extractor
+from tell.encoders import features as filling
+from tell.encoders.features import FeatureSource, fill_store
 from tell.encoders.store import FeatureStore
 from tests.original_data import write_release
 from tests.support import record, tiny_config, write_corpus

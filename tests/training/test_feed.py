@@ -6,8 +6,7 @@ import torch
 from tell.config import build
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
-from tell.encoders.features import FeatureSource
-from tell.encoders.filling import fill_store
+from tell.encoders.features import FeatureSource, fill_store
 from tell.models.collator import Collator
 from tell.training.experiment import Experiment
 from tell.training.feed import Feed

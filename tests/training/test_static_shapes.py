@@ -12,7 +12,7 @@ from tell.data.batch import Packed
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
 from tell.data.windows import LocationWindow
-from tell.encoders.filling import fill_store
+from tell.encoders.features import fill_store
 from tell.models.collator import Collator
 from tell.text.tokenizer import PretrainedTokenizer
 from tell.training.experiment import Experiment, Runtime
