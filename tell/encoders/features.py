@@ -1,4 +1,8 @@
-"""Gets extractors' output from the photo, the store or the network, and fills the store ahead of time."""
+"""Gets extractors' output from the photo, the store or the network, and fills the store within its budget.
+
+Processes share the filling through locks in the store, whether they are of one run or of several. Keys fall
+into stripes, and whoever holds a stripe's lock stores what is missing of it.
+"""
 
 import hashlib
 import logging
@@ -26,7 +30,16 @@ from tell.data.passes import Measure
 from tell.encoders.extractor import DerivedExtractor, Extractor, TokenExtractor, move_networks
 from tell.encoders.store import HEADER_BYTES, KEY, KEY_BYTES, FeatureFolder, FeatureStore, stored_bytes
 
+logger = logging.getLogger(__name__)
+
 _ACCELERATOR_BATCH = 32
+
+_SAMPLE_SIZE = 8
+_SHARD_BYTES = 128 * 10**6
+_SHARD_SECONDS = 30  # the most work that a kill can lose
+_STRIPES = 64  # the most processes that can fill one folder at once
+
+_WANTED = np.dtype([("key", KEY), ("dataset", "i4"), ("index", "i8")])
 
 
 class FeatureSource:
@@ -186,22 +199,6 @@ def worth_storing(models: Sequence[Mapping[str, FeatureSource]]) -> dict[str, Fe
             if source not in chosen.values() and source.origin not in read:
                 chosen[f"{name} ({number})" if name in chosen else name] = source
     return chosen
-
-
-# MERGED: Fills the feature store within its budget, having said what that will take.
-#
-# Processes share the work through locks in the store, whether they are of one run or of several. Keys fall
-# into stripes, and whoever holds a stripe's lock stores what is missing of it.
-
-
-logger = logging.getLogger(__name__)
-
-_SAMPLE_SIZE = 8
-_SHARD_BYTES = 128 * 10**6
-_SHARD_SECONDS = 30  # the most work that a kill can lose
-_STRIPES = 64  # the most processes that can fill one folder at once
-
-_WANTED = np.dtype([("key", KEY), ("dataset", "i4"), ("index", "i8")])
 
 
 def key_measure(source: FeatureSource) -> Measure:

@@ -12,8 +12,7 @@ from tell.config import build
 from tell.data.dataset import Scan
 from tell.data.synthetic import SyntheticReader
 from tell.data.windows import LeadWindow
-from tell.encoders import Encoder, Extractor
-from tell.encoders import features as filling
+from tell.encoders import Encoder, Extractor, features
 from tell.encoders.features import FeatureSource, fill_store
 from tell.encoders.store import FeatureStore
 from tests.support import RESNET, ROBERTA, extract, make_example
@@ -89,8 +88,8 @@ def test_the_cost_is_announced_and_a_second_run_computes_nothing(tmp_path, datas
 
 
 def test_an_interrupted_fill_goes_on_where_it_stopped(tmp_path, dataset, monkeypatch):
-    monkeypatch.setattr(filling, "_SHARD_SECONDS", 0)
-    monkeypatch.setattr(filling, "_SAMPLE_SIZE", 1)
+    monkeypatch.setattr(features, "_SHARD_SECONDS", 0)
+    monkeypatch.setattr(features, "_SAMPLE_SIZE", 1)
     first = Counting()
     first._fails_at = 17
     with pytest.raises(KeyboardInterrupt):

@@ -12,8 +12,7 @@ import torch
 from tell.data.dataset import Scan
 from tell.data.synthetic import SyntheticReader
 from tell.data.windows import LeadWindow
-from tell.encoders import Extractor
-from tell.encoders import features as filling
+from tell.encoders import Extractor, features
 from tell.encoders.features import FeatureSource, fill_store
 from tell.encoders.store import FeatureStore
 from tests.original_data import write_release
@@ -38,8 +37,8 @@ class Wide(Extractor):
 
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
-    monkeypatch.setattr(filling, "_SAMPLE_SIZE", 1)
-    monkeypatch.setattr(filling, "_SHARD_BYTES", 30_000)
+    monkeypatch.setattr(features, "_SAMPLE_SIZE", 1)
+    monkeypatch.setattr(features, "_SHARD_BYTES", 30_000)
 
 
 def fill(store, extractor):
