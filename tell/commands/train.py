@@ -36,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Result:
     from tell.config import import_plugins
-    from tell.training.workflow import plan, run_jobs
+    from tell.training.workflow import plan, train_all
 
     import_plugins(arguments.include_package)
     jobs = plan(arguments.configs, arguments.serialization_dir, arguments.overrides, arguments.dry_run)
-    values = run_jobs(jobs, arguments.recover, arguments.force, arguments.dry_run)
+    values = train_all(jobs, recover=arguments.recover, force=arguments.force, dry_run=arguments.dry_run)
     results = {
         job.name: _describe_sizes(each) if arguments.dry_run else _describe_run(each, job.folder)
         for job, each in zip(jobs, values, strict=True)

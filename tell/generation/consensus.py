@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tell.config.schema import NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Context, Example
 from tell.data.cues import FOR_A_WINDOW
+from tell.data.images import may_read_pixels
 from tell.data.retrieval import PhotoMatch, rank_sentences
 from tell.decoders import Decoder
 from tell.generation.name_rules import NameCheck
@@ -55,6 +56,10 @@ class ConsensusSearch(Search):
     ) -> None:
         self.pool, self.sentences, self.match, self.n_best = pool, sentences, match, n_best
         self.length_factor, self.length_tolerance, self.check = length_factor, length_tolerance, check
+
+    @property
+    def needs_pixels(self) -> bool:
+        return self.match is not None or may_read_pixels(self.pool)
 
     def search(
         self, decoder: Decoder, contexts: Mapping[str, Context], examples: Sequence[Example] = ()

@@ -54,6 +54,8 @@ class GreedySearch(Search):
         max_tokens: The longest caption.
     """
 
+    needs_pixels = False
+
     def __init__(self, max_tokens: PositiveInt = 100) -> None:
         self.max_tokens = max_tokens
 
@@ -203,6 +205,8 @@ class BeamSearch(StepwiseSearch):
         n_best: How many captions to give.
     """
 
+    needs_pixels = False
+
     def __init__(self, beam_size: PositiveInt = 4, n_best: PositiveInt = 1, **rules: Any) -> None:
         super().__init__(**rules)
         if n_best > beam_size:
@@ -231,6 +235,8 @@ class SamplingSearch(StepwiseSearch):
         top_p: Of those, only as many as it takes to reach this probability.
         seed: Of the draws.
     """
+
+    needs_pixels = False
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from tell.config import Lazy
 from tell.config.schema import PositiveInt
 from tell.data import Context, Example
 from tell.data.batch import Batch, Features
+from tell.data.images import may_read_pixels
 from tell.decoders import Decoder
 from tell.encoders import Encoder
 from tell.encoders.encoder import LayerMix
@@ -49,6 +50,10 @@ class TransformAndTell(Model):
         self.context_widths = {name: each.width for name, each in built.items()}
         self.box_kinds = {name: each.box_kind for name, each in built.items()}
         self.decoder = decoder.construct(context_widths=self.context_widths)
+
+    @property
+    def needs_pixels(self) -> bool:
+        return any(map(may_read_pixels, self.encoders.values()))
 
     def prepare_inputs(self, example: Example) -> dict[str, Features]:
         prepared = {name: encoder.prepare_input(example) for name, encoder in self.encoders.items()}

@@ -18,9 +18,7 @@ from tell.models import Model
 
 logger = logging.getLogger(__name__)
 
-TrackerName = Literal[
-    "tensorboard", "wandb", "mlflow", "aim", "clearml", "comet_ml", "dvclive", "swanlab", "trackio"
-]
+TrackerName = Literal["tensorboard", "wandb", "mlflow"]
 TENSORBOARD: Final = "tensorboard"
 
 _PROJECT = "tell"
@@ -141,23 +139,20 @@ class Trackers(ExitStack):
 
     @contextmanager
     def _open_service(self, name: str) -> Iterator[None]:
-        """W&B and MLflow go on with the run that they began for this folder. The others begin a new one."""
+        """It goes on with the run that it began for this folder, if there is one."""
         ids_file = self._folder / "trackers.json"
         ids = read_json_object(ids_file) if ids_file.exists() else {}
+        known = ids.get(name)
         try:
             if name == "wandb":
                 project = os.environ.get("WANDB_PROJECT", _PROJECT)
-                tracker = _start(name, project, name=self._run_name, id=ids.get(name), resume="allow")
+                tracker = _start(name, project, name=self._run_name, id=known, resume="allow")
                 ids[name] = tracker.tracker.id
-            elif name == "mlflow":  # nested, in case the caller has a run of their own open
-                options = {"run_name": self._run_name, "run_id": ids.get(name), "nested_run": True}
-                tracker = _start(name, _PROJECT, **options)
-            else:
-                tracker = _start(name, _PROJECT, self._folder) if name == "aim" else _start(name, _PROJECT)
-            if name != "mlflow" or name not in ids:  # MLflow refuses to change a parameter
-                tracker.store_init_configuration(dict(_flatten(self._config)))
-            if name == "mlflow":
+            else:  # nested, in case the caller has a run of their own open
+                tracker = _start(name, _PROJECT, run_name=self._run_name, run_id=known, nested_run=True)
                 ids[name] = tracker.tracker.info.run_id
+            if not known:  # MLflow refuses to change a parameter
+                tracker.store_init_configuration(dict(_flatten(self._config)))
         except Exception as error:
             raise TellError(
                 f"trainer.trackers: {name} cannot start ({summary_of(error)}). Check its login and its "

@@ -26,6 +26,7 @@ from tell.config.schema import (
 )
 from tell.encoders import Encoder
 from tell.encoders.extractor import networks_in
+from tell.encoders.features import FeatureSource
 from tell.evaluation.metrics import known_scores
 from tell.models import Model
 from tell.models.archive import SavedModel, SavedRun, frozen_weights
@@ -68,7 +69,7 @@ class TrainerOptions(Configurable):
         label_smoothing: The share of each training target that is spread evenly over the vocabulary.
         gradient_checkpointing: Saves memory by computing each layer again in the backward pass.
         callbacks: Are told of each step and epoch, and may stop the run.
-        trackers: Where the losses and metrics are logged, by Accelerate's names.
+        trackers: Where the losses and metrics are logged.
         checkpoint_minutes: Time between checkpoints. The end of an epoch gets one too.
         sample_captions: How many captions to show at each validation.
         freeze_mix_after: The share of the budget after which the layer mix stops learning, so that its
@@ -107,9 +108,8 @@ class TrainerOptions(Configurable):
         metric = self.validation_metric
         if metric is None and self.patience:
             raise ConfigurationError("patience needs a validation_metric. Set one, or set patience to null.")
-        terms = [] if metric is None else [metric] if isinstance(metric, str) else metric or [""]
-        self._terms = terms
-        self.metric_signs = {term[1:]: 1 if term[:1] == "+" else -1 for term in terms}
+        self._terms = [] if metric is None else [metric] if isinstance(metric, str) else metric or [""]
+        self.metric_signs = {term[1:]: 1 if term[:1] == "+" else -1 for term in self._terms}
 
     def score_keys(self, model: Model) -> list[str]:
         """The terms of `validation_metric` that need captions. Raises for one that is no loss or score."""
@@ -156,21 +156,30 @@ class Experiment(Recipe):
                     if name in (model["contexts"] or [name]):
                         parts.append(build(Encoder, section, f"model.encoders.{name}").extractor)
         missing = dict.fromkeys(each for part in filter(None, parts) for each in part.missing_inputs())
-        needed, others = (
-            [f"\n- {each}" for each in missing if each.blocks is blocks] for blocks in (True, False)
-        )
-        if needed:
-            also = (
-                "".join(["\nThese may not be needed, or download by themselves:", *others]) if others else ""
-            )
-            raise DataError(
-                f"This config needs what is not on this machine:{''.join(needed)}{also}\n{_WITHOUT_DATA}"
-            )
+        if any(each.blocks for each in missing):
+            lines = ["This config needs what is not on this machine:"]
+            lines += (f"- {each}" for each in missing if each.blocks)
+            if others := [f"- {each}" for each in missing if not each.blocks]:
+                lines += ["These may not be needed, or download by themselves:", *others]
+            raise DataError("\n".join([*lines, _WITHOUT_DATA]))
+
+    def sizes(self) -> dict[str, Any]:
+        """Also raises what constructors would. The model is built on the meta device, and so at no cost."""
+        with torch.device("meta"):
+            model = self.build_model()
+        self.trainer.score_keys(model)
+        if (section_of(self) or {})["trainer"]["optimizer"].get("parameter_groups"):
+            trainable = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
+            self.trainer.optimizer.construct(model_parameters=trainable)
+        return {"trainable_parameters": model.trainable_parameters(), "contexts": model.context_widths}
+
+    def lasting_sources(self, model: Model, sources: dict[str, FeatureSource]) -> dict[str, FeatureSource]:
+        """Those worth storing. The layers of a mix that will freeze would only crowd the store."""
+        passing = {} if self.trainer.freeze_mix_after is None else model.layer_mixes()
+        return {name: source for name, source in sources.items() if name not in passing}
 
     def build_from(self, start: TrainedModel | None) -> tuple[Model, SavedModel | None]:
         """The new model, with the frozen networks of `start`. Then all that `start` holds, to train from."""
-        if bool(self.start_from) != bool(start):
-            raise ValueError("A config's start_from must be loaded, as load_training_config does.")
         if start is None:
             return self.build_model(), None
         with _naming_start_from():

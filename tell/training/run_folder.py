@@ -12,17 +12,18 @@ from tell.common.files import leftovers, read_json_object, write_json
 from tell.common.formats import META, is_stamped, stamp
 from tell.common.output import FOLDER_LOCK
 from tell.models.archive import SavedRun
-from tell.training import checkpoints
+from tell.training.checkpoints import folders, newest_first, rewind
 from tell.training.experiment import Experiment
 
 # These change no batch, so a run may go on with others, as after a full disk or a full GPU.
 _FREE_TO_CHANGE = (
     "store",
     "data_loader.micro_batch_size",
-    *(
-        f"trainer.{key}"
-        for key in ("static_shapes", "compile", "gradient_checkpointing", "callbacks", "trackers")
-    ),
+    "trainer.static_shapes",
+    "trainer.compile",
+    "trainer.gradient_checkpointing",
+    "trainer.callbacks",
+    "trainer.trackers",
 )
 _OWN_FILE = re.compile(r"\.(json|jsonl|pt|safetensors|bin|log|gz|npz|html|lock|tmp)$|^events\.out\.")
 _CORPUS_PLACE = "dataset_reader.path"
@@ -39,8 +40,6 @@ class RunFolder(SavedRun):
 
     def check(self, config: dict[str, Any], recover: bool, force: bool) -> None:
         """Raises unless training may use this folder. Changes nothing."""
-        if self.path.is_file():
-            raise TellError(f"{self.path} is a file. Give a new folder with -s.")
         if not self._contents():
             return
         if not self.is_run():
@@ -49,10 +48,10 @@ class RunFolder(SavedRun):
                 "Give a new folder with -s."
             )
         self._refuse_links([self._lock])
-        if self.will_be_cleared(recover, force):
+        if self.will_be_cleared(force):
             self._refuse_other_runs()
         elif recover:
-            self._refuse_links([self.log, self.tensorboard, *checkpoints.folders(self.checkpoints)])
+            self._refuse_links([self.log, self.tensorboard, *folders(self.checkpoints)])
             self._check_same_config(config)
             self._check_resumable()
         else:
@@ -67,33 +66,32 @@ class RunFolder(SavedRun):
     @contextmanager
     def claim(self, config: dict[str, Any], meta: dict[str, Any], force: bool) -> Iterator[None]:
         """Makes it this run's folder. The caller holds its lock, and has checked it."""
-        if force or not self.meta.exists() or self._is_half_cleared():
+        if self.will_be_cleared(force) or not self.meta.exists():
             self._clear()
             write_json(self.meta, meta)
-        for folder in (self.path, self.tensorboard, *checkpoints.folders(self.checkpoints)):
+        for folder in (self.path, self.tensorboard, *folders(self.checkpoints)):
             for leftover in leftovers(folder):
                 leftover.unlink()
         # A corpus's new place is recorded only once training has found the same examples there.
-        if not (checkpoints.newest_first(self.checkpoints) and self.differences(config)):
+        if not (newest_first(self.checkpoints) and self.differences(config)):
             write_json(self.config, config)
         yield
         write_json(self.config, config)
 
     def give_up(self) -> None:
         """Has the next training here start afresh, even with -r. Nothing is deleted until then."""
-        if self.is_run():
-            write_json(self.meta, self.read_meta() | {_CLEARING: True})
+        write_json(self.meta, self.read_meta() | {_CLEARING: True})
 
     def rewind(self, step: int) -> None:
         """Takes back what was written after the checkpoint of this step, since it may not come again."""
-        checkpoints.rewind(self.checkpoints, step)
+        rewind(self.checkpoints, step)
         for file in self.path.glob("metrics_epoch_*.json"):
             with suppress(TellError, KeyError, TypeError):
                 if read_json_object(file)["steps"] > step:
                     file.unlink()
 
-    def will_be_cleared(self, recover: bool, force: bool) -> bool:
-        return self.is_run() and (self._is_half_cleared() or (force and not recover))
+    def will_be_cleared(self, force: bool) -> bool:
+        return self.is_run() and (force or _CLEARING in self.read_meta())
 
     def foreign_files(self) -> list[Path]:
         """Those of a kind that no command writes there, such as photos."""
@@ -119,12 +117,9 @@ class RunFolder(SavedRun):
             else:
                 item.unlink()
 
-    def _is_half_cleared(self) -> bool:
-        return _CLEARING in self.read_meta()
-
     def _check_resumable(self) -> None:
         has_had_one = self.archive.exists() or (self.path / "metrics_epoch_1.json").exists()
-        if has_had_one and not checkpoints.newest_first(self.checkpoints):
+        if has_had_one and not newest_first(self.checkpoints):
             raise TellError(
                 f"{self.checkpoints} has no checkpoint any more, so -r would train anew over the run's "
                 "weights. Restore one, or start again with -f."

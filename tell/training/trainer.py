@@ -6,8 +6,9 @@ import math
 import time
 from collections import ChainMap
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -15,66 +16,30 @@ from torch import Tensor
 from tell.common.distributed import gather
 from tell.common.errors import TellError
 from tell.common.files import write_json
-from tell.common.processes import DeferredStop, interrupt_for, is_main_process
-from tell.common.progress import Progress, format_duration
-from tell.config.schema import section_of
+from tell.common.processes import DeferredStop, interrupt_for, is_main_process, process_count
+from tell.common.progress import Progress, format_bytes, format_duration
 from tell.data.dataset import Dataset
 from tell.data.loader import chunks
-from tell.encoders.features import FeatureSource
 from tell.evaluation.captioning import caption_batch, caption_dataset, format_captions, spread
 from tell.evaluation.generations import Generation
 from tell.evaluation.scoring import scores_for
-from tell.models import Model
 from tell.models.archive import pretrained_digests
-from tell.models.captioner import Captioner, ModelCaptioner
+from tell.models.captioner import ModelCaptioner
 from tell.models.collator import Collator
 from tell.models.weights import TrainedWeights, load_trained, save_weights
 from tell.training.callbacks import Trackers, TrainerCallback
 from tell.training.checkpoints import TrainingState, load_checkpoint, mean_losses, save_checkpoint
-from tell.training.experiment import Experiment, Runtime
-from tell.training.feed import Feed, store_mixed
-from tell.training.run_folder import RunFolder
+from tell.training.feed import Feed, most_mixed_bytes, store_mixed
+from tell.training.run import TrainingRun
 from tell.training.step import Stepper
 
 logger = logging.getLogger(__name__)
 
-_CHEAP_SCORES = (
-    "BLEU-1",
-    "BLEU-2",
-    "BLEU-3",
-    "BLEU-4",
-    "ROUGE",
-    "CIDEr",
-)  # logged whenever there are captions
+# These are logged whenever validation writes captions.
+_CHEAP_SCORES = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE", "CIDEr")
 _ESTIMATE_AFTER_SECONDS = 10
 _MOST_SKIPS_IN_A_ROW = 30  # above the 16 halvings that can take fp16's loss scale down to 1
 _STEPS_BETWEEN_READS = 50  # of the losses, with static shapes
-
-
-class Validation:
-    """One pass over the validation split. It gives the losses, and if any scores are asked for, those too."""
-
-    def __init__(self, stepper: Stepper, captioner: Captioner, score_keys: Sequence[str]) -> None:
-        self._stepper, self._captioner, self._keys = stepper, captioner, score_keys
-        self._totals: list[Tensor] = []
-        self._generations: dict[int, Generation] = {}
-
-    def add(self, feed: Feed, batch: Sequence[int], following: Sequence[Sequence[int]]) -> None:
-        self._totals.append(self._stepper.loss(feed, batch, following))
-        for share in self._stepper.share(batch) if self._keys else ():
-            self._generations.update(
-                zip(share, caption_batch(self._captioner, feed.dataset, share), strict=True)
-            )
-
-    def scores(self, dataset: Dataset) -> dict[str, float]:
-        totals = torch.stack(self._totals).cpu().double().sum(dim=0).tolist()
-        losses = mean_losses(dict(zip(self._stepper.model.loss_weights, totals, strict=True)))
-        if not self._keys:
-            return losses
-        found = ChainMap(*gather(self._generations))
-        generations, keys = [found[index] for index in range(len(dataset))], [*_CHEAP_SCORES, *self._keys]
-        scores = scores_for(dict.fromkeys(keys), generations, dataset) if is_main_process() else {}
-        return losses | gather(scores)[0]
 
 
 class _Step(NamedTuple):
@@ -91,80 +56,90 @@ class BatchPosition(NamedTuple):
     done: int
 
 
-class Trainer:
-    """One run's loop. Call `restore`, enter it, then iterate over `turns`. `label` begins its log lines."""
+class Trainer(ExitStack):
+    """One run's loop. Making one restores its last checkpoint. Enter it, then iterate over `turns`."""
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        model: Model,
-        sources: dict[str, FeatureSource],
-        training: Dataset,
-        validation: Dataset,
-        run: RunFolder,
-        runtime: Runtime,
-        label: str = "",
-        callbacks: Sequence[TrainerCallback] = (),
-    ) -> None:
-        self.model, self.folder, self.is_primary = model, run.path, is_main_process()
-        self._callbacks, self._wants_stop = callbacks, False
-        self._experiment, self._options, self._loader = experiment, experiment.trainer, experiment.data_loader
-        self._sources, self._run, self._runtime, self._label = sources, run, runtime, label
-        self._weights = TrainedWeights(model, experiment)
-        self._stepper = Stepper(experiment, model, runtime)
+    def __init__(self, run: TrainingRun, training: Dataset, validation: Dataset) -> None:
+        super().__init__()
+        self.run, self.model, self.folder, self.is_primary = (
+            run,
+            run.model,
+            run.folder.path,
+            is_main_process(),
+        )
+        self._options, self._loader = run.experiment.trainer, run.experiment.data_loader
+        self._weights = TrainedWeights(run.model, run.experiment)
+        self._stepper = Stepper(run.experiment, run.model, run.runtime)
         self._make_feeds(training, validation)
-        self._captioner = ModelCaptioner(model, sources, experiment.search, runtime.device)
+        self._captioner = ModelCaptioner(run.model, run.sources, run.experiment.search, run.runtime.device)
         self._unread: list[_Step] = []
-        self._is_mix_frozen = False
+        self._is_mix_frozen = self._wants_stop = False
         self._epoch_size = self._loader.examples_per_epoch or len(training)
         self.budget = self._options.budget(self._epoch_size)
         self._epochs = math.ceil(self.budget / self._epoch_size)
-        self.may_stop_early = bool(self._options.patience or callbacks)
+        self.may_stop_early = bool(self._options.patience or run.callbacks)
         inputs = [training.fingerprint(), validation.fingerprint()]
-        inputs += [each.fingerprint() for each in model.extractors.values() if not each.is_idle]
-        inputs += pretrained_digests(model).values()
+        inputs += [each.fingerprint() for each in run.model.extractors.values() if not each.is_idle]
+        inputs += pretrained_digests(run.model).values()
         stored = [feed.stored_features_digest() for feed in (self._training, self._validation)]
         self.state = TrainingState(hashlib.sha256(" ".join(inputs).encode()).hexdigest(), stored)
+        self._restore()
 
     def _make_feeds(self, training: Dataset, validation: Dataset) -> None:
-        device, _, static = self._runtime
-        collator = Collator(self.model, dict(self._sources), device, static)
-        self._training, self._validation = (
-            Feed(training, collator, is_training=True),
-            Feed(validation, collator),
-        )
+        device, _, static = self.run.runtime
+        collator = Collator(self.model, dict(self.run.sources), device, static)
+        self._training = Feed(training, collator, is_training=True)
+        self._validation = Feed(validation, collator)
 
     def __enter__(self) -> Self:
+        self._announce()
         self._last_checkpoint = time.monotonic()
         self._started = self._last_checkpoint - self.state.seconds
-        names, config = self._options.trackers if self.is_primary else (), section_of(self._experiment) or {}
-        self._trackers = Trackers(names, self.folder, config, self.state.step).__enter__()
+        names = self._options.trackers if self.is_primary else ()
+        self._trackers = self.enter_context(Trackers(names, self.folder, self.run.config, self.state.step))
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        self._trackers.__exit__(*error)
+    def _announce(self) -> None:
+        label, (device, precision, static) = self.run.label, self.run.runtime
+        sizes = self.model.trainable_parameters(), len(self._training), len(self._validation)
+        logger.info(
+            "%sTraining %s parameters on %s examples, with %s for validation (%s, %s).",
+            label,
+            *(f"{count:,}" for count in sizes),
+            device if process_count() == 1 else f"{process_count()} processes",
+            precision + ", static shapes" * static,
+        )
+        if self._options.freeze_mix_after is not None and not self.state.step:  # it is stored only later
+            most, free = sum(sizes[1:]) * most_mixed_bytes(self.model), self.run.experiment.store.free_bytes()
+            if most > free:
+                logger.warning(
+                    "%sThe frozen layer mix will take up to %s, and the store has room for %s. What does not "
+                    "fit is computed at each use, which saves no time. Raise store.max_gb, or free disk.",
+                    label,
+                    *map(format_bytes, (most, free)),
+                )
 
     def stop(self) -> None:
         self._wants_stop = True
 
     def _agree_on_stop(self) -> None:
         """A callback may have asked in only one process, and all must stop at the same step."""
-        if self._callbacks:
+        if self.run.callbacks:
             self.state.stopped |= any(gather(self._wants_stop))
 
     def turns(self) -> Iterator[BatchPosition]:
         """Trains to the end, and pauses before each batch. A checkpoint may be taken at any pause."""
-        for callback in self._callbacks:
+        for callback in self.run.callbacks:
             callback.on_start(self)
         self._agree_on_stop()
         while not self._is_finished:
             yield from self._train_epoch()
             self._finish_epoch((yield from self._validate()) if len(self._validation) else {})
         if self.state.stopped:
-            logger.info("%sStopped by a callback, at step %d.", self._label, self.state.step)
+            logger.info("%sStopped by a callback, at step %d.", self.run.label, self.state.step)
         elif self.state.epoch < self._epochs:
             best = self.state.best_epoch + 1
-            logger.info("%sStopped early: no epoch has been better since epoch %d.", self._label, best)
+            logger.info("%sStopped early: no epoch has been better since epoch %d.", self.run.label, best)
 
     @property
     def _is_finished(self) -> bool:
@@ -181,7 +156,7 @@ class Trainer:
             doing = f"validating {place.done:,}/{len(self._validation):,}"
         else:
             doing = f"loss {self.state.epoch_bits / max(1, self.state.epoch_tokens):.3f}"
-        return f"{self._label}epoch {place.epoch + 1}/{self._epochs}, {doing}"
+        return f"{self.run.label}epoch {place.epoch + 1}/{self._epochs}, {doing}"
 
     @property
     def must_freeze(self) -> bool:
@@ -193,32 +168,30 @@ class Trainer:
 
     def freeze_if_due(self) -> None:
         if self.must_freeze:
-            model, datasets = self.model, [self._validation.dataset, self._training.dataset]
-            logger.info("%sThe layer mix is frozen, so its output can be stored.", self._label)
-            store_mixed(model, self._sources, self._experiment.store, datasets)
-            self._make_feeds(self._training.dataset, self._validation.dataset)
+            training, validation = self._training.dataset, self._validation.dataset
+            logger.info("%sThe layer mix is frozen, so its output can be stored.", self.run.label)
+            store_mixed(self.model, self.run.sources, self.run.experiment.store, [validation, training])
+            self._make_feeds(training, validation)
             self._stepper.inputs_changed()
             self._is_mix_frozen = True
 
-    def restore(self) -> None:
+    def _restore(self) -> None:
         """From the run's last checkpoint, if it has one."""
-        checkpoint = load_checkpoint(self._run.checkpoints)
+        checkpoint = load_checkpoint(self.run.folder.checkpoints)
         state = TrainingState(**checkpoint["state"]) if checkpoint else self.state
         if len(set(gather((state.step, state.epoch)))) > 1:
             raise TellError(
-                f"The processes find different checkpoints in {self._run.checkpoints}. Put the run folder "
-                "where every machine sees it, and go on with -r."
+                f"The processes find different checkpoints in {self.folder}. Put the run folder where every "
+                "machine sees it, and go on with -r."
             )
         if checkpoint is None:
             return
-        is_same = state.inputs == self.state.inputs and state.stored_features in (
-            None,
-            self.state.stored_features,
-        )
-        if not (is_same and load_trained(self.model, checkpoint["model"], self._run.checkpoints)):
+        has_same_features = state.stored_features in (None, self.state.stored_features)
+        is_same = state.inputs == self.state.inputs and has_same_features
+        if not (is_same and load_trained(self.model, checkpoint["model"], self.run.folder.checkpoints)):
             raise TellError(
                 "The corpus, its images or features, or the pretrained weights have changed since "
-                f"{self._run.path} began, so -r cannot go on. Restore them, or start again with -f."
+                f"{self.folder} began, so -r cannot go on. Restore them, or start again with -f."
             )
         self._stepper.load_state_dict(checkpoint)
         self.state = state
@@ -226,26 +199,21 @@ class Trainer:
             if name in checkpoint.get("callbacks", {}):
                 callback.load_state_dict(checkpoint["callbacks"][name])
         if self.is_primary:
-            self._run.rewind(self.state.step)
-        logger.info(
-            "%sGoing on from step %d, with %d of %d examples done.",
-            self._label,
-            self.state.step,
-            self.state.examples,
-            self.budget,
-        )
+            self.run.folder.rewind(self.state.step)
+        done = f"{state.examples} of {self.budget} examples"
+        logger.info("%sGoing on from step %d, with %s done.", self.run.label, state.step, done)
 
     def _named_callbacks(self) -> dict[str, TrainerCallback]:
         """Those that are left keep their names when a run goes on with other kinds added or dropped."""
-        kinds = [type(each).__name__ for each in self._callbacks]
+        kinds = [type(each).__name__ for each in self.run.callbacks]
         names = (f"{kind} {kinds[:place].count(kind)}" for place, kind in enumerate(kinds))
-        return dict(zip(names, self._callbacks, strict=True))
+        return dict(zip(names, self.run.callbacks, strict=True))
 
     def _train_epoch(self) -> Iterator[BatchPosition]:
         state = self.state
         start = state.epoch * self._epoch_size
         stop = min(start + self._epoch_size, self.budget)
-        batches = self._loader.batches(self._training.lengths, start, stop, self._experiment.random_seed)
+        batches = self._loader.batches(self._training.lengths, start, stop, self.run.experiment.random_seed)
         for number in range(state.epoch_step, len(batches)):
             if state.stopped:
                 break
@@ -265,44 +233,54 @@ class Trainer:
         state.epoch_step += 1
         state.examples += len(batch)
         self._unread.append(_Step(state.step, self._stepper.learning_rate, totals))
-        if not self._runtime.static_shapes or state.epoch_step % _STEPS_BETWEEN_READS == 1:
+        if not self.run.runtime.static_shapes or state.epoch_step % _STEPS_BETWEEN_READS == 1:
             self._read_losses()
 
     def _read_losses(self) -> None:
         """Fetches the losses of the steps since the last call from the device, and logs them."""
         state, steps, self._unread = self.state, self._unread, []
-        for step, rows in zip(
-            steps, torch.stack([each.totals for each in steps]).tolist() if steps else (), strict=True
-        ):
+        fetched = torch.stack([each.totals for each in steps]).tolist() if steps else []
+        for step, rows in zip(steps, fetched, strict=True):
             if math.isfinite(rows[0][0]):
                 totals = dict(zip(self.model.loss_weights, rows, strict=True))
                 state.add_losses(totals)
                 state.skipped_in_a_row = 0
                 figures = mean_losses(totals) | {"lr": step.learning_rate}
                 self._trackers.log({f"step/{name}": value for name, value in figures.items()}, step.number)
-                for callback in self._callbacks:
+                for callback in self.run.callbacks:
                     callback.on_batch(self, dict(figures), step.number)
                 continue
             state.skipped_steps += 1
             state.skipped_in_a_row += 1
             logger.warning(
-                "%sSkipped step %d, whose loss or gradient is not finite.", self._label, step.number
+                "%sSkipped step %d, whose loss or gradient is not finite.", self.run.label, step.number
             )
             if state.skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
                 raise self._diverged(f"for {state.skipped_in_a_row} steps in a row")
 
     def _validate(self) -> Generator[BatchPosition, None, dict[str, float]]:
-        validation = Validation(self._stepper, self._captioner, self._options.score_keys(self.model))
+        """Gives the losses, and if `validation_metric` has a score, that and the cheap ones."""
+        keys, dataset = self._options.score_keys(self.model), self._validation.dataset
         order = self._validation.lengths[:, 0].argsort(kind="stable").tolist()
-        batches = chunks(order, self._loader.batch_size)
+        batches, totals = chunks(order, self._loader.batch_size), []
+        generations: dict[int, Generation] = {}
         for number, batch in enumerate(batches):
             yield BatchPosition(self.state.epoch, True, number * self._loader.batch_size)
             feed = self._validation  # a freeze at that pause replaces it
-            validation.add(feed, batch, batches[number + 1 : number + 1 + feed.depth])
-        scores = validation.scores(self._validation.dataset)
-        if not math.isfinite(scores["loss"]):
+            totals.append(self._stepper.loss(feed, batch, batches[number + 1 : number + 1 + feed.depth]))
+            for share in self._stepper.share(batch) if keys else ():
+                generations.update(zip(share, caption_batch(self._captioner, dataset, share), strict=True))
+        sums = torch.stack(totals).cpu().double().sum(dim=0).tolist()
+        losses = mean_losses(dict(zip(self.model.loss_weights, sums, strict=True)))
+        if not math.isfinite(losses["loss"]):
             raise self._diverged("on the validation split")
-        return scores
+        if not keys:
+            return losses
+        in_order = [each for _, each in sorted(ChainMap(*gather(generations)).items())]
+        scores = (
+            scores_for(dict.fromkeys([*_CHEAP_SCORES, *keys]), in_order, dataset) if self.is_primary else {}
+        )
+        return losses | gather(scores)[0]
 
     def _finish_epoch(self, scores: dict[str, float]) -> None:
         state = self.state
@@ -313,9 +291,9 @@ class Trainer:
         if self.is_primary:
             self._report(is_best and merit is not None)
             if is_best:
-                save_weights(self._weights.state_dict(), self._run.best_weights)
-            write_json(self._run.path / f"metrics_epoch_{state.epoch - 1}.json", state.metrics())
-        for callback in self._callbacks:
+                save_weights(self._weights.state_dict(), self.run.folder.best_weights)
+            write_json(self.folder / f"metrics_epoch_{state.epoch - 1}.json", state.metrics())
+        for callback in self.run.callbacks:
             callback.on_epoch(self, state.metrics(), state.epoch - 1)
         self._agree_on_stop()
         self.checkpoint()
@@ -324,7 +302,7 @@ class Trainer:
         state = self.state
         figures = ", ".join(f"{name} {value:.3f}" for name, value in state.history[-1].items())
         figures += " (best so far)" * is_best
-        logger.info("%sEpoch %d/%d: %s", self._label, state.epoch, self._epochs, figures)
+        logger.info("%sEpoch %d/%d: %s", self.run.label, state.epoch, self._epochs, figures)
         self._trackers.log({f"epoch/{name}": value for name, value in state.history[-1].items()}, state.step)
         dataset = (self._validation or self._training).dataset
         if indices := spread(len(dataset), self._options.sample_captions):
@@ -345,12 +323,12 @@ class Trainer:
                 "state": asdict(self.state),
                 "callbacks": {name: each.state_dict() for name, each in self._named_callbacks().items()},
             }
-            save_checkpoint(self._run.checkpoints, self.state.step, checkpoint)
+            save_checkpoint(self.run.folder.checkpoints, self.state.step, checkpoint)
         self._last_checkpoint = time.monotonic()
 
     def _diverged(self, when: str) -> TellError:
         return TellError(
-            f"{self._label}The loss is not finite {when}. Lower trainer.optimizer.lr, or set "
+            f"{self.run.label}The loss is not finite {when}. Lower trainer.optimizer.lr, or set "
             "trainer.precision to fp32."
         )
 

@@ -4,20 +4,17 @@ import json
 import logging
 import os
 import re
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from itertools import chain, permutations
+from itertools import chain, permutations, product
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import torch
 
 from tell.common.distributed import gather, together, wait_for_all
 from tell.common.errors import TellError
-from tell.common.files import cache_dir
 from tell.common.logs import LogFile, shown
 from tell.common.processes import is_main_process, process_count, process_rank
 from tell.common.runtime import PeakMemory, explain_out_of_memory, pick_device
@@ -30,14 +27,14 @@ from tell.models.collator import Collator
 from tell.models.loading import TrainedModel
 from tell.training.callbacks import TENSORBOARD, TrainerCallback
 from tell.training.checkpoints import BYTES_A_PARAMETER
-from tell.training.experiment import Experiment, Runtime, as_json, load_training_config
+from tell.training.experiment import Experiment, as_json, load_training_config
 from tell.training.feed import Feed
-from tell.training.run import TrainingJob, TrainingRun, check_experiment
+from tell.training.run import TrainingJob, TrainingRun
 from tell.training.trainer import Trainer, train_in_lockstep
 
 logger = logging.getLogger(__name__)
 
-
+_GOING_ON = "To go on, run the command again with -r, and without -f."
 _ROW = "{row}"
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
@@ -74,7 +71,7 @@ def train(
     with shown(), torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to seed
         import_plugins([include_package] if isinstance(include_package, str) else include_package)
         jobs = [job._replace(callbacks=callbacks) for job in plan(configs, folder, overrides, dry_run)]
-        results = run_jobs(jobs, recover, force, dry_run)
+        results = train_all(jobs, recover=recover, force=force, dry_run=dry_run)
     return {job.name: each for job, each in zip(jobs, results, strict=True)} if len(jobs) > 1 else results[0]
 
 
@@ -127,63 +124,29 @@ def _rows(sources: Sequence[Path | Mapping[str, Any]]) -> list[str]:
     return rows
 
 
-def run_jobs(jobs: Sequence[TrainingJob], recover: bool, force: bool, dry_run: bool) -> list[dict[str, Any]]:
-    """Each job's metrics, or with `dry_run` its sizes. All of a launcher's processes call it."""
-    if dry_run:
-        return [model_sizes(job.config) for job in jobs]
-    fewer = ", or train fewer at once" * (len(jobs) > 1)
-    with (
-        together("To go on, run the command again with -r, and without -f."),
-        explain_out_of_memory(
-            f"Lower data_loader.micro_batch_size{fewer}, or set trainer.gradient_checkpointing. Then use -r."
-        ),
-    ):
-        return train_all(jobs, recover=recover, force=force)
-
-
-def model_sizes(config: dict[str, Any]) -> dict[str, Any]:
-    """Checks a config and sizes its model, with no data and no weights."""
-    model = check_experiment(build(Experiment, config))
-    return {"trainable_parameters": model.trainable_parameters(), "contexts": model.context_widths}
-
-
 def train_all(
-    jobs: Sequence[TrainingJob], *, recover: bool = False, force: bool = False
+    jobs: Sequence[TrainingJob], *, recover: bool = False, force: bool = False, dry_run: bool = False
 ) -> list[dict[str, Any]]:
-    """Each job's metrics. On a CPU, its weights are the very ones that it would get alone."""
-    _check_apart([job.folder for job in jobs])
-    runs = [TrainingRun(job, recover, force) for job in jobs]
-    inputs = [*_places_in_use(), *(each for run in runs for each in run.inputs())]
-    streams: dict[str, list[TrainingRun]] = {}
-    metrics: dict[Path, dict[str, Any]] = {}
-    with ExitStack() as held:
+    """Each job's metrics, or with `dry_run` its sizes. On a CPU, each ends just as it would alone."""
+    if dry_run:
+        return [build(Experiment, job.config).sizes() for job in jobs]
+    for one, other in permutations([job.folder for job in jobs], 2):
+        if one.resolve().is_relative_to(other.resolve()):
+            raise TellError(f"Two runs would both be in {other}. Give a folder for them with -s.")
+    fewer = ", or train fewer at once" * (len(jobs) > 1)
+    remedy = f"Lower data_loader.micro_batch_size{fewer}, or set trainer.gradient_checkpointing. Then use -r."
+    with together(_GOING_ON), explain_out_of_memory(remedy), ExitStack() as held:
+        runs = [TrainingRun(job, recover, force) for job in jobs]
+        streams: dict[str, list[TrainingRun]] = {}
         for run in runs:
-            run.spare(inputs)
-            run.spare_data(each.experiment.dataset_reader for each in runs)
+            run.spare(runs)
             streams.setdefault(_stream_of(run), []).append(run)
             if is_main_process():
                 held.enter_context(run.hold())
+        metrics: dict[TrainingRun, dict[str, Any]] = {}
         for stream in list(streams):
-            together_now = streams.pop(stream)
-            metrics |= _train_together(together_now, later=list(chain(*streams.values())))
-            for run in together_now:
-                run.forget_model()
-    return [metrics[job.folder] for job in jobs]
-
-
-def _places_in_use() -> list[Path]:
-    """What any command reads: the current folder, the caches, and its own code with the plugins'."""
-    modules = [vars(each).get("__file__") for each in list(sys.modules.values()) if type(each) is ModuleType]
-    # A package's submodules lie with it.
-    folders = {Path(each).parent: Path(each) for each in modules if isinstance(each, str)}
-    caches = filter(None, map(os.environ.get, ("HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")))
-    return [Path.cwd(), cache_dir(), *map(Path, caches), *folders.values()]
-
-
-def _check_apart(folders: Sequence[Path]) -> None:
-    for one, other in permutations(folders, 2):
-        if one.resolve().is_relative_to(other.resolve()):
-            raise TellError(f"Two runs would both be in {other}. Give a folder for them with -s.")
+            metrics |= _train_together(streams.pop(stream), later=list(chain(*streams.values())))
+        return [metrics[run] for run in runs]
 
 
 def _stream_of(run: TrainingRun) -> str:
@@ -195,67 +158,55 @@ def _stream_of(run: TrainingRun) -> str:
     return json.dumps([*parts, trainer["device"], trainer["precision"], alone], sort_keys=True)
 
 
-def _train_together(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> dict[Path, dict[str, Any]]:
-    shared = runs[0].experiment
+def _train_together(
+    runs: Sequence[TrainingRun], later: Sequence[TrainingRun]
+) -> dict[TrainingRun, dict[str, Any]]:
+    shared, metrics = runs[0].experiment, {}
     with ExitStack() as stack:
         logs = [stack.enter_context(LogFile().recording()) for _ in runs]
         memory = stack.enter_context(PeakMemory())
-        runtimes = {run: run.experiment.trainer.runtime() for run in runs}
         scan, training, validation = _read(shared)
         for run in runs:
-            run.build()
-            run.load([training, validation], runtimes[run].device)
-            run.check_scores(validation)
+            run.load(training, validation)
+            stack.callback(run.unload)
             if run is not runs[0]:
                 run.release()
         share_sources([run.sources for run in runs], shared.data_loader.batch_size)
-        _leave_room(runs, later)
+        # A store that filled its disk would leave no room for checkpoints.
+        counts = {run: run.model.trainable_parameters() for run in runs}
+        counts |= {run: run.experiment.sizes()["trainable_parameters"] for run in later}
+        for run, other in product(runs, counts):
+            run.experiment.store.leave_room(other.folder.path, counts[other] * BYTES_A_PARAMETER)
 
         wait_for_all()
         if is_main_process():
             for run, log in zip(runs, logs, strict=True):
                 stack.enter_context(run.claim())
                 log.open(run.folder.log)
-            for run in later:  # or, after a stop, -r would take the old run there for the new one
-                run.give_up_if_forced()
+            for run in later:
+                if run.replaces_a_run:  # or, after a stop, -r would take the old run there for the new one
+                    run.folder.give_up()
         wait_for_all()
-        run_of = {run.trainer(training, validation, runtimes[run]): run for run in runs}
-        for trainer, run in run_of.items():
-            trainer.restore()
-            if is_main_process():
-                run.save_origins(training)
+        trainers = [Trainer(run, training, validation) for run in runs]
+        for run in runs if is_main_process() else ():
+            run.save_origins(training)
         # Validation comes first: where not all fit, its examples are the ones read most often.
-        lasting = worth_storing([run.lasting_sources() for run in runs])
+        lasting = worth_storing([run.experiment.lasting_sources(run.model, run.sources) for run in runs])
         fill_store(shared.store, lasting, [validation, training])
-        for trainer, run in run_of.items():
-            run.release()
-            run.warn_if_mix_is_too_large(len(training) + len(validation))
-            _announce(run, training, validation, runtimes[run])
+        for trainer in trainers:
+            trainer.run.release()
             stack.enter_context(trainer)
-        metrics = {}
 
         def finish(trainer: Trainer) -> None:
-            run, more = (
-                run_of[trainer],
-                {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes},
-            )
-            final = metrics[run.folder.path] = trainer.state.metrics() | more
+            more = {"skipped": dict(scan.skips.counts), "peak_memory_bytes": memory.bytes}
+            final = metrics[trainer.run] = trainer.state.metrics() | more
             if is_main_process():
-                run.finish(final)
-            for callback in run.callbacks:
+                trainer.run.finish(final)
+            for callback in trainer.run.callbacks:
                 callback.on_end(trainer, dict(final))
 
-        train_in_lockstep(list(run_of), finish)
-        return metrics
-
-
-def _leave_room(runs: Sequence[TrainingRun], later: Sequence[TrainingRun]) -> None:
-    """Or a store that fills its disk would leave none for checkpoints."""
-    counts = {run: run.model.trainable_parameters() for run in runs}
-    counts |= {run: model_sizes(run.config)["trainable_parameters"] for run in later}
-    for run in runs:
-        for other, count in counts.items():
-            run.experiment.store.leave_room(other.folder.path, count * BYTES_A_PARAMETER)
+        train_in_lockstep(trainers, finish)
+    return metrics
 
 
 def _read(experiment: Experiment) -> tuple[Scan, Dataset, Dataset]:
@@ -273,17 +224,6 @@ def _read(experiment: Experiment) -> tuple[Scan, Dataset, Dataset]:
     return scan, training, validation
 
 
-def _announce(run: TrainingRun, training: Dataset, validation: Dataset, runtime: Runtime) -> None:
-    logger.info(
-        "%sTraining %s parameters on %s examples, with %s for validation (%s, %s%s).",
-        run.label,
-        *(f"{count:,}" for count in (run.model.trainable_parameters(), len(training), len(validation))),
-        runtime.device if process_count() == 1 else f"{process_count()} processes",
-        runtime.precision,
-        ", static shapes" * runtime.static_shapes,
-    )
-
-
 def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[str, Any]:
     """Checks what the store has, and fills it for every split."""
     started = time.monotonic()
@@ -298,13 +238,10 @@ def prepare(config: dict[str, Any], start: TrainedModel | None = None) -> dict[s
         model, _ = experiment.build_from(start)
         model.check_data(list(datasets.values()))
         experiment.store.leave_room(Path.cwd(), model.trainable_parameters() * BYTES_A_PARAMETER)
-        sources = experiment.feature_sources(model, device)
-        if experiment.trainer.freeze_mix_after is not None:  # training stores the mix, once it has learned it
-            sources = {name: each for name, each in sources.items() if name not in model.layer_mixes()}
+        sources = experiment.lasting_sources(model, experiment.feature_sources(model, device))
+        collator = Collator(model, sources, device, static=False)
         for split in ("train", "valid"):  # what a feed indexes is remembered, so training starts at once
-            Feed(
-                datasets[split], Collator(model, sources, device, static=False), is_training=split == "train"
-            )
+            Feed(datasets[split], collator, is_training=split == "train")
         for source in sources.values():
             if not source.extractor.is_idle:
                 source.folder.verify(process_rank(), process_count())

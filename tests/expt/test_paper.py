@@ -5,9 +5,8 @@ import json
 import pytest
 import yaml
 
-from tell.config import load_config, resolve
+from tell.config import build, load_config, resolve
 from tell.training.experiment import Experiment
-from tell.training.workflow import model_sizes
 from tests.support import ROOT, outside_cases
 
 # The original's exact count, and Table 4's in millions.
@@ -36,7 +35,10 @@ def resolved(name):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_trainable_parameters_are_the_originals(name):
     row = name.partition("/")[2]
-    count, (exact, millions) = model_sizes(resolved(name))["trainable_parameters"], PARAMETERS[row]
+    count, (exact, millions) = (
+        build(Experiment, resolved(name)).sizes()["trainable_parameters"],
+        PARAMETERS[row],
+    )
     assert count == exact - UNUSED.get(row, 0) and round(count / 1e6) == millions
 
 

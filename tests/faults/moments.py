@@ -21,7 +21,7 @@ PHASES = (
     ("archive:write_archive", "writing the archive"),
     ("weights:save_weights", "writing the best weights"),
     ("run_folder:RunFolder.claim", "claiming the run folder"),
-    ("Trainer.restore", "restoring a checkpoint"),
+    ("Trainer._restore", "restoring a checkpoint"),
     ("store:FeatureFolder.add", "writing to the store"),
     ("encoders.filling:", "computing features"),
     ("Trainer._validate", "validating"),

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -126,7 +127,8 @@ def test_a_service_that_fails_stops_a_run_only_at_its_start(world, mlflow, monke
         tell.train(config, "other")
 
 
+@pytest.mark.skipif(find_spec("wandb") is not None, reason="wandb is installed")
 def test_a_tracker_that_is_not_installed_is_named_before_anything_is_written(world):
-    with pytest.raises(ConfigurationError, match=r"(?s)swanlab is not installed.*install swanlab"):
-        tell.train(world.config("absent", trackers=["swanlab"]), "run")
+    with pytest.raises(ConfigurationError, match=r"(?s)wandb is not installed.*install wandb"):
+        tell.train(world.config("absent", trackers=["wandb"]), "run")
     assert not Path("run").exists()

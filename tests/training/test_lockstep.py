@@ -11,12 +11,14 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from tell.common.processes import Terminated
+from tell.config import build
 from tell.encoders.roberta import TextExtractor
 from tell.training import trainer
 from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint
+from tell.training.experiment import Experiment
 from tell.training.run import TrainingJob
 from tell.training.step import Stepper
-from tell.training.workflow import model_sizes, train, train_all
+from tell.training.workflow import train, train_all
 from tests.support import ROBERTA, tiny_config
 from tests.training.test_trainer import interrupt, last_weights, outcome
 
@@ -192,7 +194,7 @@ def test_the_store_leaves_room_for_the_checkpoints_of_every_row(config, monkeypa
     jobs = [
         TrainingJob(config({"random_seed": n, "store": {"path": "store"}}), Path(f"row{n}")) for n in (0, 1)
     ]
-    one_run = model_sizes(jobs[0].config)["trainable_parameters"] * BYTES_A_PARAMETER
+    one_run = build(Experiment, jobs[0].config).sizes()["trainable_parameters"] * BYTES_A_PARAMETER
     usage = shutil.disk_usage(".")._replace(free=10**9 + int(1.5 * one_run))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     monkeypatch.setattr(Stepper, "train", Mock(side_effect=KeyboardInterrupt))
