@@ -123,7 +123,7 @@ def _choose_folder(given: Path | None, config: dict[str, Any]) -> Path:
 
 def _why_kept(folder: Path, config: dict[str, Any]) -> str | None:
     """None if the folder is new, or holds nothing but what this demo writes."""
-    from tell.training import checkpoints
+    from tell.training import run_folder as checkpoints
     from tell.training.run_folder import RunFolder
 
     if folder.is_file():

@@ -16,8 +16,7 @@ from torch import Tensor, nn
 from tell.common.errors import ConfigurationError
 from tell.config.schema import Fraction, PositiveFloat, PositiveInt
 from tell.data import Context
-from tell.decoders.decoder import Decoder, Prediction
-from tell.decoders.layers import xavier_linear
+from tell.decoders.decoder import Decoder, Prediction, xavier_linear
 from tell.encoders.onednn import linear
 from tell.text import Tokenizer
 

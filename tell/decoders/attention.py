@@ -15,8 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tell.data import Context
-from tell.decoders.decoder import Rows
-from tell.decoders.layers import autocast, xavier_linear
+from tell.decoders.decoder import Rows, autocast, xavier_linear
 
 _FOLDED_SLOWNESS = 1.5  # its products are thin, so each operation takes longer
 _EXTRA_COLUMNS = 16  # two are used, and the rest keep rows aligned for matrix kernels

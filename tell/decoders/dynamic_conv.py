@@ -12,8 +12,7 @@ from tell.config.schema import PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive import AdaptiveDecoder, Seen
 from tell.decoders.attention import ContextAttention, ContextSource, Memory
-from tell.decoders.decoder import Decoder, Rows
-from tell.decoders.layers import normed_linear
+from tell.decoders.decoder import Decoder, Rows, normed_linear
 
 _USUAL_TOKENS = 25  # in a caption. A search cannot say how many it will take.
 

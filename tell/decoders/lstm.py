@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from tell.config.schema import PositiveInt
 from tell.data import Context
 from tell.decoders.adaptive import AdaptiveDecoder, Seen
-from tell.decoders.decoder import Decoder, Rows
-from tell.decoders.layers import autocast, normed_linear, recomputed
+from tell.decoders.decoder import Decoder, Rows, autocast, normed_linear, recomputed
 from tell.encoders.onednn import linear
 
 Map = Callable[[Tensor], Tensor]

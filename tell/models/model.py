@@ -23,8 +23,7 @@ from tell.data.batch import Batch, Features
 from tell.data.dataset import Dataset
 from tell.data.loader import DataLoader
 from tell.decoders import Decoder
-from tell.decoders.decoder import capture_steps, of_targets
-from tell.decoders.layers import recomputed
+from tell.decoders.decoder import capture_steps, of_targets, recomputed
 from tell.encoders import Encoder, Extractor
 from tell.encoders.encoder import LayerMix
 from tell.encoders.extractor import move_networks

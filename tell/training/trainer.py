@@ -28,9 +28,9 @@ from tell.models.captioner import ModelCaptioner
 from tell.models.collator import Collator
 from tell.models.weights import TrainedWeights, load_trained, save_weights
 from tell.training.callbacks import Trackers, TrainerCallback
-from tell.training.checkpoints import TrainingState, load_checkpoint, mean_losses, save_checkpoint
 from tell.training.feed import Feed, most_mixed_bytes, store_mixed
 from tell.training.run import TrainingRun
+from tell.training.run_folder import TrainingState, load_checkpoint, mean_losses, save_checkpoint
 from tell.training.step import Stepper
 
 logger = logging.getLogger(__name__)

@@ -26,10 +26,10 @@ from tell.encoders.features import fill_store, share_sources, worth_storing
 from tell.models.collator import Collator
 from tell.models.loading import TrainedModel
 from tell.training.callbacks import TENSORBOARD, TrainerCallback
-from tell.training.checkpoints import BYTES_A_PARAMETER
 from tell.training.experiment import Experiment, as_json, load_training_config
 from tell.training.feed import Feed
 from tell.training.run import TrainingJob, TrainingRun
+from tell.training.run_folder import BYTES_A_PARAMETER
 from tell.training.trainer import Trainer, train_in_lockstep
 
 logger = logging.getLogger(__name__)

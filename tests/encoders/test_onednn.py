@@ -14,7 +14,7 @@ from tell import load
 from tell.common import ConfigurationError
 from tell.config import build
 from tell.data import Context
-from tell.decoders.layers import xavier_linear
+from tell.decoders.decoder import xavier_linear
 from tell.encoders import Encoder, onednn
 from tell.encoders.features import FeatureSource
 from tell.encoders.onednn import Int8Weight, PackedWeight

@@ -10,7 +10,7 @@ import torch
 
 from tell.common import TellError
 from tell.models import TransformAndTell
-from tell.training.checkpoints import load_checkpoint, newest_first, rewind, save_checkpoint
+from tell.training.run_folder import load_checkpoint, newest_first, rewind, save_checkpoint
 from tell.training.trainer import Trainer
 from tests.faults.processes import run_forked
 from tests.faults.results import differences, results

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tell.common.logs import LogFile
-from tell.training.checkpoints import load_checkpoint, save_checkpoint
+from tell.training.run_folder import load_checkpoint, save_checkpoint
 from tests.faults.processes import run_forked
 from tests.faults.results import results
 from tests.faults.soaking import Task

@@ -15,7 +15,7 @@ from tell.common import TellError
 from tell.config import registry
 from tell.config.schema import _arguments
 from tell.models import archive as archives
-from tell.training.checkpoints import _checksum, newest_first
+from tell.training.run_folder import _checksum, newest_first
 from tests.faults.processes import run_forked
 from tests.faults.saved import member, repack, with_config
 

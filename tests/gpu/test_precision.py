@@ -9,7 +9,7 @@ import torch
 
 from tell.models import Model, TransformAndTell
 from tell.models.model import CAPTION
-from tell.training.checkpoints import load_checkpoint
+from tell.training.run_folder import load_checkpoint
 from tell.training.workflow import train
 from tests.gpu.support import CAPTIONS, captions_of, every_model, task_config
 from tests.support import scale_loss

@@ -14,9 +14,9 @@ from tell.common.processes import Terminated
 from tell.config import build
 from tell.encoders.roberta import TextExtractor
 from tell.training import trainer
-from tell.training.checkpoints import BYTES_A_PARAMETER, load_checkpoint
 from tell.training.experiment import Experiment
 from tell.training.run import TrainingJob
+from tell.training.run_folder import BYTES_A_PARAMETER, load_checkpoint
 from tell.training.step import Stepper
 from tell.training.workflow import train, train_all
 from tests.support import ROBERTA, tiny_config

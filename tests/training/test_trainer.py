@@ -16,8 +16,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tell import load
 from tell.common import TellError
 from tell.common.runtime import pick_precision
-from tell.training import TrainerCallback, checkpoints, trainer
-from tell.training.checkpoints import load_checkpoint
+from tell.training import TrainerCallback, trainer
+from tell.training import run_folder as checkpoints
+from tell.training.run_folder import load_checkpoint
 from tell.training.step import Stepper
 from tell.training.workflow import train
 from tests.gpu.support import task_config, tiny
