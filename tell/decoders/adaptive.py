@@ -21,6 +21,8 @@ from tell.encoders.onednn import linear
 from tell.text import Tokenizer
 
 _FIRST_ROW = 2  # of the table of positions. fairseq counts from one past the padding id.
+Seen = dict[str, list[Tensor]]
+"""Where a decoder notes its attention weights, by context."""
 
 
 class AdaptiveVocabulary(nn.Module):
@@ -137,10 +139,6 @@ class Positions(nn.Module):
 
     def start(self) -> Tensor:
         return self.table.new_zeros((), dtype=torch.long)
-
-
-Seen = dict[str, list[Tensor]]
-"""Where a decoder notes its attention weights, by context."""
 
 
 class AdaptiveDecoder(Decoder):

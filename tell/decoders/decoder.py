@@ -1,4 +1,4 @@
-"""The interface of a decoder, how a search's rows share their contexts, and its steps as a CUDA graph."""
+"""The interface of a decoder, and what the built-in ones share: search rows, CUDA graphs and linear maps."""
 
 import logging
 from collections import Counter
@@ -16,6 +16,9 @@ from tell.config import Registrable
 from tell.data import Context
 from tell.encoders.onednn import linear
 from tell.text import Tokenizer
+
+logger = logging.getLogger(__name__)
+_LEAST_IN_USE = 0.75  # of the examples held. Dropping some costs about as much as a token does.
 
 
 class Prediction(NamedTuple):
@@ -113,9 +116,6 @@ class Decoder(nn.Module, Registrable):
         """Raises if it cannot read the contexts' token ids, given each one's tokeniser where it is known."""
 
 
-_LEAST_IN_USE = 0.75  # of the examples held. Dropping some costs about as much as a token does.
-
-
 class Rows(NamedTuple):
     """Which example each row of a search belongs to. A row is one hypothesis.
 
@@ -167,9 +167,6 @@ class Rows(NamedTuple):
     def ungroup(self, x: Tensor) -> Tensor:
         x = x.reshape(self.held * self.most, x.size(1) // self.most, x.size(2))
         return x if self.places is None else x[self.places]
-
-
-logger = logging.getLogger(__name__)
 
 
 class _SlotState(NamedTuple):

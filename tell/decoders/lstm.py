@@ -14,6 +14,10 @@ from tell.decoders.decoder import Decoder, Rows, autocast, normed_linear, recomp
 from tell.encoders.onednn import linear
 
 Map = Callable[[Tensor], Tensor]
+Cells = list[tuple[Tensor, Tensor]]
+"""Each cell's hidden state and memory, (rows, hidden width)."""
+MapMaker = Callable[[Any, Any], Map]
+"""Takes a weight and a bias. A layer's weight is thus normalised once for the whole caption."""
 
 
 def recurrent_map(weight: Tensor, bias: Tensor | None, length: int, rows: int) -> Map:
@@ -48,12 +52,6 @@ class _WeightGradient(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         inputs = torch.cat([each.to(gradient.dtype) for each in context.inputs])
         return gradient.flatten(end_dim=1).T @ inputs, None, None, None
-
-
-Cells = list[tuple[Tensor, Tensor]]
-"""Each cell's hidden state and memory, (rows, hidden width)."""
-MapMaker = Callable[[Any, Any], Map]
-"""Takes a weight and a bias. A layer's weight is thus normalised once for the whole caption."""
 
 
 class LstmState(NamedTuple):

@@ -17,6 +17,7 @@ _JOINS = (" ", " of ", " of the ")
 _OPENING = re.compile(r"""(?:^|[.!?:)]["”’]?\s+|\s["“‘(])\W*$""")
 _NO_NAME = re.compile(r"[A-Z](?:-[A-Z]?)?|I['’]\w+")  # as in "(L-R)" and "I'm"
 _NUMBER = re.compile(r"\b\d\w*")
+_ASIDE = re.compile(r"\([^()]*\)")
 
 
 class NameRule:
@@ -82,9 +83,6 @@ def _ordinary_words(tokenizer: Tokenizer) -> tuple[set[str], set[str]]:
     texts = (tokenizer.decode([*lead, each]) for each in range(tokenizer.vocabulary.size))
     words = {found[1] for text in texts if (found := re.fullmatch(r"a ([a-z]+)", text))}
     return words, {word[:end] for word in words for end in range(1, len(word) + 1)}
-
-
-_ASIDE = re.compile(r"\([^()]*\)")
 
 
 class NameCheck(Configurable):

@@ -49,6 +49,10 @@ _DAMAGE = (OSError, EOFError, zlib.error, tarfile.TarError, SafetensorError, Key
 _MOST_MEMBERS = Limit(1000, "files", "Check that this is a model archive")
 # Weights shrink by a tenth or so. Zeros shrink a thousand times, and could fill the memory.
 _MOST_GROWTH, _ALWAYS_UNPACKED_BYTES = 10, 256 * 10**6
+BEST_WEIGHTS = "best.safetensors"
+
+# A run writes every default out, and one from release 0.1 has fp32 where the default is `auto`.
+_DEFAULTED_TO_FP32 = re.compile(r"inference_precision|model\.encoders\.[^.]+\.precision")
 
 
 class SavedModel(NamedTuple):
@@ -267,12 +271,6 @@ def _frozen_networks(model: Model) -> Iterator[tuple[str, FrozenNetwork, Extract
 def _prefix(label: str, network: FrozenNetwork) -> str:
     """What its weights' names begin with in an archive. An override to another file changes it."""
     return f"{label}: {getattr(network.own_weights, 'name', '')}/"
-
-
-BEST_WEIGHTS = "best.safetensors"
-
-# A run writes every default out, and one from release 0.1 has fp32 where the default is `auto`.
-_DEFAULTED_TO_FP32 = re.compile(r"inference_precision|model\.encoders\.[^.]+\.precision")
 
 
 class SavedRun:

@@ -31,6 +31,9 @@ PROMPT, IMAGE = "prompt", "image"
 """The names of its contexts."""
 
 _LENGTH_STEP = 16  # with a new length at every training step, a CPU's freed memory would seldom fit again
+_SHORTEST_AP_CAPTION = 18  # words
+_MOST_HINTED_NAMES, _LONGEST_HINT = 8, 36  # so that all fit the limit on hints
+_A_DAY = re.compile(r"[A-Z]|\d{4}")  # unlike "three weeks", which a tagger also takes for a date
 
 
 class _Format(NamedTuple):
@@ -237,11 +240,6 @@ def _read_format(name: str, image_size: int) -> _Format:
         type_keys=[key for key in inputs if key.endswith("token_type_ids")],
         image_inputs={key: inputs[key] for key in ("image_grid_thw", "image_sizes") if key in inputs},
     )
-
-
-_SHORTEST_AP_CAPTION = 18  # words
-_MOST_HINTED_NAMES, _LONGEST_HINT = 8, 36  # so that all fit the limit on hints
-_A_DAY = re.compile(r"[A-Z]|\d{4}")  # unlike "three weeks", which a tagger also takes for a date
 
 
 @Model.register("vlm")

@@ -1,4 +1,8 @@
-"""A run's folder: what is in it, and when it may be written to or replaced."""
+"""A run's folder: its checkpoints, and when it may be written to or replaced.
+
+A checkpoint is one file with all that training needs to go on, and the last two are kept. It is in torch's
+own format, followed by a checksum, since torch reads a flipped bit without complaint.
+"""
 
 import logging
 import os
@@ -21,11 +25,6 @@ from tell.models.archive import BEST_WEIGHTS, SavedRun
 from tell.models.model import CAPTION, loss_key
 from tell.training.experiment import Experiment
 
-# MERGED: A checkpoint is one file with all that training needs to go on. The last two are kept.
-#
-# It is torch's own format, followed by a checksum, since torch reads a flipped bit without complaint.
-
-
 logger = logging.getLogger(__name__)
 
 BYTES_A_PARAMETER = 52
@@ -33,6 +32,22 @@ BYTES_A_PARAMETER = 52
 
 _KEPT = 2
 _CHECKSUM_BYTES = 8
+
+# These change no batch, so a run may go on with others, as after a full disk or a full GPU.
+_FREE_TO_CHANGE = (
+    "store",
+    "data_loader.micro_batch_size",
+    "trainer.static_shapes",
+    "trainer.compile",
+    "trainer.gradient_checkpointing",
+    "trainer.callbacks",
+    "trainer.trackers",
+)
+_OWN_FILE = re.compile(r"\.(json|jsonl|pt|safetensors|bin|log|gz|npz|html|lock|tmp)$|^events\.out\.")
+_CORPUS_PLACE = "dataset_reader.path"
+_CLEARING = "clearing"  # in meta.json, until -f has deleted the old run
+Totals = Mapping[str, Sequence[float]]
+"""Each loss's sum and count, by its name."""
 
 
 def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
@@ -129,10 +144,6 @@ def _delete_all_but(folder: Path, kept: list[Path]) -> None:
             old.unlink()
 
 
-Totals = Mapping[str, Sequence[float]]
-"""Each loss's sum and count, by its name."""
-
-
 def mean_losses(totals: Totals) -> dict[str, float]:
     return {loss_key(name): total / max(1, count) for name, (total, count) in totals.items()}
 
@@ -204,21 +215,6 @@ class TrainingState:
             "skipped_steps": self.skipped_steps,
             "training_seconds": round(self.seconds, 1),
         }
-
-
-# These change no batch, so a run may go on with others, as after a full disk or a full GPU.
-_FREE_TO_CHANGE = (
-    "store",
-    "data_loader.micro_batch_size",
-    "trainer.static_shapes",
-    "trainer.compile",
-    "trainer.gradient_checkpointing",
-    "trainer.callbacks",
-    "trainer.trackers",
-)
-_OWN_FILE = re.compile(r"\.(json|jsonl|pt|safetensors|bin|log|gz|npz|html|lock|tmp)$|^events\.out\.")
-_CORPUS_PLACE = "dataset_reader.path"
-_CLEARING = "clearing"  # in meta.json, until -f has deleted the old run
 
 
 class RunFolder(SavedRun):

@@ -17,13 +17,13 @@ _CHANGES = ("os.rename", "os.remove", "os.link", "os.rmdir")
 # The first that is part of any name on the stack.
 PHASES = (
     ("importlib._bootstrap:_find_and_load", IMPORTING),
-    ("checkpoints:save_checkpoint", "writing a checkpoint"),
+    ("run_folder:save_checkpoint", "writing a checkpoint"),
     ("archive:write_archive", "writing the archive"),
     ("weights:save_weights", "writing the best weights"),
     ("run_folder:RunFolder.claim", "claiming the run folder"),
     ("Trainer._restore", "restoring a checkpoint"),
     ("store:FeatureFolder.add", "writing to the store"),
-    ("encoders.filling:", "computing features"),
+    ("features:fill_store", "computing features"),
     ("Trainer._validate", "validating"),
     ("Trainer._train_step", "a training step"),
     ("Trainer._finish_epoch", "ending an epoch"),

@@ -16,8 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tell import load
 from tell.common import TellError
 from tell.common.runtime import pick_precision
-from tell.training import TrainerCallback, trainer
-from tell.training import run_folder as checkpoints
+from tell.training import TrainerCallback, run_folder, trainer
 from tell.training.run_folder import load_checkpoint
 from tell.training.step import Stepper
 from tell.training.workflow import train
@@ -98,7 +97,7 @@ def test_a_damaged_checkpoint_falls_back_on_the_one_before(run, finished_run, ca
 
 def test_a_passing_read_error_costs_no_checkpoint(run, monkeypatch):
     before = sorted((run / "checkpoints").iterdir())
-    monkeypatch.setattr(checkpoints, "_checksum", Mock(side_effect=OSError(errno.EIO, "Input/output error")))
+    monkeypatch.setattr(run_folder, "_checksum", Mock(side_effect=OSError(errno.EIO, "Input/output error")))
     with pytest.raises(OSError, match="Input/output"):
         train(tiny_config(), run, recover=True)
     assert sorted((run / "checkpoints").iterdir()) == before
