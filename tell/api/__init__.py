@@ -2,8 +2,7 @@
 
 from tell.api.loaded import LoadedModel, load
 from tell.api.requests import Request
-from tell.api.results import Attention, Name, Result, Span, Word
-from tell.api.writers import to_csv
+from tell.api.results import Attention, Name, Result, Span, Word, to_csv
 from tell.data.hints import Hints
 from tell.ingest.stories import article_from_text
 from tell.models.captioner import Caption, Captioner

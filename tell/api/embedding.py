@@ -3,7 +3,6 @@
 No photo is ever changed, and a person's caption is never replaced or hidden.
 """
 
-import hashlib
 import logging
 import os
 import re
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from lxml import etree
 
 from tell.common.errors import NO_ROOM, DataError
-from tell.common.exiftool import ExifTool
+from tell.common.exiftool import ExifTool, TagValue
 from tell.common.files import atomic, caseless, leftovers
 from tell.common.limits import FIELD_CHARACTERS, METADATA_BYTES, read_bytes
 from tell.common.output import Output
@@ -32,15 +31,11 @@ from tell.ingest.photos.metadata import (
     without_mark,
 )
 from tell.ingest.photos.standards import (
-    IPTC_CHARSET,
-    IPTC_NUMBERS,
     LANGUAGE,
     NAMESPACES,
     XMP_PROPERTIES,
     FileMetadata,
-    iptc_block,
-    iptc_datasets,
-    iptc_in_utf8,
+    iptc_charset,
     parse_xmp,
     qualified,
     read_file,
@@ -51,9 +46,10 @@ logger = logging.getLogger(__name__)
 _HOLD_IPTC = ("JPEG", "MPO", "TIFF", "PNG")
 _HOLD_XMP = (*_HOLD_IPTC, "WEBP", "AVIF", "HEIF", "GIF", "JPEG2000")
 _IPTC_CAPTION_BYTES, _IPTC_WRITER_BYTES = 2000, 32
-_CAPTION_TAGS = ("XMP-tiff:ImageDescription", "XMP-exif:UserComment", "PNG:Description")
-_EXIF_CAPTION_TAGS = ("EXIF:ImageDescription", "EXIF:UserComment", "EXIF:XPComment")
-_OUR_DRAFT = re.compile(r"\..+(\.\w+)\.[0-9a-f]{8}\.tmp")
+_OTHER_CAPTION_TAGS = (
+    *("XMP-tiff:ImageDescription", "XMP-exif:UserComment", "PNG:Description"),
+    *("EXIF:ImageDescription", "EXIF:UserComment", "EXIF:XPComment"),
+)
 _CONTENT_NAME = re.compile("[0-9a-f]{32}")
 _EMPTY_XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"/>'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -67,6 +63,11 @@ class _Texts(NamedTuple):
     is_ours: bool
     replaces: bool
     """Whether a person's caption goes, from every field that holds one."""
+    people: Sequence[str] | None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.caption or self.alt_text) and self.people is None
 
     def caption_writer(self, found: FileMetadata) -> str:
         """Our mark, and then whatever a person has put in that field of the file."""
@@ -77,18 +78,18 @@ class _Texts(NamedTuple):
         return "; ".join(filter(None, [mark, *map(without_mark, found.values("caption_writer")[:1])]))
 
 
-class _Writer(ExitStack):
+class PhotoWriter(ExitStack):
     """With a `folder`, files go there, laid out as the photos are under `root`. No input may be in it."""
 
-    _WRITTEN, _RENAMES = "", False
+    _WRITTEN = ""
 
     def __init__(self, root: Path, folder: Path | None, inputs: Iterable[Path | None] = ()) -> None:
         super().__init__()
         self._root, self._folder = _absolute(root), folder
-        # Sidecars go among the inputs, so then only the lock is of use.
-        self._output = Output(folder=folder, inputs=inputs) if folder else Output(folder=_writable(root))
+        # Sidecars that go among the inputs need only the lock.
+        self.locked_folder = folder or (root if root.is_dir() and os.access(root, os.W_OK) else None)
+        self._output = Output(folder=self.locked_folder, inputs=inputs if folder else ())
         self._reader = MetadataReader()
-        self._names: dict[Path, Path] = {}
         self._swept: set[Path] = set()
         self._owners: dict[tuple[Path, str], Path] = {}
         self._written = self._kept = 0
@@ -99,12 +100,11 @@ class _Writer(ExitStack):
         return self
 
     def has(self, photo: Path, name: str | None = None) -> bool:
-        """Whether a run that goes on can skip it."""
-        try:
-            earlier = self._earlier(self._checked(photo, name))
-        except DataError:
-            return False  # `write` will say why
-        return earlier is not None and (earlier.has_our_caption or earlier.is_protected)
+        """Whether its place in the output has a caption already."""
+        with suppress(DataError):  # `write` will say why
+            earlier = self._earlier(_absolute(photo), self._place(photo, name))
+            return earlier.has_our_caption or earlier.is_protected
+        return False
 
     def write(
         self,
@@ -115,6 +115,7 @@ class _Writer(ExitStack):
         replace: bool = False,
         replace_alt_text: bool = False,
         name: str | None = None,
+        people: Sequence[str] | None = None,
     ) -> bool:
         """False if a person's caption was kept instead. Raises DataError if only this photo is at fault.
 
@@ -123,83 +124,77 @@ class _Writer(ExitStack):
             replace: True if a person has seen the photo's caption, and chose this one in its place.
             replace_alt_text: The same for its alt text.
             name: The desk's own name for a photo that a corpus has named by its content. A copy gets it back.
+            people: Names that an editor has corrected, in place of the photo's PersonInImage.
         """
-        photo = self._checked(photo, name)
-        metadata, earlier = self._reader.read(photo), self._earlier(photo)
+        photo, place = _absolute(photo), self._place(photo, name)
+        metadata, earlier = self._reader.read(photo), self._earlier(photo, place)
         caption, alt_text = (_NOT_XML.sub(" ", each or "").strip() or None for each in (caption, alt_text))
         FIELD_CHARACTERS.check(len(caption or ""), "the caption")
-        found = [each for each in (metadata, earlier) if each]
-        is_protected = any(each.is_protected for each in found)
-        is_kept = is_protected and not replace
-        note = next((each.note for each in found if each.note), None)
-        if caption and note and note not in caption:
+        is_protected = metadata.is_protected or earlier.is_protected
+        if is_kept := is_protected and not replace:
+            caption = None
+        if caption and (note := metadata.note or earlier.note) and note not in caption:
             caption = f"{caption}\n{note}"
-        alt_text = None if any(each.alt_text for each in found) and not replace_alt_text else alt_text
-        texts = _Texts(
-            None if is_kept else caption, alt_text, ours, is_protected and replace and bool(caption)
-        )
+        if (metadata.alt_text or earlier.alt_text) and not replace_alt_text:
+            alt_text = None
+        replaces = is_protected and bool(caption)
         try:
-            self._sweep(self._target(photo, photo).parent)
-            if replace or not (earlier and earlier.is_protected):
-                self._write(photo, texts)
+            self._sweep(place.parent)
+            if replace or not earlier.is_protected:
+                self._write(photo, place, _Texts(caption, alt_text, ours, replaces, people))
         except OSError as error:
             if error.errno in NO_ROOM:
                 raise
             raise DataError(
                 f"{error.filename or photo}: {error.strerror}. Give another folder with --output"
             ) from error
-        self._written += bool(texts.caption)
+        self._written += bool(caption)
         self._kept += is_kept
         if is_kept and metadata.caption is None and metadata.problems:
             logger.warning("%s gets no caption: %s.", photo, ", and ".join(metadata.problems))
-        elif is_kept and earlier and earlier.caption != metadata.caption:
-            logger.warning(
-                "%s is not written: %s has a person's caption under its name.", photo, self._folder
-            )
+        elif is_kept and earlier.is_protected and earlier.caption != metadata.caption:
+            logger.warning("%s is not written, since %s has a person's caption.", photo, place)
         return not is_kept
 
-    def _earlier(self, photo: Path) -> Metadata | None:
+    def _earlier(self, photo: Path, place: Path) -> Metadata:
         """What is where this photo's caption will go. A person may have edited it since we wrote it."""
         raise NotImplementedError
 
-    def _write(self, photo: Path, texts: _Texts) -> None:
+    def _write(self, photo: Path, place: Path, texts: _Texts) -> None:
         raise NotImplementedError
 
-    def _checked(self, photo: Path, name: str | None) -> Path:
-        if not os.path.isfile(photo):  # noqa: PTH113 (never raises)
+    def _place(self, photo: Path, name: str | None) -> Path:
+        """The photo's path in the output. A second photo of the same name goes into a subfolder, `2`."""
+        if not os.path.isfile(photo):
             raise DataError("the photo has no file here to put a caption with. Use --format jsonl or csv")
         if photo.suffix.lower() == SIDECAR_SUFFIX:
             raise DataError(f"{photo} has the name that its sidecar would have. Rename it")
-        if self._folder and photo.resolve().is_relative_to(self._folder.resolve()):
-            raise DataError(f"{photo} is in the output folder. Give --output a folder apart from the photos")
-        own = Path(PureWindowsPath(name or "").name.replace("\0", "").lstrip("."))  # splits at / and \
-        if own.name and self._RENAMES and _CONTENT_NAME.fullmatch(photo.stem):
-            self._names[_absolute(photo)] = (
-                own if own.suffix.lower() in PHOTO_SUFFIXES else Path(f"{own}{photo.suffix}")
-            )
-        return _absolute(photo)
-
-    def _target(self, photo: Path, file: Path) -> Path:
-        """Where one of a photo's files goes. A second photo of the same name goes into a subfolder, `2`."""
         if not self._folder:
-            return file
-        if own := self._names.get(photo):
-            first, owner, stem = self._folder, photo, own.stem
-            name = own.name if file == photo else stem + file.name[len(photo.stem) :]
+            return _absolute(photo)
+        if photo.resolve().is_relative_to(self._folder.resolve()):
+            raise DataError(f"{photo} is in the output folder. Give --output a folder apart from the photos")
+        photo = _absolute(photo)
+        if own := self._own_name(photo, name):
+            first, owner = self._folder / own, photo
         else:
-            owner, stem, name = photo.parent, photo.stem, file.name
-            first = self._folder / (owner.relative_to(self._root) if owner.is_relative_to(self._root) else "")
-        folders = (first / str(number) if number > 1 else first for number in count(1))
+            inner = photo.relative_to(self._root) if photo.is_relative_to(self._root) else photo.name
+            first, owner = self._folder / inner, photo.parent
+        folders = (first.parent / str(number) if number > 1 else first.parent for number in count(1))
+        stem = caseless(first.stem)
         return (
-            next(each for each in folders if self._owners.setdefault((each, caseless(stem)), owner) == owner)
-            / name
+            next(each for each in folders if self._owners.setdefault((each, stem), owner) == owner)
+            / first.name
         )
+
+    def _own_name(self, photo: Path, name: str | None) -> str | None:
+        """None if the photo keeps the name that it has, as it must for a sidecar to be found."""
+        return None
 
     def _sweep(self, folder: Path) -> None:
         """Deletes the half-written files of a run that was killed."""
         for leftover in () if folder in self._swept else leftovers(folder):
-            draft = _OUR_DRAFT.fullmatch(leftover.name)
-            if draft and draft[1].lower() in (SIDECAR_SUFFIX, *PHOTO_SUFFIXES, *UNREAD_SUFFIXES):
+            name = leftover.name.rsplit(".", 2)[0].lower()  # of the file that it was to become
+            if name.endswith((SIDECAR_SUFFIX, *PHOTO_SUFFIXES, *UNREAD_SUFFIXES)):
                 leftover.unlink(missing_ok=True)
         self._swept.add(folder)
 
@@ -209,75 +204,75 @@ class _Writer(ExitStack):
             logger.warning("Left as they were, since they have a person's caption: %s.", f"{self._kept:,}")
 
 
-class Sidecars(_Writer):
+class Sidecars(PhotoWriter):
     """Adds to a photo's sidecars, or makes one. In a `folder`, they begin as copies of the photo's own."""
 
     _WRITTEN = "Sidecars written"
 
-    def _earlier(self, photo: Path) -> Metadata | None:
+    def _earlier(self, photo: Path, place: Path) -> Metadata:
         if not self._folder:
             return self._reader.read(photo)
-        targets = [
-            self._target(photo, each) for each in self._reader.neighbours(photo).sidecars_to_write(photo)
-        ]
+        targets = (
+            place.with_name(each.name) for each in self._reader.neighbours(photo).sidecars_to_write(photo)
+        )
         return combine([read_sidecar(each) for each in targets if each.exists()], photo)
 
-    def _write(self, photo: Path, texts: _Texts) -> None:
+    def _write(self, photo: Path, place: Path, texts: _Texts) -> None:
         for sidecar in self._reader.neighbours(photo).sidecars_to_write(photo) if texts.caption else ():
-            target = self._target(photo, sidecar).resolve()
-            exists = target.exists()
-            if exists and not os.access(target, os.W_OK):
+            target = place.with_name(sidecar.name).resolve()
+            mode = target.stat().st_mode if target.exists() else None
+            if mode and not os.access(target, os.W_OK):
                 raise DataError(f"{target} is read-only. Give a folder for new sidecars with --output")
             # The earlier file is not set aside, since the new one has all that it had.
-            mode = target.stat().st_mode if exists else None
-            with atomic(target) as draft:
-                draft.write_bytes(_captioned_sidecar(target if exists else sidecar, texts))
+            with atomic(target) as temporary:
+                temporary.write_bytes(_captioned_sidecar(target if mode else sidecar, texts))
             if mode:
                 target.chmod(mode)
 
 
-class CaptionedCopies(_Writer):
+class CaptionedCopies(PhotoWriter):
     """Copies each photo with its sidecars and twins. A raw file gets its caption in a sidecar.
 
     A photo that has a person's caption is copied too, so that the folder is complete.
     """
 
-    _WRITTEN, _RENAMES = "Copies written with a new caption", True
+    _WRITTEN = "Copies written with a new caption"
 
     def __init__(self, root: Path, folder: Path, inputs: Iterable[Path | None] = ()) -> None:
         super().__init__(root, folder, inputs)
-        self._exiftool, self._outputs = ExifTool(), MetadataReader()
+        self._exiftool = ExifTool()
 
     def __enter__(self) -> Self:
         super().__enter__().enter_context(self._exiftool)
         return self
 
-    def _earlier(self, photo: Path) -> Metadata | None:
-        target = self._target(photo, photo)
-        sidecars = [read_sidecar(each) for each in self._outputs.neighbours(target).sidecars(target)]
-        with suppress(DataError):  # what is there under this name is no photo, and will be set aside
-            return self._outputs.read(target)
-        found = combine(sidecars, target)
-        return found if found.is_protected else None
+    def _own_name(self, photo: Path, name: str | None) -> str | None:
+        own = PureWindowsPath(name or "").name.replace("\0", "").lstrip(".")  # splits at / and \
+        if not (own and _CONTENT_NAME.fullmatch(photo.stem)):
+            return None
+        return own if Path(own).suffix.lower() in PHOTO_SUFFIXES else own + photo.suffix
 
-    def _write(self, photo: Path, texts: _Texts) -> None:
-        beside, contents = self._reader.neighbours(photo), {}
-        needs_sidecar = False
-        for file in (*beside.twins(photo), photo):
-            contents[file] = file.read_bytes()
-            if embedded := self._embed(file, contents[file], texts):
-                contents[file] = embedded
-            needs_sidecar |= not embedded
+    def _earlier(self, photo: Path, place: Path) -> Metadata:
+        sidecars = [read_sidecar(each) for each in self._reader.neighbours(place).sidecars(place)]
+        with suppress(DataError):  # what is there under this name is no photo, and will be set aside
+            return self._reader.read(place)
+        found = combine(sidecars, place)
+        return found if found.is_protected else combine([], place)
+
+    def _write(self, photo: Path, place: Path, texts: _Texts) -> None:
+        beside = self._reader.neighbours(photo)
+        embedded = {file: self._embedded(file, texts) for file in (*beside.twins(photo), photo)}
         sidecars = {file: file.read_bytes() for file in beside.sidecars(photo)}
-        for file in beside.sidecars_to_write(photo) if texts.caption or texts.alt_text else ():
-            if needs_sidecar or file in sidecars:
+        for file in beside.sidecars_to_write(photo) if not texts.is_empty else ():
+            if file in sidecars or not all(embedded.values()):
                 sidecars[file] = _captioned_sidecar(file, texts)
         # The photo comes last, so that after a stop it is never there without the rest.
-        for file, content in (sidecars | contents).items():
-            target = self._target(photo, file)
+        for file, content in (sidecars | embedded).items():
+            content = content or file.read_bytes()
+            target = place if file == photo else place.with_name(file.name.replace(photo.stem, place.stem, 1))
             if self._differs_only_by_our_texts(target, content, texts):
-                with atomic(target) as draft:
-                    draft.write_bytes(content)
+                with atomic(target) as temporary:
+                    temporary.write_bytes(content)
             else:
                 self._output.write(target, content)
 
@@ -285,61 +280,47 @@ class CaptionedCopies(_Writer):
         """Then an earlier copy need not be kept. One that a person has cropped or rated must be."""
         if not target.is_file() or target.is_symlink() or not texts.caption or texts.replaces:
             return False
+        with_texts = _captioned_sidecar if target.suffix.lower() == SIDECAR_SUFFIX else self._embedded
         with suppress(DataError):
-            if target.suffix.lower() == SIDECAR_SUFFIX:
-                return _captioned_sidecar(target, texts) == content
-            return self._embed(target, target.read_bytes(), texts) == content
+            return with_texts(target, texts) == content
         return False
 
-    def _embed(self, file: Path, content: bytes, texts: _Texts) -> bytes | None:
+    def _embedded(self, file: Path, texts: _Texts) -> bytes | None:
         """None if the caption cannot go inside this file. Makers' programs may refuse an edited raw file."""
-        if file.suffix.lower() in (*RAW_SUFFIXES, *UNREAD_SUFFIXES):
+        if file.suffix.lower() in (*RAW_SUFFIXES, *UNREAD_SUFFIXES) or texts.is_empty:
             return None
         try:
-            found = read_file(file, content)
+            found = read_file(file, content := file.read_bytes())
         except DataError:  # a twin that needs the extra; the photo itself has been read
             return None
-        if found.format not in _HOLD_XMP:
-            return None
-        if not (texts.caption or texts.alt_text):
-            return content
         try:
-            return self._exiftool.edit(content, _changes(found, texts))
+            return self._exiftool.edit(content, _tags(found, texts)) if found.format in _HOLD_XMP else None
         except DataError as error:
             raise DataError(f"{file} cannot take a caption ({error}). Use --format xmp for it") from error
 
 
-def _changes(found: FileMetadata, texts: _Texts) -> dict[str, str | bytes]:
+def _tags(found: FileMetadata, texts: _Texts) -> dict[str, TagValue]:
     """ExifTool's tags with their new values."""
-    tags: dict[str, str | bytes] = (
-        {"XMP-iptcCore:AltTextAccessibility": texts.alt_text} if texts.alt_text else {}
-    )
+    tags: dict[str, TagValue] = dict.fromkeys(_OTHER_CAPTION_TAGS if texts.replaces else (), "")
+    if texts.alt_text:
+        tags["XMP-iptcCore:AltTextAccessibility"] = texts.alt_text
+    if texts.people is not None:
+        tags["XMP-iptcExt:PersonInImage"] = list(texts.people)
     if not texts.caption:
         return tags
-    writer = texts.caption_writer(found)
-    tags |= {"XMP-dc:Description": texts.caption, "XMP-photoshop:CaptionWriter": writer}
-    if texts.replaces:
-        tags |= dict.fromkeys((*_CAPTION_TAGS, *_EXIF_CAPTION_TAGS), "")
+    tags |= {"XMP-dc:Description": texts.caption, "XMP-photoshop:CaptionWriter": texts.caption_writer(found)}
     if found.format not in _HOLD_IPTC:
         return tags
-    if (short := _cut(texts.caption, _IPTC_CAPTION_BYTES)) != texts.caption:
-        writer = texts._replace(caption=short).caption_writer(found)
-    new = {
-        (2, IPTC_NUMBERS["caption"]): short.encode(),
-        (2, IPTC_NUMBERS["caption_writer"]): _cut(writer, _IPTC_WRITER_BYTES).encode(),
-    }
-    # IPTC has one charset for all its fields. An older one has to be guessed, so we leave it if we can.
-    datasets, in_utf8 = list(iptc_datasets(found.iptc)), iptc_in_utf8(found.iptc)
-    if datasets == in_utf8 or not (short + writer).isascii():
-        datasets, new[IPTC_CHARSET] = in_utf8, b"\x1b%G"
-    kept = [each for each in datasets if each[0] not in new]
-    versions = [(tag, b"\0\4") for tag in ((1, 0), (2, 0)) if tag not in dict(kept)]
-    block = iptc_block([*versions, *kept, *(each for each in new.items() if each[1])])
-    if found.format == "TIFF":  # which stores it as 32-bit numbers, and digests it so
-        block += bytes(-len(block) % 4)
-    tags["IPTC"] = block
+    short = _cut(texts.caption, _IPTC_CAPTION_BYTES)
+    writer = _cut(texts._replace(caption=short).caption_writer(found), _IPTC_WRITER_BYTES)
+    # IPTC has one charset for all its fields. A caption that does not fit theirs is left to XMP.
+    charset = iptc_charset(found.iptc, short)
+    tags["IPTC:Caption-Abstract"] = short.encode(charset) if charset else ""
+    tags["IPTC:Writer-Editor"] = writer.encode(charset or "ascii", "replace")
+    if charset == "utf-8":
+        tags["IPTC:CodedCharacterSet"] = "UTF8"
     if not found.is_iptc_newer:  # else a new digest would hide the edits that only the IPTC has
-        tags["Photoshop:IPTCDigest"] = hashlib.md5(block, usedforsecurity=False).hexdigest()
+        tags["Photoshop:IPTCDigest"] = "new"
     return tags
 
 
@@ -352,22 +333,32 @@ def _captioned_sidecar(file: Path, texts: _Texts) -> bytes:
     found = read_sidecar(file) if file.exists() else FileMetadata()
     content = read_bytes(file, METADATA_BYTES) if file.exists() else b""
     graph = parse_xmp(content if content.strip() else _EMPTY_XMP, file)
-    alternatives = {"dc:description": texts.caption, XMP_PROPERTIES["alt_text"]: texts.alt_text}
-    values = {name: text for name, text in alternatives.items() if text}
-    if texts.caption:
-        values[XMP_PROPERTIES["caption_writer"]] = texts.caption_writer(found)
+    values = {
+        "dc:description": texts.caption,
+        XMP_PROPERTIES["alt_text"]: texts.alt_text,
+        XMP_PROPERTIES["caption_writer"]: texts.caption and texts.caption_writer(found),
+        "ext:PersonInImage": texts.people,
+    }
+    values = {name: value for name, value in values.items() if value is not None}
     others = f"{XMP_PROPERTIES['caption']} {XMP_PROPERTIES['comment']}".split() if texts.replaces else []
     _remove_properties(graph, [*values, *others])
     subject = graph.xpath("string(*/@rdf:about)", namespaces=NAMESPACES)  # all descriptions must agree on it
     prefixes = {prefix: NAMESPACES[prefix] for prefix in (name.partition(":")[0] for name in values)}
-    node = etree.SubElement(graph, qualified("rdf:Description"), {qualified("rdf:about"): subject}, prefixes)
-    for name, text in values.items():
-        element = etree.SubElement(node, qualified(name))
-        if name in alternatives:
-            languages = etree.SubElement(element, qualified("rdf:Alt"))
-            element = etree.SubElement(languages, qualified("rdf:li"), {LANGUAGE: "x-default"})
-        element.text = text
+    node = _add(graph, "rdf:Description", {qualified("rdf:about"): subject}, prefixes)
+    for name, value in values.items():
+        if name == XMP_PROPERTIES["caption_writer"]:
+            _add(node, name).text = value
+        elif isinstance(value, str):
+            _add(_add(_add(node, name), "rdf:Alt"), "rdf:li", {LANGUAGE: "x-default"}).text = value
+        elif value:
+            bag = _add(_add(node, name), "rdf:Bag")
+            for each in value:
+                _add(bag, "rdf:li").text = _NOT_XML.sub(" ", each)
     return etree.tostring(graph.getroottree(), encoding="utf-8") + b"\n"
+
+
+def _add(parent: Any, name: str, *attributes_and_prefixes: dict[str, str]) -> Any:
+    return etree.SubElement(parent, qualified(name), *attributes_and_prefixes)
 
 
 def _remove_properties(graph: Any, names: Sequence[str]) -> None:
@@ -380,10 +371,6 @@ def _remove_properties(graph: Any, names: Sequence[str]) -> None:
                 node.remove(element)
         if size > len(node) + len(node.attrib) <= 1 and not len(node):
             graph.remove(node)
-
-
-def _writable(folder: Path) -> Path | None:
-    return folder if folder.is_dir() and os.access(folder, os.W_OK) else None
 
 
 def _absolute(path: Path) -> Path:

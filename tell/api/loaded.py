@@ -10,7 +10,7 @@ from typing import Any, overload
 
 import torch
 
-from tell.api.pipeline import Pipeline, failure
+from tell.api.pipeline import Pipeline
 from tell.api.requests import Pending, Request, RequestMaker, failed
 from tell.api.results import Result
 from tell.common.errors import DataError, TellError
@@ -18,15 +18,13 @@ from tell.common.runtime import pick_device
 from tell.config import import_plugins
 from tell.data.corpus import ARTICLES
 from tell.data.hints import Hints
+from tell.data.images import may_read_pixels
 from tell.data.prompt import read_style
 from tell.ingest.photos.metadata import MetadataReader
 from tell.ingest.stories import ArticleLike, ImageLike, StoryReader, names_a_file
 from tell.resolver import DEFAULT_MODEL, ModelOptions, resolve_model
 
 _BATCH_SIZE = 8
-# The encoders, windows, tokenisers and searches that never look at the photo. Any other part might.
-_TEXT_PARTS = {"roberta", "seq2seq", "glove", "lead", "location", "nearby", "retrieval", "pretrained"}
-_TEXT_PARTS |= {"greedy", "beam", "sample", "consensus", "transform_and_tell"}
 
 
 class LoadedModel:
@@ -161,9 +159,7 @@ class LoadedModel:
 
         It fetches nothing, and reads no photo but each request's `image`.
         """
-        starts = range(0, len(requests), self.batch_size)
-        batches = (requests[first : first + self.batch_size] for first in starts)
-        return [result for batch in batches for result in self.pipeline.run(batch)]
+        return list(self.stream(map(Pending, requests)))
 
     def check(self, text: str, request: Request) -> Result:
         """The `names`, `missing_hints` and `flags` of any caption, such as one that an editor has changed.
@@ -176,14 +172,7 @@ class LoadedModel:
         """A result for each, in order, with only one batch of photos in memory. It is not public."""
         photos = iter(photos)
         while batch := list(islice(photos, self.batch_size)):
-            ready: list[Request | Result] = []
-            for pending in batch:
-                try:
-                    ready.append(pending.ready(self.needs_pixels))
-                except TellError as error:
-                    ready.append(failure(pending.request, error))
-            results = iter(self.run([each for each in ready if isinstance(each, Request)]))
-            yield from (each if isinstance(each, Result) else next(results) for each in ready)
+            yield from self.pipeline.run(batch)
 
     def _maker(
         self,
@@ -250,22 +239,12 @@ def load(
         # A corpus that is never opened stands in for the training data, whose reader may not be installed.
         system = resolve_model(name, options, data=Path(ARTICLES))
         captioner = system.captioner(chosen)
-    batch_size = batch_size or system.batch_size or _BATCH_SIZE
-    if not (trained := system.model):
-        return LoadedModel(name, Pipeline(captioner, system.window, {}), batch_size, system.identity)
-    extractors, config = trained.model.extractors, trained.config
-    stored = {
-        name: each.stored.name for name, each in extractors.items() if each.stored and not each.networks()
-    }
-    encoders = config["model"].get("encoders", {})
-    readers = [config["window"], config["search"], {"type": config["model"]["type"]}]
-    readers += [encoders[name] for name in trained.model.context_widths if name in encoders]
-    captioner.needs_pixels = not all(kind in _TEXT_PARTS for each in readers for kind in _types(each))
-    return LoadedModel(name, Pipeline(captioner, system.window, stored), batch_size, system.identity)
-
-
-def _types(section: Any) -> Iterator[str]:
-    if isinstance(section, dict):
-        yield from [section["type"]] if "type" in section else []
-        for each in section.values():
-            yield from _types(each)
+    stored: dict[str, str] = {}
+    if trained := system.model:
+        for context, each in trained.model.extractors.items():
+            if each.stored and not each.networks():
+                stored[context] = each.stored.name
+        parts = (system.window, trained.model, trained.recipe.search)
+        captioner.needs_pixels = any(map(may_read_pixels, parts))
+    pipeline = Pipeline(captioner, system.window, stored)
+    return LoadedModel(name, pipeline, batch_size or system.batch_size or _BATCH_SIZE, system.identity)

@@ -4,16 +4,16 @@ import logging
 import tempfile
 import textwrap
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
-from tell.api.requests import Request, photo_of
-from tell.api.results import Attention, Name, Result, Span, span_of
+from tell.api.requests import Pending, Request, photo_of
+from tell.api.results import Attention, Name, Result, Span, sentence, span_of
 from tell.api.word_attention import quoted_attention, traced_attention
-from tell.common.errors import DataError
+from tell.common.errors import DataError, TellError
 from tell.common.limits import FIELD_CHARACTERS
 from tell.common.runtime import explain_out_of_memory
 from tell.data import Article, Example, Paragraph, Passage, Window
@@ -42,30 +42,19 @@ class Pipeline:
         self._window, self._stored = window, stored
         self._lock = threading.Lock()  # torch's weight cache is not for several threads
 
-    def run(self, requests: Sequence[Request]) -> list[Result]:
-        """Takes one batch."""
-        examples: dict[int, Example] = {}
+    def run(self, batch: Sequence[Pending]) -> list[Result]:
         results: dict[int, Result] = {}
-        with (
-            self._lock,
-            tempfile.TemporaryDirectory(prefix="tell-") as scratch,
-            ImageChecker() as checker,
-            explain_out_of_memory("Lower the batch size."),
-        ):
-            for number, request in enumerate(requests):
+        ready: dict[int, tuple[Request, Example]] = {}
+        with tempfile.TemporaryDirectory(prefix="tell-") as scratch, ImageChecker() as checker:
+            for number, pending in enumerate(batch):
                 try:
-                    examples[number] = self._example(request, Path(scratch) / str(number), checker)
-                except DataError as error:
-                    results[number] = failure(request, error)
-            captions = caption_each(self.captioner, list(examples.values()))
-            for (number, example), caption in zip(examples.items(), captions, strict=True):
-                results[number] = self._distinct_result(requests[number], example, caption)
-            described = {
-                n: each for n, each in examples.items() if requests[n].alt_text and not results[n].error
-            }
-            for number, text in zip(described, self._alt_texts(described.values()), strict=True):
-                results[number] = replace(results[number], alt_text=text)
-        return [results[number] for number in range(len(requests))]
+                    request = pending.ready(self.captioner.needs_pixels)
+                    ready[number] = request, self._example(request, Path(scratch, str(number)), checker)
+                except TellError as error:
+                    results[number] = _failure(pending.request, error)
+            with self._lock, explain_out_of_memory("Lower the batch size."):
+                results |= zip(ready, self._results(list(ready.values())), strict=True)
+        return [results[number] for number in range(len(batch))]
 
     def check(self, text: str, request: Request) -> Result:
         hints = request.hints.over(request.metadata)
@@ -104,10 +93,22 @@ class Pipeline:
         hints = request.hints.over(request.metadata)
         return Example(replace(article, body=body), position, image, self._window, hints, request.style)
 
+    def _results(self, photos: Sequence[tuple[Request, Example]]) -> list[Result]:
+        captions = caption_each(self.captioner, [example for _, example in photos])
+        results = [
+            self._distinct_result(*each, caption) for each, caption in zip(photos, captions, strict=True)
+        ]
+        rows = [row for row, (request, _) in enumerate(photos) if request.alt_text and not results[row].error]
+        # Written from the pixels alone, since a model that has the story tells that instead.
+        asked = [replace(photos[row][1].without_story(), hints=Hints(), alt_text=True) for row in rows]
+        for row, caption in zip(rows, caption_each(self.captioner, asked), strict=True):
+            results[row] = replace(results[row], alt_text=_alt_text(caption))
+        return results
+
     def _distinct_result(self, request: Request, example: Example, caption: Caption) -> Result:
         """With a caption that the story's other photos do not have, if the captioner can find one."""
         if caption.error:
-            return failure(request, caption.error)
+            return _failure(request, caption.error)
         taken = set() if request.taken is None else request.taken
         used, choices = set(map(_comparable, taken)), self._choices(caption, request, example)
 
@@ -121,7 +122,7 @@ class Pipeline:
             choices.setdefault(example.hints.line, "")
         text = min(choices, key=lambda each: are_used([each]))
         if not text and not example.passage.text:
-            return failure(request, "the article has no text to make a caption from")
+            return _failure(request, "the article has no text to make a caption from")
         taken.add(text)
         return self._result(text, choices, caption, request, example)
 
@@ -158,9 +159,13 @@ class Pipeline:
         reviewer = self.captioner.reviewer
         spans = name_spans(text, hints.names, None) if caption.quote else reviewer.name_spans(text, hints)
         quote = _quoted(written, caption, example)
+        others: dict[str, str] = {}
+        for each in choices:  # a search gives the same words with and without a full stop
+            if _comparable(each) != _comparable(text):
+                others.setdefault(_comparable(each), each)
         result = replace(
             _reviewed(text, spans, request, example),
-            alternatives=tuple(each for each in choices if each != text),
+            alternatives=tuple(others.values()),
             quote=quote,
         )
         if not request.attention:
@@ -175,22 +180,20 @@ class Pipeline:
         passage = caption.read() if caption.read else example.passage
         return replace(result, attention=attention, read=_spans_read(passage, example))
 
-    def _alt_texts(self, examples: Iterable[Example]) -> Iterator[str | None]:
-        """Written from the pixels alone, since a model that has the story tells that instead."""
-        asked = [replace(each.without_story(), hints=Hints(), alt_text=True) for each in examples]
-        for caption in caption_each(self.captioner, asked):
-            if caption.error:
-                logger.warning("A photo has no alt text: %s.", caption.error.rstrip("."))
-            ends = [end for _, end in sentence_spans(caption.text) if end <= _LONGEST_ALT_TEXT]
-            whole_sentences = caption.text[: max(ends, default=None)]
-            yield textwrap.shorten(whole_sentences, _LONGEST_ALT_TEXT, placeholder="…") or None
+
+def _alt_text(caption: Caption) -> str | None:
+    if caption.error:
+        logger.warning("A photo has no alt text: %s", sentence(caption.error))
+    ends = [end for _, end in sentence_spans(caption.text) if end <= _LONGEST_ALT_TEXT]
+    whole_sentences = caption.text[: max(ends, default=None)]
+    return textwrap.shorten(whole_sentences, _LONGEST_ALT_TEXT, placeholder="…") or None
 
 
-def failure(request: Request, reason: object) -> Result:
-    return Result(error=f"{str(reason).rstrip('.')}.", **identify(request))
+def _failure(request: Request, reason: object) -> Result:
+    return Result(error=sentence(reason), **_identify(request))
 
 
-def identify(request: Request) -> dict[str, Any]:
+def _identify(request: Request) -> dict[str, Any]:
     """The fields of a result that say which photo it is of. Its id is the one that `tell evaluate` gives."""
     (position, photo), article = photo_of(request), request.article
     image = request.image if isinstance(request.image, Path) else photo.path or photo.url
@@ -219,7 +222,7 @@ def _reviewed(text: str, spans: Sequence[tuple[int, int]], request: Request, exa
         place = in_article.find(name) or (hinted and hinted._replace(position=HINTS))
         names.append(Name(name, start, end, bool(place), span_of(example, *place) if place else None))
     missing = hints.missing_from(text).listed()
-    return Result(text, names=tuple(names), missing_hints=missing, hints=hints, **identify(request))
+    return Result(text, names=tuple(names), missing_hints=missing, hints=hints, **_identify(request))
 
 
 def _quoted(written: str, caption: Caption, example: Example) -> Span | None:

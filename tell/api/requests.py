@@ -75,7 +75,9 @@ class Pending(NamedTuple):
         """Raises TellError."""
         if problem := self.problem or (not needs_pixels and self.problem_if_blind):
             raise DataError(problem)
-        image = self.get_image() if self.get_image and (needs_pixels or self.is_given) else None
+        if not self.get_image:
+            return self.request
+        image = self.get_image() if needs_pixels or self.is_given else None
         metadata = self.get_metadata(self.photo.path if image is None else image)
         return replace(self.request, image=image, metadata=metadata)
 

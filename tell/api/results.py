@@ -1,15 +1,35 @@
-"""What captioning gives back, and its form in JSON.
+"""What captioning gives back, and its forms in JSON, CSV and text.
 
 Offsets count Unicode code points, as Python does, and an end is one past the last.
 """
 
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from tell.common.files import well_formed
+from tell.common.logs import one_line
 from tell.data import Example
 from tell.data.hints import HINTS, Hints
 from tell.data.images import Box
 from tell.data.windows import text_at
+
+_COLUMNS: "dict[str, Callable[[Result], str | None]]" = {
+    "image": lambda result: result.image,
+    "caption": lambda result: result.text,
+    "unsupported_names": lambda result: "; ".join(_unsupported(result)),
+    "alternatives": lambda result: " | ".join(result.alternatives),
+    "error": lambda result: result.error,
+    "id": lambda result: result.id,
+    "article_id": lambda result: result.article_id,
+    "missing_hints": lambda result: "; ".join(result.missing_hints),
+    "alt_text": lambda result: result.alt_text,
+    "file": lambda result: result.file,
+}
+CSV_HEADER = ",".join(_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -115,16 +135,59 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """Every field, in lists and dicts. `text` is under `caption`, and is null after an error."""
-        fields = _plain(asdict(self))
+        fields = json.loads(json.dumps(asdict(self)))  # which makes lists of tuples
         text = fields.pop("text")
-        return (
-            {"image": self.image, "caption": None if self.error else text}
-            | fields
-            | {"flags": list(self.flags)}
-        )
+        return {
+            "image": self.image,
+            "caption": None if self.error else text,
+            **fields,
+            "flags": [*self.flags],
+        }
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, tuple) else value
+def sentence(reason: object) -> str:
+    """For a result's `error`."""
+    return f"{str(reason).rstrip('.')}."
+
+
+def concerns(result: Result) -> list[str]:
+    """Its flags, in words."""
+    absent = [each for each in result.missing_hints if Hints(each).missing_from(result.text)]
+    found = {
+        "not in the article": _unsupported(result),
+        "left out of the caption": absent,
+        "out of the editor's order": [each for each in result.missing_hints if each not in absent],
+    }
+    return [f"{label}: {', '.join(items)}" for label, items in found.items() if items]
+
+
+def _unsupported(result: Result) -> list[str]:
+    return list(dict.fromkeys(name.text for name in result.names if not name.supported))
+
+
+def as_text(result: Result) -> str:
+    lines = [result.file or result.image or result.id or result.article_id or "Photo"]
+    lines += [f"no caption: {result.error}" if result.error else result.text, *concerns(result)]
+    lines += [f"or: {each}" for each in result.alternatives]
+    lines += [f"alt text: {result.alt_text}"] if result.alt_text else []
+    return "\n  ".join(map(one_line, lines))
+
+
+def as_json(result: Result) -> str:
+    return json.dumps(result.to_json())
+
+
+def as_csv(result: Result) -> str:
+    return csv_line(value(result) for value in _COLUMNS.values())
+
+
+def to_csv(results: Iterable[Result]) -> str:
+    """A header, and a row for each. Save it as `utf-8-sig`, which Excel needs."""
+    return "".join(f"{line}\n" for line in (CSV_HEADER, *map(as_csv, results)))
+
+
+def csv_line(cells: Iterable[str | None]) -> str:
+    """A cell that a spreadsheet would run as a formula gets an apostrophe in front."""
+    texts, row = (one_line(well_formed(cell or "")) for cell in cells), io.StringIO()
+    csv.writer(row, lineterminator="").writerow("'" * text.startswith(tuple("=+-@")) + text for text in texts)
+    return row.getvalue()

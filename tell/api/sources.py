@@ -3,11 +3,11 @@
 import json
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,53 +39,78 @@ class CaptionSources:
 
     All but a corpus are read at once, so that a bad one fails before a model loads. Sheets and folders are
     read as `tell ingest` reads them, but in place, so that every result names the desk's own file.
+
+    Args:
+        copies: A folder for captioned copies. Those that an earlier run left there are passed over.
     """
 
-    def __init__(self, names: Sequence[str], maker: RequestMaker, options: Options) -> None:
-        self._maker, self.has_corpus = maker, False
-        self._parts: list[Callable[[], Iterable[Pending]]] = []
-        with Job(replace(options, uncaptioned=True, download=False)) as job:
+    def __init__(
+        self,
+        names: Sequence[str],
+        maker: RequestMaker,
+        options: Options,
+        split: str | None,
+        skip_captioned: bool,
+        copies: Path | None,
+    ) -> None:
+        self._names, self._maker, self._copies = names, maker, copies and copies.resolve()
+        self._split, self._skip_captioned = normal_split(split or ALL), skip_captioned
+        self._parts: list[Corpus | list[Pending]] = []
+        with Job(options) as job:
             groups = _photo_groups(names, job)
             for name in names:
                 try:
                     if name not in groups:
                         self._parts.append(self._open(name, job))
                     elif source := groups[name]:
-                        self._parts.append(self._photos(source).copy)
+                        self._parts.append(self._photos(source))
                 except TellError as error:
                     if len(names) == 1:
                         raise
-                    self._parts.append([failed(error, name)].copy)
+                    self._parts.append([failed(error, name)])
+        self.has_corpus = any(isinstance(each, Corpus) for each in self._parts)
 
-    def select(self, split: str | None, skip_captioned: bool) -> Iterator[Pending]:
-        wanted = normal_split(split or ALL)
-        for each in chain.from_iterable(part() for part in self._parts):
-            is_wanted = wanted in (ALL, each.request.article.split_of(each.photo))
-            if each.problem or (is_wanted and not (skip_captioned and each.photo.caption)):
-                yield each
+    def __iter__(self) -> Iterator[Pending]:
+        """A corpus is read again each time, and so is never held in memory."""
+        for part in self._parts:
+            photos = self._maker.for_corpus(part) if isinstance(part, Corpus) else part
+            yield from (
+                each for each in photos if self._is_wanted(each) and not self._is_copy(each.photo.path)
+            )
 
-    def _open(self, name: str, job: Job) -> Callable[[], Iterable[Pending]]:
+    def _is_wanted(self, each: Pending) -> bool:
+        is_in_split = self._split in (ALL, each.request.article.split_of(each.photo))
+        return bool(each.problem) or (is_in_split and not (self._skip_captioned and each.photo.caption))
+
+    def _is_copy(self, photo: Path | None) -> bool:
+        """Such as today/done/a.jpg, with `today --output today/done`, if there is a today/a.jpg."""
+        if not (photo and self._copies and photo.resolve().is_relative_to(self._copies)):
+            return False
+        name = re.sub(r"\.old-\d+(?=\.\w+$)", "", str(photo.resolve().relative_to(self._copies)))
+        originals = (Path(source, name).resolve() for source in self._names)
+        return any(each.is_file() and not each.is_relative_to(self._copies) for each in originals)
+
+    def _open(self, name: str, job: Job) -> Corpus | list[Pending]:
         path = Path(name)
         if not is_url(name):
-            if not os.path.exists(name):  # noqa: PTH110 (never raises)
+            if not os.path.exists(name):
                 raise DataError(
                     f"{name}: there is no such page, sheet, folder or corpus. Check the path, or begin an "
                     "address with https://."
                 )
             if path.is_dir() and not (path / ARTICLES).exists():
-                return self._folder(name, job).copy
+                return self._folder(name, job)
             if is_sheet(path):
-                return self._sheet(path, job).copy
+                return self._sheet(path, job)
             if path.is_dir() or path.suffix.lower() in (".jsonl", ".ndjson"):
-                corpus, self.has_corpus = Corpus(path), True
-                return lambda: self._maker.for_corpus(corpus)
+                return Corpus(path)
         found = self._maker.for_article(self._maker.stories.article(name if is_url(name) else path))
         if not any(each.photo.path or each.photo.url for each in found):
             raise DataError(
                 f"{name}: no photo was found in the article. Give a photo and its text with --image FILE "
                 "--article FILE."
             )
-        return found.copy
+        return found
 
     def _sheet(self, path: Path, job: Job) -> list[Pending]:
         found: list[Pending] = []

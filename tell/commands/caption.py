@@ -3,21 +3,16 @@
 import argparse
 import logging
 import os
-import re
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tell.commands.captioning import (
     MODEL_HELP,
-    Tally,
     add_captioning_options,
-    answers,
-    loaded,
+    answer_all,
     model_files,
     request_maker,
 )
@@ -26,19 +21,13 @@ from tell.common.limits import ARTICLE_BYTES, read_stream
 from tell.common.logs import one_line
 
 if TYPE_CHECKING:
-    from tell.api import LoadedModel, Result
-    from tell.api.embedding import CaptionedCopies, Sidecars
     from tell.api.requests import Pending, RequestMaker
-    from tell.api.writers import LineFile
-
-    Photos = Callable[[], Iterable[Pending]]
-    """Gives them anew at each call, so that a corpus is never held in memory."""
+    from tell.api.writers import Destination
 
 logger = logging.getLogger(__name__)
 
 _WITH_PHOTOS = ("xmp", "embed")
-# Besides the model, what a run must have again to go on with a stopped one.
-_SETTINGS = ("name", "place", "date", "title", "metadata", "alt_text", "attention", "split", "skip_captioned")
+_SETTINGS = ("name", "place", "date", "title", "metadata", "split", "skip_captioned")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,41 +62,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tell.api import Hints
-    from tell.ingest.stories import StoryReader
+    from tell.api import Hints, Result
+    from tell.api.requests import Question
+    from tell.api.results import CSV_HEADER, as_csv, as_json, as_text, concerns
+    from tell.api.sources import CaptionSources
+    from tell.api.writers import Printer
 
-    form, hints = _checked_format(arguments), Hints(arguments.name, arguments.place, arguments.date)
-    with ExitStack() as stack:
-        stories = stack.enter_context(StoryReader(arguments.download, arguments.allow_host))
-        photos, usual_form = _photos(arguments, request_maker(arguments, stories, hints))
-        total, form = sum(1 for _ in photos()), form or usual_form
-        if not total and not arguments.skip_captioned:
+    def show(line: str, results: list[Result]) -> None:
+        for result in results:
+            if is_single and result.error:
+                raise DataError(result.error)
+            if arguments.json:
+                printer.write(as_json(result))
+            elif prints and is_single and form == "text":  # only the caption, for a script to take
+                for concern in concerns(result):
+                    logger.warning("%s%s.", concern[0].upper(), concern[1:])
+                printer.write("\n".join(map(one_line, [result.text, *filter(None, [result.alt_text])])))
+            elif prints:
+                printer.write(line)
+
+    form, is_single = _checked_format(arguments), len(arguments.image) == 1
+    with request_maker(arguments, Hints(arguments.name, arguments.place, arguments.date)) as maker:
+        photos = _photos(arguments, maker)
+        form = form or ("jsonl" if isinstance(photos, CaptionSources) and photos.has_corpus else "text")
+        if not (total := sum(1 for _ in photos)) and not arguments.skip_captioned:
             split = f"in the split '{arguments.split}' " if arguments.split else ""
             raise DataError(f"{', '.join(arguments.sources)}: there is no photo {split}to caption.")
         if arguments.attention and form != "jsonl" and not arguments.json:
             raise TellError("--attention comes only in JSON. Add --json, or --format jsonl.")
-
-        tally = stack.enter_context(Tally())
-        if writer := _photo_writer(arguments, photos) if form in _WITH_PHOTOS else None:
-            stack.enter_context(writer)
-        file = (
-            stack.enter_context(_line_file(arguments, form, photos))
-            if arguments.output and not writer
-            else None
-        )
-        if file and file.is_finished():
-            logger.warning(
-                "%s is finished, and stays as it is. Leave out -r to caption again.", arguments.output
+        header = CSV_HEADER if form == "csv" else None
+        destination = _destination(arguments, photos, header)
+        prints = arguments.json or not destination
+        names = [each if "://" in each else os.path.realpath(each) for each in _named(arguments)]
+        render = {"csv": as_csv, "jsonl": as_json}.get(form, as_text)
+        with Printer(arguments.stdout, header, arguments.json) as printer:
+            answer_all(
+                arguments,
+                (Question([each]) for each in photos),
+                total=None if total == 1 or (prints and arguments.stdout.isatty()) else total,
+                render=lambda _, results: render(results[0]),
+                show=show,
+                destination=destination,
+                settings=[form, names, [vars(arguments)[key] for key in _SETTINGS]],
             )
-            return
-        model = stack.enter_context(loaded(arguments))
-        model.pipeline.check_options(None, arguments.alt_text)
-        if file:
-            names = [each if "://" in each else os.path.realpath(each) for each in _named(arguments)]
-            file.begin([model.identity(), form, names, [vars(arguments)[key] for key in _SETTINGS]])
-        prints_here = arguments.stdout.isatty() and (arguments.json or not (file or writer))
-        tally.show_progress(stack, None if total == 1 or prints_here else total, "photos")
-        _caption(model, photos(), form, file, writer, tally, arguments)
 
 
 def _checked_format(arguments: argparse.Namespace) -> str | None:
@@ -143,119 +140,54 @@ def _checked_format(arguments: argparse.Namespace) -> str | None:
     return form
 
 
-def _photos(arguments: argparse.Namespace, maker: "RequestMaker") -> "tuple[Photos, str]":
-    """The photos, and the format that suits them."""
+def _photos(arguments: argparse.Namespace, maker: "RequestMaker") -> "Iterable[Pending]":
+    """They can be gone through more than once."""
+    from tell.api.sources import CaptionSources
+    from tell.ingest import Options
     from tell.ingest.stories import parse_story
     from tell.ingest.urls import is_url
 
     if arguments.sources:
-        from tell.api.sources import CaptionSources
-        from tell.ingest.options import Options
-
-        options = Options(columns=arguments.columns, images=arguments.images, date_order=arguments.date_order)
-        sources = CaptionSources(arguments.sources, maker, options)
-
-        def photos() -> "Iterable[Pending]":
-            selected = sources.select(arguments.split, arguments.skip_captioned)
-            return (each for each in selected if not _is_earlier_copy(each.photo.path, arguments))
-
-        return photos, "jsonl" if sources.has_corpus else "text"
+        options = Options(
+            columns=arguments.columns,
+            images=arguments.images,
+            date_order=arguments.date_order,
+            download=arguments.download,
+            allow_hosts=arguments.allow_host,
+            uncaptioned=True,
+        )
+        copies = arguments.output if arguments.format == "embed" else None
+        return CaptionSources(
+            arguments.sources, maker, options, arguments.split, arguments.skip_captioned, copies
+        )
     story = arguments.article
     if story == "-":
         content = read_stream(sys.stdin.buffer, ARTICLE_BYTES, "standard input")
         story = parse_story(content, Path("standard input"), arguments.title)
     elif story is not None and not is_url(story):
         story = Path(story)
-    return maker.for_images(story, arguments.image, arguments.title).copy, "text"
+    return maker.for_images(story, arguments.image, arguments.title)
 
 
-def _is_earlier_copy(photo: Path | None, arguments: argparse.Namespace) -> bool:
-    """Such as today/done/a.jpg, with `today --output today/done`, if there is a today/a.jpg."""
-    output = arguments.output
-    if not (photo and arguments.format == "embed" and photo.resolve().is_relative_to(output.resolve())):
-        return False
-    name = re.sub(r"\.old-\d+(?=\.\w+$)", "", str(photo.resolve().relative_to(output.resolve())))
-    originals = (Path(source, name) for source in arguments.sources)
-    return any(each.is_file() and not each.resolve().is_relative_to(output.resolve()) for each in originals)
+def _destination(
+    arguments: argparse.Namespace, photos: "Iterable[Pending]", header: str | None
+) -> "Destination | None":
+    from tell.api.embedding import CaptionedCopies, Sidecars
+    from tell.api.writers import LineFile, PhotoFiles
+
+    def photo_files() -> Iterable[Path]:
+        return (Path(each.photo.path) for each in photos if each.photo.path)
+
+    named = list(map(Path, _named(arguments)))
+    inputs = chain(named, model_files(arguments), photo_files())
+    if arguments.format not in _WITH_PHOTOS:
+        return LineFile(arguments.output, header, inputs, arguments.recover) if arguments.output else None
+    # The output is laid out as the folder that was named, or else as the one that has all the photos.
+    folders = {os.path.abspath(each.parent) for each in photo_files()}
+    root = named[0] if len(named) == 1 and named[0].is_dir() else Path(os.path.commonpath(folders or ["."]))
+    kind = Sidecars if arguments.format == "xmp" else CaptionedCopies
+    return PhotoFiles(kind(root, arguments.output, inputs), arguments.recover)
 
 
 def _named(arguments: argparse.Namespace) -> list[str]:
     return list(filter(None, (*arguments.sources, *arguments.image, arguments.article)))
-
-
-def _photo_files(photos: "Photos") -> Iterable[Path]:
-    return (Path(each.photo.path) for each in photos() if each.photo.path)
-
-
-def _line_file(arguments: argparse.Namespace, form: str, photos: "Photos") -> "LineFile":
-    from tell.api.writers import CSV_HEADER, LineFile
-
-    inputs = chain(map(Path, _named(arguments)), model_files(arguments), _photo_files(photos))
-    return LineFile(arguments.output, CSV_HEADER if form == "csv" else None, inputs, arguments.recover)
-
-
-def _photo_writer(arguments: argparse.Namespace, photos: "Photos") -> "Sidecars | CaptionedCopies":
-    """Its folder is laid out as the one that was named, or else as the one that has all the photos."""
-    from tell.api.embedding import CaptionedCopies, Sidecars
-
-    named = list(map(Path, _named(arguments)))
-    folders = {os.path.abspath(each.parent) for each in _photo_files(photos)}  # noqa: PTH100 (keeps links)
-    root = named[0] if len(named) == 1 and named[0].is_dir() else Path(os.path.commonpath(folders or ["."]))
-    kind = Sidecars if arguments.format == "xmp" else CaptionedCopies
-    return kind(root, arguments.output, chain(named, model_files(arguments), _photo_files(photos)))
-
-
-def _caption(
-    model: "LoadedModel",
-    photos: "Iterable[Pending]",
-    form: str,
-    file: "LineFile | None",
-    writer: "Sidecars | CaptionedCopies | None",
-    tally: Tally,
-    arguments: argparse.Namespace,
-) -> None:
-    from tell.api.requests import Question
-    from tell.api.writers import CSV_HEADER, Printer, as_csv, as_json, as_text
-
-    def is_new(each: "Pending") -> bool:
-        name = str(each.photo.extra.get("original_file") or "")
-        is_done = writer and arguments.recover and each.photo.path and writer.has(Path(each.photo.path), name)
-        if is_done:
-            tally.add([])
-        return not is_done
-
-    is_single = len(arguments.image) == 1
-    render = {"csv": as_csv, "jsonl": as_json}.get(form, as_text)
-    questions = (Question([each]) for each in photos if is_new(each))
-    with Printer(arguments.stdout, CSV_HEADER if form == "csv" else None, arguments.json) as printer:
-        for _, line, results in answers(model, questions, lambda _, own: render(own[0]), file):
-            results = [_saved(each, writer) if writer and not each.error else each for each in results]
-            for result in results:
-                if is_single and result.error:
-                    raise DataError(result.error)
-                if arguments.json:
-                    printer.write(as_json(result))
-                elif not (file or writer):
-                    printer.write(_alone(result) if is_single and form == "text" else line)
-            tally.add(results)
-
-
-def _saved(result: "Result", writer: "Sidecars | CaptionedCopies") -> "Result":
-    from tell.api.writers import concerns
-
-    try:
-        is_written = writer.write(Path(result.image or ""), result.text, result.alt_text, name=result.file)
-    except DataError as error:
-        return replace(result, error=f"{str(error).rstrip('.')}.")
-    for concern in concerns(result) if is_written else ():  # a photo's file has no place for them
-        logger.warning("%s: %s.", result.image, concern)
-    return result
-
-
-def _alone(result: "Result") -> str:
-    """Only the caption is printed, for a script to take. Any alt text is a second line."""
-    from tell.api.writers import concerns
-
-    for concern in concerns(result):
-        logger.warning("%s%s.", concern[0].upper(), concern[1:])
-    return "\n".join(map(one_line, [result.text, *filter(None, [result.alt_text])]))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice, tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any
 
 from tell.commands.options import (
     add_config_options,
@@ -22,8 +22,7 @@ from tell.common.logs import log_usage
 if TYPE_CHECKING:
     from tell.api import Hints, LoadedModel, Result
     from tell.api.requests import Question, RequestMaker
-    from tell.api.writers import LineFile
-    from tell.ingest.stories import StoryReader
+    from tell.api.writers import Destination
 
 logger = logging.getLogger(__name__)
 
@@ -89,82 +88,89 @@ def loaded(arguments: argparse.Namespace) -> "Iterator[LoadedModel]":
         log_usage(model.usage)
 
 
-def request_maker(arguments: argparse.Namespace, stories: "StoryReader", hints: "Hints") -> "RequestMaker":
-    from tell.api.requests import RequestMaker
-    from tell.ingest.photos.metadata import MetadataReader
-
-    metadata = MetadataReader(getattr(arguments, "date_order", None)) if arguments.metadata else None
-    return RequestMaker(stories, hints, arguments.attention, None, arguments.alt_text, metadata)
-
-
 def model_files(arguments: argparse.Namespace) -> list[Path]:
     """What `loaded` may read."""
     names = (arguments.model, arguments.weights_file, arguments.style, arguments.examples)
     return [Path(name) for name in names if name]
 
 
-def answers(
-    model: "LoadedModel",
+@contextmanager
+def request_maker(arguments: argparse.Namespace, hints: "Hints") -> "Iterator[RequestMaker]":
+    from tell.api.requests import RequestMaker
+    from tell.ingest.photos.metadata import MetadataReader
+    from tell.ingest.stories import StoryReader
+
+    metadata = MetadataReader(getattr(arguments, "date_order", None)) if arguments.metadata else None
+    with StoryReader(arguments.download, arguments.allow_host) as stories:
+        yield RequestMaker(stories, hints, arguments.attention, None, arguments.alt_text, metadata)
+
+
+def answer_all(
+    arguments: argparse.Namespace,
     questions: "Iterable[Question]",
+    *,
+    total: int | None,
+    unit: str = "photos",
     render: "Callable[[Question, list[Result]], str]",
-    file: "LineFile | None",
-) -> "Iterator[tuple[Question, str, list[Result]]]":
-    """Each question with its line, which is also written to `file`, and its photos' results.
+    show: "Callable[[str, list[Result]], object]",
+    destination: "Destination | None",
+    settings: Any,
+) -> None:
+    """Loads the model, and gives each question a line. If every photo fails, so does the command.
 
-    A question that a stopped run answered has that run's line, and no results.
+    Args:
+        total: How many questions there are, if progress is to be shown.
+        render: Makes the line of a question's results.
+        show: Takes each line once it is saved, with its results. A line of a stopped run has none.
+        settings: What a run must have again, besides its model, to go on with a stopped one.
     """
+    from tell.common.progress import Progress
 
-    def look_up(question: "Question") -> "tuple[Question, str, str | None]":
-        key = file.key(question) if file else ""
-        line, captions = (file and file.earlier(key)) or (None, [])
-        for photo, caption in zip(question.photos, captions, strict=False):
-            if photo.request.taken is not None:
-                photo.request.taken.add(caption)
-        return question, key, line
-
-    asked, ahead = tee(map(look_up, questions))
-    results = model.stream(photo for question, _, line in ahead if line is None for photo in question.photos)
-    for question, key, earlier in asked:
-        own = [] if earlier else list(islice(results, len(question.photos)))
-        line = earlier or render(question, own)
-        if file:
-            file.write(line, "" if earlier else key, own)
-        yield question, line, own
-
-
-class Tally:
-    """Shows progress and failures. If every photo fails, so does the command, once its outputs are closed."""
-
-    def __init__(self) -> None:
-        self._advance: Callable[[int], object] = int
-        self._photos = self._failed = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def show_progress(self, stack: ExitStack, total: int | None, unit: str) -> None:
-        from tell.common.progress import Progress
-
-        if total:
-            self._advance = stack.enter_context(Progress("Captioning", total, unit)).advance
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        hidden = " --verbose gives every reason." * (self._failed > _FAILURES_SHOWN)
-        if error or not self._failed:
+    photos = failures = 0
+    with ExitStack() as stack:
+        if destination and stack.enter_context(destination).is_finished():
+            logger.warning("The output is finished, and stays as it is. Leave out -r to caption again.")
             return
-        if self._failed == self._photos:
-            raise TellError(f"No photo got a caption, for the reasons above.{hidden}")
-        logger.warning("%s of %s photos got no caption.%s", f"{self._failed:,}", f"{self._photos:,}", hidden)
+        model = stack.enter_context(loaded(arguments))
+        model.pipeline.check_options(None, arguments.alt_text)
+        if destination:
+            destination.begin([model.identity(), arguments.attention, arguments.alt_text, settings])
+        progress = stack.enter_context(Progress("Captioning", total, unit)) if total else None
+        # The model works a batch ahead of the lines.
+        asked, ahead = tee(_with_earlier_line(each, destination) for each in questions)
+        fresh = model.stream(photo for each, _, line in ahead if line is None for photo in each.photos)
+        for question, key, earlier in asked:
+            results = list(islice(fresh, len(question.photos))) if earlier is None else []
+            line = render(question, results) if earlier is None else earlier
+            results = destination.save(key, line, results) if destination else results
+            show(line, results)
+            photos += len(question.photos)
+            for result in (each for each in results if each.error):
+                failures += 1
+                _log_failure(result, question.where, is_shown=failures <= _FAILURES_SHOWN)
+            if progress:
+                progress.advance(1)
+    hidden = " --verbose gives every reason." if failures > _FAILURES_SHOWN else ""
+    if failures and failures == photos:
+        raise TellError(f"No photo got a caption, for the reasons above.{hidden}")
+    if failures:
+        logger.warning("%s of %s photos got no caption.%s", f"{failures:,}", f"{photos:,}", hidden)
 
-    def add(self, results: "list[Result]", where: str | None = None) -> None:
-        """One unit of progress. It has no results if an earlier run did it."""
-        self._photos += not results
-        for result in results:
-            self._photos += 1
-            if result.error:
-                self._failed += 1
-                name = result.file or result.image or result.id or ""
-                place = where or (name if name not in result.error else "")
-                level = logging.WARNING if self._failed <= _FAILURES_SHOWN else logging.DEBUG
-                logger.log(level, "%s%s", f"{place}: " if place else "", result.error)
-        self._advance(1)
+
+def _with_earlier_line(
+    question: "Question", destination: "Destination | None"
+) -> "tuple[Question, str, str | None]":
+    """With its key in the journal, and the line of a stopped run, whose captions count as taken."""
+    key = destination.key(question) if destination else ""
+    if not (earlier := destination and destination.earlier(question, key)):
+        return question, key, None
+    for photo, caption in zip(question.photos, earlier.captions, strict=False):
+        if photo.request.taken is not None:
+            photo.request.taken.add(caption)
+    return question, key, earlier.line
+
+
+def _log_failure(result: "Result", where: str | None, is_shown: bool) -> None:
+    name = result.file or result.image or result.id or ""
+    place = where or (name if name not in str(result.error) else "")
+    logger.log(logging.WARNING if is_shown else logging.DEBUG, "%s%s", place and f"{place}: ", result.error)

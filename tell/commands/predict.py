@@ -3,17 +3,14 @@
 import argparse
 import json
 import logging
-from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tell.commands.captioning import (
     MODEL_HELP,
-    Tally,
     add_captioning_options,
-    answers,
-    loaded,
+    answer_all,
     model_files,
     request_maker,
 )
@@ -45,34 +42,30 @@ def run(arguments: argparse.Namespace) -> None:
     from tell.api import Hints
     from tell.api.sources import QuestionReader
     from tell.api.writers import LineFile, Printer
-    from tell.ingest.stories import StoryReader
 
     if arguments.silent and not arguments.output_file:
         raise TellError("With --silent and no --output-file, the captions would go nowhere. Change either.")
     if arguments.predictor:
         logger.warning("--predictor changes nothing, since every model has the same one.")
-    with ExitStack() as stack:
-        stories = stack.enter_context(StoryReader(arguments.download, arguments.allow_host))
-        questions = QuestionReader(_input(arguments), request_maker(arguments, stories, Hints()))
+    with request_maker(arguments, Hints()) as maker:
+        questions = QuestionReader(_input(arguments), maker)
         if (total := questions.count()) is None:
             arguments.batch_size = arguments.batch_size or 1  # a pipe's writer may wait for each answer
         elif not total:
             raise DataError(f"{arguments.input} is empty. Give a line of JSON for each photo.")
-        prints, file = arguments.json or not arguments.silent, None
-        tally = stack.enter_context(Tally())
-        if arguments.output_file:
-            inputs = chain([Path(arguments.input)], model_files(arguments), questions.files())
-            file = stack.enter_context(LineFile(arguments.output_file, None, inputs, recover=None))
-        model = stack.enter_context(loaded(arguments))
-        model.pipeline.check_options(None, arguments.alt_text)
-        if file:
-            file.begin([model.identity(), arguments.attention, arguments.alt_text])
-        tally.show_progress(stack, None if prints and arguments.stdout.isatty() else total, "lines")
-        printer = stack.enter_context(Printer(arguments.stdout, as_list=arguments.json))
-        for question, line, results in answers(model, questions, _line, file):
-            if prints:
-                printer.write(line)
-            tally.add(results, question.where)
+        prints = arguments.json or not arguments.silent
+        inputs = chain([Path(arguments.input)], model_files(arguments), questions.files())
+        with Printer(arguments.stdout, as_list=arguments.json) as printer:
+            answer_all(
+                arguments,
+                questions,
+                total=None if prints and arguments.stdout.isatty() else total,
+                unit="lines",
+                render=_line,
+                show=lambda line, _: prints and printer.write(line),
+                destination=arguments.output_file and LineFile(arguments.output_file, None, inputs, None),
+                settings=None,
+            )
 
 
 def _line(question: "Question", results: "list[Result]") -> str:

@@ -15,6 +15,8 @@ EXIFTOOL_REMEDY = (
     "Install it with `apt install libimage-exiftool-perl`, with `brew install exiftool`, or from exiftool.org"
 )
 
+TagValue = str | bytes | list[str]
+
 
 def require_exiftool() -> str:
     """Its path."""
@@ -55,15 +57,18 @@ class ExifTool(ExitStack):
         )
         return self
 
-    def edit(self, content: bytes, tags: Mapping[str, str | bytes]) -> bytes:
+    def edit(self, content: bytes, tags: Mapping[str, TagValue]) -> bytes:
         """The file with these tags, of which an empty one is deleted. Raises DataError."""
         (self._folder / "before").write_bytes(content)
         (after := self._folder / "after").unlink(missing_ok=True)
-        arguments = []
+        arguments = ["-charset", "iptc=utf8"]  # so that IPTC's bytes are written as they are given
         # Each value goes in a file, so that no character of it can be taken for ExifTool's syntax.
-        for number, (tag, value) in enumerate(tags.items()):
-            (self._folder / str(number)).write_bytes(value.encode() if isinstance(value, str) else value)
-            arguments.append(f"-{tag}<={number}" if value else f"-{tag}=")
+        for tag, value in tags.items():
+            arguments += [] if value else [f"-{tag}="]
+            for item in filter(None, value if isinstance(value, list) else [value]):
+                file = self._folder / str(len(arguments))
+                file.write_bytes(item.encode() if isinstance(item, str) else item)
+                arguments.append(f"-{tag}<={file.name}")
         said = self._run([*arguments, "-o", "after", "before"])
         if not after.exists():
             reason = next((line for line in said if line.startswith("Error")), " ".join(said))

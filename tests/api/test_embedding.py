@@ -187,26 +187,39 @@ def test_every_format_gets_its_caption_and_keeps_its_pixels():
 
 
 @needs_exiftool
-@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "png"])
 @pytest.mark.parametrize("charset", ["utf-8", "cp1252", "mac_roman"])
-def test_all_other_fields_stay(charset, suffix):
-    note = "Zoë’s café – no sales before the fête."
-    block = iptc(charset, None, creator="José Müller", keywords=["été", "news"], instructions=note)
+@pytest.mark.parametrize("caption", [OURS, "Zoë’s café is open again."])
+def test_all_other_fields_stay_byte_for_byte(caption, charset, suffix):
+    block = iptc(charset, None, creator="José Müller", keywords=["été", "news"], instructions="At the café")
     photo = save(f"desk/a.{suffix}", xmp(people=["Tom", "Ann"], City="Leeds"), block, {Tag.Make: "Acme"})
-    embed(photo)
-    before, after = tags_of(photo, OUT / photo.name)
-    kept = {
-        key: value
-        for key, value in before.items()
-        if key.startswith(("XMP:", "EXIF:")) and "Offset" not in key
-    }
-    assert kept.items() <= after.items()
-    assert [after[f"IPTC:{name}"] for name in ("By-line", "Keywords", "SpecialInstructions")] == [
-        "José Müller",
-        ["été", "news"],
-        note,
-    ]
-    assert after["Photoshop:IPTCDigest"] == after["File:CurrentIPTCDigest"]
+    embed(photo, caption)
+    before, after = tags_of(photo, copy := OUT / photo.name)
+    kept = {key for key in before if key.startswith(("XMP:", "EXIF:")) and "Offset" not in key}
+    assert {key: before[key] for key in kept}.items() <= after.items()
+    fields = ("-b", "-charset", "iptc=utf8", "-By-line", "-Keywords", "-SpecialInstructions")
+    assert exiftool(*fields, copy) == exiftool(*fields, photo) != b""
+    assert after["XMP:Description"] == caption and not read_metadata(copy).is_protected
+    assert suffix != "jpg" or after["Photoshop:IPTCDigest"] == after["File:CurrentIPTCDigest"]
+    if charset != "mac_roman":  # Windows-1252 has no ł
+        assert after.get("IPTC:Caption-Abstract") == (
+            None if (caption, charset) == (OURS, "cp1252") else caption
+        )
+
+
+@needs_exiftool
+def test_a_declared_charset_takes_the_caption():
+    block = iptc("iso8859-2", b"\x1b-B", city="Łódź")
+    embed(save("desk/a.jpg", iptc=block))
+    assert OURS.encode("iso8859-2") in (OUT / "a.jpg").read_bytes()
+    copy = read_metadata(OUT / "a.jpg")
+    assert (copy.place, copy.has_our_caption, copy.is_protected) == (("Łódź",), True, False)
+
+
+@needs_exiftool
+def test_iptc_that_ends_in_junk_stays_as_it_is():
+    embed(save("desk/a.jpg", iptc=(block := iptc(city="Leeds") + b"\0\0junk")))
+    assert block in (OUT / "a.jpg").read_bytes() and read_metadata(OUT / "a.jpg").has_our_caption
 
 
 @needs_exiftool
@@ -315,6 +328,19 @@ def test_an_editor_can_replace_a_caption_in_every_field_with_their_own():
     sidecar("a.xmp", xmp(THEIRS))
     assert embed(photo, ours=False, replace=True) and read_metadata(OUT / "a.jpg").caption == OURS
     assert not any(THEIRS.encode() in each for each in contents(OUT).values())
+
+
+@needs_exiftool
+@pytest.mark.parametrize("people", [["Zoë Wałęsa", "Lee, Ann"], []])
+@pytest.mark.parametrize("caption", [OURS, None])
+def test_corrected_names_replace_the_photos_own(caption, people):
+    photos = [save("desk/a.jpg", xmp(people=["Tom"])), raw("desk/b.dng")]
+    for name in "ab":
+        sidecar(f"{name}.xmp", xmp(people=["Bo", "Tom"]))
+    for photo in photos:
+        embed(photo, caption, people=people)
+        assert read_metadata(OUT / photo.name).people == tuple(people)
+    assert tags_of("out/a.jpg")[0].get("XMP:PersonInImage", []) == people
 
 
 @needs_exiftool

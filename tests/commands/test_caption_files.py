@@ -1,12 +1,14 @@
 """The files that `tell caption` and `tell predict` write: nothing is lost, and no two runs are mixed."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from tell.api import Caption, Captioner
 from tell.common.output import Output
+from tests.ingest.photos.desk import needs_exiftool, save
 from tests.stories import read_lines, story
 from tests.support import write_corpus
 
@@ -139,3 +141,31 @@ def test_no_input_is_replaced_but_a_folders_own_captions_can_be_renewed(tell):
     assert tell("predict", "stoppable", "in.jsonl", "--output-file", "story.txt").code == 1
     assert Path("story.txt").read_text() == "A story."
     assert [tell(*caption("corpus/captions.csv")).code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [["xmp"], ["xmp", "--output", "out"], pytest.param(["embed", "--output", "out"], marks=needs_exiftool)],
+)
+def test_photos_go_on_only_as_they_began_and_never_keep_another_models_captions(tell, output):
+    def captions():
+        files = sorted(
+            Path("out" if "out" in output else "day").glob("*.jpg" if "embed" in output else "*.xmp")
+        )
+        return [re.search(rb"x-default.>(.*?)<", each.read_bytes())[1].decode() for each in files]
+
+    for name in "abc":
+        save(f"day/{name}.jpg")
+        Path(f"day/{name}.txt").write_text(f"Story {name}.")
+    command = ("caption", "day", "--model", "stoppable", "--batch-size", 1, "--format", *output)
+    other = ("-o", '{ending: "!"}')
+    assert tell(*command).code == 0
+    stops.add("Story b.")
+    assert tell(*command, *other).code == 130
+    refused = tell(*command, "-r")
+    assert refused.code == 1 and "begun with" in refused.err
+    assert captions() == ["Story a.!", "Story b.", "Story c."]
+    seen.clear()
+    assert tell(*command, *other, "-r").code == tell(*command, "-r").code == 0
+    assert captions() == ["Story a.!", "Story b.!", "Story c.!"] and seen == ["Story b.", "Story c."]
+    assert not [*Path("day").glob(".*"), *Path("out").glob(".*")]

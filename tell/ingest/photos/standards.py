@@ -1,7 +1,8 @@
 """Reads the three standards of photo metadata, XMP, IPTC (IIM) and EXIF, into the same fields.
 
-Pillow's `getxmp` and `getiptcinfo` would miss captions, which we might then write over. They read no sidecar,
-raw file or IPTC in a PNG, and the second raises where other bytes follow the last field.
+Pillow's `getxmp` and `getiptcinfo` would miss captions, which we might then write over. The first refuses a
+packet with a control character in it. The second reads no PNG, and fails on IPTC that is padded, has a long
+field or fills several segments of a JPEG.
 """
 
 import contextlib
@@ -9,7 +10,7 @@ import hashlib
 import io
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -69,7 +70,7 @@ XMP_PROPERTIES: dict[Field, str] = {
     "creator": "dc:creator",
     "camera": "tiff:Make tiff:Model",
 }
-IPTC_NUMBERS: dict[Field, int] = {
+_IPTC_NUMBERS: dict[Field, int] = {
     "title": 5,
     "date": 55,
     "camera_date": 62,
@@ -100,13 +101,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:0*[0-8]|x0*[0-8bcef]);"
 _DECLARATION = re.compile(r"<\?xml\s[^<>]*>")
 _XMP_EXTENSION = b"http://ns.adobe.com/xmp/extension/\0"
 
-IPTC_CHARSET = (1, 90)
+_IPTC_CHARSET = (1, 90)
 _IPTC_RESOURCE, _DIGEST_RESOURCE = 0x0404, 0x0425
-# By the last byte of an ISO 2022 escape. Latin-1 is left out, since what declares it is often Windows-1252.
+# The escapes that declare a charset. Latin-1 is left out, since what declares it is often Windows-1252.
 _ISO_8859 = {b"B": 2, b"C": 3, b"D": 4, b"L": 5, b"G": 6, b"F": 7, b"H": 8, b"M": 9, b"b": 15}
-
-Dataset = tuple[tuple[int, int], bytes]
-"""One field of IPTC: its record and number, and its value."""
+_ISO_2022 = {b"\x1b%[G/]": "utf-8"} | {b"\x1b[-./]" + end: f"iso8859-{n}" for end, n in _ISO_8859.items()}
 
 
 @dataclass
@@ -198,16 +197,13 @@ def read_xmp(packet: bytes, subject: object = "its XMP") -> Fields:
     # Descriptions deeper down are of other pictures, such as those that this one was made from.
     descriptions = list(parse_xmp(packet, subject).iterchildren(etree.Element))
     present = {name for each in descriptions for name in (*each.attrib, *(child.tag for child in each))}
-    return {
-        name: [
-            value
-            for path in paths.split()
-            if qualified(path.partition("/")[0]) in present
-            for each in descriptions
-            for value in _values(each, path, every_language=name == "caption")
-        ]
-        for name, paths in XMP_PROPERTIES.items()
-    }
+    fields: Fields = {}
+    for name, paths in XMP_PROPERTIES.items():
+        values = fields[name] = []
+        for path in (each for each in paths.split() if qualified(each.partition("/")[0]) in present):
+            if name != "people" or not values:  # two lists joined would have an order that nobody gave
+                values += (text for each in descriptions for text in _values(each, path, name == "caption"))
+    return fields
 
 
 def parse_xmp(packet: bytes, subject: object) -> Any:
@@ -273,53 +269,43 @@ def _language_rank(item: Any) -> tuple[bool, bool, bool]:
 
 def read_iptc(block: bytes) -> Fields:
     METADATA_BYTES.check(len(block), "its IPTC")
-    datasets = iptc_in_utf8(block)
-    return {
-        name: [value.decode() for tag, value in datasets if tag == (2, number)]
-        for name, number in IPTC_NUMBERS.items()
-    }
+    numbers, values, declared = _iptc_texts(block)
+    texts = list(zip(numbers, _decode_fields(values, declared), strict=True))
+    return {name: [text for each, text in texts if each == number] for name, number in _IPTC_NUMBERS.items()}
 
 
-def iptc_in_utf8(block: bytes) -> list[Dataset]:
-    """Every field, with text in UTF-8 whatever charset it had. Raises UnicodeDecodeError."""
-    datasets = list(iptc_datasets(block))
-    # The other numbers hold binary data, such as a version or a preview.
-    places = [place for place, (tag, _) in enumerate(datasets) if (2, 0) < tag < (2, 200) and tag != (2, 125)]
-    declared = dict(datasets).get(IPTC_CHARSET, b"")
-    texts = _decode_fields([datasets[place][1] for place in places], _iptc_encoding(declared))
-    for place, text in zip(places, texts, strict=True):
-        datasets[place] = datasets[place][0], text.encode()
-    return datasets
+def iptc_charset(block: bytes, caption: str) -> str | None:
+    """The charset in which a caption can replace this block's, with no other field's bytes changed.
+
+    An older one that is not declared cannot be known, and most programs take it for Windows-1252.
+    None if that lacks one of the caption's letters, or if we would not read the caption back.
+    """
+    numbers, values, declared = _iptc_texts(block)
+    others = [value for each, value in zip(numbers, values, strict=True) if each != _IPTC_NUMBERS["caption"]]
+    is_utf8 = all(each.decode(errors="ignore").encode() == each for each in others)
+    charset = declared or ("utf-8" if is_utf8 else "cp1252")
+    with contextlib.suppress(UnicodeError):
+        if _decode_fields([*others, caption.encode(charset)], declared)[-1] == caption:
+            return charset
+    return None
 
 
-def iptc_datasets(block: bytes) -> Iterator[Dataset]:
-    start = 0
+def _iptc_texts(block: bytes) -> tuple[list[int], list[bytes], str | None]:
+    """The numbers and values of its fields of text, and the charset that it declares."""
+    numbers, values, declared, start = [], [], None, 0
     while len(block) >= start + 5 and block[start] == 0x1C:
         record, number, size = struct.unpack_from(">BBH", block, start + 1)
         start += 5
         if size & 0x8000:  # then it counts the bytes that hold the real size
             width = size & 0x7FFF
             size, start = int.from_bytes(block[start : start + width]), start + width
-        yield (record, number), block[start : start + size]
-        start += size
-
-
-def iptc_block(datasets: Iterable[Dataset]) -> bytes:
-    """In the order of their records and numbers, as the standard asks."""
-    parts = []
-    for tag, value in sorted(datasets, key=lambda each: each[0]):
-        size = len(value).to_bytes(2) if len(value) < 0x8000 else b"\x80\x04" + len(value).to_bytes(4)
-        parts.append(bytes([0x1C, *tag]) + size + value)
-    return b"".join(parts)
-
-
-def _iptc_encoding(declared: bytes) -> str | None:
-    for escape in declared.split(b"\x1b"):
-        if escape.startswith((b"%G", b"%/")):
-            return "utf-8"
-        if escape[:1] in (b"-", b".", b"/") and escape[1:2] in _ISO_8859:
-            return f"iso8859-{_ISO_8859[escape[1:2]]}"
-    return None
+        value, start = block[start : start + size], start + size
+        if (record, number) == _IPTC_CHARSET:
+            declared = next((name for escape, name in _ISO_2022.items() if re.search(escape, value)), None)
+        elif record == 2 and 0 < number < 200 and number != 125:  # the rest are binary, as a preview is
+            numbers.append(number)
+            values.append(value)
+    return numbers, values, declared
 
 
 def _is_iptc_newer(resources: dict[int, bytes]) -> bool:
