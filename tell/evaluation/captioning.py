@@ -1,24 +1,36 @@
-"""Runs a captioner over a data set: for `tell evaluate`, for its baseline, and for validation."""
+"""Chooses the photos to score, and captions them: for `tell evaluate`, its baseline, and validation."""
 
+import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
+import torch
 
 from tell.common.cache import Journal
 from tell.common.distributed import gather
+from tell.common.errors import TellError
 from tell.common.logs import one_line
 from tell.common.processes import process_count, process_rank
 from tell.common.progress import Progress
-from tell.data.dataset import Dataset
+from tell.data.article import SPLITS
+from tell.data.corpus import Corpus, Line
+from tell.data.dataset import Dataset, Scan
 from tell.data.example import Labelled
 from tell.data.loader import chunks
 from tell.evaluation.generations import Generation
+from tell.models.archive import photo_keys
 from tell.models.captioner import Captioner
+from tell.models.loading import TrainedModel
 
 logger = logging.getLogger(__name__)
+
+_SPLIT_VALUE = re.compile(rb'("split": *")(\w+)')
 
 
 def caption_batch(captioner: Captioner, dataset: Dataset, indices: Sequence[int]) -> list[Generation]:
@@ -86,6 +98,39 @@ class ShuffledPhotos(Dataset):
 
     def fingerprint(self) -> str:
         return f"{super().fingerprint()} shuffled"
+
+
+def recover_trained_photos(model: TrainedModel, corpus: Corpus) -> bytes | None:
+    """`SavedModel.photos` for a run of release 0.1, if `corpus` still has the data that it was trained on.
+
+    Such a run lists no photos, but its checkpoint has one digest of its two splits and its frozen networks.
+    """
+    checkpoints = sorted(model.run.path.glob("checkpoints/*.pt")) if model.run else []
+    with suppress(IndexError, KeyError, RuntimeError, OSError, TellError):  # no checkpoint, or a damaged one
+        recorded = torch.load(checkpoints[-1], "cpu", weights_only=True, mmap=True)["state"]["inputs"]
+        networks = [each.fingerprint() for each in model.model.extractors.values() if not each.is_idle]
+        for names in permutations(SPLITS):  # the first is the corpus as it is
+            scan = Scan(_RenamedSplits(corpus, names), model.recipe.window, ("train", "valid"))
+            training, validation = scan.dataset("train"), scan.dataset("valid")
+            inputs = [training.fingerprint(), validation.fingerprint(), *networks]
+            inputs += model.saved.pretrained.values()
+            if hashlib.sha256(" ".join(inputs).encode()).hexdigest() == recorded:
+                return photo_keys(training.image_digests())
+    return None
+
+
+class _RenamedSplits(Corpus):
+    """A corpus as it was before its splits changed places."""
+
+    def __init__(self, corpus: Corpus, names: Sequence[str]) -> None:
+        super().__init__(corpus.file)
+        self._names = {now.encode(): then.encode() for now, then in zip(SPLITS, names, strict=True)}
+        self.is_large = False  # so that no scan of it is cached as the real one's
+
+    def lines(self, with_blank: bool = False) -> Iterator[Line]:
+        for line in super().lines(with_blank):
+            raw = _SPLIT_VALUE.sub(lambda found: found[1] + self._names.get(found[2], found[2]), line.raw)
+            yield line._replace(raw=raw)
 
 
 def spread(size: int, count: int) -> list[int]:

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,13 @@ from tell.data.prompt import prompt_of
 from tell.data.readers import CorpusReader
 from tell.encoders.features import Repair, fill_store
 from tell.encoders.frozen import digest_of
-from tell.evaluation.captioning import ShuffledPhotos, caption_dataset, format_captions, spread
+from tell.evaluation.captioning import (
+    ShuffledPhotos,
+    caption_dataset,
+    format_captions,
+    recover_trained_photos,
+    spread,
+)
 from tell.evaluation.generations import (
     Generation,
     article_fields,
@@ -236,6 +242,10 @@ class _Evaluation:
         model, options = self._system.model, self._options
         if model is None:
             return dataset
+        # The paper's splits repeat some photos, and its figures are for all of them.
+        is_release = reads_release(model.config["dataset_reader"])
+        if self._model and not model.saved.tokenizers and not is_release:
+            self._check_unrecorded(model)
         unseen = [row for row, each in enumerate(dataset.image_digests()) if not model.saved.trained_on(each)]
         if not (seen := len(dataset) - len(unseen)):
             return dataset
@@ -243,8 +253,7 @@ class _Evaluation:
             f"The model was trained on {seen:,} of the {len(dataset):,} photos of the split '{self._split}'"
         )
         is_asked = options.include_trained or (options.split and self._split in ("train", ALL))
-        # The paper's splits repeat some photos, and its figures are for all of them.
-        if is_asked or reads_release(model.config["dataset_reader"]):
+        if is_asked or is_release:
             logger.warning("%s. They are scored too.", found)
             return dataset
         if not unseen:
@@ -252,6 +261,23 @@ class _Evaluation:
         logger.warning("%s. They are left out, unless you give --include-trained.", found)
         self._skipped[_TRAINED_ON] = seen
         return dataset.select(unseen)
+
+    def _check_unrecorded(self, model: TrainedModel) -> None:
+        """Bare weights, and models of release 0.1, list no photos and have no digest of the tokeniser."""
+        corpus = next(self._training_corpora(model, []), None)
+        photos = corpus and recover_trained_photos(model, corpus)
+        model.saved = model.saved._replace(photos=photos)
+        if photos is None:
+            logger.warning(
+                "%s has no list of the photos that it was trained on, and they cannot be worked out from its "
+                "corpus. Any that are in this split are scored too, and make the scores too high.",
+                model.source,
+            )
+        if os.path.exists(name := getattr(model.model.decoder.tokenizer, "name", "")):  # noqa: PTH110
+            logger.warning(
+                "%s has no digest of its tokeniser. If %s has been edited since, its words are wrong.",
+                *(model.source, name),
+            )
 
     def _scorer(self, dataset: Dataset) -> Scorer:
         """All that can fail comes before the captioning, which may take hours."""
@@ -278,21 +304,33 @@ class _Evaluation:
 
         Without a trained model, they are those of the corpus's training split.
         """
-        model, reason = self._model, "The corpus has no training split."
-        for section in _training_readers(model) if model else [None] * self._corpus.has_splits():
+        problems = ["The corpus has no training split."]
+        if self._model:
+            corpus = next(self._training_corpora(self._model, problems), None)
+        else:
+            corpus = self._corpus if self._corpus.has_splits() else None
+        try:
+            return corpus_names(corpus, self._options.spacy_model) if corpus else problems[-1]
+        except NoTrainingSplitError as error:
+            return str(error)
+
+    def _training_corpora(self, model: TrainedModel, problems: list[str]) -> Iterator[Corpus]:
+        """Where the run had its data, then where the config has it now. Failures go in `problems`."""
+        configs = [*([model.run.read_config()] if model.run else []), model.saved.config]
+        readers = [config.get("dataset_reader", {}) for config in configs]
+        if model.reader and reads_release(model.reader):
+            # DATA is a dump of the model's own data set, so a server's copy need not be converted too.
+            readers = [*(each for each in readers if each.get("path")), model.config["dataset_reader"]]
+        for section in readers:
             try:
                 with without_imports():
                     # A reader may take long to read again.
-                    in_use = not model or resolve(DatasetReader, section) == model.config["dataset_reader"]
-                    corpus = self._corpus if in_use else build(DatasetReader, section).corpus()
+                    is_open = resolve(DatasetReader, section) == model.config["dataset_reader"]
+                    corpus = self._corpus if is_open else build(DatasetReader, section).corpus()
             except (TellError, OSError) as error:
-                reason = f"The training data cannot be read: {error}"
-                continue
-            try:
-                return corpus_names(corpus, self._options.spacy_model)
-            except NoTrainingSplitError as error:
-                return str(error)
-        return reason
+                problems.append(f"The training data cannot be read: {error}")
+            else:
+                yield corpus
 
     def _caption(self, dataset: Dataset) -> tuple[dict[str, list[Generation]], Journal]:
         """The system's captions, then those of `extractive`, and the journal to delete once they are safe."""
@@ -374,16 +412,6 @@ def _partner(file: Path) -> Path | None:
         return file.with_name(f"scores{found[1]}.json")
     found = re.fullmatch(r"scores(.*)\.json", file.name)
     return file.with_name(f"generations{found[1]}.jsonl") if found else None
-
-
-def _training_readers(model: TrainedModel) -> list[Any]:
-    """Where the training data may be: where the run had it, else where the config says that it is now."""
-    configs = [*([model.run.read_config()] if model.run else []), model.saved.config]
-    readers = [config.get("dataset_reader", {}) for config in configs]
-    if model.reader and reads_release(model.reader):
-        # DATA is a dump of the model's own data set, so a server's copy need not be converted too.
-        return [*(each for each in readers if each.get("path")), model.config["dataset_reader"]]
-    return readers
 
 
 def _signature_fields(model: TrainedModel) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, cast
 from tell.common.errors import DataError
 from tell.common.files import composed, read_text
 from tell.common.limits import Limit, check_nesting
+from tell.common.progress import Progress
 from tell.data.article import Article, Photo
 from tell.data.corpus import Corpus
 
@@ -366,11 +367,13 @@ def _corpus_references(corpus: Corpus, wanted: set[str], by: Sequence[str]) -> d
     return known
 
 
-def articles_of(corpus: Corpus) -> Iterator[Article]:
+def articles_of(corpus: Corpus, title: str = "Reading the corpus") -> Iterator[Article]:
     """With the ids that a data set gives them. A bad line is passed over, as it is in training."""
-    for line in corpus.lines():
-        try:
-            article = corpus.parse(line.raw)
-        except DataError:
-            continue
-        yield article if article.id else replace(article, id=f"line-{line.number}")
+    with Progress(title, sum(1 for _ in corpus.lines()), "articles") as progress:
+        for line in corpus.lines():
+            progress.advance(1)
+            try:
+                article = corpus.parse(line.raw)
+            except DataError:
+                continue
+            yield article if article.id else replace(article, id=f"line-{line.number}")

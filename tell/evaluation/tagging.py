@@ -29,6 +29,7 @@ from tell.data.corpus import Corpus
 from tell.evaluation.generations import SIDES, TAG_KEYS, TAGGED_TEXTS, Generation, articles_of, digest
 from tell.resolver import open_data
 from tell.text.names import DEFAULT_SPACY_MODEL, NAME_LABELS, Grounds, Tagger
+from tell.text.words import WORD, capitalised_runs
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,8 @@ def drop_stale_tags(generations: Sequence[Generation], label: str, everywhere: b
     """Takes the tags, and the original's stored style, from lines where they may be of other texts.
 
     Our lines hold a digest of the texts that were tagged. Without one, tags that an installed tagger made
-    are always made again. Those of any other, such as the original's, stay unless some line shows an edit.
+    are always made again. Those of any other, such as the original's, stay unless some line shows an edit,
+    or the line itself has a name that they lack.
     """
     held = [each for each in generations if each.details.keys() & {*TAG_KEYS, *_STYLE_KEYS}]
     stale = [each for each in held if each.details.get(TAGGED_TEXTS) not in (None, each.texts_digest())]
@@ -58,7 +60,7 @@ def drop_stale_tags(generations: Sequence[Generation], label: str, everywhere: b
         for key in _STYLE_KEYS:
             generation.details.pop(key, None)
     at_hand = {name for name in _taggers(unchecked) if _installed_tagger(name)}
-    stale += [each for each in unchecked if str(each.details.get("tagger")) in at_hand]
+    stale += [each for each in unchecked if str(each.details.get("tagger")) in at_hand or _has_new_name(each)]
     for generation in held if everywhere else stale:
         details = generation.details
         if "name_counters" in details:  # for `mark_rare_names`, which can still use the marks of these
@@ -78,6 +80,23 @@ def _shows_an_edit(generation: Generation) -> bool:
     with contextlib.suppress(KeyError, TypeError, ValueError, ArithmeticError):
         tokens = round((details["gen_np"]["root_ttr"] / details["gen_np"]["basic_ttr"]) ** 2)
         return sum(any(map(str.isalnum, word)) for word in generation.text.split()) > tokens
+    return False
+
+
+def _has_new_name(generation: Generation) -> bool:
+    """Whether the text has capitalised words of which the stored tags know nothing."""
+    details = generation.details
+    if not details.keys() >= {"generated_names", "generated_entities"}:
+        return False
+    tags = " ".join([*details["generated_names"], *(each["text"] for each in details["generated_entities"])])
+    tagged = set(WORD.findall(tags))
+    # A tagger passes over a single word now and then, and the original's lines must keep their scores.
+    fewest_words = 2 if "gen_np" in details else 1
+    for sentence in re.split(r"[.!?:\"“]", generation.text):
+        for start, end in capitalised_runs(sentence):
+            words = WORD.findall(sentence[start:end])
+            if len(words) >= fewest_words and tagged.isdisjoint(words):
+                return True
     return False
 
 
@@ -230,10 +249,9 @@ def corpus_names(corpus: Corpus, spacy_model: str = DEFAULT_SPACY_MODEL) -> Name
         return cached
     logger.info("Counting the names in the training split of %s. This is done once.", corpus.file)
     found: dict[str, set[str]] = {}
-    with Progress("Counting names", sum(1 for _ in corpus.lines()), "articles") as progress:
-        kinds, texts = tee(_training_texts(corpus, progress))
-        for (kind, _), names in zip(kinds, tagger.names(text for _, text in texts), strict=True):
-            found.setdefault(kind, set()).update(names)
+    kinds, texts = tee(_training_texts(corpus))
+    for (kind, _), names in zip(kinds, tagger.names(text for _, text in texts), strict=True):
+        found.setdefault(kind, set()).update(names)
     if not found:
         raise NoTrainingSplitError(f"{corpus.file} has no training split.")
     counters = NameCounters(found.get("caption", ()), found["context"])
@@ -241,9 +259,8 @@ def corpus_names(corpus: Corpus, spacy_model: str = DEFAULT_SPACY_MODEL) -> Name
     return counters
 
 
-def _training_texts(corpus: Corpus, progress: Progress) -> Iterator[tuple[str, str]]:
-    for article in articles_of(corpus):
-        progress.advance(1)
+def _training_texts(corpus: Corpus) -> Iterator[tuple[str, str]]:
+    for article in articles_of(corpus, "Counting names"):
         if "train" in article.splits():  # one training photo makes all of it count, as in the original
             yield "context", (article.title or "").strip()
             for item in article.body:

@@ -291,6 +291,27 @@ def test_photos_that_it_was_trained_on_are_left_out_and_counted_unless_asked_for
     assert "none is left to score" in tell("evaluate", "r").err
 
 
+def test_a_run_of_release_0_1_is_not_scored_on_its_training_photos_unawares(tell, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1"))
+    file, flags = Path("corpus/articles.jsonl"), ("--spacy-model", "none", "--json")
+    articles = file.read_text()
+    outcome = tell("evaluate", "run", *flags)
+    assert outcome.json["skipped"] == {} and "too high" not in outcome.err and "tokenizer_v1" in outcome.err
+    assert "too high" in tell("evaluate", "model.tar.gz", *flags).err
+
+    copy = shutil.copytree("corpus", "copy") + "/articles.jsonl"
+    Path(copy).write_text(articles.replace('"split": "train"', '"split": "test"'))
+    assert tell("evaluate", "run", "copy", *flags).json["skipped"] == {"trained on": 2}
+
+    swapped = {"train": "test", "test": "train", "valid": "valid"}
+    records = [each | {"split": swapped[each["split"]]} for each in lines(file)]
+    file.write_text("".join(json.dumps(each) + "\n" for each in records))
+    assert "none is left to score" in tell("evaluate", "run", *flags).err
+
+    file.write_text(articles.replace('"split": "train"', '"split": "test"', 1))
+    assert "too high" in tell("evaluate", "run", *flags).err
+
+
 def test_a_changed_tokeniser_is_refused(tell, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1"))
     config = json.loads(Path("run/config.json").read_text())

@@ -234,6 +234,37 @@ def test_an_unknown_metric_and_a_missing_photo_are_explained():
         score([{"generation": "A dog.", "image": "gone.jpg"}], metrics=["clip_score"])
 
 
+def test_clip_score_takes_a_clip_in_a_folder_and_a_caption_longer_than_it_reads():
+    import torch
+    import transformers
+
+    pieces = [letter + end for end in ("", "</w>") for letter in "abcdefghijklmnopqrstuvwxyz"]
+    vocabulary = {piece: n for n, piece in enumerate([*pieces, "<|startoftext|>", "<|endoftext|>"])}
+    tokenizer = transformers.CLIPTokenizer(vocab=vocabulary, merges=[], model_max_length=32)
+    processor = transformers.CLIPProcessor(transformers.CLIPImageProcessor(), tokenizer)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text = sizes | {"vocab_size": 54, "max_position_embeddings": 32, "bos_token_id": 52, "eos_token_id": 53}
+    torch.manual_seed(0)
+    model = transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=sizes)).eval()
+    for part in (processor, model):
+        part.save_pretrained("clip")
+    colours, texts = ["red", "blue", "white", "green"], ["a dog", "two cats", "a very long one " * 9, "x"]
+    images = [Image.new("RGB", (60, 40), colour) for colour in colours]
+    for image, colour in zip(images, colours, strict=True):
+        image.save(f"{colour}.png")
+    inputs = processor(text=texts, images=images, padding=True, truncation=True, return_tensors="pt")
+    with torch.no_grad():
+        if model(**inputs).logits_per_image.diagonal().sum() < 0:  # or every score might be 0
+            model.text_projection.weight.neg_()
+            model.save_pretrained("clip")
+        cosines = model(**inputs).logits_per_image.diagonal() / model.logit_scale.exp()
+
+    rows = [{"generation": text, "image": f"{each}.png"} for text, each in zip(texts, colours, strict=True)]
+    scores = score(rows, metrics=[{"type": "clip_score", "name": "./clip", "prefix": ""}])
+    assert scores["CLIPScore"] == pytest.approx(2.5 * cosines.clamp(min=0).mean().item(), abs=2e-3)
+    assert scores["CLIPScore"] > 0 and "clip:./clip" in scores["signature"]
+
+
 @pytest.mark.slow
 def test_clip_score_is_the_models_cosine_and_needs_no_reference(tell):
     import torch

@@ -98,6 +98,12 @@ def test_another_taggers_tags_and_style_go_once_any_line_shows_an_edit(text):
     assert score(lines) == score(bare(lines))
 
 
+@pytest.mark.parametrize("text", ["Xq sat with Tony Blair", "Xq sat in Paris", "Xq sat. Tony Blair stood"])
+def test_another_taggers_tags_go_from_a_line_that_only_gained_a_name(text):
+    edited = line("Xq sat", "Xq sat", tagger="en_core_web_lg-2.1.0") | {"generation": text}
+    assert name_scores(score([edited])) == name_scores(score(bare([edited])))
+
+
 def test_a_file_cannot_name_a_package_to_import_as_its_tagger():
     scores = score([line("Xq sat", "Xq sat", tagger="this-1.0", tagged_texts="of others")])
     assert "tagger:en_core_web_lg" in scores["signature"]
