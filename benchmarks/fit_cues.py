@@ -1,4 +1,4 @@
-"""Fits the weights in tell/data/cues.py on a corpus's training split, and prints that file's tables.
+"""Fits the weights in tell/data/cues.py on a corpus's training split, and prints that file's table.
 
     python -m benchmarks.fit_cues path/to/corpus
 
@@ -89,12 +89,14 @@ def main(folder: Path) -> None:
     cues = torch.tensor([[cues.get(name, 0.0) for name in names] for _, cues, _ in rows])
     photos = torch.tensor([number for number, _, _ in rows])
     overlap, length = torch.tensor([factors for _, _, factors in rows]).T
-    for title, scores in (("FOR_A_WINDOW", overlap), ("FOR_A_CAPTION", overlap * length)):
+    columns = []
+    for scores in (overlap, overlap * length):  # for a window, and for a caption
         # Squares favour a photo's best sentence. The root keeps a few photos from deciding it all.
         totals = torch.zeros(len(examples)).index_add(0, photos, scores.square())
         weights = fit(cues, photos, scores.square() / totals[photos].sqrt().clamp(min=1e-9))
-        rounded = {name: round(weight, 2) for name, weight in zip(names, weights, strict=True)}
-        print(f"\n{title} = {json.dumps(rounded, indent=4)}")
+        columns.append([round(weight, 2) for weight in weights])
+    for name, *pair in zip(names, *columns, strict=True):
+        print(f"    {json.dumps(name)}: {tuple(pair)},")
 
 
 if __name__ == "__main__":

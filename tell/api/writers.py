@@ -175,7 +175,8 @@ class LineFile(Destination):
         if self._was_stopped and not is_same_job:
             self._output.write(self._work, b"")  # which keeps the other run's lines under another name
         self.enter_context(writing(self._work))
-        self._file = self.enter_context(self._work.open("wb"))
+        # Opening /dev/stdout anew would empty a file that the shell is appending to.
+        self._file = self.enter_context(self._work.open("ab" if self._work == self._path else "wb"))
         if self._header:
             self._file.write(f"{self._header}\n".encode("utf-8-sig"))  # Excel needs the mark to read UTF-8
 

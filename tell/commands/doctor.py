@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> Result:
         for each in group:
             lines.append(f"  {each.status:8} {each.name:{width}}  {one_line(each.found)}")
             lines += [f"  {'':8} -> {one_line(each.mend)}"] if each.mend else []
-    verdict = f"{problems} problem{'s' * (problems != 1)} to mend." if problems else "No problems."
+    verdict = f"{problems} problem{'s' * (problems != 1)} to fix." if problems else "No problems."
     if any(each.status == "missing" for each in findings):
         verdict += " Only some work needs what is missing. Weights, bar GloVe, download at first use."
     value = {"ok": not problems, "checks": [each._asdict() for each in findings]}

@@ -28,6 +28,42 @@ _POINTING = re.compile(r"\b(?:photo(?:graph)?s?|pictured?|image|figure|shown|dep
 _YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
 _LEANING = re.compile(r"(?:He|She|It|They|We|I|You|This|These|That|But|And|However|So)\b")
 
+# Each cue's weight for a window and for a caption, as benchmarks/fit_cues.py fits and prints them.
+_WEIGHTS = {
+    "beside a gallery": (-0.59, -0.72),
+    "early": (0.31, 0.17),
+    "echoed": (-0.15, -0.04),
+    "echoed nearby": (4.91, 5.0),
+    "far after": (0.61, 0.29),
+    "far before": (1.52, 1.12),
+    "far under a lead photo": (0.33, -0.4),
+    "heading": (-0.06, 0.23),
+    "in the title": (0.37, 0.99),
+    "leans on the one before": (-0.11, -0.09),
+    "long": (-0.04, 0.12),
+    "names": (0.61, 0.64),
+    "near after": (0.32, 0.85),
+    "near before": (-0.67, -0.6),
+    "near under a lead photo": (0.39, 0.33),
+    "new full names": (0.74, 0.34),
+    "opens a paragraph": (0.13, 0.06),
+    "paragraph after": (0.42, 0.32),
+    "paragraph before": (1.06, 1.21),
+    "paragraph under a lead photo": (0.02, 0.33),
+    "past another photo": (-0.26, -0.28),
+    "points at a picture": (0.43, 0.65),
+    "points, and is close": (0.62, 0.47),
+    "question": (-0.24, -0.25),
+    "quotation": (-0.11, -0.38),
+    "share of names": (1.1, 1.29),
+    "short": (-0.27, -0.56),
+    "title": (-0.18, -0.07),
+    "title of a lead photo": (0.12, 0.91),
+    "year": (0.23, 0.4),
+}
+FOR_A_WINDOW = {cue: weight for cue, (weight, _) in _WEIGHTS.items()}
+FOR_A_CAPTION = {cue: weight for cue, (_, weight) in _WEIGHTS.items()}
+
 
 @dataclass(frozen=True)
 class Sentence:
@@ -143,70 +179,3 @@ def _read(title: str, texts: tuple[str | None, ...]) -> list[Sentence]:
         }
         sentences.append(Sentence(position, offset, text, length, own, tuple(names), cues))
     return sentences
-
-
-FOR_A_WINDOW = {
-    "beside a gallery": -0.59,
-    "early": 0.31,
-    "echoed": -0.15,
-    "echoed nearby": 4.91,
-    "far after": 0.61,
-    "far before": 1.52,
-    "far under a lead photo": 0.33,
-    "heading": -0.06,
-    "in the title": 0.37,
-    "leans on the one before": -0.11,
-    "long": -0.04,
-    "names": 0.61,
-    "near after": 0.32,
-    "near before": -0.67,
-    "near under a lead photo": 0.39,
-    "new full names": 0.74,
-    "opens a paragraph": 0.13,
-    "paragraph after": 0.42,
-    "paragraph before": 1.06,
-    "paragraph under a lead photo": 0.02,
-    "past another photo": -0.26,
-    "points at a picture": 0.43,
-    "points, and is close": 0.62,
-    "question": -0.24,
-    "quotation": -0.11,
-    "share of names": 1.1,
-    "short": -0.27,
-    "title": -0.18,
-    "title of a lead photo": 0.12,
-    "year": 0.23,
-}
-
-FOR_A_CAPTION = {
-    "beside a gallery": -0.72,
-    "early": 0.17,
-    "echoed": -0.04,
-    "echoed nearby": 5.0,
-    "far after": 0.29,
-    "far before": 1.12,
-    "far under a lead photo": -0.4,
-    "heading": 0.23,
-    "in the title": 0.99,
-    "leans on the one before": -0.09,
-    "long": 0.12,
-    "names": 0.64,
-    "near after": 0.85,
-    "near before": -0.6,
-    "near under a lead photo": 0.33,
-    "new full names": 0.34,
-    "opens a paragraph": 0.06,
-    "paragraph after": 0.32,
-    "paragraph before": 1.21,
-    "paragraph under a lead photo": 0.33,
-    "past another photo": -0.28,
-    "points at a picture": 0.65,
-    "points, and is close": 0.47,
-    "question": -0.25,
-    "quotation": -0.38,
-    "share of names": 1.29,
-    "short": -0.56,
-    "title": -0.07,
-    "title of a lead photo": 0.91,
-    "year": 0.4,
-}

@@ -15,6 +15,8 @@ from tell.common.fingerprints import file_digest, file_state
 from tell.data.images import ImageFile, check_size, load_image
 
 _ENTRIES_PER_WRITE = 1000
+_PNG_MODES = ("1", "L", "LA", "I;16", "I;16B", "P", "RGB", "RGBA")
+_TIFF_MODES = ("CMYK", "F", "I", "I;16L")
 
 
 class MissingImageError(DataError):
@@ -82,10 +84,6 @@ class ImageChecker:
         if self._unsaved:
             self._cache.put(self._unsaved)
         self._unsaved = {}
-
-
-_PNG_MODES = ("1", "L", "LA", "I;16", "I;16B", "P", "RGB", "RGBA")
-_TIFF_MODES = ("CMYK", "F", "I", "I;16L")
 
 
 def as_file(image: bytes | Path | Image.Image, spare: Path, checker: ImageChecker) -> ImageFile:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
 
 from tell.common.errors import ConfigurationError, DataError, TellError, suggest
 from tell.common.files import read_text
@@ -168,13 +167,6 @@ def read_style(given: str | os.PathLike[str]) -> str:
     return style
 
 
-class _Entry(NamedTuple):
-    order: bytes
-    """A hash of the caption, so that the choice does not depend on the corpus's order."""
-    caption: str
-    identifiers: frozenset[str]
-
-
 class HouseCaptions:
     """Published captions that show a model the style of a house, which is a source or a site.
 
@@ -183,7 +175,8 @@ class HouseCaptions:
 
     def __init__(self, path: Path) -> None:
         corpus = Corpus(path)
-        self._houses: dict[str, list[_Entry]] = defaultdict(list)
+        self._houses: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
+        """Each house's captions, with the identifiers of their articles."""
         for line in corpus.lines():
             with suppress(DataError):  # training skips a malformed line too
                 self._add(corpus.parse(line.raw))
@@ -197,36 +190,29 @@ class HouseCaptions:
         """Of other articles: its own house's if the corpus has some, and otherwise any."""
         own = _identifiers(article)
         for house in _houses(article):
-            if others := [
-                each.caption for each in self._houses.get(house, ()) if own.isdisjoint(each.identifiers)
-            ]:
+            kept = self._houses.get(house, {})
+            if others := [caption for caption, articles in kept.items() if own.isdisjoint(articles)]:
                 return others[:_SHOWN]
         return []
 
     def by_house(self) -> dict[str, list[str]]:
-        return {house: [each.caption for each in entries] for house, entries in self._houses.items()}
+        return {house: list(captions) for house, captions in self._houses.items()}
 
     def _add(self, article: Article) -> None:
-        captions = [
-            one_paragraph(photo.caption or "")
-            for _, photo in article.photos()
-            if article.split_of(photo) == "train"
-        ]
-        if caption := min(
-            (each for each in captions if 0 < len(each) <= _LONGEST), key=_order_of, default=None
-        ):
-            entry = _Entry(_order_of(caption), caption, _identifiers(article))
-            for house in _houses(article):
-                entries = self._houses[house]
-                same = [each for each in entries if each.caption == caption]
-                # A caption that several articles share is shown to none of them.
-                merged = entry._replace(
-                    identifiers=entry.identifiers.union(*(each.identifiers for each in same))
-                )
-                entries[:] = sorted([merged, *(each for each in entries if each not in same)])[:_KEPT]
+        photos = (photo for _, photo in article.photos() if article.split_of(photo) == "train")
+        captions = [one_paragraph(photo.caption or "") for photo in photos]
+        if not (captions := [each for each in captions if 0 < len(each) <= _LONGEST]):
+            return
+        caption, own = min(captions, key=_order_of), _identifiers(article)
+        for house in _houses(article):
+            kept = self._houses[house]
+            # A caption that several articles share is shown to none of them.
+            kept[caption] = kept.get(caption, frozenset()) | own
+            self._houses[house] = {each: kept[each] for each in sorted(kept, key=_order_of)[:_KEPT]}
 
 
 def _order_of(caption: str) -> bytes:
+    """A hash, so that the choice does not depend on the corpus's order."""
     return hashlib.sha256(caption.encode()).digest()
 
 
@@ -240,6 +226,5 @@ def _identifiers(article: Article) -> frozenset[str]:
     """Articles that share any of these count as one, since a pasted story has no id."""
     longest = max(filter(None, article.texts()), key=len, default=None)
     photos = [str(Path(photo.path).absolute()) for _, photo in article.photos() if photo.path]
-    return frozenset(
-        map(one_paragraph, filter(None, (article.id, article.url, article.title, longest, *photos)))
-    )
+    identifiers = (article.id, article.url, article.title, longest, *photos)
+    return frozenset(one_paragraph(each) for each in identifiers if each)

@@ -17,6 +17,15 @@ from tell.data.windows import Excerpt, Passage, Window
 from tell.text import Tokenizer
 from tell.text.tokenizer import first_tokens
 
+T = TypeVar("T")
+
+_CACHE = Cache("vectors")
+_GAP, _BEFORE_NAMES, _BETWEEN_NAMES = " ... ", " | ", ", "
+_FULL_NAME_FACTOR = 2
+_SHORT = 16  # words. Shorter is no better, or headings would fill the window.
+_HEADING_MARGIN = 2.0  # nats below the best sentence. An unlikelier heading would only fill leftover room.
+_MOST_TRIED = 40  # sentences or names. Later ones would be taken only for being short.
+
 
 class Similarity(Registrable):
     """Says how well texts describe a photo."""
@@ -26,9 +35,6 @@ class Similarity(Registrable):
     def scores(self, photo: Photo, texts: Sequence[str]) -> list[float]:
         """Higher is closer. Only the differences between a call's scores count."""
         raise NotImplementedError
-
-
-_CACHE = Cache("vectors")
 
 
 def cached_vectors(
@@ -46,9 +52,6 @@ def cached_vectors(
         found.update(rows)
         _CACHE.put(rows)
     return np.stack([np.frombuffer(found[digest], np.float16) for digest in digests]).astype(np.float32)
-
-
-T = TypeVar("T")
 
 
 class PhotoMatch(Configurable):
@@ -90,13 +93,6 @@ def rank_sentences(
     return (
         match.rerank(ranked, cast(Photo, article.body[position]), lambda each: each.text) if match else ranked
     )
-
-
-_GAP, _BEFORE_NAMES, _BETWEEN_NAMES = " ... ", " | ", ", "
-_FULL_NAME_FACTOR = 2
-_SHORT = 16  # words. Shorter is no better, or headings would fill the window.
-_HEADING_MARGIN = 2.0  # nats below the best sentence. An unlikelier heading would only fill leftover room.
-_MOST_TRIED = 40  # sentences or names. Later ones would be taken only for being short.
 
 
 class _Piece(NamedTuple):

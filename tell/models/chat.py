@@ -18,6 +18,9 @@ from tell.models.captioner import Caption, Captioner
 from tell.models.chat_server import ChatServer, Reply
 from tell.text.plain import one_paragraph
 
+_JPEG_QUALITY = 90
+_PHOTOS_A_THREAD = 4  # in a batch, so that few threads idle while its last reply comes
+
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"
 # Some chat templates open the block themselves, so that the reply only closes it.
 _THOUGHT_END = re.compile(rf"[<\[◁]/{_THOUGHT}[>\]▷]", re.IGNORECASE)
@@ -39,46 +42,6 @@ _REFUSAL = re.compile(
     r"(?:help|assist|identify|provide|write|caption|describe|comply|create|generate|fulfil|do th|see|view)",
     re.IGNORECASE,
 )
-
-
-def clean_reply(reply: str) -> str:
-    """One line, without reasoning, a preamble, a label, enclosing quotes or closing remarks. May be empty."""
-    answer = _THOUGHT_START.split(_THOUGHT_END.split(reply)[-1])[0]
-    lines = [_BULLET.sub("", one_paragraph(line)) for line in _MARKUP.sub("", answer).splitlines()]
-    labelled = next((number for number, line in enumerate(lines) if _LABEL.match(line)), 0)
-    paragraph: list[str] = []
-    for line in lines[labelled:]:
-        if paragraph and (not line or _LABEL.match(line)):
-            break
-        is_preamble = not paragraph and line.endswith(":")
-        if not is_preamble and (text := _unwrapped(line)):
-            paragraph.append(text)
-    return _unwrapped(" ".join(paragraph))
-
-
-def is_refusal(caption: str) -> bool:
-    """By its opening, and only in English."""
-    return bool(_REFUSAL.match(caption))
-
-
-def _unwrapped(text: str) -> str:
-    while (inner := _unquoted(_LABEL.sub("", text)).strip()) != text:
-        text = inner
-    return text
-
-
-def _unquoted(text: str) -> str:
-    """Leaves a caption that only begins and ends with quotations, as in `"Rent" star at "Cats"`."""
-    if len(text) < 2 or (pair := text[0] + text[-1]) not in _QUOTES:
-        return text
-    inner = _APOSTROPHE.sub("x", text[1:-1])
-    first = next((place for place, mark in enumerate(inner) if mark in pair), None)
-    closes_early = first and inner[first] == pair[1] and inner[first - 1] not in " ("
-    return text if closes_early else text[1:-1]
-
-
-_JPEG_QUALITY = 90
-_PHOTOS_A_THREAD = 4  # in a batch, so that few threads idle while its last reply comes
 
 
 @Captioner.register("chat")
@@ -148,14 +111,11 @@ class ChatCaptioner(Captioner):
                     questions[row] = f"{self._question(example)}\n{_correction(text, review)}"
             if not questions:
                 break
-        ranked = (
-            self.reviewer.ranked(texts, each.article, each.hints)
-            for texts, each in zip(found, examples, strict=True)
-        )
-        return [
-            Caption(texts[0], tuple(texts[1:])) if texts else Caption("", error=errors[row])
-            for row, texts in enumerate(ranked)
-        ]
+        captions = []
+        for row, example in enumerate(examples):
+            texts = self.reviewer.ranked(found[row], example.article, example.hints)
+            captions.append(Caption(texts[0], tuple(texts[1:])) if texts else Caption("", error=errors[row]))
+        return captions
 
     def signature_fields(self) -> dict[str, str]:
         decoding = f"chat,temperature={self._fields['temperature']},attempts={self.attempts}"
@@ -212,3 +172,39 @@ def _caption_in(reply: Reply | DataError) -> str:
     if not text:
         raise DataError("the reply has no caption in it. Try again, or try another model")
     return text
+
+
+def clean_reply(reply: str) -> str:
+    """One line, without reasoning, a preamble, a label, enclosing quotes or closing remarks. May be empty."""
+    answer = _THOUGHT_START.split(_THOUGHT_END.split(reply)[-1])[0]
+    lines = [_BULLET.sub("", one_paragraph(line)) for line in _MARKUP.sub("", answer).splitlines()]
+    labelled = next((number for number, line in enumerate(lines) if _LABEL.match(line)), 0)
+    paragraph: list[str] = []
+    for line in lines[labelled:]:
+        if paragraph and (not line or _LABEL.match(line)):
+            break
+        is_preamble = not paragraph and line.endswith(":")
+        if not is_preamble and (text := _unwrapped(line)):
+            paragraph.append(text)
+    return _unwrapped(" ".join(paragraph))
+
+
+def is_refusal(caption: str) -> bool:
+    """By its opening, and only in English."""
+    return bool(_REFUSAL.match(caption))
+
+
+def _unwrapped(text: str) -> str:
+    while (inner := _unquoted(_LABEL.sub("", text)).strip()) != text:
+        text = inner
+    return text
+
+
+def _unquoted(text: str) -> str:
+    """Leaves a caption that only begins and ends with quotations, as in `"Rent" star at "Cats"`."""
+    if len(text) < 2 or (pair := text[0] + text[-1]) not in _QUOTES:
+        return text
+    inner = _APOSTROPHE.sub("x", text[1:-1])
+    first = next((place for place, mark in enumerate(inner) if mark in pair), None)
+    closes_early = first and inner[first] == pair[1] and inner[first - 1] not in " ("
+    return text if closes_early else text[1:-1]

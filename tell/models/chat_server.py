@@ -40,6 +40,7 @@ _NO_MODEL = re.compile(
     r"|is pinned to",
     re.I,
 )
+_UNSUPPORTED = re.compile(r"unsupported|not support|deprecated", re.I)
 _TOO_LONG = re.compile(r"context.(?:length|size|window)", re.I)
 
 
@@ -122,9 +123,8 @@ class ChatServer:
         return [answers[number] for number in range(len(requests))]
 
     def _ask(self, request: dict[str, Any], stop: threading.Event) -> Reply:
-        key = hashlib.sha256(
-            json.dumps([self.address, self._model, request], sort_keys=True).encode()
-        ).digest()
+        asked = json.dumps([self.address, self._model, request], sort_keys=True)
+        key = hashlib.sha256(asked.encode()).digest()
         with suppress(KeyError, ValidationError):
             reply = Reply.model_validate_json((self._cache.get([key]) if self._cache else {})[key])
             self._count(cached=1)
@@ -167,9 +167,7 @@ class ChatServer:
             kind = DataError if self._has_answered or content.lstrip().startswith(b"{") else TellError
             return kind(f"{self.address} answered with no chat completion. Check that this is its API.")
         self._has_answered = True
-        self._count(
-            requests=1, **(completion.usage.model_dump(exclude_none=True) if completion.usage else {})
-        )
+        self._count(requests=1, **(completion.usage or _Usage()).model_dump(exclude_none=True))
         return completion.choices[0]
 
     def _count(self, **counts: int) -> None:
@@ -180,35 +178,30 @@ class ChatServer:
         import httpx2
         import openai
 
-        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            reason = summary_of(error.__cause__)
-            return TellError(
-                f"{self.address} cannot be reached ({reason}). Start the server, or correct the address."
-            )
+        address, cause = self.address, error.__cause__
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            remedy = "Start the server, or correct the address."
+            return TellError(f"{address} cannot be reached ({summary_of(cause)}). {remedy}")
         if isinstance(error, openai.APITimeoutError):
             return DataError(
-                "the server did not answer in time. Raise `timeout`, or lower `concurrency`, with -o"
+                "the server did not answer in time. Raise `timeout` or lower `concurrency` with -o"
             )
         if not isinstance(error, openai.APIStatusError):
             return DataError("the connection to the server broke. Try again")
         status, said = error.status_code, _message(error)
         shown = one_line(said.replace(self._key, "***") if self._key else said)[:300].rstrip(".")
-        where, answer = f"'{self._model}' at {self.address}", f"({status}: {shown})"
+        where, answer = f"'{self._model}' at {address}", f"({status}: {shown})"
         if status in (401, 403) or _BAD_KEY.search(said):  # not quoted, since servers echo a part of the key
             problem = "refused the key" if self._key else "asks for a key"
             return TellError(
-                f"{self.address} {problem} ({status}). Set $OPENAI_API_KEY to one for '{self._model}'."
+                f"{address} {problem} ({status}). Set $OPENAI_API_KEY to one for '{self._model}'."
             )
         if _NO_IMAGES.search(said):
             return TellError(f"{where} takes no images {answer}. Name a vision-language model.")
         if status == 404 or _NO_MODEL.search(f"{error.code} {said}"):
-            return TellError(
-                f"There is no model {where} {answer}. Check its name, and that the address has its /v1."
-            )
+            return TellError(f"There is no model {where} {answer}. Check its name, and the address's /v1.")
         if status < 400 or status == 405:
-            return TellError(
-                f"{self.address} is not the API itself ({status}). Give its own address, with /v1."
-            )
+            return TellError(f"{address} is not the API itself ({status}). Give its own address, with /v1.")
         if status == 402 or error.code == "insufficient_quota":
             return TellError(f"The account for {where} has no credit {answer}. Add some, and run this again.")
         if _TOO_LONG.search(said):
@@ -219,20 +212,15 @@ class ChatServer:
 
 
 def _message(error: Any) -> str:
-    body = error.body
-    return (
-        str(body.get("message") or body.get("detail") or body) if isinstance(body, dict) else str(body or "")
-    )
+    body = error.body or ""
+    return str(body.get("message") or body.get("detail") or body if isinstance(body, dict) else body)
 
 
 def _refused_field(error: Any, fields: Mapping[str, Any]) -> str | None:
     """OpenAI's reasoning models take neither of these, and say so one at a time."""
-    said = _message(error) if getattr(error, "status_code", None) == 400 else ""
-    is_unsupported = re.search(r"unsupported|not support|deprecated", said, re.I)
-    return next(
-        (key for key in ("max_tokens", "temperature") if is_unsupported and key in fields and key in said),
-        None,
-    )
+    if getattr(error, "status_code", None) != 400 or not _UNSUPPORTED.search(said := _message(error)):
+        return None
+    return next((key for key in ("max_tokens", "temperature") if key in fields and key in said), None)
 
 
 def _public_address(url: str) -> tuple[str, bool]:

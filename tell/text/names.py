@@ -5,9 +5,9 @@ import re
 import threading
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -26,17 +26,8 @@ from tell.text.words import (
 DEFAULT_SPACY_MODEL = "en_core_web_lg"
 # All of spaCy's entities but dates and numbers.
 NAME_LABELS = {
-    "PERSON",
-    "NORP",
-    "FAC",
-    "ORG",
-    "GPE",
-    "LOC",
-    "PRODUCT",
-    "EVENT",
-    "WORK_OF_ART",
-    "LAW",
-    "LANGUAGE",
+    *("PERSON", "NORP", "ORG", "FAC", "GPE", "LOC"),
+    *("PRODUCT", "EVENT", "WORK_OF_ART", "LAW", "LANGUAGE"),
 }
 _CHARACTERS_AT_ONCE = 100_000  # spaCy's memory grows with a text, and with a batch
 _TEXTS_AT_ONCE = 256
@@ -45,6 +36,9 @@ _RANK = re.compile(
     r"(?:(?:Mr|Mrs|Ms|Dr|Prof|Professor|Sir|Mayor|President|Senator|Governor|Judge|Justice|Chief|Coach"
     r"|Captain|General|Councillor|Minister|Prime|Vice|Deputy|Former) )*"
 )
+_TERM = re.compile(rf"{WORD.pattern}|[,;:()]")  # other marks vary too much between spellings of a name
+_CONNECTORS = ("of", "the", "and", "for")  # which only headlines capitalise
+_AROUND_A_NAME = re.compile(r"^\W*(?:(?:[Tt]he|[Aa]n?)\s+(?=\S))?|(?:['’]s)?[^\w\u0300-\u036f]*$")
 
 
 class Entity(NamedTuple):
@@ -71,62 +65,32 @@ class Tagger:
         self.name = f"{meta['lang']}_{meta['name']}-{meta['version']}"
 
     def tag(self, texts: Iterable[str]) -> Iterator[Tags]:
-        for pieces in self._documents(texts):
-            found = [(_proper_nouns(each), _entities(each)) for each in pieces]
-            yield Tags(_joined(names for names, _ in found), _joined(entities for _, entities in found))
+        return starmap(Tags, self._read(texts, _proper_nouns))
 
     def words(self, texts: Iterable[str]) -> Iterator[tuple[list[TaggedWord], list[Entity]]]:
         """Each text's tokens, less punctuation and space, and the entities that `tag` gives."""
-        for pieces in self._documents(texts):
-            found = [(_words(each), _entities(each)) for each in pieces]
-            yield _joined(words for words, _ in found), _joined(entities for _, entities in found)
+        return self._read(texts, _words)
 
     def names(self, texts: Iterable[str]) -> Iterator[list[str]]:
         """The names that `tag` gives, without the cost of parsing and of entities."""
-        return (_joined(map(_proper_nouns, pieces)) for pieces in self._documents(texts, ("parser", "ner")))
+        return (names for names, _ in self._read(texts, _proper_nouns, disable=("parser", "ner")))
 
-    def _documents(self, texts: Iterable[str], disable: tuple[str, ...] = ()) -> Iterator[Iterator[Any]]:
-        """For each text, spaCy's document of each of its pieces. Only a very long one has several."""
+    def _read(
+        self, texts: Iterable[str], words_of: Callable[[Any], Iterable[Any]], disable: tuple[str, ...] = ()
+    ) -> Iterator[tuple[list[Any], list[Entity]]]:
+        """Each text's words and entities. A very long one is read in pieces."""
         numbered = (each for batch in _batches(texts) for each in self._pipe(batch, disable))
         for _, pieces in groupby(numbered, key=lambda each: each[1]):
-            yield (document for document, _ in pieces)
+            words: list[Any] = []
+            entities: list[Entity] = []
+            for document, _ in pieces:
+                words += words_of(document)
+                entities += (Entity(entity.text, entity.label_) for entity in document.ents)
+            yield words, entities
 
     def _pipe(self, batch: list[tuple[str, int]], disable: tuple[str, ...]) -> list[tuple[Any, int]]:
         with _ONE_THREAD:
             return list(self._pipeline.pipe(batch, as_tuples=True, disable=disable, batch_size=len(batch)))
-
-
-def name_spans(text: str, known: Iterable[str], tagger: Tagger | None) -> list[tuple[int, int]]:
-    """Where the `known` names and any others stand. Without a tagger, others are found by their capitals."""
-    spans: list[tuple[int, int]] = []
-    given = [match.span() for name in known for match in _whole(name).finditer(text)]
-    for start, end in [*given, *(_tagged_spans(text, tagger) if tagger else _capitalised_spans(text))]:
-        if all(end <= first or last <= start for first, last in spans):
-            spans.append((start, end))
-    return sorted(spans)
-
-
-def _tagged_spans(text: str, tagger: Tagger) -> Iterator[tuple[int, int]]:
-    end = 0
-    for entity in next(tagger.tag([text])).entities:
-        found = _whole(entity.text).search(text, end)
-        start = found.start() if found else text.find(entity.text, end)
-        end = start + len(entity.text)
-        if start >= 0 and entity.label in NAME_LABELS:
-            yield start, end
-
-
-def _capitalised_spans(text: str) -> Iterator[tuple[int, int]]:
-    """As a tagger would, this leaves out days, months and the "Mayor" of "Mayor Ann Lee"."""
-    for first, last in sentence_spans(text):
-        for start, end in capitalised_runs(text[first:last]):
-            name = _RANK.sub("", text[first + start : first + end], count=1)
-            if name not in (*MONTHS, *WEEKDAYS) and not _RANK.fullmatch(f"{name} "):
-                yield first + end - len(name), first + end
-
-
-def _whole(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<!\w){re.escape(words)}(?!\w)")
 
 
 def _batches(texts: Iterable[str]) -> Iterator[list[tuple[str, int]]]:
@@ -144,24 +108,14 @@ def _batches(texts: Iterable[str]) -> Iterator[list[tuple[str, int]]]:
         yield batch
 
 
-def _joined(lists: Iterable[list[Any]]) -> list[Any]:
-    return [item for each in lists for item in each]
-
-
 def _proper_nouns(document: Any) -> list[str]:
     return [token.text for token in document if token.pos_ == "PROPN"]
 
 
 def _words(document: Any) -> list[TaggedWord]:
     return [
-        TaggedWord(token.pos_, token.ent_type_)
-        for token in document
-        if not (token.is_punct or token.is_space)
+        TaggedWord(each.pos_, each.ent_type_) for each in document if not (each.is_punct or each.is_space)
     ]
-
-
-def _entities(document: Any) -> list[Entity]:
-    return [Entity(entity.text, entity.label_) for entity in document.ents]
 
 
 def check_installed(model: str) -> None:
@@ -195,9 +149,37 @@ def _load(model: str) -> Any:
     return pipeline
 
 
-_TERM = re.compile(rf"{WORD.pattern}|[,;:()]")  # other marks vary too much between spellings of a name
-_CONNECTORS = ("of", "the", "and", "for")  # which only headlines capitalise
-_AROUND_A_NAME = re.compile(r"^\W*(?:(?:[Tt]he|[Aa]n?)\s+(?=\S))?|(?:['’]s)?[^\w\u0300-\u036f]*$")
+def name_spans(text: str, known: Iterable[str], tagger: Tagger | None) -> list[tuple[int, int]]:
+    """Where the `known` names and any others stand. Without a tagger, others are found by their capitals."""
+    spans: list[tuple[int, int]] = []
+    given = [match.span() for name in known for match in _whole(name).finditer(text)]
+    for start, end in [*given, *(_tagged_spans(text, tagger) if tagger else _capitalised_spans(text))]:
+        if all(end <= first or last <= start for first, last in spans):
+            spans.append((start, end))
+    return sorted(spans)
+
+
+def _tagged_spans(text: str, tagger: Tagger) -> Iterator[tuple[int, int]]:
+    end = 0
+    for entity in next(tagger.tag([text])).entities:
+        found = _whole(entity.text).search(text, end)
+        start = found.start() if found else text.find(entity.text, end)
+        end = start + len(entity.text)
+        if start >= 0 and entity.label in NAME_LABELS:
+            yield start, end
+
+
+def _capitalised_spans(text: str) -> Iterator[tuple[int, int]]:
+    """As a tagger would, this leaves out days, months and the "Mayor" of "Mayor Ann Lee"."""
+    for first, last in sentence_spans(text):
+        for start, end in capitalised_runs(text[first:last]):
+            name = _RANK.sub("", text[first + start : first + end], count=1)
+            if name not in (*MONTHS, *WEEKDAYS) and not _RANK.fullmatch(f"{name} "):
+                yield first + end - len(name), first + end
+
+
+def _whole(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(words)}(?!\w)")
 
 
 class _Article(Protocol):

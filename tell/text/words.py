@@ -22,6 +22,20 @@ _SMALL_WORD_WEIGHT = 0.2
 _LONGEST_WORD = 200
 _UNBROKEN = re.compile(rf"(?<!\S)\S{{{_LONGEST_WORD + 1},}}")
 
+# Punkt's trained English model is a download. Its rules need only to be told what ends no sentence.
+_ABBREVIATIONS = """
+    mr mrs ms dr prof rev jr sr st gov sen rep gen col lt maj sgt capt adm inc corp co ltd ave mt ft vs
+    jan feb aug sept oct nov dec a.m p.m u.s u.n u.k d.c n.y n.j n.c n.h n.m n.d s.c r.i w.va ala ariz
+    calif colo conn fla ga ill kan ky mich minn nev okla ore pa tenn va vt wash wis
+"""
+
+_LONGEST_SENTENCE = 5000  # characters. A text without full stops must not become one caption.
+_SPLIT_AT_ONCE = 200_000  # characters. NLTK gives up on a text that takes it five seconds.
+# What follows a dateline's abbreviation, as in "RIVERTON, La. (AP) — The court opened".
+_AFTER_A_DATELINE = re.compile(r"(?:\(\w+\) ?)?(?:[—–]|--?) ?\w")
+_LONGEST_DATELINE = 50  # characters
+_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
+
 
 def fold(word: str) -> str:
     """The same for every letter case, and for either way of writing an accent."""
@@ -80,21 +94,6 @@ def capitalised_runs(sentence: str) -> list[tuple[int, int]]:
             start = runs.pop()[0]
         runs.append((start, end))
     return [run for run in runs if run != opening]
-
-
-# Punkt's trained English model is a download. Its rules need only to be told what ends no sentence.
-_ABBREVIATIONS = """
-    mr mrs ms dr prof rev jr sr st gov sen rep gen col lt maj sgt capt adm inc corp co ltd ave mt ft vs
-    jan feb aug sept oct nov dec a.m p.m u.s u.n u.k d.c n.y n.j n.c n.h n.m n.d s.c r.i w.va ala ariz
-    calif colo conn fla ga ill kan ky mich minn nev okla ore pa tenn va vt wash wis
-"""
-
-_LONGEST_SENTENCE = 5000  # characters. A text without full stops must not become one caption.
-_SPLIT_AT_ONCE = 200_000  # characters. NLTK gives up on a text that takes it five seconds.
-# What follows a dateline's abbreviation, as in "RIVERTON, La. (AP) — The court opened".
-_AFTER_A_DATELINE = re.compile(r"(?:\(\w+\) ?)?(?:[—–]|--?) ?\w")
-_LONGEST_DATELINE = 50  # characters
-_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:

@@ -169,3 +169,11 @@ def test_photos_go_on_only_as_they_began_and_never_keep_another_models_captions(
     assert tell(*command, *other, "-r").code == tell(*command, "-r").code == 0
     assert captions() == ["Story a.!", "Story b.!", "Story c.!"] and seen == ["Story b.", "Story c."]
     assert not [*Path("day").glob(".*"), *Path("out").glob(".*")]
+
+
+def test_a_stream_that_is_a_file_keeps_what_it_had(tell):
+    Path("log").write_text("Earlier.\n")
+    with Path("log").open("a") as log:
+        assert tell(*caption(f"/dev/fd/{log.fileno()}"), "--format", "jsonl").code == 0
+    first, *lines = Path("log").read_text().splitlines()
+    assert (first, len(lines)) == ("Earlier.", 4)

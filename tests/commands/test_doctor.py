@@ -40,7 +40,7 @@ def test_a_torch_that_fails_or_crashes_is_a_finding(tell, tmp_path, monkeypatch,
     monkeypatch.syspath_prepend(tmp_path)
     outcome = tell("doctor")
     assert outcome.code == 0 and reason in outcome.out and "--force-reinstall torch" in outcome.out
-    assert "en_core_web_lg" in outcome.out and "problems to mend" in outcome.out
+    assert "en_core_web_lg" in outcome.out and "No problems" not in outcome.out
 
 
 def test_it_runs_with_no_library_at_all(tmp_path, monkeypatch):
@@ -88,7 +88,7 @@ def test_a_cache_that_is_full_or_cannot_be_made(monkeypatch):
     assert "cannot be written" in found.found and "TELL_CACHE" in found.mend
 
 
-def test_weights_count_as_cached_where_the_mend_says_to_put_them(tmp_path, monkeypatch, finished_run):
+def test_weights_count_as_cached_where_the_remedy_says_to_put_them(tmp_path, monkeypatch, finished_run):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     found = by_name(diagnosis.weights())
     assert found["timm/resnet18.a1_in1k"].is_ok and not found[FACENET.name].is_ok

@@ -33,6 +33,7 @@ from tell.ingest.photos.metadata import (
 from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.stories import PAGE_SUFFIXES, STORY_SUFFIXES, place_photos, read_story_file
 from tell.text.plain import is_like_a_title
+from tell.text.words import WEEKDAYS
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,6 @@ _PHOTO_FOLDERS = ("photos", "images", "pictures")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _BLANK_BYTES = 100
 
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # in any locale
 _LONGEST_NAME = 4  # in words
 _COPIED_RUN, _COPIED_START, _COPIED_WHOLE = 40, 25, 20  # in letters
 _ECHOED_SHARE, _COPIED_SHARE = 0.7, 0.8
@@ -64,9 +64,7 @@ class PhotoSource(Source):
         # A shell turns `desk/*` into many arguments. They are read as one part of the folder.
         self._chosen = None if self._path.is_dir() else {self._path}
         self._beside = None if self._path.is_dir() else Listing(self._path.parent)
-        self._stories: set[Path | None] = set()
-        if self._beside:
-            self._stories = set(map(self._beside.story, self._beside.photos))
+        self._stories = set(map(self._beside.story, self._beside.photos)) if self._beside else set()
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
@@ -91,9 +89,8 @@ class PhotoSource(Source):
             has_splits = any(normal_split(each.name) == "train" for each in Listing(self._path).subfolders)
             for listing in listings(self._path):
                 top = normal_split("".join(listing.folder.relative_to(self._path).parts[:1]))
-                yield from self._photos(
-                    listing, listing.photos, top if has_splits and top in SPLITS else None
-                )
+                split = top if has_splits and top in SPLITS else None
+                yield from self._photos(listing, listing.photos, split)
                 yield from _left_over(listing)
         if self._without_text and not self._for_captioning:
             logger.warning(
@@ -106,14 +103,9 @@ class PhotoSource(Source):
     def _photos(self, listing: "Listing", paths: list[Path], split: str | None) -> Iterator[Item]:
         reader = MetadataReader(self.job.options.date_order)
         for story, group in _by_story(listing, paths):
-            photos = {}
-            for path in group:
-                found = self._metadata(reader, path)
-                if isinstance(found, Rejection):
-                    yield found
-                else:
-                    photos[path] = found
-            if photos:
+            read = {path: self._metadata(reader, path) for path in group}
+            yield from (each for each in read.values() if isinstance(each, Rejection))
+            if photos := {path: each for path, each in read.items() if isinstance(each, Metadata)}:
                 yield from self._articles(story, photos, split)
 
     def _metadata(self, reader: MetadataReader, path: Path) -> Metadata | Rejection:
@@ -159,9 +151,6 @@ class PhotoSource(Source):
             name = "-".join(filter(None, [path.stem, metadata.date]))  # cameras use each name again
             body: list[Paragraph | Photo] = [_photo(path, metadata), *map(Paragraph, lines)]
             yield Found(Article(body, title, composed(name), date=metadata.date, split=split), str(path))
-
-
-# Which story goes with which photos
 
 
 class Listing:
@@ -244,14 +233,15 @@ def _may_be_story(path: Path) -> bool:
 
 def _without_twins(photos: list[Path]) -> list[Path]:
     """A JPEG stands for the HEIC or raw file of the same name, and a HEIC for the raw file."""
+
+    def rank(photo: Path) -> tuple[bool, bool]:
+        return is_original(photo), photo.suffix.lower() not in HEIC_SUFFIXES
+
     best: dict[tuple[Path, str], Path] = {}
-    for each in sorted(
-        photos, key=lambda each: (is_original(each), each.suffix.lower() not in HEIC_SUFFIXES)
-    ):
+    for each in sorted(photos, key=rank):
         best.setdefault((each.parent, caseless(each.stem)), each)
-    return [
-        each for each in photos if not is_original(each) or best[each.parent, caseless(each.stem)] == each
-    ]
+    chosen = set(best.values())
+    return [each for each in photos if each in chosen or not is_original(each)]
 
 
 def _by_story(listing: Listing, photos: list[Path]) -> list[tuple[Path | None, list[Path]]]:
@@ -287,11 +277,8 @@ def _left_over(listing: Listing) -> Iterator[Rejection]:
         yield Rejection(str(path), UNUSED_STORY, f"it is not read, since no photo has its name. {remedy}")
 
 
-# The article, which never has a caption in its text
-
-
 def _story_article(story: Article, photos: Mapping[Path, Metadata]) -> Article | None:
-    """None if the story has nothing but the captions."""
+    """It never has a caption in its text. None if the story has nothing but the captions."""
     copies = CaptionCopies(caption for each in photos.values() for caption in each.all_captions)
     body = [item for item in story.body if isinstance(item, Photo) or not copies.are_copied_by(item.text)]
     texts = [item for item in body if isinstance(item, Paragraph)]
@@ -311,10 +298,8 @@ def _story_article(story: Article, photos: Mapping[Path, Metadata]) -> Article |
     article = replace(story, body=body, title=title, date=date)
     article, positions = place_photos(article, [_photo(path, each) for path, each in photos.items()])
     own = set(positions)  # a story that is a web page may show other pictures
-    return replace(
-        article,
-        body=[item for at, item in enumerate(article.body) if isinstance(item, Paragraph) or at in own],
-    )
+    body = [item for at, item in enumerate(article.body) if isinstance(item, Paragraph) or at in own]
+    return replace(article, body=body)
 
 
 def _description(metadata: Metadata) -> list[str]:
@@ -329,7 +314,7 @@ def _description(metadata: Metadata) -> list[str]:
     )
     date = date_in_words(metadata.date)
     with contextlib.suppress(ValueError):  # a month or a year has no weekday
-        date = f"{_WEEKDAYS[datetime.date.fromisoformat(metadata.date or '').weekday()]}, {date}"
+        date = f"{WEEKDAYS[datetime.date.fromisoformat(metadata.date or '').weekday()]}, {date}"
     lines = (people, place, date) if people or place or _headline(metadata) else ()
     return [each.removesuffix(".") + "." for each in lines if each]
 

@@ -30,7 +30,7 @@ ORIGINAL_SUFFIXES = (*HEIC_SUFFIXES, *RAW_SUFFIXES, *UNREAD_SUFFIXES)
 
 _PLACE: tuple[Field, ...] = ("location", "city", "state", "country")
 _UNKNOWN_DAY = re.compile(r"^(\d{4})(?:0000|(\d\d)00)$")
-_LONGEST_PLACEHOLDER = 6  # in words. A longer one, as with TKTK for a name, is a person's draft
+_LONGEST_PLACEHOLDER = 6  # in words. A longer one, as with TKTK for a name, is a person's unfinished caption
 _MARK = re.compile(r"\btell ([0-9a-f]{10})(?:-([0-9a-f]{10}))?\b")
 # Release 0.1 did not mark its captions, but it wrote exactly this, which any photo program lays out anew.
 _OF_RELEASE_0_1 = re.compile(
@@ -38,6 +38,16 @@ _OF_RELEASE_0_1 = re.compile(
     rb'<rdf:Alt><rdf:li xml:lang="x-default">[^<]*</rdf:li></rdf:Alt></dc:description></rdf:Description>'
     rb"</rdf:RDF>(?=[^\0]*>\n\Z)"
 )
+
+# What cameras and programs write: markup or JSON, or the name of a library with its version.
+_SIGNATURE = re.compile(
+    r"<[^>]*>|\{.*\}|.{0,40}\b(?:jpeg|inc\.) (?:library|encoder|v\d).*|file written by .*", re.I
+)
+_WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u9fff]{4}")  # Thai, Lao, Japanese and Chinese
+_LONGEST_LABEL = 4  # in words
+_SETTING = re.compile(r"(?<!\w)[a-z]\w* ?(?:=\S*|: ?[-+(]?\d[^\s;,]*)", re.IGNORECASE)
+_CODE = re.compile(r"[_\\=]|[a-z]{2}\d|\d\.\d", re.IGNORECASE)
+_FEWEST_WORDS: dict[Field, int] = {"camera_caption": 2, "comment": 3}
 
 
 class SidecarError(DataError):
@@ -73,9 +83,9 @@ class Metadata:
     @property
     def hints(self) -> Hints:
         """A whole team's names would be over the limit, and a part of them would say wrongly who is who."""
-        for names, place in ((self.people, self.place), ((), self.place)):
+        for names in (self.people, ()):
             with contextlib.suppress(LimitError):
-                return Hints(names, ", ".join(place[:2]), date_in_words(self.date))
+                return Hints(names, ", ".join(self.place[:2]), date_in_words(self.date))
         return Hints(date=date_in_words(self.date))
 
 
@@ -185,12 +195,13 @@ def combine(files: Sequence[FileMetadata], photo: Path, date_order: str | None =
     digests = {digest for mark in marks for digest in mark}
     ours = [each for each in whole.values("caption") if _digest(each) in digests]
     written = _tidy(each for each in _not_by_machines(whole, photo, camera) if _digest(each) not in digests)
-    cleaned = [clean_caption(each, makers) for each in written]
-    caption, credit = next((each for each in cleaned if each.caption), (None, None))
+    cleaned = {each: clean_caption(each, makers) for each in written}
+    captions = {raw: each for raw, each in cleaned.items() if each.caption}
+    caption, credit = next(iter(captions.values()), (None, None))
     last_lines = _tidy(each.rpartition("\n")[2] for each in ours if "\n" in each)
     in_desks_fields = [each for each in _tidy(whole.values("caption")) if each in written]
     notes = (each for each in (*in_desks_fields, *last_lines) if _is_note(each, makers))
-    has_draft = any(is_placeholder(each) and len(each.split()) > _LONGEST_PLACEHOLDER for each in written)
+    is_unfinished = any(is_placeholder(each) and len(each.split()) > _LONGEST_PLACEHOLDER for each in written)
     headlines = (
         next((each for each in _tidy(whole.values(name)) if _is_headline(each, photo, camera)), None)
         for name in ("headline", "title")
@@ -203,14 +214,9 @@ def combine(files: Sequence[FileMetadata], photo: Path, date_order: str | None =
         people=tuple(best("people")),
         place=tuple(dict.fromkeys(value for name in _PLACE for value in best(name)[:1])),
         date=next(filter(None, dates), None),
-        all_captions=tuple(
-            text
-            for raw, each in zip(written, cleaned, strict=True)
-            if each.caption
-            for text in (raw, each.caption)
-        ),
+        all_captions=tuple(text for raw, each in captions.items() for text in (raw, each.caption or "")),
         problems=tuple(problems),
-        is_protected=bool(caption) or has_draft or any(file.may_hide_caption for file in files),
+        is_protected=bool(caption) or is_unfinished or any(file.may_hide_caption for file in files),
         has_our_caption=bool(ours),
         alt_text=next((each for each in whole.values("alt_text") if _digest(each) not in digests), None),
         note=next(notes, None),
@@ -246,9 +252,6 @@ def _is_headline(text: str, photo: Path, camera: Sequence[str]) -> bool:
     return not is_placeholder(text) and not _is_automatic(text, photo, camera)
 
 
-# Our own captions
-
-
 def our_mark(caption: str, alt_text: str | None = None) -> str:
     """For CaptionWriter, whose 32 bytes it fits. Any edit to a text makes its digest wrong."""
     return f"tell {'-'.join(map(_digest, filter(None, (caption, alt_text))))}"
@@ -260,19 +263,6 @@ def without_mark(caption_writer: str) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(one_paragraph(text).encode()).hexdigest()[:10]
-
-
-# What cameras and programs write
-
-# Markup or JSON, or the name of a library with its version.
-_SIGNATURE = re.compile(
-    r"<[^>]*>|\{.*\}|.{0,40}\b(?:jpeg|inc\.) (?:library|encoder|v\d).*|file written by .*", re.I
-)
-_WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u9fff]{4}")  # Thai, Lao, Japanese and Chinese
-_LONGEST_LABEL = 4  # in words
-_SETTING = re.compile(r"(?<!\w)[a-z]\w* ?(?:=\S*|: ?[-+(]?\d[^\s;,]*)", re.IGNORECASE)
-_CODE = re.compile(r"[_\\=]|[a-z]{2}\d|\d\.\d", re.IGNORECASE)
-_FEWEST_WORDS: dict[Field, int] = {"camera_caption": 2, "comment": 3}
 
 
 def _not_by_machines(metadata: FileMetadata, photo: Path, camera: Sequence[str]) -> list[str]:

@@ -189,9 +189,6 @@ def _read_blocks(packets: list[bytes], resources: dict[int, bytes]) -> FileMetad
     return found
 
 
-# XMP
-
-
 def read_xmp(packet: bytes, subject: object = "its XMP") -> Fields:
     """Raises ValueError or SyntaxError for a damaged one, and a LimitError that begins with `subject`."""
     # Descriptions deeper down are of other pictures, such as those that this one was made from.
@@ -262,9 +259,6 @@ def _item_text(item: Any) -> str:
 def _language_rank(item: Any) -> tuple[bool, bool, bool]:
     language = item.get(LANGUAGE, "").lower()
     return not _item_text(item).strip(), language != "x-default", language.partition("-")[0] != "en"
-
-
-# IPTC, and the Photoshop resources that carry it
 
 
 def read_iptc(block: bytes) -> Fields:
@@ -356,9 +350,6 @@ def photoshop_resources(content: bytes) -> dict[int, bytes]:
     return resources
 
 
-# EXIF and PNG
-
-
 def _read_exif(exif: Image.Exif) -> Fields:
     inner = exif.get_ifd(IFD.Exif)
     return {
@@ -377,9 +368,7 @@ def _exif_text(tag: Tag, value: Any) -> str:
     encoding = "utf-16-le" if tag.name.startswith("XP") else None
     if tag == Tag.UserComment and value[:8].rstrip(b"\0").upper() in (b"", b"ASCII", b"JIS", b"UNICODE"):
         charset, value = value[:8].rstrip(b"\0").upper(), value[8:]
-        encoding = (
-            _unicode_form(value) if charset == b"UNICODE" else "shift_jis" if charset == b"JIS" else None
-        )
+        encoding = _unicode_form(value) if charset == b"UNICODE" else {b"JIS": "shift_jis"}.get(charset)
     if encoding and encoding.startswith("utf-16"):
         return value.decode(encoding, "ignore").partition("\0")[0].lstrip("\ufeff")
     with contextlib.suppress(UnicodeDecodeError):  # cameras keep binary data in the comment
