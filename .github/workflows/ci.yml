@@ -41,7 +41,7 @@ jobs:
         uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface/hub
-          key: models-${{ hashFiles('tell/encoders/catalogue.py', 'tests/support.py') }}
+          key: models-${{ hashFiles('tell/encoders/frozen.py', 'tests/support.py') }}
           restore-keys: models-
       - run: .ci/run
         env:

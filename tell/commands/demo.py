@@ -123,13 +123,12 @@ def _choose_folder(given: Path | None, config: dict[str, Any]) -> Path:
 
 def _why_kept(folder: Path, config: dict[str, Any]) -> str | None:
     """None if the folder is new, or holds nothing but what this demo writes."""
-    from tell.training import run_folder as checkpoints
-    from tell.training.run_folder import RunFolder
+    from tell.training.run_folder import RunFolder, folders
 
     if folder.is_file():
         return "is a file"
     run, items = RunFolder(folder), sorted(folder.iterdir()) if folder.is_dir() else []
-    known = {*vars(run).values(), *checkpoints.folders(run.checkpoints)}
+    known = {*vars(run).values(), *folders(run.checkpoints)}
     for item in items:
         if item not in known and not any(map(item.match, _FURTHER_FILES)):
             return f"holds {item.name}, which the demo did not write"
