@@ -8,8 +8,6 @@ from tell.commands.score import add_scoring_options
 from tell.commands.table import add_runs_argument
 from tell.common.errors import TellError
 
-_USUAL = "table3"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -30,12 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="embed at most so many photos, or all, with every article whole (default: %(default)s)",
     )
-    add(
-        "--columns",
-        default=_USUAL,
-        metavar="NAMES",
-        help="as in `tell table` (default: table3, and plugins' scores)",
-    )
+    add("--columns", metavar="NAMES", help="as in `tell table` (default: table3, and plugins' scores)")
     add_scoring_options(parser)
     add_package_option(parser)
 
@@ -44,29 +37,22 @@ def run(arguments: argparse.Namespace) -> Result:
     from tell.common.output import Output
     from tell.common.progress import format_bytes
     from tell.config import import_plugins
-    from tell.evaluation.tagging import load_names
     from tell.reporting.report import make_report
-    from tell.reporting.tables import choose_columns
     from tell.resolver import open_data
-    from tell.text.names import DEFAULT_SPACY_MODEL
 
     file = arguments.output
     # Any other file may be an input that is found only later, such as a run's captions or a corpus's photo.
     if file.is_file() and file.suffix.lower() not in (".html", ".htm"):
         raise TellError(f"{file} exists, and is not a page, so it is left alone. Give FILE.html with -o.")
     import_plugins(arguments.include_package)
-    columns = choose_columns(None if arguments.columns == _USUAL else arguments.columns, arguments.metrics)
     corpora = [open_data(path).corpus for path in arguments.corpus]
     given = [*arguments.runs, *arguments.corpus, arguments.names]
     with Output(file, inputs=[path for path in given if path and path.is_file()]) as output:
-        names = arguments.names and load_names(arguments.names, DEFAULT_SPACY_MODEL)
-        page, summary = make_report(
-            arguments.runs, columns, corpora, arguments.photos, arguments.protocol, names, arguments.metrics
-        )
+        flags = {
+            name: getattr(arguments, name) for name in ("columns", "photos", "protocol", "names", "metrics")
+        }
+        page, summary = make_report(arguments.runs, corpora, **flags)
         output.write(file, content := page.encode())
-    summary = {"file": str(file), **summary, "bytes": len(content)}
-    return Result(
-        summary,
-        f"Wrote {file} ({format_bytes(summary['bytes'])}). Runs: {len(summary['runs'])}. Examples: "
-        f"{summary['examples']:,}. Photos embedded: {summary['photos']:,}.",
-    )
+    counts = f"Examples: {summary['examples']:,}. Photos embedded: {summary['photos']:,}."
+    text = f"Wrote {file} ({format_bytes(len(content))}). Runs: {len(summary['runs'])}. {counts}"
+    return Result({"file": str(file), **summary, "bytes": len(content)}, text)

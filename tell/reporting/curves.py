@@ -12,14 +12,13 @@ import numpy as np
 
 from tell.common.errors import TellError
 from tell.common.files import read_json_object
-from tell.reporting.pairing import ReportedRun
+from tell.reporting.runs import EvaluatedRun
 
 logger = logging.getLogger(__name__)
 
 _TAG = "step/loss"
 _MOST_POINTS = 80
 _LONGEST_RECORD = 2**26
-
 _TICKS = 5
 _LEGIBLE_HEIGHT = 15  # percent of a chart
 
@@ -100,7 +99,7 @@ def _step_losses(file: Path) -> Iterator[tuple[int, float]]:
 
 
 class Curve(NamedTuple):
-    system: ReportedRun
+    system: EvaluatedRun
     points: list[tuple[float, float]]
     """From the left, and from the top."""
     labels: list[str]
@@ -119,39 +118,30 @@ class Chart(NamedTuple):
 
 
 class _Axis:
-    """Runs between round numbers that take in `low` and `high`."""
+    """Runs between round numbers that take in `low` and `high`: on a log scale, powers of ten."""
 
-    def __init__(self, low: float, high: float, least_step: float) -> None:
+    def __init__(self, low: float, high: float, least_step: float, is_logarithmic: bool = False) -> None:
         rough = max((high - low) / _TICKS, least_step)
         power = 10 ** math.floor(math.log10(rough))
         self._step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
-        self._first = math.floor(low / self._step)
-        self._last = max(math.ceil(high / self._step), self._first + 1)
+        self._is_logarithmic, self._floor = is_logarithmic, high / 1e6  # where a loss of zero is drawn
+        self._first = math.floor(self._steps(low))
+        self._last = max(math.ceil(self._steps(high)), self._first + 1)
 
     def place(self, value: float) -> float:
-        return round(100 * (value / self._step - self._first) / (self._last - self._first), 2)
+        return round(100 * (self._steps(value) - self._first) / (self._last - self._first), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
-        values = (number * self._step for number in range(self._first, self._last + 1))
-        return [(self.place(value), _short(value)) for value in values]
+        count = self._last - self._first
+        numbers = range(self._first, self._last + 1)
+        values = (10.0**number if self._is_logarithmic else number * self._step for number in numbers)
+        return [(round(100 * index / count, 2), _short(value)) for index, value in enumerate(values)]
+
+    def _steps(self, value: float) -> float:
+        return math.log10(max(value, self._floor)) if self._is_logarithmic else value / self._step
 
 
-class _LogAxis:
-    """Runs between powers of ten. A loss of zero is drawn at the bottom."""
-
-    def __init__(self, low: float, high: float) -> None:
-        self._first, self._last = math.floor(math.log10(max(low, high / 1e6))), math.ceil(math.log10(high))
-
-    def place(self, value: float) -> float:
-        power = math.log10(max(value, 10.0**self._first))
-        return round(100 * (power - self._first) / (self._last - self._first), 2)
-
-    def ticks(self) -> list[tuple[float, str]]:
-        values = (10.0**power for power in range(self._first, self._last + 1))
-        return [(self.place(value), _short(value)) for value in values]
-
-
-def loss_charts(systems: Sequence[ReportedRun], logs: Sequence[Losses]) -> list[Chart]:
+def loss_charts(systems: Sequence[EvaluatedRun], logs: Sequence[Losses]) -> list[Chart]:
     """Against the examples seen, unless a run has only epochs.
 
     The early fall can leave a run's later losses flat. Its second half then gets a chart of its own.
@@ -168,7 +158,7 @@ def loss_charts(systems: Sequence[ReportedRun], logs: Sequence[Losses]) -> list[
 
 
 def _chart(
-    title: str, runs: Sequence[tuple[ReportedRun, list[Point]]], by_examples: bool, is_zoomed: bool = False
+    title: str, runs: Sequence[tuple[EvaluatedRun, list[Point]]], by_examples: bool, is_zoomed: bool = False
 ) -> Chart:
     def across(point: Point) -> float:
         return (point.examples or 0) if by_examples else point.epoch
@@ -181,7 +171,7 @@ def _chart(
     low, high = min(losses), max(losses)
     x = _Axis(min(xs) if is_zoomed else 0, max(xs), least_step=1)
     is_logarithmic = low >= 0 and high > max(20 * low, 1e-6)
-    y = _LogAxis(low, high) if is_logarithmic else _Axis(low, high, least_step=max(abs(high) / 1000, 1e-6))
+    y = _Axis(low, high, max(abs(high) / 1000, 1e-6), is_logarithmic)
     curves = [
         Curve(
             system,
@@ -193,9 +183,8 @@ def _chart(
         for (system, whole), points in zip(runs, shown, strict=True)
     ]
     y_ticks = [(round(100 - place, 2), text) for place, text in y.ticks()]
-    return Chart(
-        title, "Examples seen" if by_examples else "Epochs", is_logarithmic, x.ticks(), y_ticks, curves
-    )
+    unit = "Examples seen" if by_examples else "Epochs"
+    return Chart(title, unit, is_logarithmic, x.ticks(), y_ticks, curves)
 
 
 def _short(value: float) -> str:

@@ -3,10 +3,12 @@
 import base64
 import io
 import logging
+import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -18,20 +20,66 @@ from tell.common.files import composed
 from tell.common.progress import Progress
 from tell.data.corpus import Corpus
 from tell.data.images import load_image
-from tell.evaluation.generations import Generation
+from tell.evaluation.generations import Generation, look_up
 from tell.evaluation.metrics import PROTOCOLS
-from tell.reporting.pairing import Case, Origin, ReportedRun, collect_articles, locate, pair
+from tell.reporting.pairing import Origin, PairedPhoto, find_origins, pair
+from tell.reporting.runs import EvaluatedRun
 from tell.text.words import WORD, capitalised_runs
 
+logger = logging.getLogger(__name__)
+
+WHOLE_CHARACTERS = 8_000_000
+"""Room for about 1,300 articles of NYTimes800k's length."""
+_EXCERPT_CHARACTERS = 200  # on each side of the photo
 # By exclusion, since a file may have another tagger's labels, such as PER.
 _DATES_AND_NUMBERS = {"DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL"}
 _AROUND_A_NAME = re.compile(r"^[Tt]he\s+(?=\S)|['’]s$")
-
-logger = logging.getLogger(__name__)
 _LONGEST_SIDE = 480
 _JPEG_QUALITY = 72
 _SCORES = {"cider": "CIDEr", "rouge": "ROUGE"}
 _REMEDY = "If the corpus has moved or changed, give the one that was evaluated with --corpus."
+
+
+def gather_examples(
+    runs: Sequence[EvaluatedRun], corpora: Sequence[Corpus], most_photos: int | None, protocol: str
+) -> dict[str, list[dict[str, Any]]]:
+    """`examples`, and the `articles` that they point to. What is absent is said in warnings."""
+    photos = pair(runs)
+    examples = [_example(photo, runs, protocol) for photo in photos]
+    order = sampling_order([[each["cider"] for each in e["captions"] if each] for e in examples])
+    ranked = [(photos[number], examples[number]) for number in order]
+
+    problems = find_origins(photos, runs, corpora)
+    placed = [(photo.origin, example) for photo, example in ranked if photo.origin]
+    articles = _embed_articles(placed, math.inf if most_photos is None else WHOLE_CHARACTERS)
+    _embed_photos([(photo.image, example) for photo, example in ranked], most_photos)
+    unreadable = sum(example.get("photo", "") is None for example in examples)
+    for lost, thing, reasons in (
+        (len(photos) - len(placed), "article", problems),
+        (unreadable, "readable image", []),
+    ):
+        if lost:
+            share = "any photo" if lost == len(photos) else f"{lost:,} of the {len(photos):,} photos"
+            logger.warning("No %s was found for %s. %s", thing, share, " ".join([*reasons, _REMEDY]))
+    return {"examples": examples, "articles": articles}
+
+
+def _example(photo: PairedPhoto, runs: Sequence[EvaluatedRun], protocol: str) -> dict[str, Any]:
+    first = photo.lines[0]
+    reference = ReferenceNames(first, PROTOCOLS[protocol].spelling)
+    captions: list[dict[str, Any] | None] = [None] * len(runs)
+    for (number, row), line in zip(photo.rows.items(), photo.lines, strict=True):
+        terms = runs[number].statistics.terms
+        scores = {name: round(100 * float(terms[key][row, 0]), 1) for name, key in _SCORES.items()}
+        marks = {kind: found for kind, found in reference.judge(line).items() if found}
+        captions[number] = {"text": line.text} | scores | marks
+    return {
+        "id": next((key.id for key in photo.keys if key.id), ""),
+        "title": str(look_up(first.details, "article.title") or ""),  # for when no article is found
+        "reference": first.reference,
+        "names": [[name.start, name.end] for name in reference.names],
+        "captions": captions,
+    }
 
 
 class NameSpan(NamedTuple):
@@ -43,7 +91,7 @@ class NameSpan(NamedTuple):
         return any(self.start < other.end and other.start < self.end for other in others)
 
 
-class _Caption:
+class _TaggedCaption:
     """A text with the tagger's names. Two spellings match if `spelling` makes them the same."""
 
     def __init__(self, text: str, entities: Sequence[dict[str, str]], spelling: Callable[[str], str]) -> None:
@@ -77,7 +125,7 @@ class ReferenceNames:
 
     def __init__(self, line: Generation, spelling: Callable[[str], str] = str) -> None:
         self._spelling = spelling
-        self._reference = _Caption(line.reference, line.details.get("caption_entities", ()), spelling)
+        self._reference = _TaggedCaption(line.reference, line.details.get("caption_entities", ()), spelling)
         self.names = self._reference.names
         # "Lee", after "Ann Lee", must not make "Tom Lee" right.
         self._full_names = [
@@ -88,7 +136,7 @@ class ReferenceNames:
 
     def judge(self, line: Generation) -> dict[str, Any]:
         """`names` are [start, end, is right], in characters. `missed` are indices of the reference's."""
-        own = _Caption(line.text, line.details.get("generated_entities", ()), self._spelling)
+        own = _TaggedCaption(line.text, line.details.get("generated_entities", ()), self._spelling)
         shared = [found for name in self._full_names for found in own.find(name)]
         verdicts = {
             name: any(self._reference.find(name.text))
@@ -127,85 +175,65 @@ def sampling_order(scores: Sequence[Sequence[float]]) -> list[int]:
     return list(dict.fromkeys(order))
 
 
-def embed_photos(
-    paths: Mapping[int, Path | None], order: Sequence[int], most: int | None
-) -> dict[int, str | None]:
-    """A data URL for the first `most` that can be read, and None for each that is missing or damaged."""
-    present = {number: path for number in order if (path := paths[number]) and os.path.isfile(path)}  # noqa: PTH113
-    photos: dict[int, str | None] = dict.fromkeys(number for number in order if number not in present)
-    wanted = len(present) if most is None else min(most, len(present))
-    lost = len(photos)
-    with Progress("Embedding photos", wanted, "photos") as progress:
-        for number, path in present.items():
-            if len(photos) - lost == wanted:
-                break
-            try:
-                photos[number] = _data_url(path)
-                progress.advance(1)
-            except DataError as error:
-                logger.debug("%s.", error)
-                photos[number], lost = None, lost + 1
-    return photos
+def _embed_articles(placed: Sequence[tuple[Origin, dict[str, Any]]], room: float) -> list[dict[str, Any]]:
+    """The articles for the page. Each example gets the number of its own, and its `place` among the paragraphs.
+
+    Articles are whole until they fill `room` characters. Later examples get the text around their photo.
+    """
+    by_article = defaultdict(list)
+    for origin, example in placed:
+        by_article[id(origin.article)].append((origin, example))
+    records = []
+    for group in by_article.values():
+        article = group[0][0].article
+        # GoodNews has a whole article in one paragraph, with line breaks.
+        parts = [list(filter(None, map(str.strip, (text or "").split("\n")))) for text in article.texts()]
+        paragraphs, counts = [each for part in parts for each in part], [0, *accumulate(map(len, parts))]
+        record = {"title": article.title, "date": article.date, "url": article.url}
+        if is_whole := room > 0:
+            records.append(record | {"paragraphs": paragraphs})
+            room -= sum(map(len, paragraphs))
+        for origin, example in group:
+            place = counts[origin.position or 0]
+            if not is_whole:
+                before, after = _excerpt(paragraphs, place)
+                records.append(record | {"paragraphs": before + after, "excerpt": True})
+                place = len(before)
+            example |= {"article": len(records) - 1, "place": None if origin.position is None else place}
+    return records
 
 
-def _data_url(path: Path) -> str:
-    image, buffer = load_image(path), io.BytesIO()
+def _excerpt(paragraphs: Sequence[str], place: int) -> tuple[list[str], list[str]]:
+    """The end of the paragraph before this place, and the start of the one after it, where there are such."""
+    room = _EXCERPT_CHARACTERS * (1 if 0 < place < len(paragraphs) else 2)
+    before, after = paragraphs[max(place - 1, 0) : place], paragraphs[place : place + 1]
+    return (
+        [text if len(text) <= room else f"… {text[-room:].split(' ', 1)[-1]}" for text in before],
+        [text if len(text) <= room else f"{text[:room].rsplit(' ', 1)[0]} …" for text in after],
+    )
+
+
+def _embed_photos(ranked: Sequence[tuple[Path | None, dict[str, Any]]], most: int | None) -> None:
+    """Sets `photo` to a data URL for the first `most` that can be read, and to None if one cannot be."""
+    left = len(ranked) if most is None else min(most, len(ranked))
+    with Progress("Embedding photos", left, "photos") as progress:
+        for path, example in ranked:
+            if not (path and os.path.isfile(path)):  # noqa: PTH113 (never raises)
+                example["photo"] = None
+            elif left:
+                example["photo"] = _data_url(path)
+                if example["photo"]:
+                    left -= 1
+                    progress.advance(1)
+
+
+def _data_url(path: Path) -> str | None:
+    try:
+        image = load_image(path)
+    except DataError as error:
+        logger.debug("%s.", error)
+        return None
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     image.info.clear()  # a JPEG's comment would be written again, and may not be meant for readers
-    image.save(buffer, "JPEG", quality=_JPEG_QUALITY, optimize=True)
+    image.save(buffer := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-def gather_examples(
-    systems: Sequence[ReportedRun], corpora: Sequence[Corpus], most_photos: int | None, protocol: str
-) -> dict[str, list[dict[str, Any]]]:
-    """`examples`, and the `articles` that they point to. What is absent is said in warnings."""
-    cases = pair(systems)
-    examples = [_example(case, systems, protocol) for case in cases]
-    order = sampling_order([[each["cider"] for each in e["captions"] if each] for e in examples])
-
-    origins, problems = locate(cases, systems, corpora)
-    articles = collect_articles(cases, order, origins, systems, all_whole=most_photos is None)
-    for number, placing in articles.placings.items():
-        examples[number] |= {"article": placing.article, "place": placing.paragraph}
-    if lost := len(cases) - len(articles.placings):
-        reasons = " ".join([*problems, _REMEDY])
-        logger.warning("No article was found for %s. %s", _share(lost, len(cases)), reasons)
-    for number, case in enumerate(cases):
-        if number not in articles.placings:
-            examples[number]["title"] = case.detail("article", "title")
-
-    paths = {number: _image(case, origins.get(number)) for number, case in enumerate(cases)}
-    photos = embed_photos(paths, order, most_photos)
-    for number, photo in photos.items():
-        examples[number]["photo"] = photo
-    if lost := sum(photo is None for photo in photos.values()):
-        logger.warning("No readable image was found for %s. %s", _share(lost, len(cases)), _REMEDY)
-    return {"examples": examples, "articles": articles.records}
-
-
-def _example(case: Case, systems: Sequence[ReportedRun], protocol: str) -> dict[str, Any]:
-    reference = ReferenceNames(case.lines[0], PROTOCOLS[protocol].spelling)
-    captions: list[dict[str, Any] | None] = [None] * len(systems)
-    for (number, row), line in zip(case.rows.items(), case.lines, strict=True):
-        terms = systems[number].run.statistics.terms
-        scores = {name: round(100 * float(terms[key][row, 0]), 1) for name, key in _SCORES.items()}
-        marks = {kind: found for kind, found in reference.judge(line).items() if found}
-        captions[number] = {"text": line.text} | scores | marks
-    return {
-        "id": next((key.id for key in case.keys if key.id), ""),
-        "reference": case.reference,
-        "names": [[name.start, name.end] for name in reference.names],
-        "captions": captions,
-    }
-
-
-def _image(case: Case, origin: Origin | None) -> Path | None:
-    """The corpus knows best: it may have moved, and `--shuffle-images` writes another photo's path."""
-    if origin:
-        return origin.image
-    return Path(path) if (path := case.detail("image_path") or case.detail("image")) else None
-
-
-def _share(some: int, total: int) -> str:
-    return "any photo" if some == total else f"{some:,} of the {total:,} photos"

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from tabulate import tabulate
 
@@ -19,14 +20,15 @@ _LATEX = str.maketrans(
 )
 
 
-class PrintedTable(NamedTuple):
+@dataclass
+class PrintedTable:
     headings: list[str]
     cells: list[list[str]]
-    labels: int
+    notes: list[str] = field(default_factory=list)
+    labels: int = 1
     """How many columns, from the left, hold text."""
-    records: list[dict[str, Any]]
+    records: Sequence[dict[str, Any]] = ()
     """The same rows with one value to a field, for CSV."""
-    notes: list[str]
 
 
 def markdown(table: PrintedTable) -> str:
@@ -55,7 +57,7 @@ def plain(table: PrintedTable) -> str:
 def comma_separated(table: PrintedTable) -> str:
     """Without the notes."""
 
-    def field(value: Any) -> Any:
+    def escape(value: Any) -> Any:
         if not isinstance(value, str):
             return round(value, 4) if isinstance(value, float) else value
         text = _clean(value)
@@ -64,7 +66,7 @@ def comma_separated(table: PrintedTable) -> str:
     stream = io.StringIO()
     writer = csv.DictWriter(stream, list(table.records[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: field(value) for name, value in record.items()} for record in table.records)
+    writer.writerows({name: escape(value) for name, value in record.items()} for record in table.records)
     return stream.getvalue().rstrip("\n")
 
 

@@ -2,160 +2,110 @@
 
 import contextlib
 import logging
-import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tell.common.errors import DataError, TellError
+from tell.common.errors import TellError
 from tell.common.files import composed
-from tell.common.progress import Progress
 from tell.config import build
 from tell.config.registry import without_imports
 from tell.config.trust import read_run_config
 from tell.data import DatasetReader
 from tell.data.article import Article, Paragraph
-from tell.data.corpus import ARTICLES, Corpus, Line
-from tell.evaluation.generations import Generation, describe_photo, read_generations, read_records
-from tell.evaluation.scoring import Scorer
+from tell.data.corpus import ARTICLES, Corpus
+from tell.evaluation.generations import Generation, articles_of, describe_photo, read_records
 from tell.evaluation.statistics import PhotoKey, PhotoName, photo_key, rows_by_photo
-from tell.reporting.runs import EvaluatedRun, SeedGroup, find_generations, group_seeds, load_run
+from tell.reporting.runs import EvaluatedRun
 
 logger = logging.getLogger(__name__)
 
-_MB = 10**6
-WHOLE_CHARACTERS = 8_000_000
-"""Room for about 1,300 articles of NYTimes800k's length."""
-_EXCERPT_CHARACTERS = 200  # on each side of the photo
+
+class Origin(NamedTuple):
+    article: Article
+    position: int | None
+    """Of the photo in the article's body, if that is known."""
+    image: Path | None
 
 
 @dataclass
-class ReportedRun:
-    name: str
-    run: EvaluatedRun
-    generations: list[Generation]
-    row: int
-    """Its place in the table of scores, which its other seeds share."""
-
-    @property
-    def folder(self) -> Path:
-        """Where the run's config and logs are, if it has any."""
-        own = self.run.file.absolute().parent
-        return own.parent.parent if own.parent.name == "evaluations" else own
-
-
-def load_reported_runs(paths: Sequence[Path], scorer: Scorer) -> tuple[list[SeedGroup], list[ReportedRun]]:
-    """The rows that `tell table` would print, and every run in them."""
-    generations = {file: read_generations(file) for file in find_generations(paths)}
-    rows = group_seeds([load_run(file, scorer, lines) for file, lines in generations.items()])
-    return rows, [
-        ReportedRun(_name(run, row), run, generations[run.file], number)
-        for number, row in enumerate(rows)
-        for run in row.runs
-    ]
-
-
-def _name(run: EvaluatedRun, row: SeedGroup) -> str:
-    """The row's, with what tells this seed's path from the others'."""
-    if len(row.runs) == 1:
-        return row.name
-    shared = os.path.commonpath([each.file.absolute() for each in row.runs])
-    parts = run.file.absolute().relative_to(shared).parts
-    own = "/".join(part for part in parts if part not in ("serialization", "generations.jsonl"))
-    return own if row.name in own or own in row.name.split(", ") else f"{row.name}/{own}".rstrip("/")
-
-
-@dataclass
-class Case:
-    """One photo with its reference."""
+class PairedPhoto:
+    """One photo with its reference, and each run's line for it."""
 
     rows: dict[int, int] = field(default_factory=dict)
-    """The row of each system that captioned it, by the system's number."""
+    """The row of each run that captioned it, by the run's number."""
     lines: list[Generation] = field(default_factory=list)
     keys: list[PhotoKey] = field(default_factory=list)
+    origin: Origin | None = None
 
     @property
-    def reference(self) -> str:
-        return self.lines[0].reference
-
-    def detail(self, *path: str) -> str:
-        """The text under these nested keys, in the first line that has one."""
-        for line in self.lines:
-            value: object = line.details
-            for key in path:
-                value = value.get(key) if isinstance(value, dict) else None
-            if value and isinstance(value, str):
-                return value
-        return ""
+    def image(self) -> Path | None:
+        """The corpus knows best: it may have moved, and `--shuffle-images` writes another photo's path."""
+        if self.origin and self.origin.position is not None:
+            return self.origin.image
+        return next((line.image for line in self.lines if line.image), None)
 
 
-def pair(systems: Sequence[ReportedRun]) -> list[Case]:
-    """Every photo of any system, in the order of first appearance."""
-    keys = [list(map(photo_key, system.generations)) for system in systems]
+def pair(runs: Sequence[EvaluatedRun]) -> list[PairedPhoto]:
+    """Every photo of any run, in the order of first appearance."""
+    keys = [list(map(photo_key, run.generations)) for run in runs]
     paired_by, tables = rows_by_photo(keys)
-    cases: dict[tuple[PhotoName, str], Case] = {}
-    for number, (system, table) in enumerate(zip(systems, tables, strict=True)):
+    photos: defaultdict[tuple[PhotoName, str], PairedPhoto] = defaultdict(PairedPhoto)
+    for number, (run, table) in enumerate(zip(runs, tables, strict=True)):
         for name, row in table.items():
             key = keys[number][row]
-            case = cases.setdefault((name, key.reference), Case())
-            case.rows[number] = row
-            case.lines.append(system.generations[row])
-            case.keys.append(key)
+            photo = photos[name, key.reference]
+            photo.rows[number] = row
+            photo.lines.append(run.generations[row])
+            photo.keys.append(key)
 
-    if paired_by == "reference" and len(systems) > 1:
+    if paired_by == "reference" and len(runs) > 1:
         logger.warning('Runs are paired by the text of the reference, since some lines have no "id".')
-    if clashes := len(cases) - len({name for name, _ in cases}):
+    if clashes := len(photos) - len({name for name, _ in photos}):
         logger.warning(
             "Runs have different references for the same photo (%s of them). Each is shown by itself.",
             f"{clashes:,}",
         )
-    for system in systems:
-        if len(system.generations) < len(cases):
-            logger.warning(
-                "%s has captions for %s of the %s photos, and its scores are for those alone.",
-                *(system.name, f"{len(system.generations):,}", f"{len(cases):,}"),
-            )
-    return list(cases.values())
+    for run in runs:
+        if len(run.generations) < len(photos):
+            share = f"{len(run.generations):,} of the {len(photos):,} photos"
+            logger.warning("%s has captions for %s, and its scores are for those alone.", run.name, share)
+    return list(photos.values())
 
 
-class Origin(NamedTuple):
-    corpus: Corpus
-    offset: int
-    """Of the article's line."""
-    position: int
-    image: Path | None
-
-
-def locate(
-    cases: Sequence[Case], systems: Sequence[ReportedRun], given: Sequence[Corpus]
-) -> tuple[dict[int, Origin], list[str]]:
-    """The origin of each case that has one, by the case's number, and why corpora could not be read."""
-    origins: dict[int, Origin] = {}
+def find_origins(
+    photos: Sequence[PairedPhoto], runs: Sequence[EvaluatedRun], given: Sequence[Corpus]
+) -> list[str]:
+    """Gives each photo its `origin` where that can be found. Returns why corpora could not be read."""
     problems: list[str] = []
     searched = set()
-    for corpus in _corpora(systems, given, problems):
+    for corpus in _corpora(runs, given, problems):
         if corpus.file.resolve() not in searched:
             searched.add(corpus.file.resolve())
-            origins |= _search(corpus, {n: case for n, case in enumerate(cases) if n not in origins})
-        if len(origins) == len(cases):
-            break
-    return origins, problems
+            _search(corpus, [photo for photo in photos if not photo.origin])
+        if all(photo.origin for photo in photos):
+            return problems
+    _use_contexts([photo for photo in photos if not photo.origin], runs)
+    return problems
 
 
-def _corpora(
-    systems: Sequence[ReportedRun], given: Sequence[Corpus], problems: list[str]
-) -> Iterator[Corpus]:
+def _corpora(runs: Sequence[EvaluatedRun], given: Sequence[Corpus], problems: list[str]) -> Iterator[Corpus]:
     """Lazily, and the cheapest first, since a reader may take long."""
     yield from given
-    readers = [*map(_folder_of_images, systems), *map(_reader_of, systems)]
-    if os.environ.get("TELL_CORPUS"):
-        readers.append({"path": os.environ["TELL_CORPUS"]})
+    # A baseline has no config, and a run may have been evaluated on other data than its config's.
+    images = [image for run in runs if (image := run.generations[0].image)]
+    folders = [folder for image in images for folder in image.parents]
+    readers = [{"path": str(each)} for each in folders if os.path.isfile(each / ARTICLES)]  # noqa: PTH113 (never raises)
+    for run in runs:
+        with contextlib.suppress(TellError, KeyError):
+            readers.append(read_run_config(run.folder)["dataset_reader"])
+    if path := os.environ.get("TELL_CORPUS"):
+        readers.append({"path": path})
     for number, reader in enumerate(readers):
-        if reader and reader not in readers[:number]:
+        if reader not in readers[:number]:
             try:
                 with without_imports():
                     corpus = build(DatasetReader, reader, "dataset_reader").corpus()
@@ -165,18 +115,19 @@ def _corpora(
                 yield corpus
 
 
-def _folder_of_images(system: ReportedRun) -> dict[str, str] | None:
-    """A baseline has no config, and a run may have been evaluated on other data than its config's."""
-    image = system.generations[0].details.get("image_path")
-    folders = Path(image).parents if isinstance(image, str) else ()
-    # Unlike Path.is_file, this takes a name that is too long, or is forbidden, for no file.
-    return next(({"path": str(each)} for each in folders if os.path.isfile(each / ARTICLES)), None)  # noqa: PTH113
-
-
-def _reader_of(system: ReportedRun) -> Any:
-    with contextlib.suppress(TellError):
-        return read_run_config(system.folder).get("dataset_reader")
-    return None
+def _search(corpus: Corpus, photos: Sequence[PairedPhoto]) -> None:
+    references = {photo.lines[0].reference.strip() for photo in photos}
+    found: defaultdict[tuple[str, ...], list[Origin]] = defaultdict(list)
+    for article in articles_of(corpus, "Finding the articles"):
+        for position, item in article.photos():
+            if item.caption is not None and (caption := composed(item.caption.strip())) in references:
+                key = photo_key(Generation(caption, "", describe_photo(article, position)))
+                for handle in {*_handles(key), (key.reference,)}:
+                    found[handle].append(Origin(article, position, item.path))
+    for photo in photos:
+        handles = [handle for key in photo.keys for handle in _handles(key)] or [(photo.keys[0].reference,)]
+        # Where two photos answer to a handle, either might be the wrong one.
+        photo.origin = next((found[handle][0] for handle in handles if len(found[handle]) == 1), None)
 
 
 def _handles(key: PhotoKey) -> list[tuple[str, ...]]:
@@ -186,131 +137,18 @@ def _handles(key: PhotoKey) -> list[tuple[str, ...]]:
     return [(*handle, key.reference) for handle in handles]
 
 
-def _search(corpus: Corpus, cases: dict[int, Case]) -> dict[int, Origin]:
-    sought = {
-        number: [handle for key in case.keys for handle in _handles(key)] or [(case.keys[0].reference,)]
-        for number, case in cases.items()
-    }
-    references = {case.reference.strip() for case in cases.values()}
-    found: defaultdict[tuple[str, ...], list[Origin]] = defaultdict(list)
-    with Progress("Finding the articles", corpus.file.stat().st_size // _MB + 1, "MB") as progress:
-        shown = 0
-        for line in corpus.lines():
-            for key, origin in _photos(corpus, line, references):
-                for handle in {*_handles(key), (key.reference,)}:
-                    found[handle].append(origin)
-            if line.offset // _MB > shown:
-                progress.advance(line.offset // _MB - shown)
-                shown = line.offset // _MB
-    # Where two photos answer to a handle, either might be the wrong one.
-    sure = {number: [found[h][0] for h in each if len(found[h]) == 1] for number, each in sought.items()}
-    return {number: origins[0] for number, origins in sure.items() if origins}
-
-
-def _photos(corpus: Corpus, line: Line, references: set[str]) -> Iterator[tuple[PhotoKey, Origin]]:
-    """Those with one of these captions, under the keys that `tell evaluate` gives them."""
-    try:
-        article = corpus.parse(line.raw)
-    except DataError:
-        return  # evaluation skipped it too, and said so
-    article = replace(article, id=article.id or f"line-{line.number}")
-    for position, photo in article.photos():
-        if photo.caption is not None and (caption := composed(photo.caption.strip())) in references:
-            origin = Origin(corpus, line.offset, position, photo.path)
-            yield photo_key(Generation(caption, "", describe_photo(article, position))), origin
-
-
-class Placing(NamedTuple):
-    article: int
-    paragraph: int | None
-    """How many paragraphs stand before the photo, if that is known."""
-
-
-class EmbeddedArticles:
-    """`records` are for the page, and `placings` lead to them from the cases' numbers."""
-
-    def __init__(self, room: float) -> None:
-        self.records: list[dict[str, Any]] = []
-        self.placings: dict[int, Placing] = {}
-        self._room = room
-
-    def add(self, article: Article, positions: Mapping[int, int | None]) -> None:
-        """`positions` has the place in its body of each case's photo, by the case's number."""
-        parts = [_paragraphs(item) for item in article.body]
-        paragraphs, counts = [each for part in parts for each in part], [0, *accumulate(map(len, parts))]
-        record = {"title": article.title, "date": article.date, "url": article.url}
-        if is_whole := self._room > 0:
-            self.records.append(record | {"paragraphs": paragraphs})
-            self._room -= sum(map(len, paragraphs))
-        for case, position in positions.items():
-            place = counts[position or 0]
-            if not is_whole:
-                room = _EXCERPT_CHARACTERS * (1 if 0 < place < len(paragraphs) else 2)
-                before = [_end(each, room) for each in paragraphs[max(place - 1, 0) : place]]
-                after = [_start(each, room) for each in paragraphs[place : place + 1]]
-                self.records.append(record | {"paragraphs": before + after, "excerpt": True})
-                place = len(before)
-            self.placings[case] = Placing(len(self.records) - 1, None if position is None else place)
-
-
-def collect_articles(
-    cases: Sequence[Case],
-    order: Sequence[int],
-    origins: Mapping[int, Origin],
-    systems: Sequence[ReportedRun],
-    all_whole: bool,
-) -> EmbeddedArticles:
-    """Cases early in `order` get their whole article."""
-    articles = EmbeddedArticles(math.inf if all_whole else WHOLE_CHARACTERS)
-    contexts = _contexts(cases, [number for number in order if number not in origins], systems)
-    # An article is read once, however many photos it has. Its key is its line in a corpus, or its text.
-    groups: defaultdict[tuple[Corpus, int] | str, dict[int, int | None]] = defaultdict(dict)
-    for number in order:
-        if origin := origins.get(number):
-            groups[origin.corpus, origin.offset][number] = origin.position
-        elif number in contexts:
-            groups[contexts[number]][number] = None
-    for key, positions in groups.items():
-        if isinstance(key, str):
-            article = Article([Paragraph(key)], url=cases[min(positions)].detail("web_url"))
-        else:
-            corpus, offset = key
-            try:
-                article = corpus.parse(corpus.line_at(offset))
-            except DataError as error:
-                raise DataError(f"{corpus.file} changed while in use. Run the command again.") from error
-        articles.add(article, positions)
-    if contexts:
+def _use_contexts(photos: Sequence[PairedPhoto], runs: Sequence[EvaluatedRun]) -> None:
+    """The original's lines hold the text that the model read, which stands in for the article."""
+    articles: dict[str, Article] = {}
+    for number, run in enumerate(runs):
+        by_row = {photo.rows[number]: photo for photo in photos if number in photo.rows and not photo.origin}
+        for row, (record, _) in enumerate(read_records(run.file) if by_row else ()):
+            if row in by_row and isinstance(text := record.get("context"), str) and text.strip():
+                article = Article([Paragraph(text)], url=str(record.get("web_url") or ""))
+                by_row[row].origin = Origin(articles.setdefault(text, article), None, None)
+    if articles:
         logger.warning(
             'For %s of the photos, the text shown is the "context" in the generations file, which may be '
             "only a part of the article.",
-            f"{len(contexts):,}",
+            f"{sum(bool(photo.origin) for photo in photos):,}",
         )
-    return articles
-
-
-def _contexts(
-    cases: Sequence[Case], numbers: Sequence[int], systems: Sequence[ReportedRun]
-) -> dict[int, str]:
-    """The original's lines hold the text that the model read."""
-    contexts: dict[int, str] = {}
-    for index, system in enumerate(systems):
-        rows = {cases[n].rows[index]: n for n in numbers if n not in contexts and index in cases[n].rows}
-        for row, (record, _) in enumerate(read_records(system.run.file) if rows else ()):
-            if row in rows and isinstance(text := record.get("context"), str) and text.strip():
-                contexts[rows[row]] = text
-    return contexts
-
-
-def _paragraphs(item: object) -> list[str]:
-    """GoodNews has a whole article in one paragraph, with line breaks."""
-    lines = item.text.split("\n") if isinstance(item, Paragraph) else []
-    return [line.strip() for line in lines if line.strip()]
-
-
-def _start(text: str, room: int) -> str:
-    return text if len(text) <= room else f"{text[:room].rsplit(' ', 1)[0]} …"
-
-
-def _end(text: str, room: int) -> str:
-    return text if len(text) <= room else f"… {text[-room:].split(' ', 1)[-1]}"

@@ -12,7 +12,7 @@ from tell.common.errors import TellError
 from tell.common.files import read_json_object
 from tell.common.formats import META, is_stamped
 from tell.config.experiments import default_run_folder
-from tell.evaluation.generations import Generation
+from tell.evaluation.generations import Generation, read_generations
 from tell.evaluation.scoring import Scorer
 from tell.evaluation.statistics import Statistics
 from tell.reference.paper import DATASETS, EXPERIMENTS
@@ -32,6 +32,17 @@ class EvaluatedRun:
     """The paper's data set that it is of, if any."""
     config: dict[str, Any]
     """Empty unless the file is a run folder's own."""
+    generations: list[Generation]
+    """Empty unless they were asked for. They hold any tags that scoring made."""
+    name: str = ""
+    row: int = 0
+    """Its place in the table of scores, which its other seeds share."""
+
+    @property
+    def folder(self) -> Path:
+        """Where the run's config and logs are, if it has any."""
+        own = self.file.absolute().parent
+        return own.parent.parent if own.parent.name == "evaluations" else own
 
 
 @dataclass
@@ -53,7 +64,24 @@ class SeedGroup:
         return [run.statistics for run in self.runs]
 
 
-def find_generations(paths: Sequence[Path]) -> list[Path]:
+def load_rows(paths: Sequence[Path], scorer: Scorer, with_generations: bool = False) -> list[SeedGroup]:
+    """Runs are seeds of one row if their paths, or else their configs, differ only by the seed."""
+    rows: list[SeedGroup] = []
+    for file in _find_generations(paths):
+        alone = SeedGroup(_place(file), [_load_run(file, scorer, with_generations)])
+        row = next((row for row in rows if row.place == alone.place), None)
+        if row := row or next((row for row in rows if _is_another_seed(alone, row)), None):
+            row.runs += alone.runs
+        else:
+            rows.append(alone)
+    for number, row in enumerate(rows):
+        row.name = ", ".join(dict.fromkeys(_shortest_name(_place(run.file), row, rows) for run in row.runs))
+        for run in row.runs:
+            run.name, run.row = _seed_name(run, row), number
+    return rows
+
+
+def _find_generations(paths: Sequence[Path]) -> list[Path]:
     """What else a shell pattern catches, such as a log or an unfinished run, is left out with a warning."""
     files: dict[Path, Path] = {}
     for path in paths:
@@ -91,39 +119,19 @@ def _generations_in(path: Path, is_alone: bool = False) -> Iterator[Path]:
         yield from _generations_in(seed)
 
 
-def load_run(file: Path, scorer: Scorer, generations: Sequence[Generation] | None = None) -> EvaluatedRun:
-    """`generations` are the file's, if already read. Any tags that scoring makes are left on them."""
-    config = _config_beside(file)
+def _load_run(file: Path, scorer: Scorer, with_generations: bool) -> EvaluatedRun:
+    generations = read_generations(file) if with_generations else []
     statistics, reader = scorer.measure_file(file, generations)
+    try:
+        config = read_json_object(file.with_name("config.json"))
+    except TellError:
+        config = {}
     if reader is None and isinstance(settings := config.get("dataset_reader"), dict):
         reader = str(settings.get("type"))
     # The original's reader types begin with the data set's name, and so do the folders of its experiments.
     hints = [reader.partition("_")[0]] if reader else reversed(_parts(file))
     dataset = next((hint for hint in hints if hint in DATASETS), None)
-    return EvaluatedRun(file, statistics, dataset, config if file.name == _GENERATIONS else {})
-
-
-def _config_beside(file: Path) -> dict[str, Any]:
-    try:
-        return read_json_object(file.with_name("config.json"))
-    except TellError:
-        return {}
-
-
-def group_seeds(runs: Sequence[EvaluatedRun]) -> list[SeedGroup]:
-    """Runs are seeds of one row if their paths, or else their configs, differ only by the seed."""
-    rows: list[SeedGroup] = []
-    for run in runs:
-        alone = SeedGroup(_place(run.file), [run])
-        row = next((row for row in rows if row.place == alone.place), None)
-        if row := row or next((row for row in rows if _is_another_seed(alone, row)), None):
-            row.runs.append(run)
-        else:
-            rows.append(alone)
-    for row in rows:
-        names = dict.fromkeys(_shortest_name(_place(run.file), row, rows) for run in row.runs)
-        row.name = ", ".join(names)
-    return rows
+    return EvaluatedRun(file, statistics, dataset, config if file.name == _GENERATIONS else {}, generations)
 
 
 def _parts(file: Path) -> tuple[str, ...]:
@@ -154,3 +162,13 @@ def _shortest_name(place: tuple[str, ...], row: SeedGroup, rows: Sequence[SeedGr
         if is_unique and (row.experiment or "") in name:
             return name
     return str(Path(*place))
+
+
+def _seed_name(run: EvaluatedRun, row: SeedGroup) -> str:
+    """The row's name, with what tells this seed's path from the others'."""
+    if len(row.runs) == 1:
+        return row.name
+    shared = os.path.commonpath([each.file.absolute() for each in row.runs])
+    parts = run.file.absolute().relative_to(shared).parts
+    own = "/".join(part for part in parts if part not in ("serialization", _GENERATIONS))
+    return own if row.name in own or own in row.name.split(", ") else f"{row.name}/{own}".rstrip("/")

@@ -87,7 +87,7 @@ def _table(rows: Sequence[_Row], columns: Mapping[str, Figures], paper: Sequence
         for row in rows
     ]
     headings = ["", *columns, *(f"{name} (paper)" for name in paper)]
-    return PrintedTable(headings, cells, 1, [], [_PAPER_NOTE] * bool(paper))
+    return PrintedTable(headings, cells, [_PAPER_NOTE] * bool(paper))
 
 
 def _cell(figures: Any, key: str, form: Callable[[Any], str]) -> str:
@@ -137,7 +137,7 @@ def _names_table(figures: Figures) -> PrintedTable:
     ]
     reasons = figures["unavailable"]
     notes += [f"{PLACES.get(e, e)} is unavailable. {reasons[e]}" for e in names["found_in"] if e in reasons]
-    return PrintedTable(["Found in", "All names", "People's names", "Average words"], cells, 1, [], notes)
+    return PrintedTable(["Found in", "All names", "People's names", "Average words"], cells, notes)
 
 
 def sample_size(size: int, total: int, noun: str) -> str:

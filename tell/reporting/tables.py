@@ -27,13 +27,36 @@ from tell.evaluation.statistics import (
 from tell.evaluation.tagging import load_names
 from tell.reference.paper import DATASETS, REFERENCE_FIGURES, SWAPS, TABLE_COLUMNS, paper_rows
 from tell.reporting.markup import PrintedTable, plain
-from tell.reporting.runs import SeedGroup, find_generations, group_seeds, load_run
+from tell.reporting.runs import SeedGroup, load_rows
 
 _DEFAULT_DATASET = "nytimes"
 _VERDICT_NOTE = (
     "An ordering holds, or is reversed, where the whole interval lies on one side of 0. Otherwise it is "
     "undecided. No correction is made for the number of tests."
 )
+
+
+@dataclass
+class TableLine:
+    """A row of ours, a row of the paper's, or both."""
+
+    name: str
+    row: SeedGroup | None = None
+    dataset: str | None = None
+    title: str = ""
+    figures: Mapping[Any, str] = field(default_factory=dict)
+    """The paper's, by column."""
+    is_references: bool = False
+
+
+class Estimate(NamedTuple):
+    """On the scale of JSON. With several seeds, `value` is their mean and `sd` their sample deviation."""
+
+    value: float | None = None
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None
+    paper: float | None = None
 
 
 def choose_columns(
@@ -77,12 +100,9 @@ def make_table(
     """What `tell table` prints, and its rows for JSON."""
     paper = bool(paper or paper_dataset or orderings)
     chosen = choose_columns(columns, metrics, "cider" if against or orderings else "table3")
-    files = find_generations(paths)
-    scorer = Scorer(
-        protocol, load_names(names) if names else None, None, [each.key for each in chosen], metrics
-    )
-    runs = [load_run(file, scorer) for file in files]
-    rows = group_seeds(runs)
+    keys = [column.key for column in chosen]
+    rows = load_rows(paths, Scorer(protocol, names and load_names(names), keys=keys, metrics=metrics))
+    runs = {str(run.file): run.statistics for row in rows for run in row.runs}
     lines, notes = [TableLine(row.name, row) for row in rows], list[str]()
     if paper:
         lines, notes = _beside_the_paper(rows, paper_dataset)
@@ -90,34 +110,9 @@ def make_table(
         table, values = _test_table(_pairs_against(lines, against) if against else _orderings(lines), chosen)
     else:
         table, values = ablation_table(lines, chosen, with_intervals)
-    table.notes.extend(notes + column_notes(rows, chosen, paper))
-    table.notes.extend(warn_of_mismatches({str(each.file): each.statistics for each in runs}))
-    signatures = dict.fromkeys(each.statistics.signature() for each in runs)
-    table.notes.extend(f"Signature: {signature}" for signature in signatures)
+    table.notes.extend(notes + column_notes(rows, chosen, paper) + warn_of_mismatches(runs))
+    table.notes.extend(dict.fromkeys(f"Signature: {each.signature()}" for each in runs.values()))
     return table, values
-
-
-@dataclass
-class TableLine:
-    """A row of ours, a row of the paper's, or both."""
-
-    name: str
-    row: SeedGroup | None = None
-    dataset: str | None = None
-    title: str = ""
-    figures: Mapping[Any, str] = field(default_factory=dict)
-    """The paper's, by column."""
-    is_references: bool = False
-
-
-class Estimate(NamedTuple):
-    """On the scale of JSON. With several seeds, `value` is their mean and `sd` their sample deviation."""
-
-    value: float | None = None
-    sd: float | None = None
-    low: float | None = None
-    high: float | None = None
-    paper: float | None = None
 
 
 def _beside_the_paper(rows: Sequence[SeedGroup], choice: str | None) -> tuple[list[TableLine], list[str]]:
@@ -189,7 +184,7 @@ def ablation_table(
     headings = [*labels, *(column.heading + " (paper)" * paper for column in columns)]
     notes = ["Means over seeds, ± their sample standard deviation."] * has_seeds
     notes += [_interval_note(rows)] * intervals + ["In parentheses: the paper's figures."] * paper
-    return PrintedTable(headings, cells, len(labels), records, notes), values
+    return PrintedTable(headings, cells, notes, len(labels), records), values
 
 
 def _with_references(lines: Sequence[TableLine]) -> Iterator[TableLine]:
@@ -221,16 +216,14 @@ def _estimates(line: TableLine, columns: Sequence[Score], with_intervals: bool) 
 
 
 def _cell(line: TableLine, column: Score, estimate: Estimate) -> str:
-    parts = [_figure(estimate.value, column)]
-    if line.row and not line.is_references and any(column.key in e.unavailable for e in line.row.statistics):
-        parts = ["unavailable"]
+    system = line.row.statistics if line.row and not line.is_references else []
+    is_unavailable = any(column.key in run.unavailable for run in system)
+    text = "unavailable" if is_unavailable else _figure(estimate.value, column)
     if estimate.sd is not None:
-        parts.append(f"± {_figure(estimate.sd, column)}")
+        text += f" ± {_figure(estimate.sd, column)}"
     if estimate.low is not None:
-        parts.append(f"[{_figure(estimate.low, column)}, {_figure(estimate.high, column)}]")
-    if column.column in line.figures:
-        parts.append(f"({line.figures[column.column]})")
-    return " ".join(parts)
+        text += f" [{_figure(estimate.low, column)}, {_figure(estimate.high, column)}]"
+    return f"{text} ({line.figures[column.column]})" if column.column in line.figures else text
 
 
 def _figure(
@@ -330,7 +323,7 @@ def _test_table(
     headings = ["Run", "Against", "Metric", "Difference", "p", *["Paper's difference", "Ordering"] * paper]
     notes = ["Paired bootstrap tests on the same photos. p is two-sided."]
     notes += [_interval_note([row for pair in rows for row in pair]), *[_VERDICT_NOTE] * paper]
-    return PrintedTable(headings, cells, 3, records, notes), values
+    return PrintedTable(headings, cells, notes, 3, records), values
 
 
 def _verdict(test: Difference, theirs: float | None) -> str:
@@ -350,7 +343,7 @@ def format_scores(
     for row, score in zip(rows, shown, strict=True) if differences else ():
         test = Difference(**(differences or {}).get(score.key) or dict.fromkeys(Difference._fields))
         row += [_figure(test.difference, score, test.interval, "+"), _p_value(test.p)]
-    blocks = [plain(PrintedTable(["", *systems, *["difference", "p"] * bool(differences)], rows, 1, [], []))]
+    blocks = [plain(PrintedTable(["", *systems, *["difference", "p"] * bool(differences)], rows))]
 
     columns = [*(s for s in choose_columns("table3") if s in shown), *(s for s in shown if s.headline)]
     for name, scores in systems.items():
@@ -359,7 +352,7 @@ def format_scores(
                 [value, f"{group['examples']:,}", *(_json_cell(group, column) for column in columns)]
                 for value, group in groups.items()
             ]
-            table = PrintedTable(["", "Photos", *(column.heading for column in columns)], rows, 1, [], [])
+            table = PrintedTable(["", "Photos", *(column.heading for column in columns)], rows)
             blocks.append(f"{one_line(name)}, by {one_line(key)}:\n{plain(table)}")
 
     notes = [note for each in systems.values() for note in _unavailable_notes(each.get("unavailable", {}))]

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tell.data.corpus import Corpus
-from tell.reporting import pairing as origins
+from tell.reporting import examples
 from tests.evaluation.lines import line, system, write_lines
 from tests.reporting.runs import COLOURS, REFERENCES, lines_for, make_corpus, make_run, report
 
@@ -158,7 +158,7 @@ def test_a_large_photo_is_shrunk_and_set_upright(tell, corpus):
 
 
 def test_past_the_budget_only_the_text_around_a_photo_is_kept(tell, monkeypatch):
-    monkeypatch.setattr(origins, "WHOLE_CHARACTERS", 1)
+    monkeypatch.setattr(examples, "WHOLE_CHARACTERS", 1)
     make_run("good", lines_for(GOOD))
     file = make_corpus() / "articles.jsonl"
     file.write_text(file.read_text().replace("Before", "far " * 200 + "\\n" + "word " * 200 + "Before"))
