@@ -92,7 +92,7 @@ class Hints:
             else:
                 names.append(name)
         place, date = (_PREPOSITION.sub("", each or "") for each in (self.place, self.date))
-        has_date = all(_find(word, text) for word in WORD.findall(date))
+        has_date = _find(date, text) or all(_find(word, text) for word in WORD.findall(date))
         return Hints(names, None if _find(place, text) else self.place, None if has_date else self.date)
 
     def shortfall(self, text: str) -> tuple[int, int]:
@@ -101,7 +101,13 @@ class Hints:
         return len(missing.names), 2 * bool(missing.place) + bool(missing.date)
 
     def are_subject_of(self, text: str) -> bool:
-        """Whether the text is about them: it has all the names or, if there are none, the place."""
+        """Whether the text is about them: it has all the names or, if there are none, the place.
+
+        "Ann Lee's brother" and "Ann Lee Harper" are other people.
+        """
+        for name in self.names:
+            goes_on = r"['’]s\b| [A-Z][a-z]" if " " in name else r"['’]s\b"
+            text = re.sub(rf"(?i:{re.escape(name)})(?={goes_on})", "", text)
         missing = self.missing_from(text)
         return not (missing.names if self.names else missing.place if self.place else missing.date)
 

@@ -55,8 +55,8 @@ class ExtractiveCaptioner(Captioner):
     def _quote(self, example: Example) -> Caption:
         article = example.article
         ranked = [each for _, each in rank_sentences(article, example.position, FOR_A_CAPTION, self.match)]
-        if example.hints:
-            ranked.sort(key=lambda each: example.hints.shortfall(each.text))
+        if hints := example.hints:
+            ranked.sort(key=lambda each: (not hints.are_subject_of(each.text), hints.shortfall(each.text)))
         usable = (each for each in ranked if each.text not in example.avoid and not _is_byline(each.text))
         if not (best := next(usable, None)):
             return Caption("", error=NO_STORY)

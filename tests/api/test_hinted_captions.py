@@ -142,3 +142,22 @@ def test_only_the_part_of_a_paragraph_that_the_encoder_kept_counts_as_read(gener
         RAIN,
         MAYOR,
     ]
+
+
+@pytest.mark.parametrize("sentence", ["Ann Lee’s brother was arrested.", "Police charged Ann Lee Harper."])
+def test_a_sentence_about_a_relative_or_a_namesake_is_not_about_the_hinted_person(extractive, sentence):
+    assert extractive.caption(sentence, names="Ann Lee").text == "Ann Lee."
+    own = "It was a surprise, said Ann Lee."
+    assert extractive.caption(f"{sentence} {sentence} {own}", names="Ann Lee").text == own
+
+
+def test_a_date_in_figures_is_found_in_the_caption(extractive):
+    result = extractive.caption("Ann Lee opened the bridge.", names="Ann Lee", date="2024-05-03")
+    assert (result.text, result.flags) == ("2024-05-03. Ann Lee opened the bridge.", ())
+
+
+def test_alternatives_differ_by_more_than_a_full_stop(extractive):
+    result = extractive.caption(
+        "Ann Lee opened the bridge\n\nAnn Lee opened the bridge.\n\nIt rained all day."
+    )
+    assert result.alternatives == ("It rained all day.",)

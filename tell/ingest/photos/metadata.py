@@ -43,6 +43,11 @@ _OF_RELEASE_0_1 = re.compile(
 _SIGNATURE = re.compile(
     r"<[^>]*>|\{.*\}|.{0,40}\b(?:jpeg|inc\.) (?:library|encoder|v\d).*|file written by .*", re.I
 )
+_MADE_WITH = re.compile(
+    r"(?:(?:photo|picture|image) )?(?:(?:taken|shot|processed|saved|edited) (?:with|using)|scanned by)"
+    r"(?: \S+){1,3}",
+    re.IGNORECASE,
+)
 _WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u9fff]{4}")  # Thai, Lao, Japanese and Chinese
 _LONGEST_LABEL = 4  # in words
 _SETTING = re.compile(r"(?<!\w)[a-z]\w* ?(?:=\S*|: ?[-+(]?\d[^\s;,]*)", re.IGNORECASE)
@@ -286,9 +291,11 @@ def _not_by_machines(metadata: FileMetadata, photo: Path, camera: Sequence[str])
 def _is_phrase(text: str, fewest_words: int, camera: Sequence[str]) -> bool:
     """Whether text in a field that cameras fill is a person's.
 
-    Firmware leaves a few words: a mode ("hdrpl", "AUTO HDR"), or its maker's name.
+    Firmware leaves a few words: a mode ("hdrpl", "AUTO HDR"), or its maker's name. An app names itself.
     """
     words = text.split()
+    if _MADE_WITH.fullmatch(text):
+        return False
     if len(words) > _LONGEST_LABEL or _WITHOUT_SPACES.search(text):
         return True
     makes = {letters(name.split()[0]) for name in camera}

@@ -265,7 +265,17 @@ def test_what_a_person_did(text, standard):
     assert (metadata.caption, metadata.is_protected) == (text, True)
 
 
-@pytest.mark.parametrize("text", ["AUTO HDR", "Canon PowerShot", b"\xff\xfe\xe9", b"a \x01\x02 b \x03 c"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "AUTO HDR",
+        "Canon PowerShot",
+        "Shot with NOMO INS W.",
+        "Photo taken with Focos",
+        b"\xff\xfe\xe9",
+        b"a \x01\x02 b \x03 c",
+    ],
+)
 def test_a_short_label_or_binary_data_in_exif_is_the_cameras(text):
     assert read(exif={Tag.Make: "Canon", Tag.ImageDescription: text}).caption is None
 
