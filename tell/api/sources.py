@@ -93,7 +93,7 @@ class CaptionSources:
     def _open(self, name: str, job: Job) -> Corpus | list[Pending]:
         path = Path(name)
         if not is_url(name):
-            if not os.path.exists(name):
+            if not os.path.exists(name):  # noqa: PTH110
                 raise DataError(
                     f"{name}: there is no such page, sheet, folder or corpus. Check the path, or begin an "
                     "address with https://."

@@ -3,20 +3,17 @@
 import hashlib
 import io
 import stat
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from tell.common.cache import Cache
 from tell.common.errors import DataError, summary_of
 from tell.common.fingerprints import file_digest, file_state
-from tell.data.images import ImageFile, check_size, load_image
+from tell.data.images import ImageFile, as_seen, check_size, load_image
 
 _ENTRIES_PER_WRITE = 1000
-_PNG_MODES = ("1", "L", "LA", "I;16", "I;16B", "P", "RGB", "RGBA")
-_TIFF_MODES = ("CMYK", "F", "I", "I;16L")
 
 
 class MissingImageError(DataError):
@@ -101,18 +98,10 @@ def as_file(image: bytes | Path | Image.Image, spare: Path, checker: ImageChecke
 
 
 def _encode(image: Image.Image) -> bytes:
-    """Without loss, and with its orientation and colours, so that it reads as the file that it came from."""
-    buffer, exif = io.BytesIO(), Image.Exif()
+    """Without loss, so that it reads as the file that it came from."""
+    buffer = io.BytesIO()
     try:
-        image.load()
-        with suppress(Exception):  # viewers show a photo whose EXIF is damaged
-            exif[ExifTags.Base.Orientation] = int(image.getexif()[ExifTags.Base.Orientation])
-        kept = {"exif": exif, "icc_profile": image.info.get("icc_profile")}
-        if image.mode in _TIFF_MODES:
-            image.copy().save(buffer, "TIFF", compression="raw", **kept)
-        else:
-            plain = image if image.mode in _PNG_MODES else image.convert("RGBA")
-            plain.save(buffer, "PNG", compress_level=0, **kept)
+        as_seen(image.copy()).save(buffer, "PPM")
     except Exception as error:  # Pillow's decoders raise many kinds of error
         raise DataError(f"The photo cannot be read ({summary_of(error)}). Open it again") from error
     return buffer.getvalue()

@@ -199,8 +199,13 @@ def load_image(path: Path, content: bytes | None = None) -> Image.Image:
             # Pillow applies its own pixel limit when it makes room for a TIFF, so we make the room.
             size = stored.tag_v2[ExifTags.Base.ImageWidth], stored.tag_v2[ExifTags.Base.ImageLength]
             stored.im = Image.new(stored.mode, size).im
-        stored.load()
-        turn, image = _turn_upright(stored), _to_rgb(stored)
+        return as_seen(stored)
+
+
+def as_seen(stored: Image.Image) -> Image.Image:
+    """As `load_image`, of a picture that is open. It may change that picture."""
+    stored.load()
+    turn, image = _turn_upright(stored), _to_rgb(stored)
     # The stored orientation and profile no longer describe it, and saving it again would copy them.
     image.info = {}
     return image if turn is None else image.transpose(turn)
