@@ -18,8 +18,8 @@ from benchmarks.stand_ins import ROBERTA, resnet
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo
 from tell.data.batch import Features, Packed, row_length
-from tell.data.image_checks import ImageChecker
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
+from tell.data.images import ImageChecker
 from tell.encoders import Encoder
 from tell.encoders.features import FeatureSource
 from tell.encoders.roberta import FrozenMix, LastLayer, TextExtractor

@@ -1,4 +1,4 @@
-"""Fits the weights in tell/data/cues.py on a corpus's training split, and prints that file's table.
+"""Fits the weights in tell/data/retrieval.py on a corpus's training split, and prints that file's table.
 
     python -m benchmarks.fit_cues path/to/corpus
 
@@ -16,8 +16,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from tell.data.cues import sentences_with_cues
 from tell.data.readers import CorpusReader
+from tell.data.retrieval import sentences_with_cues
 
 Gram = tuple[str, ...]
 

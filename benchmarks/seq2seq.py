@@ -15,7 +15,7 @@ from benchmarks.stories import article_text
 from tell.common.hub import from_pretrained, pretrained_network
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
 from tell.generation import Search
 from tell.models import Model
 from tell.models.collator import Collator

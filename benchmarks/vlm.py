@@ -18,7 +18,7 @@ from tell.common.hub import pretrained_network
 from tell.common.runtime import HALF_TYPES
 from tell.config import build
 from tell.data import Article, Example, Paragraph, Photo, Window
-from tell.data.image_checks import ImageChecker
+from tell.data.images import ImageChecker
 from tell.encoders.features import FeatureSource
 from tell.encoders.pretrained import VLM_CLASS
 from tell.encoders.store import FeatureStore

@@ -26,9 +26,9 @@ from tell.data import DatasetReader, Window
 from tell.data.corpus import ARTICLES, MANIFEST, Corpus
 from tell.data.dumps.layouts import LAYOUTS
 from tell.data.dumps.mongo import Dump
+from tell.data.example import LeadWindow
 from tell.data.prompt import prompt_of, read_style, template_fields
 from tell.data.readers import ReleaseReader
-from tell.data.windows import LeadWindow
 from tell.reference.original_configs import load_any_config
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from PIL import Image
 
 from tell.config import load_config
 from tell.data import Article, Example, Paragraph, Photo
-from tell.data.image_checks import ImageChecker
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
+from tell.data.images import ImageChecker
 from tell.encoders.features import FeatureSource
 from tell.encoders.store import FeatureStore
 from tell.models import Model

@@ -11,18 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from tell.api.requests import Pending, Request, photo_of
-from tell.api.results import Attention, Name, Result, Span, sentence, span_of
-from tell.api.word_attention import quoted_attention, traced_attention
+from tell.api.results import (
+    Attention,
+    Name,
+    Result,
+    Span,
+    quoted_attention,
+    sentence,
+    span_of,
+    traced_attention,
+)
 from tell.common.errors import DataError, TellError
 from tell.common.limits import FIELD_CHARACTERS
 from tell.common.runtime import explain_out_of_memory
 from tell.data import Article, Example, Paragraph, Passage, Window
 from tell.data.article import check_article
+from tell.data.example import text_at
 from tell.data.hints import HINTS, Hints
-from tell.data.image_checks import ImageChecker, as_file
-from tell.data.images import NO_IMAGE
+from tell.data.images import NO_IMAGE, ImageChecker, as_file
 from tell.data.prompt import prompt_of, template_fields
-from tell.data.windows import text_at
 from tell.models.captioner import Caption, Captioner, caption_each
 from tell.models.extractive import NO_STORY
 from tell.text.names import Grounds, name_spans

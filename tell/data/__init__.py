@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 from tell.common.imports import on_first_use
 from tell.data import synthetic  # noqa: F401 (registers the reader)
 from tell.data.article import Article, Paragraph, Photo
-from tell.data.example import Example
+from tell.data.example import Example, Passage, Window
 from tell.data.images import ImageFile
 from tell.data.readers import DatasetReader
 from tell.data.retrieval import Similarity
 from tell.data.stored_features import StoredFeature
-from tell.data.windows import Passage, Window
 
 if TYPE_CHECKING:
     from tell.data.batch import Context

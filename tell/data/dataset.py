@@ -20,11 +20,9 @@ from tell.common.fingerprints import file_state
 from tell.common.progress import Progress
 from tell.data.article import SPLITS, UNUSED, Article, Photo
 from tell.data.corpus import Corpus, Line
-from tell.data.example import Example, Labelled
-from tell.data.image_checks import ImageChecker, MissingImageError
-from tell.data.images import ImageFile
+from tell.data.example import Example, Labelled, Window
+from tell.data.images import ImageChecker, ImageFile, MissingImageError
 from tell.data.passes import Arrays, Column, Measure, Pass, Watch, cached_pass
-from tell.data.windows import Window
 
 logger = logging.getLogger(__name__)
 

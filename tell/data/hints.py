@@ -15,8 +15,7 @@ from tell.common.files import composed
 from tell.common.limits import HINT_CHARACTERS
 from tell.data.article import Article, Photo
 from tell.text.names import Grounds, Tagger, name_spans
-from tell.text.plain import one_paragraph
-from tell.text.words import MONTHS, WORD
+from tell.text.words import MONTHS, WORD, one_paragraph
 
 logger = logging.getLogger(__name__)
 

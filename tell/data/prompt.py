@@ -18,7 +18,7 @@ from tell.data.article import TITLE, Article
 from tell.data.corpus import Corpus
 from tell.data.example import Example
 from tell.data.hints import Hints
-from tell.text.plain import one_paragraph
+from tell.text.words import one_paragraph
 
 TEMPLATE = """\
 Write the caption for this news photo. $style $language

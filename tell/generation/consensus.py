@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from tell.config.schema import NonNegativeInt, PositiveFloat, PositiveInt
 from tell.data import Context, Example
-from tell.data.cues import FOR_A_WINDOW
 from tell.data.images import may_read_pixels
-from tell.data.retrieval import PhotoMatch, rank_sentences
+from tell.data.retrieval import FOR_A_WINDOW, PhotoMatch, rank_sentences
 from tell.decoders import Decoder
 from tell.generation.name_rules import NameCheck
 from tell.generation.search import Hypothesis, Search

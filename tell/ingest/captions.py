@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tell.common.files import letters
 from tell.data.article import Article, Paragraph, Photo
 from tell.ingest.credits import bare_credit, split_credit
-from tell.text.plain import one_paragraph
+from tell.text.words import one_paragraph
 
 INLINE_TAGS = r"a|abbr|b|big|cite|code|del|em|font|i|ins|mark|q|s|small|span|strong|sub|sup|time|u"
 BLOCK_TAGS = r"p|div|br|hr|img|figure|figcaption|h[1-6]|[uo]l|li|blockquote|section|table|t[rdh]|center"

@@ -19,8 +19,7 @@ from tell.common.errors import DataError
 from tell.common.files import atomic, flush
 from tell.common.limits import IMAGE_BYTES, read_bytes
 from tell.data.article import Photo
-from tell.data.image_checks import ImageChecker, MissingImageError, Version
-from tell.data.images import load_image, open_image
+from tell.data.images import ImageChecker, MissingImageError, Version, load_image, open_image
 from tell.data.stored_features import StoredFeature, open_array
 from tell.ingest.source import Found, Rejection
 from tell.ingest.urls import shown, web_address

@@ -32,7 +32,7 @@ from tell.ingest.dates import parse_date
 from tell.ingest.options import Options
 from tell.ingest.source import OVER_A_LIMIT, Found, Item, Job, Rejection, Source
 from tell.ingest.tables.finder import stays_inside
-from tell.text.plain import one_paragraph, paragraphs
+from tell.text.words import one_paragraph, paragraphs
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from tell.common.errors import DataError
 from tell.common.limits import ARTICLE_BYTES, LimitError, read_stream
 from tell.data.article import Article, Paragraph, Photo
 from tell.ingest.captions import clean_photo
-from tell.text.plain import one_paragraph
+from tell.text.words import one_paragraph
 
 PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
 BUNDLE_SUFFIXES = (".mhtml", ".mht", ".webarchive")

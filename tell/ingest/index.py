@@ -13,7 +13,7 @@ from tell.common.files import well_formed
 from tell.common.progress import Progress
 from tell.data.article import UNUSED, Article, Photo, article_from_json, article_to_json
 from tell.data.corpus import Corpus
-from tell.data.image_checks import ImageChecker
+from tell.data.images import ImageChecker
 from tell.ingest.copies import CorpusFiles, digest_in_name
 from tell.ingest.dates import readings
 from tell.ingest.merging import AUTO_SPLIT, id_of, text_digest, words_digest

@@ -18,7 +18,7 @@ from tell.common.logs import printable
 from tell.common.progress import Progress
 from tell.data.article import SPLITS, Article
 from tell.data.corpus import ARTICLES
-from tell.data.image_checks import ImageChecker
+from tell.data.images import ImageChecker
 from tell.ingest.choosing import choose_sources
 from tell.ingest.copies import Copier, CorpusFiles
 from tell.ingest.corpus_folder import DUPLICATES, GONE, HISTORY, REJECTED, SOURCES, Lists, OutputFolder

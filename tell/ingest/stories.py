@@ -32,7 +32,7 @@ from tell.ingest.captions import repaired, without_captions_in_text
 from tell.ingest.documents import BUNDLE_SUFFIXES, PAGE_SUFFIXES, foreign_format, read_word, starts_as_page
 from tell.ingest.shortcodes import Attachments, has_markup, shown_html
 from tell.ingest.urls import is_url, picture_name, upload_names, web_address
-from tell.text.plain import is_like_a_title, is_photo_mark, marked_title, one_paragraph, paragraphs
+from tell.text.words import is_like_a_title, is_photo_mark, marked_title, one_paragraph, paragraphs
 
 if TYPE_CHECKING:
     from tell.ingest.web.fetcher import Fetched, Fetcher

@@ -16,7 +16,7 @@ from tell.data.hints import Review
 from tell.data.prompt import Prompt, labelled
 from tell.models.captioner import Caption, Captioner
 from tell.models.chat_server import ChatServer, Reply
-from tell.text.plain import one_paragraph
+from tell.text.words import one_paragraph
 
 _JPEG_QUALITY = 90
 _PHOTOS_A_THREAD = 4  # in a batch, so that few threads idle while its last reply comes

@@ -7,8 +7,7 @@ from itertools import islice
 
 from tell.data import Example, Passage
 from tell.data.article import TITLE
-from tell.data.cues import FOR_A_CAPTION
-from tell.data.retrieval import PhotoMatch, rank_sentences
+from tell.data.retrieval import FOR_A_CAPTION, PhotoMatch, rank_sentences
 from tell.models.captioner import Caption, Captioner
 from tell.text.names import Place
 from tell.text.words import MONTHS, NAME_WORD, WEEKDAYS

@@ -20,8 +20,7 @@ from tell.config import build
 from tell.data.article import SPLITS, Article, Paragraph, Photo
 from tell.data.corpus import Corpus, Line
 from tell.data.dataset import Skips
-from tell.data.image_checks import ImageChecker
-from tell.data.images import ImageFile
+from tell.data.images import ImageChecker, ImageFile
 from tell.data.stored_features import open_array
 from tell.ingest.dates import readings
 

@@ -16,8 +16,7 @@ import tell
 from tell.api import Hints, Request, Span, article_from_text
 from tell.common.errors import DataError, TellError
 from tell.data import Article, Paragraph, Photo, StoredFeature
-from tell.data.image_checks import as_file
-from tell.data.images import load_image
+from tell.data.images import as_file, load_image
 from tell.encoders.regions import Mtcnn
 from tell.models import TransformAndTell
 from tell.models.captioner import Caption, Captioner

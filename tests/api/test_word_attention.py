@@ -5,7 +5,7 @@ import torch
 
 import tell
 from tell.api import Span
-from tell.api.word_attention import traced_attention
+from tell.api.results import traced_attention
 from tell.data import Context
 from tell.decoders import Decoder
 from tell.decoders.copying import CopyingDecoder

@@ -8,7 +8,7 @@ import bson
 from tell.config import build
 from tell.data import DatasetReader, Photo
 from tell.data.dataset import Scan
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
 
 
 def reader(dataset, image_dir, **keys):

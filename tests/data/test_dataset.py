@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tell.common import DataError, TellError, fingerprints
-from tell.data import image_checks
+from tell.data import images as image_checks
 from tell.data.article import article_from_json, article_to_json
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
+from tell.data.example import LeadWindow
 from tell.data.readers import CorpusReader
-from tell.data.windows import LeadWindow
 from tests.support import record, write_corpus
 
 

@@ -8,11 +8,12 @@ from PIL import Image
 
 from tell.common import DataError, fingerprints
 from tell.config import Configurable, build
-from tell.data import Article, Paragraph, corpus, image_checks, passes
+from tell.data import Article, Paragraph, corpus, passes
+from tell.data import images as image_checks
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
+from tell.data.example import LeadWindow, Window
 from tell.data.readers import CorpusReader, cache_corpus
-from tell.data.windows import LeadWindow, Window
 from tell.encoders.encoder import PrecomputedEncoder
 from tell.training.workflow import train
 from tests.support import record, tiny_config, write_corpus

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data import Article, Paragraph, Photo
-from tell.data.windows import TITLE, LeadWindow, LocationWindow
+from tell.data.example import TITLE, LeadWindow, LocationWindow
 from tell.text.tokenizer import PretrainedTokenizer
 
 tokenizer = PretrainedTokenizer()

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from tell.data.dataset import Scan
+from tell.data.example import LeadWindow
 from tell.data.synthetic import SyntheticReader
-from tell.data.windows import LeadWindow
 from tell.encoders import Extractor, features
 from tell.encoders.features import FeatureSource, fill_store
 from tell.encoders.store import FeatureStore

@@ -17,8 +17,8 @@ from tell.config import build, load_config
 from tell.data import Context
 from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Scan
+from tell.data.example import LeadWindow
 from tell.data.images import recompress
-from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
 from tell.resolver import load_model
 from tests.encoders import darknet

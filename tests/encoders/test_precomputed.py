@@ -9,8 +9,8 @@ from tell.common import DataError
 from tell.config import build
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
+from tell.data.example import LeadWindow
 from tell.data.readers import CorpusReader, cache_corpus
-from tell.data.windows import LeadWindow
 from tell.encoders import Encoder
 from tell.encoders.features import FeatureSource
 from tell.encoders.store import FeatureStore

@@ -13,7 +13,7 @@ from tell import evaluate, load
 from tell.common import TellError
 from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Scan
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
 from tell.evaluation.captioning import ShuffledPhotos, caption_dataset
 from tell.evaluation.scoring import scores_for
 from tell.models.extractive import ExtractiveCaptioner

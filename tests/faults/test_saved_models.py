@@ -200,7 +200,7 @@ def test_a_link_in_a_run_is_not_written_through(tell, run, resume, name):
 
 
 PLUGIN = """
-from tell.data.windows import LeadWindow, Window
+from tell.data.example import LeadWindow, Window
 Window.register("{name}", exist_ok=True)(LeadWindow)
 """
 

@@ -20,7 +20,7 @@ from tell.data.article import article_to_json
 from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Scan
 from tell.data.dumps.mongo import Dump, decode_bson
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
 from tell.ingest.stories import StoryReader
 from tests.data.release_support import reader, write_folder
 from tests.fuzz.mutation import ODD_VALUES, damage_bytes, damage_text, damage_value, fuzz

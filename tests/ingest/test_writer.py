@@ -12,7 +12,7 @@ from filelock import FileLock
 from tell.data import Article, Paragraph, Photo, StoredFeature
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
 from tell.ingest import add_articles
 from tests.ingest.support import (
     articles,

@@ -15,7 +15,7 @@ from tests.limits.capped import black_png, huge_file, needs_caps, refusal
 from tests.support import record, write_corpus
 
 SCAN = """from tell.data.corpus import Corpus; from tell.data.dataset import Scan
-    from tell.data.windows import LeadWindow
+    from tell.data.example import LeadWindow
     scan = Scan(Corpus(Path("corpus")), LeadWindow(), ["train"])
     print([each.reference for each in scan.dataset("train")], scan.skips.summary())"""
 

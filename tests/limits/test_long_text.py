@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tell.data import Article, Paragraph, Photo
 from tell.data.article import TITLE
 from tell.data.corpus import Corpus
-from tell.data.cues import sentences_with_cues
+from tell.data.retrieval import sentences_with_cues
 from tell.text import names as tagger
 from tell.text import words as sentences
 from tell.text.tokenizer import PretrainedTokenizer, first_tokens

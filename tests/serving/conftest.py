@@ -9,7 +9,7 @@ import pytest
 from tell.api import LoadedModel, load
 from tell.api.pipeline import Pipeline
 from tell.config import load_config
-from tell.data.windows import LeadWindow
+from tell.data.example import LeadWindow
 from tell.serving.app import Server
 from tell.serving.guard import Access, Limits, listen
 from tell.serving.service import Service, make_fetcher

@@ -11,7 +11,7 @@ from tell.data import Context
 from tell.data.batch import Packed
 from tell.data.corpus import Corpus
 from tell.data.dataset import Scan
-from tell.data.windows import LocationWindow
+from tell.data.example import LocationWindow
 from tell.encoders.features import fill_store
 from tell.models.collator import Collator
 from tell.text.tokenizer import PretrainedTokenizer

@@ -116,7 +116,7 @@ def _own_config(world, config):
 
 def _plugin(world, config):
     Path("run/desk_window.py").write_text(
-        "from tell.data.windows import LeadWindow\nclass Own(LeadWindow): ..."
+        "from tell.data.example import LeadWindow\nclass Own(LeadWindow): ..."
     )
     sys.path.append("run")
     config["window"] = "desk_window.Own"

@@ -10,7 +10,7 @@ from tell.ingest.credits import has_agency, split_credit
 from tell.ingest.pages.figures import is_byline, is_control
 from tell.ingest.pages.tree import HEADINGS, Node, Role, TextBlock, any_within, between, common_ancestor
 from tell.ingest.urls import is_url
-from tell.text.plain import is_photo_mark
+from tell.text.words import is_photo_mark
 
 _LARGEST_BOX = 500
 _NOT_PHOTOS = Role.FOREIGN | Role.COMMENTS | Role.PLAYER

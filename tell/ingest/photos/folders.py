@@ -32,8 +32,7 @@ from tell.ingest.photos.metadata import (
 )
 from tell.ingest.source import Found, Item, Job, Rejection, Source
 from tell.ingest.stories import PAGE_SUFFIXES, STORY_SUFFIXES, place_photos, read_story_file
-from tell.text.plain import is_like_a_title
-from tell.text.words import WEEKDAYS
+from tell.text.words import WEEKDAYS, is_like_a_title
 
 logger = logging.getLogger(__name__)
 

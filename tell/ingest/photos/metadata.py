@@ -21,7 +21,7 @@ from tell.data.images import HEIC_SUFFIXES, PHOTO_SUFFIXES, RAW_SUFFIXES
 from tell.ingest.captions import clean_caption, is_placeholder, repaired
 from tell.ingest.dates import parse_date
 from tell.ingest.photos.standards import Field, FileMetadata, read_any_format, read_file, read_xmp
-from tell.text.plain import one_paragraph
+from tell.text.words import one_paragraph
 
 SIDECAR_SUFFIX = ".xmp"
 UNREAD_SUFFIXES = (".psd", ".jxl")

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tell.common import DataError
 from tell.data.dataset import Scan
-from tell.data.windows import LeadWindow, LocationWindow
+from tell.data.example import LeadWindow, LocationWindow
 from tell.encoders.encoder import PrecomputedEncoder
 from tell.text.tokenizer import Tokenizer, Tokens
 from tests.data.release_support import content, examples, reader, write_folder

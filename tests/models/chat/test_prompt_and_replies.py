@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data import Article, Paragraph
+from tell.data.example import NearbyWindow, text_at
 from tell.data.hints import Hints
 from tell.data.prompt import HouseCaptions, Prompt
-from tell.data.windows import NearbyWindow, text_at
 from tell.models.chat import clean_reply, is_refusal
 from tests.support import record, text_example, write_corpus
 
