@@ -3,20 +3,20 @@
 It also says how an upload is saved, shown and placed, so that a download agrees with what the editor saw.
 """
 
+import os
 import re
-import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile, mkdtemp
 from typing import IO
 
 from starlette.datastructures import UploadFile
 from starlette.responses import Response, StreamingResponse
 
 from tell.api.embedding import CaptionedCopies
-from tell.api.writers import csv_line
+from tell.api.results import csv_line
 from tell.common.errors import DataError, TellError
 from tell.common.exiftool import require_exiftool
 from tell.common.files import well_formed
@@ -34,13 +34,17 @@ _LONGEST_NAME = 200  # bytes, which leaves room for a sidecar's and a temporary 
 _CHUNK = 2**20
 
 
-def make_download(fields: DownloadRequest, files: Sequence[UploadFile]) -> Response:
-    """Nothing of it stays on the server once it is sent."""
+def make_download(fields: DownloadRequest) -> Response:
+    """Makes one file of approved captions. Nothing of it stays on the server once it is sent.
+
+    A photo that cannot be written is left out. The header `Photos-Left-Out` counts those, and
+    `left-out.txt` in the zip gives the reasons. The request fails only if all of them are left out.
+    """
     if fields.format == "sheet":
         content = _sheet(fields.stories).encode("utf-8-sig")  # Excel needs the mark to read UTF-8
         return Response(content, headers=_headers("captions.csv", 0), media_type="text/csv")
     with TemporaryDirectory(prefix="tell-") as scratch, ExitStack() as on_failure:
-        uploads, folder = _Uploads(Path(scratch, "uploads"), files), Path(scratch, fields.format)
+        uploads, folder = _Uploads(Path(scratch), fields.file), Path(scratch, fields.format)
         (_write_photos if fields.format == "photos" else _write_corpus)(fields.stories, uploads, folder)
         if len(uploads.left_out) == sum(len(story.photos) for story in fields.stories):
             raise Refusal(422, uploads.left_out[0])
@@ -55,31 +59,27 @@ def make_download(fields: DownloadRequest, files: Sequence[UploadFile]) -> Respo
     return StreamingResponse(_chunks(stream), headers=headers, media_type="application/zip")
 
 
-def file_name(given: str | None) -> str:
+def file_name(given: str) -> str:
     """A name that a client gave, as one that leads nowhere but into the folder where it is put."""
-    name = _NOT_IN_A_NAME.sub("_", re.split(r"[/\\]", well_formed(given or ""))[-1])
+    name = _NOT_IN_A_NAME.sub("_", re.split(r"[/\\]", well_formed(given))[-1])
     return name.encode()[-_LONGEST_NAME:].decode(errors="ignore").strip(". ") or "photo"
 
 
 @contextmanager
-def saved_photo(
-    folder: Path, name: str | None, image: UploadFile, companions: Sequence[UploadFile]
-) -> Iterator[Path]:
-    """Puts a photo beside its sidecars and raw twin, where readers look for them.
+def saved_photo(scratch: Path, name: str, files: Sequence[UploadFile]) -> Iterator[Path]:
+    """Saves `files`, a photo and then its sidecars and raw twin, side by side in a new folder of `scratch`.
 
     A DataError in the block loses the folder's name, which is the server's own business.
     """
-    path = folder / file_name(name)
-    names = [file_name(each.filename or f"{path.stem}.xmp") for each in companions]
-    folder.mkdir(parents=True, exist_ok=True)
-    for each, upload in zip([*names, path.name], [*companions, image], strict=True):
+    path = Path(mkdtemp(dir=scratch), file_name(name))
+    companions = {path.with_name(file_name(each.filename or f"{path.stem}.xmp")): each for each in files[1:]}
+    for target, upload in (companions | {path: files[0]}).items():
         upload.file.seek(0)
-        with (folder / each).open("wb") as stream:
-            shutil.copyfileobj(upload.file, stream)
+        target.write_bytes(upload.file.read())
     try:
         yield path
     except DataError as error:
-        raise type(error)(str(error).replace(f"{folder}/", "")) from None
+        raise type(error)(str(error).replace(f"{path.parent}{os.sep}", "")) from None
 
 
 def numbered_places(story: Article, last: int) -> tuple[Article, list[int]]:
@@ -95,26 +95,22 @@ def persons_caption(metadata: Metadata) -> str | None:
 
 
 class _Uploads:
-    """The files of a request. Each photo is saved in a folder of its own, since names may repeat."""
+    """The files of a request, and the reason for each photo that is left out of the download."""
 
-    def __init__(self, root: Path, files: Sequence[UploadFile]) -> None:
-        self.root, self._files, self._count = root, files, 0
+    def __init__(self, scratch: Path, files: Sequence[UploadFile]) -> None:
+        self._scratch, self._files = scratch, files
         self.left_out: list[str] = []
 
-    def saved(self, photo: ApprovedPhoto) -> AbstractContextManager[Path]:
-        if not photo.files or not all(index in range(len(self._files)) for index in photo.files):
-            raise Refusal(422, f"`files` of {file_name(photo.name)} must be indices into `file`, from 0.")
-        self._count += 1
-        image, *companions = (self._files[index] for index in photo.files)
-        return saved_photo(self.root / str(self._count), photo.name, image, companions)
-
     @contextmanager
-    def leaving_out(self, photo: ApprovedPhoto) -> Iterator[None]:
-        """A fault of one photo in the block leaves the others."""
+    def saved(self, photo: ApprovedPhoto) -> Iterator[Path]:
+        """A DataError in the block leaves out this photo alone."""
+        name = file_name(photo.name)
+        if not photo.files or not all(index in range(len(self._files)) for index in photo.files):
+            raise Refusal(422, f"`files` of {name} must be indices into `file`, from 0.")
         try:
-            yield
+            with saved_photo(self._scratch, name, [self._files[index] for index in photo.files]) as path:
+                yield path
         except DataError as error:
-            name = file_name(photo.name)
             self.left_out.append(f"{name}: {str(error).removeprefix(f'{name}: ').rstrip('.')}.")
 
 
@@ -126,24 +122,31 @@ def _write_photos(stories: Sequence[ApprovedStory], uploads: _Uploads, folder: P
     # No upload lies under the root that is given, so each copy goes to the top of the folder.
     with CaptionedCopies(folder, folder) as copies:
         for photo in (photo for story in stories for photo in story.photos):
-            with uploads.leaving_out(photo), uploads.saved(photo) as path:
-                metadata = read_metadata(path)
-                existing = persons_caption(metadata)
-                is_kept = existing is not None and photo.caption.split() == existing.split()
-                if metadata.is_protected and not is_kept and not (existing and photo.replaces == existing):
-                    raise DataError(
-                        f"it has a person's caption, which was not shown as the one to replace: {existing}"
-                        if existing
-                        else f"it may have a person's caption: {', and '.join(metadata.problems)}"
-                    )
-                copies.write(
-                    path,
-                    None if is_kept else photo.caption,
-                    photo.alt_text,
-                    ours=not photo.edited,
-                    replace=not is_kept,
-                    replace_alt_text=photo.replaces_alt_text == metadata.alt_text,
-                )
+            with uploads.saved(photo) as path:
+                _write_copy(copies, photo, path)
+
+
+def _write_copy(copies: CaptionedCopies, photo: ApprovedPhoto, path: Path) -> None:
+    """Of what people have put in the file, it replaces only what the editor has seen."""
+    metadata, names = read_metadata(path), photo.hints().names
+    existing = persons_caption(metadata)
+    is_kept = existing is not None and photo.caption.split() == existing.split()
+    if metadata.is_protected and not existing:
+        raise DataError(f"it may have a person's caption: {', and '.join(metadata.problems)}")
+    if existing and not is_kept and photo.replaces != existing:
+        raise DataError(f"it has a person's caption, which was not shown as the one to replace: {existing}")
+    # A whole team's names are too many for hints, so the editor has not seen them.
+    were_shown = metadata.hints.names or not metadata.people
+    are_corrected = "names" in photo.model_fields_set and names != metadata.hints.names
+    copies.write(
+        path,
+        None if is_kept else photo.caption,
+        photo.alt_text,
+        ours=not photo.edited,
+        replace=not is_kept,
+        replace_alt_text=photo.replaces_alt_text == metadata.alt_text,
+        people=names if were_shown and are_corrected else None,
+    )
 
 
 def _write_corpus(stories: Sequence[ApprovedStory], uploads: _Uploads, folder: Path) -> None:
@@ -153,7 +156,7 @@ def _write_corpus(stories: Sequence[ApprovedStory], uploads: _Uploads, folder: P
         placed, positions = numbered_places(read_story(story.article or "", story.title), max(numbers))
         approved: dict[int, list[Photo]] = {}
         for number, photo in zip(numbers, story.photos, strict=True):
-            with uploads.leaving_out(photo), uploads.saved(photo) as path:
+            with uploads.saved(photo) as path:
                 load_image(path)
                 caption, credit = clean_caption(photo.caption)
                 if not caption:

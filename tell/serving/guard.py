@@ -5,6 +5,7 @@ This imports nothing heavy, so that a busy port or a bad flag is reported before
 
 import errno
 import ipaddress
+import logging
 import re
 import secrets
 import socket
@@ -19,14 +20,17 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tell.common.errors import TellError
+from tell.common.errors import DataError, TellError, summary_of
 from tell.common.files import well_formed
 from tell.common.limits import ARTICLE_CHARACTERS, LimitError
 from tell.common.progress import format_bytes
 
-TOKEN_VARIABLE = "TELL_TOKEN"
-DOWNLOAD_ROUTE = "/api/download"
+logger = logging.getLogger(__name__)
 
+TOKEN_VARIABLE = "TELL_TOKEN"
+FORM = "multipart/form-data"
+
+_DOWNLOAD_ROUTE = "/api/download"
 _TOKEN = re.compile(r"[!-~]{12,}")
 _AUTHORITY = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -51,14 +55,21 @@ class Refusal(HTTPException):
         super().__init__(status, f"{well_formed(str(reason)).rstrip('.')}.", _STATUS_HEADERS.get(status))
 
 
-def refusal_of(error: TellError, remedy: str = "") -> Refusal:
-    """For a fault in what the client sent."""
-    status = 413 if isinstance(error, LimitError) else 422
-    return Refusal(status, f"{str(error).rstrip('.')}. {remedy}".strip())
+def refusal_of(error: Exception) -> HTTPException:
+    """A DataError is a fault in what the client sent. Any other cause goes to the log alone, since it may
+    name the server's files."""
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, DataError):
+        return Refusal(413 if isinstance(error, LimitError) else 422, error)
+    logger.warning("A request failed: %s", error if isinstance(error, TellError) else summary_of(error))
+    logger.debug("Where it failed:", exc_info=error)
+    return Refusal(500, "The server failed on this one. Its log has the reason.")
 
 
-def response_for(error: HTTPException) -> JSONResponse:
-    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+def response_for(error: Exception) -> JSONResponse:
+    refusal = refusal_of(error)
+    return JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,7 @@ class Access:
         if token and not _TOKEN.fullmatch(token):
             raise TellError(f"${TOKEN_VARIABLE} must be 12 or more ASCII characters, with no space.")
         proxies = frozenset(map(_given_name, hosts))
-        on_loopback = is_loopback(address)
+        on_loopback = ipaddress.ip_address(address).is_loopback
         names = proxies | {"localhost"} | (set() if on_loopback else {socket.gethostname().lower()})
         if not token and (proxies or not on_loopback):
             token = secrets.token_urlsafe(24)
@@ -89,53 +100,27 @@ class Access:
         """Keeps other sites out, whose scripts a user's browser would run against this server."""
         authority = headers.get("host", "").lower()
         if not self._answers_to(_host_of(authority)):
-            raise Refusal(
-                403, "This server does not answer to that host name. Start it with --server-name NAME."
-            )
+            raise Refusal(403, "This server does not answer to that name. Start it with --server-name NAME.")
         # A proxy that rewrites Host would otherwise make everyone look like this machine's own user.
         if not self.token and any(name in headers for name in _PROXY_HEADERS):
             raise Refusal(403, "Behind a proxy, this server needs a token. Start it with --server-name NAME.")
-        if "origin" in headers:
-            scheme, _, origin = headers["origin"].lower().partition("://")
-            if scheme not in ("http", "https") or (
-                origin != authority and _host_of(origin) not in self.proxies
-            ):
-                raise Refusal(403, "Pages of other sites may not use this server.")
+        scheme, _, origin = headers.get("origin", f"http://{authority}").lower().partition("://")
+        is_own = origin == authority or _host_of(origin) in self.proxies
+        if scheme not in ("http", "https") or not is_own:
+            raise Refusal(403, "Pages of other sites may not use this server.")
 
     def check_token(self, headers: Headers) -> None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if self.token and not (
-            scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), self.token.encode())
-        ):
+        is_right = secrets.compare_digest(given.strip().encode(), (self.token or "").encode())
+        if self.token and not (scheme.lower() == "bearer" and is_right):
             raise Refusal(401, "This server needs its token, in the header 'Authorization: Bearer TOKEN'.")
 
     def _answers_to(self, host: str) -> bool:
         # Another site can point its name at this machine, but it cannot be served under our address.
-        return host in self.names or is_loopback(host) or (not self.on_loopback and bool(_address(host)))
-
-
-class Gate:
-    """Applies `access` before any of a request's body is read. Only /api/ needs the token."""
-
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self.app, self.access = app, access
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self.app(scope, receive, send)
-
-        async def send_confined(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
         try:
-            self.access.check_site(Headers(scope=scope))
-            if scope["path"].startswith("/api/"):
-                self.access.check_token(Headers(scope=scope))
-        except Refusal as refusal:
-            return await response_for(refusal)(scope, receive, send_confined)
-        await self.app(scope, receive, send_confined)
+            return host in self.names or ipaddress.ip_address(host).is_loopback or not self.on_loopback
+        except ValueError:
+            return False
 
 
 class Limits(BaseModel):
@@ -159,29 +144,39 @@ class Limits(BaseModel):
     """In such a request. Each is held open, and macOS allows a process 256."""
 
 
-class Admission:
-    """Refuses a POST unread when the server is full, cuts off a body that is too long or too slow, and
-    cancels the work for a client that has hung up."""
+class Gate:
+    """Applies `access` and `limits` before any of a request's body is read. It then cuts off a body that is
+    too long or too slow, and cancels the work for a client that has hung up."""
 
-    def __init__(self, app: ASGIApp, limits: Limits) -> None:
-        self.app, self.limits = app, limits
-        self._paths: list[str] = []  # of the requests in hand
+    def __init__(self, app: ASGIApp, access: Access, limits: Limits) -> None:
+        self.app, self.access, self.limits = app, access, limits
+        self._paths: list[str] = []  # of the POST requests in hand
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST":
-            return await self.app(scope, receive, send)
-        # Downloads are large, so they are made one at a time.
-        is_download = scope["path"] == DOWNLOAD_ROUTE
-        most = self.limits.download_bytes if is_download else self.limits.bytes
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        headers, path = Headers(scope=scope), scope["path"]
+        # A form's files wait on disk, so only they may reach a download's limit.
+        is_on_disk = path == _DOWNLOAD_ROUTE and media_type(headers) == FORM
+        most = self.limits.download_bytes if is_on_disk else self.limits.bytes
         try:
-            check_body_size(int(Headers(scope=scope).get("content-length", 0)), most)
-            if len(self._paths) >= self.limits.requests or (is_download and DOWNLOAD_ROUTE in self._paths):
+            self.access.check_site(headers)
+            if path.startswith("/api/"):
+                self.access.check_token(headers)
+            if scope["method"] != "POST":
+                return await self.app(scope, receive, send_with_policy)
+            check_body_size(int(headers.get("content-length", 0)), most)
+            is_second_download = path == _DOWNLOAD_ROUTE and path in self._paths
+            if is_second_download or len(self._paths) >= self.limits.requests:
                 raise Refusal(503, "The server is busy with other requests. Try again in a few seconds.")
         except Refusal as refusal:
-            return await response_for(refusal)(scope, receive, send)
-        self._paths.append(path := scope["path"])
+            return await response_for(refusal)(scope, receive, send_with_policy)
+        self._paths.append(path)
         try:
-            await self._serve(scope, receive, send, most)
+            await self._serve(scope, receive, send_with_policy, most)
         finally:
             self._paths.remove(path)
 
@@ -213,6 +208,10 @@ class Admission:
             tasks.cancel_scope.cancel()
 
 
+def media_type(headers: Headers) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 def check_body_size(size: int, most: int) -> None:
     if size > most:
         limit = format_bytes(most)
@@ -225,37 +224,19 @@ def listen(host: str, port: int) -> socket.socket:
         family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
         return socket.create_server(address, family=family, backlog=512)
     except (OSError, UnicodeError) as error:
-        code = getattr(error, "errno", None)
-        if code == errno.EADDRINUSE:
-            raise TellError(
-                f"Port {port} is in use. Stop what uses it, or give another --port (0 picks a free one)."
-            ) from error
-        if code == errno.EACCES:
-            raise TellError(f"This user may not listen on port {port}. Give a --port above 1023.") from error
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise TellError(f"Port {port} is in use. Give another --port (0 picks a free one).") from error
         raise TellError(
-            f"Cannot listen on '{host}'. Give --host an address of this machine, such as 127.0.0.1."
+            f"Cannot listen on '{host}', port {port} ({summary_of(error)}). Give --host an address of this "
+            "machine, such as 127.0.0.1, and a --port above 1023."
         ) from error
 
 
 def url_of(address: str, port: int) -> str:
     """One that a browser can open."""
-    parsed = ipaddress.ip_address(address)
-    host = (
-        socket.gethostname() if parsed.is_unspecified else f"[{address}]" if parsed.version == 6 else address
-    )
-    return f"http://{host}:{port}/"
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return bool(address and address.is_loopback)
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
+    if ipaddress.ip_address(address).is_unspecified:
+        address = socket.gethostname()
+    return f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
 
 
 def _host_of(authority: str) -> str:

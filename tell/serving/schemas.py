@@ -3,33 +3,81 @@
 import base64
 import io
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from starlette.datastructures import FormData, UploadFile
-from starlette.requests import ClientDisconnect
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from starlette.datastructures import UploadFile
 from starlette.requests import Request as HTTPRequest
 
 from tell.api import Attention, Hints, Name, Span
-from tell.common.errors import DataError, suggest, summary_of
+from tell.common.errors import suggest, summary_of
 from tell.common.files import decode, well_formed
 from tell.common.limits import ARTICLE_PHOTOS, FIELD_CHARACTERS, parse_json
-from tell.serving.guard import Limits, Refusal, check_body_size, refusal_of
+from tell.serving.guard import FORM, Limits, Refusal, check_body_size, media_type
 
-Text = Annotated[str, BeforeValidator(lambda value: well_formed(value) if isinstance(value, str) else value)]
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, list):
+        raise ValueError("it is given twice, or as a list. Give one text")
+    if isinstance(value, UploadFile):
+        value.file.seek(0)
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := decode(value.file.read())):
+                return text
+        raise ValueError("the file is not plain text. Save text as UTF-8, and send photos as `image`")
+    return well_formed(value) if isinstance(value, str) else value
+
+
+def _as_files(value: object) -> list[UploadFile]:
+    given = [each for each in listed(value) if each != ""]
+    return [each if isinstance(each, UploadFile) else _from_base64(each) for each in given]
+
+
+def _from_base64(text: Any) -> UploadFile:
+    try:
+        digits = text.partition(",")[2] if text.startswith("data:") else text
+        return UploadFile(io.BytesIO(base64.b64decode("".join(digits.split()), validate=True)))
+    except (AttributeError, ValueError):
+        raise ValueError(
+            "it takes the content of a file: base64 in JSON, or a file in a form, as with "
+            "curl -F image=@photo.jpg. The server reads no path"
+        ) from None
+
+
+def _from_json_text(value: object) -> object:
+    is_text = isinstance(value, str | UploadFile)
+    return _parsed(str(_as_text(value)).encode(), "`stories`") if is_text else value
+
+
+def _parsed(content: bytes, subject: str) -> Any:
+    try:
+        return parse_json(decode(content), subject)
+    except ValueError as error:
+        raise Refusal(400, f"{subject} is not valid JSON ({summary_of(error)}).") from None
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
 Line = Annotated[Text, Field(max_length=FIELD_CHARACTERS.most)]
 Number = Annotated[int, Field(ge=1, le=ARTICLE_PHOTOS.most)]
-Files = Annotated[str | list[str], Field(default_factory=list)]
+Files = Annotated[
+    list[UploadFile],
+    BeforeValidator(_as_files),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}),
+]
 
 
 class _Schema(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, arbitrary_types_allowed=True)
 
-    file_fields: ClassVar[tuple[str, ...]] = ()
-    """Those that take files' content: base64 in JSON, and files in a form."""
-    list_fields: ClassVar[tuple[str, ...]] = ()
-    """The others that a form may repeat."""
+    most_form_fields: ClassVar[int] = 1000  # `names` and `avoid` may repeat
+
+
+Fields = TypeVar("Fields", bound=_Schema)
 
 
 class _HintFields(_Schema):
@@ -61,8 +109,6 @@ class StoryRequest(_Schema):
 class CheckRequest(_HintFields, StoryRequest):
     """The fields besides `caption` are those of a request for captions."""
 
-    list_fields = ("names",)
-
     caption: Line
     """As an editor has it now."""
     number: Number = 1
@@ -75,10 +121,7 @@ class CaptionRequest(_HintFields, StoryRequest):
     Without an `image`, the article's own photos are captioned.
     """
 
-    file_fields = ("image",)
-    list_fields = ("names", "avoid")
-
-    image: Files
+    image: Files = Field(default_factory=list)
     """The content of a photo's file, or of several: base64 in JSON, and files in a form. Never a path."""
     number: Number | None = None
     """Which of the story's photos the first `image` is, when they are sent in several requests."""
@@ -100,17 +143,17 @@ class CaptionRequest(_HintFields, StoryRequest):
 class PhotoRequest(_Schema):
     """Give either `image` or `url`."""
 
-    file_fields = ("image", "companion")
-
-    image: Files
+    image: Files = Field(default_factory=list)
     """The content of one photo's file."""
-    companion: Files
+    companion: Files = Field(default_factory=list)
     """Its .xmp sidecars and, in a form, the raw file of the same name, whose metadata count too."""
     url: Text | None = None
     """The address of a photo."""
 
 
 class ApprovedPhoto(_HintFields):
+    """If `names` is given, and is not what `/api/photo` gave, it replaces the people in the photo's copy."""
+
     id: Line | None = None
     """Saving a corpus again with the same ids updates it, when it is ingested."""
     name: Line
@@ -136,20 +179,16 @@ class ApprovedStory(StoryRequest):
     photos: list[ApprovedPhoto] = Field(min_length=1)
 
 
-def _from_json_text(value: object) -> object:
-    return _parsed(value.encode(), "`stories`") if isinstance(value, str) else value
-
-
 class DownloadRequest(_Schema):
     """Send a form: a JSON body is held in memory, so it has the limit of any other request."""
 
-    file_fields = ("file",)
+    most_form_fields = 3  # unlike files, they are held in memory
 
     format: Literal["photos", "sheet", "corpus"]
     """A zip of copies with the captions inside, a CSV file, or a zip of a corpus."""
     stories: Annotated[list[ApprovedStory], Field(min_length=1), BeforeValidator(_from_json_text)]
     """In a form, as JSON text."""
-    file: Files
+    file: Files = Field(default_factory=list)
     """The photos and their companions."""
 
 
@@ -286,92 +325,29 @@ class Problem(_Schema):
     """What is wrong, and what to do about it."""
 
 
-_MOST_FIELDS = 1000  # where some may repeat. Unlike files, they are held in memory
-Fields = TypeVar("Fields", bound=_Schema)
-Uploads = dict[str, list[UploadFile]]
-
-
 @asynccontextmanager
-async def read_request(
-    request: HTTPRequest, schema: type[Fields], limits: Limits
-) -> AsyncIterator[tuple[Fields, Uploads]]:
-    """Reads JSON or a form into one shape. The files come apart, by field, and last as long as the block."""
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    uploads: Uploads = {key: [] for key in schema.file_fields}
-    async with AsyncExitStack() as stack:
-        try:
-            if kind == "multipart/form-data":
-                form = request.form(
-                    max_files=limits.download_files,
-                    max_fields=_MOST_FIELDS if schema.list_fields else len(schema.model_fields),
-                    max_part_size=limits.bytes,
-                )
-                given = await _form_fields(await stack.enter_async_context(form), schema, uploads, limits)
-            elif kind == "application/json":
-                given = await _json_fields(request, limits)
-            else:
-                raise Refusal(
-                    415, "Send the request with Content-Type application/json or multipart/form-data."
-                )
-        except ClientDisconnect:
-            raise Refusal(400, "The upload was cut short. Send it again.") from None
-        fields = _validate(given, schema)
-        del given  # base64 is not kept for as long as the request waits
-        for key, files in uploads.items():
-            files += (UploadFile(_from_base64(each, key)) for each in listed(getattr(fields, key)) if each)
-            setattr(fields, key, [])
-        yield fields, uploads
+async def read_request(request: HTTPRequest, schema: type[Fields], limits: Limits) -> AsyncIterator[Fields]:
+    """Reads JSON or a form into one shape. Its files can be read until the block ends."""
+    if (kind := media_type(request.headers)) == FORM:
+        async with request.form(
+            max_files=limits.download_files, max_fields=schema.most_form_fields, max_part_size=limits.bytes
+        ) as form:
+            for _, value in form.multi_items():
+                check_body_size(getattr(value, "size", 0), limits.bytes)
+            given = {key: form[key] if len(form.getlist(key)) == 1 else form.getlist(key) for key in form}
+            yield _validate(given, schema)
+    elif kind == "application/json":
+        yield _validate(await _json_fields(request), schema)
+    else:
+        raise Refusal(415, f"Send the request with Content-Type application/json or {FORM}.")
 
 
-def listed(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value
-
-
-async def _json_fields(request: HTTPRequest, limits: Limits) -> dict[str, Any]:
-    body = bytearray()
-    async for chunk in request.stream():  # not request.body(), which would keep a copy
-        body += chunk
-        check_body_size(len(body), limits.bytes)
-    if not isinstance(value := _parsed(bytes(body), "The body"), dict):
+async def _json_fields(request: HTTPRequest) -> dict[str, Any]:
+    # Not request.body(), which would keep a copy for as long as the request waits.
+    body = b"".join([chunk async for chunk in request.stream()])
+    if not isinstance(value := _parsed(body, "The body"), dict):
         raise Refusal(422, 'The body must be a JSON object, such as {"url": "https://..."}.')
     return {key: each for key, each in value.items() if each is not None}
-
-
-def _parsed(content: bytes, subject: str) -> Any:
-    try:
-        return parse_json(decode(content), subject)
-    except DataError as error:
-        raise refusal_of(error) from None
-    except ValueError as error:
-        raise Refusal(400, f"{subject} is not valid JSON ({summary_of(error)}).") from None
-
-
-async def _form_fields(
-    form: FormData, schema: type[_Schema], uploads: Uploads, limits: Limits
-) -> dict[str, Any]:
-    values: dict[str, list[str]] = {}
-    for key, value in form.multi_items():
-        if key in values and key not in (*schema.list_fields, *schema.file_fields):
-            raise Refusal(422, f"`{key:.40}` is given twice. Give it once.")
-        if isinstance(value, UploadFile):
-            check_body_size(value.size or 0, limits.bytes)
-            if key in uploads:
-                uploads[key].append(value)
-                continue
-            value = _text_of(await value.read(), key)
-        values.setdefault(key, []).append(value)
-    return {key: texts if len(texts) > 1 else texts[0] for key, texts in values.items()}
-
-
-def _text_of(content: bytes, key: str) -> str:
-    try:
-        if "\0" not in (text := decode(content)):
-            return text
-    except UnicodeDecodeError:
-        pass
-    raise Refusal(
-        422, f"The file for `{key:.40}` is not plain text. Save text as UTF-8, and send photos as `image`."
-    )
 
 
 def _validate(given: dict[str, Any], schema: type[Fields]) -> Fields:
@@ -383,16 +359,4 @@ def _validate(given: dict[str, Any], schema: type[Fields]) -> Fields:
         last = error.errors()[-1]
         # A union adds the name of its branch, such as list[str], to the place.
         place = ".".join(str(each)[:40] for each in last["loc"] if "[" not in str(each))
-        raise Refusal(422, f"`{place}`: {last['msg']}") from None
-
-
-def _from_base64(text: str, key: str) -> io.BytesIO:
-    digits = text.partition(",")[2] if text.startswith("data:") else text
-    try:
-        return io.BytesIO(base64.b64decode("".join(digits.split()), validate=True))
-    except ValueError:
-        raise Refusal(
-            422,
-            f"`{key}` takes the content of a file: base64 in JSON, or a file in a form, as with "
-            f"curl -F {key}=@photo.jpg. The server reads no path.",
-        ) from None
+        raise Refusal(422, f"`{place}`: {last['msg'].removeprefix('Value error, ')}") from None

@@ -5,14 +5,12 @@ import base64
 import io
 import logging
 import threading
-import traceback
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from anyio import CapacityLimiter, to_thread
@@ -20,54 +18,35 @@ from PIL import Image
 from starlette.datastructures import UploadFile
 
 from tell.api import Hints, LoadedModel, Request, Result
-from tell.common.errors import DataError, TellError, summary_of
+from tell.common.errors import DataError
 from tell.common.limits import PAGE_BYTES
 from tell.data import Article, Paragraph, Photo
 from tell.data.images import load_image, open_image
 from tell.ingest.photos.metadata import read_metadata
-from tell.ingest.stories import article_from_text, read_fetched_story, read_story, with_photos
+from tell.ingest.stories import read_fetched_story, read_story, with_photos
 from tell.ingest.web.fetcher import Fetched, Fetcher, FetchError, RefusedAddressError, RobotsError
+from tell.serving import schemas
 from tell.serving.approved import file_name, numbered_places, persons_caption, saved_photo
 from tell.serving.guard import Limits, Refusal, refusal_of
-from tell.serving.schemas import CaptionedPhoto, CaptionRequest, CheckRequest, StoryRequest, listed
 
 logger = logging.getLogger(__name__)
 
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
+_T = TypeVar("_T")
+JSON = dict[str, Any]
 
 _DECODED_AT_ONCE = 2  # a decoded photo can take hundreds of megabytes
 _PREVIEW_SIDE = 1400
 _PASTE = "You can paste the article and add its photo instead."
-_GIVE_ONE = "Give either the article's text, as `article`, or its address, as `url`."
+_STOPPING = "The server is stopping. Try again once it is back."
 
 
-class Subject(NamedTuple):
-    """One photo to caption: an upload, one that is still at `url`, or a mark alone."""
+class PhotoTask(NamedTuple):
+    """One photo to caption: an upload, which is the request's `image`, one at `url`, or a mark alone."""
 
     request: Request
-    """Without its image."""
-    label: str
-    """For messages."""
-    upload: UploadFile | None = None
-    url: str | None = None
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """What one request asks to have captioned."""
-
-    article: dict[str, Any]
-    """As the reply gives it."""
-    subjects: list[Subject]
-    wants_previews: bool
-    uses_metadata: bool
-
-
-class Answer(NamedTuple):
-    photo: dict[str, Any]
-    status: int
-    """What a request for this photo alone would get."""
+    number: int
+    file_name: str | None
+    url: str | None
 
 
 def make_fetcher(allow: Sequence[str], **options: Any) -> Fetcher:
@@ -76,64 +55,73 @@ def make_fetcher(allow: Sequence[str], **options: Any) -> Fetcher:
 
 
 class Service:
+    """The methods that are not `async` block, so call them `in_thread`."""
+
     def __init__(self, model: LoadedModel, fetcher: Fetcher, limits: Limits) -> None:
-        self.model, self.limits = model, limits
-        self.batcher = Batcher(model.run, model.batch_size)
+        self.model, self.limits, self.batcher = model, limits, Batcher(model)
         self._fetcher = fetcher
         # Threads of their own, so that slow sites cannot hold up the page's files.
-        self._reading = CapacityLimiter(limits.requests)
-        self._decoding = CapacityLimiter(_DECODED_AT_ONCE)
+        self._threads = CapacityLimiter(limits.requests)
+        self._decoding = threading.Semaphore(_DECODED_AT_ONCE)
+
+    async def in_thread(self, work: Callable[..., _T], *arguments: object) -> _T:
+        return await to_thread.run_sync(work, *arguments, limiter=self._threads)
 
     def warm_up(self) -> None:
-        """Pretrained networks load at their first use, which should be before any visitor's."""
-        article = article_from_text("The harbour was quiet on Monday.")
+        """Pretrained networks load at their first use, which should be before any editor waits for it."""
+        article = Article([Photo(), Paragraph("The harbour was quiet on Monday.")])
         request = Request(article, image=Image.new("RGB", (64, 48)), attention=True)
         self.model.check("The harbour at Oslo.", request)
         (result,) = self.model.run([request])
         if result.error:
             logger.warning("The model could not caption a trial photo: %s", result.error)
 
-    async def story(self, fields: StoryRequest) -> dict[str, Any]:
-        article = await self._in_thread(self._read_story, fields)
-        body = [item for item in article.body if isinstance(item, Paragraph) or item.url]
+    def story(self, fields: schemas.StoryRequest) -> JSON:
+        """Gives a page's text and the addresses of its photos, without captioning them."""
+        article = self._read_story(fields)
+        photos = [{"url": photo.url, "caption": photo.caption} for _, photo in article.photos() if photo.url]
+        # Where the page has photos, each mark must be one of theirs.
+        body = [item for item in article.body if isinstance(item, Paragraph) or item.url or not photos]
+        text = "\n\n".join(item.text if isinstance(item, Paragraph) else "[photo]" for item in body)
+        about = {"title": article.title, "url": article.url, "published": article.date}
+        return about | {"text": text, "photos": photos}
+
+    def photo(self, fields: schemas.PhotoRequest) -> JSON:
+        """Gives a photo's names, place and date, any caption that a person gave it, and a preview."""
+        if len(fields.image) + bool(fields.url) != 1:
+            raise Refusal(422, "Give either one photo, as `image`, or its address, as `url`.")
+        if fields.url:
+            name, content = unquote(urlsplit(fields.url).path), self._fetch(fields.url).content
+        else:
+            name, content = fields.image[0].filename or "", fields.image[0].file.read()
+        preview = self._open(content, file_name(name), wants_preview=True)
+        files = [UploadFile(io.BytesIO(content)), *fields.companion]
+        with TemporaryDirectory(prefix="tell-") as scratch, saved_photo(Path(scratch), name, files) as path:
+            metadata = read_metadata(path)
         return {
-            "title": article.title,
-            "text": "\n\n".join(item.text if isinstance(item, Paragraph) else "[photo]" for item in body),
-            "url": article.url,
-            "published": article.date,
-            "photos": [
-                {"url": each.url, "caption": each.caption} for each in body if isinstance(each, Photo)
-            ],
+            "name": file_name(name),
+            "hints": _hints_json(metadata.hints),
+            "caption": persons_caption(metadata),
+            "alt_text": metadata.alt_text,
+            "preview": preview,
+            "content": _data_url(content, "application/octet-stream") if fields.url else None,
         }
 
-    async def photo(
-        self, images: list[UploadFile], companions: list[UploadFile], url: str | None
-    ) -> dict[str, Any]:
-        if len(images) + bool(url) != 1:
-            raise Refusal(422, "Give either one photo, as `image`, or its address, as `url`.")
-        if url:
-            content = (await self._in_thread(self._fetch, url, self.limits.bytes)).content
-            images = [UploadFile(io.BytesIO(content), filename=unquote(urlsplit(url).path))]
-        facts = await to_thread.run_sync(self._inspect, images[0], companions, limiter=self._decoding)
-        return facts | {"content": _data_url(content, "application/octet-stream") if url else None}
-
-    async def check(self, fields: CheckRequest) -> dict[str, Any]:
+    def check(self, fields: schemas.CheckRequest) -> JSON:
+        """Finds the names of an edited caption in the article and the hints, without the model."""
         hints = fields.hints()
-        story = await self._in_thread(self._read_story, fields, True)
-        article, positions = numbered_places(story, fields.number)
+        article, positions = numbered_places(self._read_story(fields, may_be_absent=True), fields.number)
         request = Request(article, positions[fields.number - 1], hints=hints)
-        found = (await self._in_thread(self.model.check, fields.caption, request)).to_json()
+        found = self.model.check(fields.caption, request).to_json()
         described = {"article": _article_json(article, hints), "hints": _hints_json(hints)}
         return described | {key: found[key] for key in ("names", "missing_hints", "flags")}
 
-    async def assign(self, fields: CaptionRequest, uploads: list[UploadFile]) -> Assignment:
-        """Raises for a fault of the whole request. Those of single photos wait for `caption`."""
-        most, hints = self.limits.photos, fields.hints()
+    def prepare(self, fields: schemas.CaptionRequest) -> tuple[JSON, list[PhotoTask]]:
+        """The article as the reply gives it, and its photos. Faults of single photos wait for `caption`."""
+        uploads, most, hints = fields.image, self.limits.photos, fields.hints()
         if len(uploads) > most:
-            raise Refusal(
-                413, f"There are {len(uploads):,} photos, and the limit is {most}. Send fewer at a time."
-            )
-        article = await self._in_thread(self._read_story, fields, bool(uploads))
+            raise Refusal(413, f"There are {len(uploads):,} photos, and the limit is {most}. Send fewer.")
+        article = self._read_story(fields, may_be_absent=bool(uploads))
         if uploads and fields.number:
             article, positions = numbered_places(article, fields.number - 1 + len(uploads))
             positions = positions[fields.number - 1 :][: len(uploads)]
@@ -154,145 +142,103 @@ class Service:
             attention=fields.attention,
             style=(fields.style or "").strip() or None,
             alt_text=fields.alt_text,
-            taken=set(listed(fields.avoid)),
+            taken=set(schemas.listed(fields.avoid)),
         )
-        subjects = []
+        tasks = []
         for index, position in enumerate(positions[:most]):
-            upload = uploads[index] if uploads else None
-            label = (upload and upload.filename) or f"Photo {index + 1}"
-            subjects.append(Subject(replace(shared, position=position), label, upload, urls[position]))
-        described = _article_json(article, hints, len(positions[most:]))
-        return Assignment(described, subjects, fields.preview, fields.metadata is True)
+            name, content = (uploads[index].filename, uploads[index].file.read()) if uploads else (None, None)
+            request = replace(shared, position=position, image=content)
+            tasks.append(PhotoTask(request, index + 1, name, None if uploads else urls[position]))
+        return _article_json(article, hints, len(positions[most:])), tasks
 
-    async def caption(self, subject: Subject, work: Assignment) -> Answer:
-        """Raises nothing, so that one photo's failure leaves the story's others."""
-        request, shown = subject.request, dict.fromkeys(("preview", "warning"))
+    async def caption(self, task: PhotoTask, fields: schemas.CaptionRequest) -> tuple[JSON, int]:
+        """The photo's part of the reply, and the status that a request for it alone would get.
+
+        Raises nothing, so that one photo's failure leaves the story's others.
+        """
+        request, shown = task.request, dict.fromkeys(("preview", "warning"))
         try:
             try:
-                content, shown["preview"] = await self._picture(subject, work.wants_previews)
-                request = replace(request, image=content)
-                if content and work.uses_metadata:
-                    request = replace(request, metadata=await self._in_thread(_own_hints, content))
-            except Refusal as refusal:
-                if self.model.needs_pixels or not subject.url:
+                request, shown["preview"] = await self.in_thread(self._with_image, task, fields)
+            except (Refusal, DataError) as error:
+                if self.model.needs_pixels or not task.url:
                     raise
-                shown["warning"] = refusal.detail
-            # Cancelling this wait, as a hang-up does, takes the photo out of the queue.
-            result = await asyncio.wrap_future(self.batcher.submit(request))
-            fields = await self._in_thread(self._describe, request, result)
+                shown["warning"] = refusal_of(error).detail
+            result = await self.batcher.run(request)
+            found = await self.in_thread(self._describe, request, result)
             status = 422 if result.error else 200
         except Exception as error:
-            problem = error if isinstance(error, Refusal) else internal_error(error)
-            fields = self._describe(request, Result(error=problem.detail, position=request.position))
-            status = problem.status_code
-        fields |= shown | {"image": subject.upload.filename if subject.upload else subject.url}
-        return Answer({key: fields[key] for key in CaptionedPhoto.model_fields}, status)
+            refusal = refusal_of(error)
+            found = self._describe(request, Result(error=refusal.detail, position=request.position))
+            status = refusal.status_code
+        found |= shown | {"image": task.file_name or task.url}
+        return {key: found[key] for key in schemas.CaptionedPhoto.model_fields}, status
 
-    def _describe(self, request: Request, result: Result) -> dict[str, Any]:
+    def _with_image(self, task: PhotoTask, fields: schemas.CaptionRequest) -> tuple[Request, JSON | None]:
+        """The request with its file and that file's hints, and the preview. No `path` is ever opened."""
+        content, label = task.request.image, task.file_name or f"Photo {task.number}"
+        if task.url and (fields.preview or self.model.needs_pixels):
+            content = self._fetch(task.url).content
+        if not isinstance(content, bytes):
+            return task.request, None
+        preview = self._open(content, label, fields.preview)
+        metadata = (
+            read_metadata(Path(label), content).hints if fields.metadata is True else task.request.metadata
+        )
+        return replace(task.request, image=content, metadata=metadata), preview
+
+    def _describe(self, request: Request, result: Result) -> JSON:
         """An editor may take any of the alternatives, so their names are checked too."""
         hinted = replace(request, hints=result.hints)
         names = [self.model.check(each, hinted).to_json()["names"] for each in result.alternatives]
-        fields = result.to_json() | {"alternative_names": names, "hints": _hints_json(result.hints)}
-        return fields | {"read": fields["read"] or None}
+        found = result.to_json() | {"alternative_names": names, "hints": _hints_json(result.hints)}
+        return found | {"read": found["read"] or None}
 
-    async def _picture(self, subject: Subject, wants_preview: bool) -> tuple[bytes | None, Any]:
-        """The file's content and its preview. A photo's `path` is never looked at."""
-        if subject.upload:
-            content = await subject.upload.read()
-        elif subject.url and (wants_preview or self.model.needs_pixels):
-            content = (await self._in_thread(self._fetch, subject.url, self.limits.bytes)).content
-        else:
-            return None, None
-        preview = await to_thread.run_sync(
-            self._open, content, subject.label, wants_preview, limiter=self._decoding
-        )
-        return content, preview
-
-    def _open(self, content: bytes, label: str, wants_preview: bool) -> dict[str, Any] | None:
+    def _open(self, content: bytes, label: str, wants_preview: bool) -> JSON | None:
         """Checks the size in the file's header before anything decodes it.
 
         The preview is the model's own reading of the file, so that no browser can turn or crop it otherwise.
         """
-        try:
+        with self._decoding:
             with open_image(Path(label), content) as stored:
                 width, height = stored.size
             if width * height > self.limits.pixels:
-                size = f"{label} is {width:,} by {height:,} pixels"
-                raise Refusal(
-                    413, f"{size}, and the limit is {self.limits.pixels / 1e6:g} megapixels. Save it smaller."
-                )
+                size, most = f"{width:,} by {height:,} pixels", f"{self.limits.pixels / 1e6:g} megapixels"
+                raise Refusal(413, f"{label} is {size}, and the limit is {most}. Save it smaller.")
             if not wants_preview:
                 return None
             image = load_image(Path(label), content)
-        except DataError as error:
-            raise refusal_of(error) from None
-        image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+            image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
         image.save(buffer := io.BytesIO(), "JPEG", quality=88)
-        return {
-            "url": _data_url(buffer.getvalue(), "image/jpeg"),
-            "width": image.width,
-            "height": image.height,
-        }
+        url = _data_url(buffer.getvalue(), "image/jpeg")
+        return {"url": url, "width": image.width, "height": image.height}
 
-    def _inspect(self, image: UploadFile, companions: list[UploadFile]) -> dict[str, Any]:
-        preview = self._open(image.file.read(), file_name(image.filename), wants_preview=True)
-        with (
-            TemporaryDirectory(prefix="tell-") as folder,
-            saved_photo(Path(folder), image.filename, image, companions) as path,
-        ):
-            metadata = read_metadata(path)
-        texts = {"caption": persons_caption(metadata), "alt_text": metadata.alt_text}
-        return {"name": path.name, "hints": _hints_json(metadata.hints), **texts, "preview": preview}
-
-    def _read_story(self, fields: StoryRequest, may_be_absent: bool = False) -> Article:
+    def _read_story(self, fields: schemas.StoryRequest, may_be_absent: bool = False) -> Article:
         """No field is ever taken for a path."""
         text, url = (fields.article or "").strip(), (fields.url or "").strip()
         if (text and url) or not (text or url or may_be_absent):
-            raise Refusal(422, _GIVE_ONE)
-        try:
-            if url:
-                article = read_fetched_story(self._fetch(url, PAGE_BYTES.most, _PASTE), fields.title)
-            else:
-                article = read_story(text, fields.title)
-        except DataError as error:
-            raise refusal_of(error, _PASTE if url else "") from None
-        characters = sum(map(len, filter(None, (article.title, *article.texts()))))
-        if characters > self.limits.characters:
-            raise Refusal(
-                413,
-                f"The article has {characters:,} characters, and the limit is {self.limits.characters:,}. "
-                "Paste the part around the photo.",
-            )
+            raise Refusal(422, "Give either the article's text, as `article`, or its address, as `url`.")
+        article = self._read_page(url, fields.title) if url else read_story(text, fields.title)
         return replace(article, date=fields.published or article.date)
 
-    def _fetch(self, url: str, most_bytes: int, remedy: str = "") -> Fetched:
+    def _read_page(self, url: str, title: str | None) -> Article:
         try:
-            return self._fetcher.get(url, max_bytes=most_bytes)
+            return read_fetched_story(self._fetch(url, PAGE_BYTES.most), title)
+        except (Refusal, DataError) as error:
+            refusal = refusal_of(error)
+            raise Refusal(refusal.status_code, f"{refusal.detail} {_PASTE}") from None
+
+    def _fetch(self, url: str, most_bytes: int | None = None) -> Fetched:
+        try:
+            return self._fetcher.get(url, max_bytes=most_bytes or self.limits.bytes)
         except RefusedAddressError as error:
             raise Refusal(403, f"{error} Whoever runs this server can allow it with --allow-host.") from None
         except FetchError as error:
             status = 403 if isinstance(error, RobotsError) else 502 if error.temporary else 422
-            raise Refusal(status, f"{error} {remedy}".strip()) from None
-
-    async def _in_thread(self, work: Callable[..., _Out], *arguments: object) -> _Out:
-        return await to_thread.run_sync(work, *arguments, limiter=self._reading)
+            raise Refusal(status, error) from None
 
 
-def internal_error(error: Exception) -> Refusal:
-    """The cause goes to the log alone, since it may name the server's files."""
-    logger.warning("A request failed: %s", error if isinstance(error, TellError) else summary_of(error))
-    logger.debug("%s", "".join(traceback.format_exception(error)))
-    return Refusal(500, "The server failed on this one. Its log has the reason.")
-
-
-def _own_hints(content: bytes) -> Hints:
-    try:
-        return read_metadata(Path("photo"), content).hints
-    except DataError:
-        return Hints()  # if the pixels cannot be read either, the model says so
-
-
-def _article_json(article: Article, hints: Hints, left_out: int = 0) -> dict[str, Any]:
+def _article_json(article: Article, hints: Hints, left_out: int = 0) -> JSON:
     body = [
         {"type": "paragraph", "text": item.text}
         if isinstance(item, Paragraph)
@@ -303,7 +249,7 @@ def _article_json(article: Article, hints: Hints, left_out: int = 0) -> dict[str
     return about | {"body": body, "photos_left_out": left_out}
 
 
-def _hints_json(hints: Hints) -> dict[str, Any]:
+def _hints_json(hints: Hints) -> JSON:
     return {"names": list(hints.names), "place": hints.place, "date": hints.date, "line": hints.line}
 
 
@@ -311,85 +257,59 @@ def _data_url(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-class Batcher(Generic[_In, _Out]):
+class Batcher:
     """One thread runs the model, on whatever has queued up since its last batch.
 
-    A job never waits for others to join it. `Admission` bounds the queue: a request has one job at a time.
+    A photo never waits for others to join it. `Gate` bounds the queue: a request adds one photo at a time.
     """
 
-    def __init__(self, run: Callable[[Sequence[_In]], Sequence[_Out]], batch_size: int) -> None:
-        self._run, self._batch_size = run, batch_size
-        self._queue: deque[tuple[_In, Future[_Out]]] = deque()
-        self._changed = threading.Condition()
-        self._is_closed = False
+    def __init__(self, model: LoadedModel) -> None:
+        self.waiting: dict[asyncio.Future[Result | Exception], Request] = {}
+        self.thread = ThreadPoolExecutor(1, "captions")
         self.answered = 0
-        self._thread = threading.Thread(target=self._work, name="captions", daemon=True)
-        self._thread.start()
+        self._model, self._is_closed = model, False
+        self._worker: asyncio.Task[None] | None = None
 
-    @property
-    def waiting(self) -> int:
-        with self._changed:
-            return sum(not future.cancelled() for _, future in self._queue)
-
-    def submit(self, job: _In) -> Future[_Out]:
-        """A job whose future is cancelled before its turn is never run."""
-        future: Future[_Out] = Future()
-        with self._changed:
-            if self._is_closed:
-                raise _stopping()
-            # Cancelled jobs go now, so that clients who keep hanging up cannot fill the memory.
-            self._queue = deque(each for each in self._queue if not each[1].cancelled())
-            self._queue.append((job, future))
-            self._changed.notify()
-        return future
+    async def run(self, request: Request) -> Result:
+        """Cancelling this, as a hang-up does, takes the photo out of the queue."""
+        if self._is_closed:
+            raise Refusal(503, _STOPPING)
+        future = asyncio.get_running_loop().create_future()
+        self.waiting[future] = request
+        if not self._worker or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        try:
+            outcome: Result | Exception = await future
+        finally:
+            self.waiting.pop(future, None)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def close(self) -> None:
-        """Refuses the jobs that wait, and all later ones. The batch in hand goes on."""
-        with self._changed:
-            self._is_closed = True
-            for _, future in self._take(len(self._queue)):
-                future.set_exception(_stopping())
-            self._changed.notify()
+        """Refuses the photos that wait, and all later ones. The batch in hand goes on."""
+        self._is_closed = True
+        while self.waiting:
+            if not (future := self.waiting.popitem()[0]).cancelled():
+                future.set_result(Refusal(503, _STOPPING))
 
-    def join(self) -> None:
-        self._thread.join()
+    async def _work(self) -> None:
+        while futures := list(self.waiting)[: self._model.batch_size]:
+            batch = [self.waiting.pop(future) for future in futures]
+            outcomes = await asyncio.wrap_future(self.thread.submit(self._caption, batch))
+            for future, outcome in zip(futures, outcomes, strict=True):
+                if not future.cancelled():
+                    future.set_result(outcome)
 
-    def _take(self, most: int) -> list[tuple[_In, Future[_Out]]]:
-        taken: list[tuple[_In, Future[_Out]]] = []
-        while self._queue and len(taken) < most:
-            job, future = self._queue.popleft()
-            if future.set_running_or_notify_cancel():
-                taken.append((job, future))
-        return taken
-
-    def _work(self) -> None:
-        while not self._is_closed:
-            self._answer(self._next_batch())
-
-    def _next_batch(self) -> list[tuple[_In, Future[_Out]]]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._is_closed)
-            return self._take(self._batch_size)
-
-    def _answer(self, batch: list[tuple[_In, Future[_Out]]]) -> None:
-        if not batch:
-            return
+    def _caption(self, batch: list[Request]) -> Sequence[Result | Exception]:
         try:
-            answered = list(zip(batch, self._run([job for job, _ in batch]), strict=True))
-        except Exception as error:
-            if len(batch) == 1:
-                return batch[0][1].set_exception(error)
-        else:
+            results = self._model.run(batch)
             logger.debug("Captioned a batch of %d.", len(batch))
             self.answered += len(batch)
-            for (_, future), answer in answered:
-                future.set_result(answer)
-            return
+            return results
+        except Exception as error:
+            if len(batch) == 1:
+                return [error]
         # Each is tried alone, so that a bad one fails only itself. This is outside the handler, whose
         # traceback would hold the failed batch's tensors.
-        for each in batch:
-            self._answer([each])
-
-
-def _stopping() -> Refusal:
-    return Refusal(503, "The server is stopping. Try again once it is back.")
+        return [self._caption([request])[0] for request in batch]

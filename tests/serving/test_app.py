@@ -63,7 +63,7 @@ def test_the_preview_is_upright_and_small(serve, extractive, kind, orientation):
 
 
 def test_bad_requests_are_told_why(serve, echo):
-    client = serve(echo, characters=500, photos=2)
+    client = serve(echo, bytes=10**7, photos=2)
     good = {"article": STORY, "image": encoded(PHOTO)}
     as_json = {"Content-Type": "application/json"}
     cases = [
@@ -79,7 +79,7 @@ def test_bad_requests_are_told_why(serve, echo):
         ({"json": good | {"image": encoded(b"plain text")}}, 422, "Photo 1 is not an image"),
         ({"json": good | {"image": encoded(PHOTO[:-900])}}, 422, "cannot be read"),
         ({"json": good | {"image": [encoded(PHOTO)] * 3}}, 413, "the limit is 2"),
-        ({"json": good | {"article": "word " * 200}}, 413, "the limit is 500"),
+        ({"json": good | {"article": "word " * 1_000_001}}, 413, "the limit is 5,000,000"),
         ({"json": [good]}, 422, "JSON object"),
         ({"content": b'{"article": ', "headers": as_json}, 400, "not valid JSON"),
         ({"content": b"[" * 10**5, "headers": as_json}, 413, "100 levels of nesting"),
@@ -98,6 +98,10 @@ def test_bad_requests_are_told_why(serve, echo):
         reply = client.post(API, **request)
         assert (reply.status_code, reason in reply.json()["error"]) == (status, True), (reason, reply.text)
     assert client.post(API, json=good).status_code == 200
+
+
+def test_a_storys_text_keeps_its_marks(serve, echo):
+    assert serve(echo).post("/api/story", json={"article": THREE_MARKS}).json()["text"] == THREE_MARKS
 
 
 def test_half_an_emoji_is_no_error(serve, extractive):

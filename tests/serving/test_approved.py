@@ -21,6 +21,7 @@ from tests.serving.support import SCENES, STORY, THREE_MARKS, encoded, marked_ph
 from tests.support import text_example, tiny_config
 
 PHOTO = marked_photo()
+TEAM = [f"Player Number {number}" for number in range(60)]
 THEIRS = "Ann Lee waits for the ferry in Leeds. (Photo by Bo Chen)"
 
 
@@ -113,6 +114,23 @@ def test_photos_of_one_name_are_all_kept_and_a_bad_one_is_reported(client):
     assert found == [each["caption"] for each in photos] and reply.headers["Photos-Left-Out"] == "1"
     reasons = (folder / "left-out.txt").read_text()
     assert reasons.startswith("notes.jpg") and "scratch" not in reasons
+
+
+@needs_exiftool
+@pytest.mark.parametrize(
+    ("people", "given", "expected"),
+    [
+        (["Ann Lea", "Bo Chen"], {"names": "Bo Chen and Ann Lee"}, ["Bo Chen", "Ann Lee"]),
+        (["Ann Lea", "Bo Chen"], {"names": ""}, None),
+        (["Ann Lea", "Bo Chen"], {}, ["Ann Lea", "Bo Chen"]),
+        ([], {"names": "Lee, Ann; Bo Chen"}, ["Lee, Ann", "Bo Chen"]),
+        (TEAM, {"names": "Ann Lee"}, TEAM),
+    ],
+    ids=["corrected", "cleared", "not given", "added", "too many to be shown"],
+)
+def test_corrected_names_go_into_the_copy(client, people, given, expected):
+    photo = {"files": [("a.jpg", tagged(PHOTO, people=people))], "caption": "A caption."} | given
+    assert tags_in(unpacked(download(client, "photos", photo)))["a.jpg"].get("PersonInImage") == expected
 
 
 def test_without_exiftool_the_reason_is_given(client, monkeypatch):

@@ -128,6 +128,7 @@ def test_a_day_from_dropped_photos_to_captioned_files(open_page, serve, model, m
     for name, texts in approved.items():
         assert [str(tags[name][each]) for each in ("Description", "AltTextAccessibility")] == texts
     assert tags["ribbon.jpg"]["Caption-Abstract"] == EDITED and tags["ribbon.jpg"]["City"] == "Leeds"
+    assert tags["ribbon.jpg"]["PersonInImage"] == ["Ann Lee", "Bo Chen"]
 
     (sheet,) = save(page, "Sheet").iterdir()
     rows = list(csv.DictReader(sheet.read_text("utf-8-sig").splitlines()))

@@ -271,6 +271,18 @@ def test_a_dropped_folder_replaces_an_example_that_is_still_being_written(open_p
     expect(page.get_by_role("alert", include_hidden=True)).to_be_empty()
 
 
+def test_a_story_file_among_the_photos_fills_only_an_empty_story(open_page, serve, extractive):
+    page = opened(open_page, serve(extractive))
+    story = f"Café opens\n\n{THREE_MARKS}".encode("utf-16")
+    add(page, ("Story.txt", story), *[(f"{number}.jpg", marked_photo()) for number in range(3)])
+    expect(page.get_by_label("Headline")).to_have_value("Café opens")
+    write(page)
+    assert captions(page) == SCENES
+    add(page, ("story.txt", b"Another story."))
+    expect(page.get_by_role("alert")).to_contain_text("story.txt is not an image")
+    expect(page.get_by_label("Article", exact=True)).to_have_value(THREE_MARKS)
+
+
 def test_the_warning_follows_the_chosen_and_the_edited_text(open_page, serve, echo, monkeypatch):
     written = Caption("Mark Doyle waves.", ("Nina Patel waves.",))
     monkeypatch.setattr(echo.captioner, "caption", lambda examples: [written] * len(examples))
@@ -286,6 +298,11 @@ def test_the_warning_follows_the_chosen_and_the_edited_text(open_page, serve, ec
     expect(warning).to_have_text("Left out, or out of order: Ann Lee.")
     page.get_by_role("option", name="Tom Okafor").hover()
     assert "".join(page.locator(".given .origin").all_inner_texts()) == "Tom Okafor"
+
+    page.get_by_label("Names").clear()
+    expect(warning).to_have_text("Not in the article: Tom Okafor.")
+    page.get_by_label("Article", exact=True).fill(f"{STORY} Tom Okafor came too.")
+    expect(warning).to_be_hidden()
 
 
 def test_only_what_was_read_of_a_paragraph_shows_as_read(open_page, serve, echo):

@@ -1,8 +1,8 @@
 // One photo's card: its names, place and date, the caption to edit and approve, and the others to start from.
 
 import { ask } from "./client.js";
-import { day, draftOf, isSettled } from "./day.js";
-import { byId, cut, element, fill, notify, overlaps } from "./dom.js";
+import { day, choiceOf, isSettled } from "./day.js";
+import { byId, cut, element, fill, notify, overlaps, setText } from "./dom.js";
 import { showEvidence } from "./evidence.js";
 import { factsOf, isSame, jobs } from "./jobs.js";
 
@@ -35,7 +35,7 @@ export class Card {
     }
 
     on(".caption", "input", ({ target }) => {
-      draftOf(photo).text = target.value;
+      choiceOf(photo).text = target.value;
       change({ approved: false });
     });
     on(".alt textarea", "input", ({ target }) => change({ alt: target.value, approved: false }));
@@ -51,7 +51,7 @@ export class Card {
       jobs.want([photo], "again");
     });
     on(".earlier", "click", () => {
-      const photos = day.photosOf(day.storyOf(photo));
+      const photos = day.siblingsOf(photo);
       const [other, order] = [photos[photos.indexOf(photo) - 1], photo.order];
       change({ order: other.order });
       day.update(other, { order });
@@ -67,13 +67,16 @@ export class Card {
   /** Brings the card up to date. It must be on the page, at `index`. `targets` are the other stories' titles and ids. */
   refresh(index, targets) {
     const photo = this.#photo;
-    // A keystroke in one card must not redraw a whole day's.
-    const revisions = [photo, day.storyOf(photo), day.settings].map((record) => day.revision(record));
-    const state = [revisions, index, targets, jobs.isWriting(photo), jobs.isPaused];
-    if (isSame(state, this.#state)) return;
+    // A keystroke, in one card or in the story, must not redraw a whole day's cards.
+    const state = [day.revision(photo), day.settings.altText, index, targets, jobs.isWriting(photo)];
+    if (!isSame(state, this.#state)) this.#draw(targets);
     this.#state = state;
+    this.#review(factsOf(photo, index + 1));
+  }
 
-    const { text } = draftOf(photo);
+  #draw(targets) {
+    const photo = this.#photo;
+    const { text } = choiceOf(photo);
     this.node.classList.toggle("approved", Boolean(photo.approved));
     this.node.classList.toggle("unread-photo", !photo.isRead);
     this.#part("h3").textContent = photo.name;
@@ -97,7 +100,6 @@ export class Card {
     });
     this.#part(".again").textContent = photo.request ? "Write again" : "Write";
     this.#showChoices();
-    this.#review();
   }
 
   close() {
@@ -115,8 +117,7 @@ export class Card {
   #say(selector, text) {
     const part = this.#part(selector);
     part.hidden = !text;
-    const target = part.lastElementChild ?? part;
-    if (target.textContent !== (text || "")) target.textContent = text || "";
+    setText(part.lastElementChild ?? part, text || "");
   }
 
   /** The server's preview is upright and a JPEG, whatever the file was, so the boxes fit it. */
@@ -138,36 +139,36 @@ export class Card {
 
   /** Each choice keeps its own edits, so that trying another loses nothing. */
   #showChoices() {
-    const { id, drafts, chosen, existing } = this.#photo;
+    const { id, choices, chosen, existing } = this.#photo;
     const list = this.#part(".choices div");
-    if (drafts !== this.#choices) {
-      this.#choices = drafts;
+    if (choices !== this.#choices) {
+      this.#choices = choices;
       const radio = (value) => element("input", { type: "radio", name: `choice-${id}`, value });
-      list.replaceChildren(...drafts.map((_, index) => element("label", {}, radio(index), element("span", { dir: "auto" }))));
+      list.replaceChildren(...choices.map((_, index) => element("label", {}, radio(index), element("span", { dir: "auto" }))));
     }
-    this.#part(".choices").hidden = drafts.length < 2;
-    drafts.forEach((draft, index) => {
+    this.#part(".choices").hidden = choices.length < 2;
+    choices.forEach((choice, index) => {
       const [radio, words] = list.children[index].children;
-      const isEdited = draft.text !== draft.written;
-      const whose = draft.text === existing ? "the file's" : isEdited ? "yours" : draft.isEarlier ? "earlier" : "";
+      const isEdited = choice.text !== choice.written;
+      const whose = choice.text === existing ? "the file's" : isEdited ? "yours" : choice.isEarlier ? "earlier" : "";
       radio.checked = index === chosen;
-      words.replaceChildren(...marked(draft.text, isEdited ? [] : draft.result?.names ?? []), " ", element("small", {}, whose));
+      words.replaceChildren(...marked(choice.text, isEdited ? [] : choice.result?.names ?? []), " ", element("small", {}, whose));
     });
   }
 
   /** The model's own caption came with its names. Any other text, or any change of facts, is checked again. */
-  #review() {
-    const { text, result } = draftOf(this.#photo);
-    const facts = factsOf(this.#photo);
-    const asked = [text, facts, result?.caption, jobs.isPaused];
-    if (isSame(asked, this.#checked)) return;
+  #review(facts) {
+    const { text, result } = choiceOf(this.#photo);
+    const asked = [text, result?.caption, jobs.isPaused, ...Object.values(facts)];
+    if (asked.every((value, index) => value === this.#checked?.[index])) return;
     this.#checked = asked;
     clearTimeout(this.#timer);
-    const isAsWritten = result?.caption === text && isSame(result.facts, facts);
+    const isUnchanged = (key) => result?.facts[key] === facts[key];
+    const isAsWritten = result?.caption === text && Object.keys(facts).every(isUnchanged);
     if (!text.trim() || isAsWritten) this.#show(text.trim() && result);
     if (!text.trim() || (isAsWritten && result.isWhole) || jobs.isPaused) return;
 
-    const isSameStory = ["article", "title", "number"].every((key) => result?.facts[key] === facts[key]);
+    const isSameStory = ["article", "title", "number"].every(isUnchanged);
     const check = async () => {
       if (asked !== this.#checked) return;
       const found = await ask("check", { ...facts, caption: text }).catch((error) => ({ error }));
@@ -211,8 +212,8 @@ function stateOf(photo) {
   if (photo.error) return "";
   if (!photo.isRead) return "Reading…";
   if (photo.wanted) return jobs.isWriting(photo) ? "Writing…" : "Waiting";
-  if (photo.existing && draftOf(photo).text === photo.existing) return "Has a caption already";
-  return photo.request && !draftOf(photo).text && !isSettled(photo) ? "The model wrote nothing" : "";
+  if (photo.existing && choiceOf(photo).text === photo.existing) return "Has a caption already";
+  return photo.request && !choiceOf(photo).text && !isSettled(photo) ? "The model wrote nothing" : "";
 }
 
 function marked(text, names) {

@@ -2,8 +2,8 @@
 // since the server keeps nothing.
 //
 // A story is {id, order, title, text, url, date, isExample}.
-// A photo is {id, order, story, name, names, place, date, drafts, chosen, alt, approved, ...}.
-// A draft is a caption that the editor can choose: {text, written, result}, where `written` is the model's text
+// A photo is {id, order, story, name, names, place, date, choices, chosen, alt, approved, ...}.
+// A choice is one of a photo's captions: {text, written, result}, where `written` is the model's text
 // before any edit (null for a person's caption), and `result` is what the server said of it.
 // A photo's files are stored apart, under "ID/file", "ID/preview" and "ID/companions" (its sidecars and raw
 // twin), so that a keystroke does not write them again.
@@ -75,6 +75,16 @@ class Day extends EventTarget {
     return this.#records.get(photo.story);
   }
 
+  /** The photos of its story, itself among them. */
+  siblingsOf(photo) {
+    return this.photosOf(this.storyOf(photo));
+  }
+
+  /** Its place in its story, from 1. */
+  numberOf(photo) {
+    return this.siblingsOf(photo).indexOf(photo) + 1;
+  }
+
   /** The time of the last clearing that can be undone, or 0. */
   get lastRemoval() {
     return Math.max(0, ...[...this.#records.values()].map((record) => record.removed ?? 0));
@@ -89,7 +99,7 @@ class Day extends EventTarget {
   /** A photo without a `file` is fetched from its `url`. */
   addPhoto(story, file, fields = {}) {
     const blank = { kind: "photo", story: story.id, name: file?.name, names: "", place: "", date: "", alt: "" };
-    const photo = this.#add({ ...blank, drafts: [{ text: "", written: "" }], chosen: 0, ...fields });
+    const photo = this.#add({ ...blank, choices: [{ text: "", written: "" }], chosen: 0, ...fields });
     if (file) this.keepFile(photo, "file", file);
     return photo;
   }
@@ -115,6 +125,15 @@ class Day extends EventTarget {
     return this.#files.get(`${photo.id}/${kind}`);
   }
 
+  /** The photo's own file, and then its companions. */
+  filesOf(photo) {
+    return [this.file(photo, "file") ?? [], this.file(photo, "companions") ?? []].flat();
+  }
+
+  bytesOf(photo) {
+    return this.filesOf(photo).reduce((sum, file) => sum + file.size, 0);
+  }
+
   async keepFile(photo, kind, file) {
     if (!this.#records.has(photo.id)) return;
     const key = `${photo.id}/${kind}`;
@@ -127,7 +146,7 @@ class Day extends EventTarget {
 
   remove(records) {
     const removed = this.nextOrder();
-    const photos = records.flatMap((record) => (record.kind === "story" ? this.photosOf(record) : []));
+    const photos = records.flatMap((record) => this.photosOf(record));
     for (const record of [...photos, ...records]) this.update(record, { removed, wanted: null });
   }
 
@@ -143,9 +162,7 @@ class Day extends EventTarget {
   /** For good, unlike `remove`. A story takes its photos with it. */
   erase(record) {
     record.removed ??= Date.now(); // so that any request for it is given up
-    for (const photo of this.#records.values()) {
-      if (photo.kind === "photo" && photo.story === record.id) this.erase(photo);
-    }
+    for (const photo of this.#everyPhotoOf(record)) this.erase(photo);
     for (const key of [record.id, ...FILES.map((kind) => `${record.id}/${kind}`)]) {
       this.#records.delete(key);
       this.#files.delete(key);
@@ -156,8 +173,12 @@ class Day extends EventTarget {
 
   /** Whether a story has nothing in it, not even a photo that could be brought back. */
   isBlank(story) {
-    const hasPhotos = [...this.#records.values()].some((each) => each.kind === "photo" && each.story === story.id);
-    return !story.text && !story.title && !hasPhotos;
+    return !story.text && !story.title && !this.#everyPhotoOf(story).length;
+  }
+
+  /** With those that were removed. */
+  #everyPhotoOf(story) {
+    return [...this.#records.values()].filter((record) => record.kind === "photo" && record.story === story.id);
   }
 
   #listed(kind) {
@@ -197,9 +218,9 @@ function cannotSave(error) {
 
 export const day = new Day();
 
-export const draftOf = (photo) => photo.drafts[photo.chosen];
+export const choiceOf = (photo) => photo.choices[photo.chosen];
 
 /** Whether a person has written or approved the caption, so that the model may not take its place. */
-export const isSettled = (photo) => Boolean(photo.approved) || draftOf(photo).text !== draftOf(photo).written;
+export const isSettled = (photo) => Boolean(photo.approved) || choiceOf(photo).text !== choiceOf(photo).written;
 
 export const titleOf = (story) => story.title || story.text.replace(/\[photo\]/gi, "").trim().split("\n")[0] || "No story";

@@ -39,6 +39,11 @@ export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "
 
 export const byId = (id) => document.getElementById(id);
 
+/** Leaves a node alone if it has the text already, so that a screen reader does not say it again. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 /** Leaves a field alone if it has the value already, so that the caret stays where it is. */
 export function fill(field, value) {
   if (field.value !== value) field.value = value;

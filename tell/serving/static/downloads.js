@@ -1,7 +1,7 @@
 // Sends the approved captions to the server, and saves the file that it makes of them.
 
 import { post } from "./client.js";
-import { day, draftOf } from "./day.js";
+import { day, choiceOf } from "./day.js";
 import { count, element } from "./dom.js";
 
 const SAVED_WITHIN_MS = 60_000;
@@ -26,15 +26,12 @@ export async function download(format, limits) {
   return { message: saved + missing, isError: leftOut > 0 };
 }
 
-const filesOf = (photo) => [day.file(photo, "file"), ...(day.file(photo, "companions") ?? [])];
-
 /** A day that is too large for one download comes in several. */
 function withinLimits(photos, limits) {
   const parts = [];
   let [bytes, files] = [Infinity, 0];
   for (const photo of photos) {
-    const own = filesOf(photo);
-    const size = own.reduce((sum, file) => sum + file.size, 0);
+    const [size, own] = [day.bytesOf(photo), day.filesOf(photo)];
     // The rest of the limit is for the stories' text and the form's own headers.
     if (bytes + size > 0.9 * limits.download_bytes || files + own.length > limits.download_files) {
       parts.push([]);
@@ -49,10 +46,10 @@ function withinLimits(photos, limits) {
 function requestFor(format, photos) {
   const file = [];
   const describe = (photo) => {
-    const { text, written } = draftOf(photo);
+    const { text, written } = choiceOf(photo);
     const { id, name, names, place, date, alt, existing, existingAlt } = photo;
-    const number = day.photosOf(day.storyOf(photo)).indexOf(photo) + 1;
-    const files = format === "sheet" ? [] : filesOf(photo).map((each) => file.push(each) - 1);
+    const number = day.numberOf(photo);
+    const files = format === "sheet" ? [] : day.filesOf(photo).map((each) => file.push(each) - 1);
     const seen = { replaces: existing, replaces_alt_text: existingAlt };
     return { id, name, files, number, caption: text, edited: text !== written, alt_text: alt, names, place, date, ...seen };
   };

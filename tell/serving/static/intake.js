@@ -67,7 +67,7 @@ export function addFiles(story, files, rawSuffixes) {
 
 const stemOf = (name) => name.replace(/\.[^.]*$/, "").toLowerCase();
 
-/** A synthetic story with a drawing, for a first visit. */
+/** A synthetic story with a drawing, for a browser that has no work stored. */
 export async function addExample() {
   const { headline, paragraphs } = await (await fetch("static/example.json")).json();
   const drawing = element("img", { src: "static/example.svg" });

@@ -2,7 +2,7 @@
 // What is left to do is kept on the photos (`isRead`, `wanted`), so a reload goes on where it stopped.
 
 import { Unavailable, ask, decoded, megabytes } from "./client.js";
-import { day, draftOf, isSettled } from "./day.js";
+import { day, choiceOf, isSettled } from "./day.js";
 
 const MOST_AVOIDED = 200; // a form may have only so many fields
 
@@ -85,9 +85,8 @@ for (const type of ["change", "outdated"]) {
 }
 
 /** What a caption of the photo is checked against. */
-export function factsOf(photo) {
+export function factsOf(photo, number = day.numberOf(photo)) {
   const story = day.storyOf(photo);
-  const number = day.photosOf(story).indexOf(photo) + 1;
   const { names, place, date } = photo;
   return { article: story.text, title: story.title, published: story.date, number, names, place, date };
 }
@@ -108,7 +107,7 @@ async function read(photo, signal) {
   if (!image && !photo.url) throw new Error(`${photo.name} was not stored before the page closed. Add it again.`);
   const companion = day.file(photo, "companions");
   // The server refuses a long request unread, which a browser may report as a lost connection.
-  const size = [image ?? [], companion ?? []].flat().reduce((sum, file) => sum + file.size, 0);
+  const size = day.bytesOf(photo);
   if (size > jobs.limits.bytes) {
     throw new Error(`${photo.name} has ${megabytes(size)}, and the limit is ${megabytes(jobs.limits.bytes)}.`);
   }
@@ -120,7 +119,7 @@ async function read(photo, signal) {
   if (companion?.length !== day.file(photo, "companions")?.length) return; // one came meanwhile, so the photo is read again
 
   const isNew = Boolean(found.caption) && found.caption !== photo.existing;
-  if (isNew) addDrafts(photo, [{ text: found.caption, written: null }], !isSettled(photo));
+  if (isNew) addChoices(photo, [{ text: found.caption, written: null }], !isSettled(photo));
   day.update(photo, {
     isRead: true,
     name: found.name,
@@ -140,11 +139,11 @@ async function read(photo, signal) {
 const listOf = (names) => (names.some((name) => /,| and /.test(name)) ? `${names.join("; ")};` : names.join(", "));
 
 async function write(photo, signal) {
-  const [facts, request, before] = [factsOf(photo), requestOf(photo), draftOf(photo).text];
+  const [facts, request, before] = [factsOf(photo), requestOf(photo), choiceOf(photo).text];
   // If nothing has changed, writing again means writing something else.
   const isRepeat = isSame(photo.request, request);
-  const others = day.photosOf(day.storyOf(photo)).filter((each) => each !== photo || isRepeat);
-  const avoid = others.map((each) => draftOf(each).text).filter(Boolean).slice(-MOST_AVOIDED);
+  const others = day.siblingsOf(photo).filter((each) => each !== photo || isRepeat);
+  const avoid = others.map((each) => choiceOf(each).text).filter(Boolean).slice(-MOST_AVOIDED);
   // The card's fields began as the metadata. What the editor has deleted from them must not come back.
   const metadata = photo.place === photo.ownPlace && "given";
   const fields = { ...request, avoid, image: day.file(photo, "file"), metadata, attention: true };
@@ -152,27 +151,27 @@ async function write(photo, signal) {
   const [{ alternatives, alternative_names, alt_text, ...result }] = photos;
 
   const other = (caption, index) => ({ ...result, caption, names: alternative_names[index], attention: null, quote: null });
-  const drafts = [result, ...alternatives.map(other)].map((each, index) => ({
+  const choices = [result, ...alternatives.map(other)].map((each, index) => ({
     text: each.caption,
     written: each.caption,
     result: { ...each, article, facts, isWhole: index === 0 },
   }));
-  const isAsked = photo.wanted === "again" && draftOf(photo).text === before && !photo.approved;
-  addDrafts(photo, drafts, isAsked || !isSettled(photo));
+  const isAsked = photo.wanted === "again" && choiceOf(photo).text === before && !photo.approved;
+  addChoices(photo, choices, isAsked || !isSettled(photo));
   const takesAlt = alt_text && !photo.approved && (!photo.alt || photo.alt === photo.writtenAlt);
   // If a name was corrected while the model wrote, and the button pressed again, there is one more to write.
   const wanted = photo.wanted === "again" && !isSame(request, requestOf(photo)) ? "again" : null;
   day.update(photo, { request, wanted, ...(takesAlt && { alt: alt_text, writtenAlt: alt_text }) });
 }
 
-/** Keeps the chosen draft and every one that a person wrote or edited. The model's other old ones go. */
-function addDrafts(photo, added, chooseFirst) {
-  const chosen = draftOf(photo);
-  const isKept = (draft) =>
-    (draft === chosen && !chooseFirst) ||
-    (draft.text && (draft.text !== draft.written || (draft === chosen && !added.some((each) => each.text === draft.text))));
-  const kept = photo.drafts.filter(isKept).map((draft) => Object.assign(draft, { isEarlier: true }));
-  const isFromFile = (draft) => draft.written === null;
-  photo.drafts = [...kept.filter(isFromFile), ...added, ...kept.filter((draft) => !isFromFile(draft))];
-  photo.chosen = photo.drafts.indexOf(chooseFirst ? added[0] : chosen);
+/** Keeps the chosen choice and every one that a person wrote or edited. The model's other old ones go. */
+function addChoices(photo, added, chooseFirst) {
+  const chosen = choiceOf(photo);
+  const isKept = (choice) =>
+    (choice === chosen && !chooseFirst) ||
+    (choice.text && (choice.text !== choice.written || (choice === chosen && !added.some((each) => each.text === choice.text))));
+  const kept = photo.choices.filter(isKept).map((choice) => Object.assign(choice, { isEarlier: true }));
+  const isFromFile = (choice) => choice.written === null;
+  photo.choices = [...kept.filter(isFromFile), ...added, ...kept.filter((choice) => !isFromFile(choice))];
+  photo.chosen = photo.choices.indexOf(chooseFirst ? added[0] : chosen);
 }

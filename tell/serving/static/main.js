@@ -2,13 +2,14 @@
 
 import { Card } from "./card.js";
 import { TokenNeeded, Unavailable, ask, health, keepToken, takeTokenFromLink } from "./client.js";
-import { day, draftOf, isSettled, titleOf } from "./day.js";
-import { byId, count, element, fill, notify } from "./dom.js";
+import { day, choiceOf, isSettled, titleOf } from "./day.js";
+import { byId, count, element, fill, notify, setText } from "./dom.js";
 import { download } from "./downloads.js";
 import { addExample, addFiles, listenForFiles } from "./intake.js";
 import { isSame, jobs, needsWriting } from "./jobs.js";
 
 const STYLE_NAMES = { plain: "Plain: one short sentence", ap: "AP: who, what, where and when" };
+const IS_STORY_FILE = /^(story|article)\.(txt|md|html?)$/i;
 const oneColumn = matchMedia("(max-width: 56rem)");
 const fields = byId("story").elements;
 const cards = new Map();
@@ -89,8 +90,7 @@ function showProgress() {
   const [approved, failed] = [number((photo) => photo.approved), number((photo) => photo.error)];
   const working = !jobs.isPaused && ((waiting && `Writing ${count(waiting, "caption")}…`) || (unread && `Reading ${count(unread, "photo")}…`));
   const tally = `${approved} of ${count(photos.length, "photo")} approved.${failed ? ` ${failed} failed.` : ""}`;
-  const text = activity || working || (photos.length ? tally : "");
-  if (byId("status").textContent !== text) byId("status").textContent = text;
+  setText(byId("status"), activity || working || (photos.length ? tally : ""));
   byId("status").classList.toggle("working", Boolean(activity || working));
   byId("stop").hidden = !waiting;
   byId("downloads").disabled = !approved || Boolean(activity);
@@ -99,7 +99,7 @@ function showProgress() {
 
 /** In one column, the form folds away once there is a caption to see. */
 function foldForm() {
-  const hasCaption = (photo) => photo.wanted || draftOf(photo).text;
+  const hasCaption = (photo) => photo.wanted || choiceOf(photo).text;
   byId("panel").open = !oneColumn.matches || !day.story || !day.photosOf(day.story).some(hasCaption);
 }
 
@@ -150,18 +150,33 @@ function leaveExample(text = "") {
 
 function editArticle({ target: { value: text }, inputType }) {
   const { story } = day;
-  const before = story.text;
-  const isAnother = !paragraphsOf(before).some((paragraph) => text.includes(paragraph));
+  const sharesParagraph = (earlier) => paragraphsOf(earlier).some((paragraph) => text.includes(paragraph));
+  const isAnother = !sharesParagraph(story.text);
+  const isReplaced = isAnother && inputType === "insertFromPaste";
   if (story.isExample && isAnother) return void leaveExample(text);
-  day.update(story, { text, isEdited: true, ...(isAnother && inputType === "insertFromPaste" && { url: null, date: null }) });
-  if (inputType !== "insertFromPaste" || !isAnother) return;
+  day.update(story, { text, isEdited: true, ...(isReplaced && { url: null, date: null }) });
   const written = day.photosOf(story).find((photo) => photo.request?.article)?.request.article;
-  if (!written || paragraphsOf(written).some((paragraph) => text.includes(paragraph))) return;
+  if (!isReplaced || !written || sharesParagraph(written)) return;
   const run = () => {
     day.addStory({ text: story.text });
     day.update(story, { text: written });
   };
   notify("These photos were captioned for another story.", { isError: false, action: { label: "Make this a new story", run } });
+}
+
+const storyFields = ({ title, text, url, published }) => ({ title: title ?? "", text, url, date: published });
+
+/** A folder's story.txt fills in a story that has no text yet, as it would for `tell caption`. */
+function takeFiles(files) {
+  const story = leaveExample();
+  const texts = files.filter(({ name }) => IS_STORY_FILE.test(name));
+  const article = texts.length === 1 && !story.text.trim() ? texts[0] : null;
+  addFiles(story, files.filter((file) => file !== article), jobs.rawSuffixes);
+  const read = async () => {
+    const fields = storyFields(await ask("story", { article, title: story.title }));
+    if (!story.text.trim()) day.update(story, fields);
+  };
+  if (article) whileDoing("Reading the story…", read);
 }
 
 /** Reads a page, given by its address or pasted whole, into the form. Its photos come too, if there are no others. */
@@ -171,7 +186,7 @@ async function readPage(story) {
   if (!url && !page.photos.length) throw new Error("Add the photos to caption.");
   day.update(story, { byUrl: false });
   const target = url && story.text ? day.addStory() : story;
-  day.update(target, { title: page.title ?? "", text: page.text, url: page.url, date: page.published });
+  day.update(target, storyFields(page));
   if (!day.photosOf(target).length) {
     for (const { url, caption } of page.photos) day.addPhoto(target, null, { url, name: url, published: caption });
   }
@@ -216,7 +231,7 @@ function listen() {
     on(fields[name], "input", ({ target }) => day.update(day.settings, { [name]: target.value }));
   }
   on(fields.altText, "change", ({ target }) => day.update(day.settings, { altText: target.checked }));
-  listenForFiles(fields.photos, (files) => files.length && addFiles(leaveExample(), files, jobs.rawSuffixes));
+  listenForFiles(fields.photos, (files) => files.length && takeFiles(files));
   on("story", "keydown", (event) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
