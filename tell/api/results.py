@@ -1,4 +1,7 @@
-"""What captioning gives back, and its forms in JSON, CSV and text."""
+"""What captioning gives back, and its forms in JSON, CSV and text.
+
+Offsets count Unicode code points, as Python does, and an end is one past the last.
+"""
 
 import csv
 import io
@@ -21,11 +24,8 @@ from tell.data.images import Box
 from tell.models.captioner import Trace
 from tell.text.words import WORD
 
-# MERGED: What captioning gives back, and its forms in JSON, CSV and text.
-#
-# Offsets count Unicode code points, as Python does, and an end is one past the last.
-
-
+_WORD = re.compile(rf"{WORD.pattern}(?:(?:[-'’.]|(?<=\d)[,:](?=\d)){WORD.pattern})*")
+_LISTS = ("article", "patches", "faces", "objects")
 _COLUMNS: "dict[str, Callable[[Result], str | None]]" = {
     "image": lambda result: result.image,
     "caption": lambda result: result.text,
@@ -154,60 +154,11 @@ class Result:
         }
 
 
-def sentence(reason: object) -> str:
-    """For a result's `error`."""
-    return f"{str(reason).rstrip('.')}."
-
-
-def concerns(result: Result) -> list[str]:
-    """Its flags, in words."""
-    absent = [each for each in result.missing_hints if Hints(each).missing_from(result.text)]
-    found = {
-        "not in the article": _unsupported(result),
-        "left out of the caption": absent,
-        "out of the editor's order": [each for each in result.missing_hints if each not in absent],
-    }
-    return [f"{label}: {', '.join(items)}" for label, items in found.items() if items]
-
-
-def _unsupported(result: Result) -> list[str]:
-    return list(dict.fromkeys(name.text for name in result.names if not name.supported))
-
-
-def as_text(result: Result) -> str:
-    lines = [result.file or result.image or result.id or result.article_id or "Photo"]
-    lines += [f"no caption: {result.error}" if result.error else result.text, *concerns(result)]
-    lines += [f"or: {each}" for each in result.alternatives]
-    lines += [f"alt text: {result.alt_text}"] if result.alt_text else []
-    return "\n  ".join(map(one_line, lines))
-
-
-def as_json(result: Result) -> str:
-    return json.dumps(result.to_json())
-
-
-def as_csv(result: Result) -> str:
-    return csv_line(value(result) for value in _COLUMNS.values())
-
-
-def to_csv(results: Iterable[Result]) -> str:
-    """A header, and a row for each. Save it as `utf-8-sig`, which Excel needs."""
-    return "".join(f"{line}\n" for line in (CSV_HEADER, *map(as_csv, results)))
-
-
-def csv_line(cells: Iterable[str | None]) -> str:
-    """A cell that a spreadsheet would run as a formula gets an apostrophe in front."""
-    texts, row = (one_line(well_formed(cell or "")) for cell in cells), io.StringIO()
-    csv.writer(row, lineterminator="").writerow("'" * text.startswith(tuple("=+-@")) + text for text in texts)
-    return row.getvalue()
-
-
-_WORD = re.compile(rf"{WORD.pattern}(?:(?:[-'’.]|(?<=\d)[,:](?=\d)){WORD.pattern})*")
-_LISTS = ("article", "patches", "faces", "objects")
-
-
 def traced_attention(caption: str, written: str, trace: Trace, example: Example) -> Attention:
-    """`written` is the model's part of `caption`, and ends it. A word has the mean of its tokens' weights."""
+    """Turns a decoder's weights, from tokens to positions, into weights from words to what people see.
+
+    `written` is the model's part of `caption`, and ends it. A word has the mean of its tokens' weights.
+    """
     words = list(_WORD.finditer(caption))
     tokens = _token_spans(written, trace.pieces) + len(caption) - len(written)
     means = _overlaps([word.span() for word in words], tokens)
@@ -279,3 +230,51 @@ def _article_words(context: Context, passage: Passage, example: Example) -> Iter
         span = span_of(example, position, start, start + len(word[0]))
         if members.any() and span.text == word[0]:  # a window's own marks are not the article's
             yield span, members
+
+
+def sentence(reason: object) -> str:
+    """For a result's `error`."""
+    return f"{str(reason).rstrip('.')}."
+
+
+def concerns(result: Result) -> list[str]:
+    """Its flags, in words."""
+    absent = [each for each in result.missing_hints if Hints(each).missing_from(result.text)]
+    found = {
+        "not in the article": _unsupported(result),
+        "left out of the caption": absent,
+        "out of the editor's order": [each for each in result.missing_hints if each not in absent],
+    }
+    return [f"{label}: {', '.join(items)}" for label, items in found.items() if items]
+
+
+def _unsupported(result: Result) -> list[str]:
+    return list(dict.fromkeys(name.text for name in result.names if not name.supported))
+
+
+def as_text(result: Result) -> str:
+    lines = [result.file or result.image or result.id or result.article_id or "Photo"]
+    lines += [f"no caption: {result.error}" if result.error else result.text, *concerns(result)]
+    lines += [f"or: {each}" for each in result.alternatives]
+    lines += [f"alt text: {result.alt_text}"] if result.alt_text else []
+    return "\n  ".join(map(one_line, lines))
+
+
+def as_json(result: Result) -> str:
+    return json.dumps(result.to_json())
+
+
+def as_csv(result: Result) -> str:
+    return csv_line(value(result) for value in _COLUMNS.values())
+
+
+def to_csv(results: Iterable[Result]) -> str:
+    """A header, and a row for each. Save it as `utf-8-sig`, which Excel needs."""
+    return "".join(f"{line}\n" for line in (CSV_HEADER, *map(as_csv, results)))
+
+
+def csv_line(cells: Iterable[str | None]) -> str:
+    """A cell that a spreadsheet would run as a formula gets an apostrophe in front."""
+    texts, row = (one_line(well_formed(cell or "")) for cell in cells), io.StringIO()
+    csv.writer(row, lineterminator="").writerow("'" * text.startswith(tuple("=+-@")) + text for text in texts)
+    return row.getvalue()

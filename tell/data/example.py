@@ -54,6 +54,17 @@ class Passage:
         return excerpt.position, excerpt.offset + character - excerpt.start
 
 
+def _paragraph_positions(article: Article) -> list[int]:
+    return [position for position, item in enumerate(article.body) if isinstance(item, Paragraph)]
+
+
+def text_at(article: Article, position: int) -> str:
+    if position == TITLE:
+        return article.title or ""
+    item = article.body[position]
+    return item.text if isinstance(item, Paragraph) else ""
+
+
 class Window(Registrable):
     default_implementation = "location"
 
@@ -128,17 +139,6 @@ class LocationWindow(Window):
 
     def _count(self, text: str) -> int:
         return len(first_tokens(self.tokenizer, text, self.max_tokens).ids)
-
-
-def _paragraph_positions(article: Article) -> list[int]:
-    return [position for position, item in enumerate(article.body) if isinstance(item, Paragraph)]
-
-
-def text_at(article: Article, position: int) -> str:
-    if position == TITLE:
-        return article.title or ""
-    item = article.body[position]
-    return item.text if isinstance(item, Paragraph) else ""
 
 
 @Window.register("nearby")

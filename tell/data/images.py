@@ -49,6 +49,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_ENTRIES_PER_WRITE = 1000
 _UNSEEN_CHANGE = 8  # of 255. The sRGB profiles in use round their primaries differently
 
 Box = tuple[float, float, float, float]
@@ -202,10 +203,10 @@ def load_image(path: Path, content: bytes | None = None) -> Image.Image:
             # Pillow applies its own pixel limit when it makes room for a TIFF, so we make the room.
             size = stored.tag_v2[ExifTags.Base.ImageWidth], stored.tag_v2[ExifTags.Base.ImageLength]
             stored.im = Image.new(stored.mode, size).im
-        return as_seen(stored)
+        return _as_seen(stored)
 
 
-def as_seen(stored: Image.Image) -> Image.Image:
+def _as_seen(stored: Image.Image) -> Image.Image:
     """As `load_image`, of a picture that is open. It may change that picture."""
     stored.load()
     turn, image = _turn_upright(stored), _to_rgb(stored)
@@ -280,9 +281,6 @@ def recompress(image: Image.Image, quality: int) -> Image.Image:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality)
     return Image.open(buffer).convert("RGB")
-
-
-_ENTRIES_PER_WRITE = 1000
 
 
 class MissingImageError(DataError):
@@ -370,7 +368,8 @@ def _encode(image: Image.Image) -> bytes:
     """Without loss, so that it reads as the file that it came from."""
     buffer = io.BytesIO()
     try:
-        as_seen(image.copy()).save(buffer, "PPM")
+        with quiet_pillow:
+            _as_seen(image.copy()).save(buffer, "PPM")
     except Exception as error:  # Pillow's decoders raise many kinds of error
         raise DataError(f"The photo cannot be read ({summary_of(error)}). Open it again") from error
     return buffer.getvalue()

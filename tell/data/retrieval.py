@@ -1,4 +1,8 @@
-"""Ranks an article's sentences for a photo, by their cues and its pixels, and makes a window of the best."""
+"""Ranks an article's sentences for a photo, by their cues and its pixels, and makes a window of the best.
+
+A cue is a sign that a photo's caption draws on a sentence, such as its nearness. The `retrieval` window and
+the `extractive` captioner weigh the same cues, each to its own end.
+"""
 
 import hashlib
 import math
@@ -23,13 +27,8 @@ from tell.text import Tokenizer
 from tell.text.tokenizer import first_tokens
 from tell.text.words import WORD, capitalised_runs, fold, sentence_spans, small_words
 
-# MERGED: An article's sentences, each with cues to whether a photo's caption draws on it.
-#
-# The `retrieval` window and the `extractive` captioner weigh the same cues, each to its own end.
-# Other photos count only by where they stand.
-
-
 Cues = dict[str, float]
+T = TypeVar("T")
 
 _USUAL_WORDS = 16
 _NEAR_WORDS, _FAR_WORDS = 40, 200  # over which closeness falls to 1/e
@@ -40,6 +39,13 @@ _WEIGHED_PER_ARTICLE, _LEAST_REACH = 50_000, 100
 _POINTING = re.compile(r"\b(?:photo(?:graph)?s?|pictured?|image|figure|shown|depict\w+|portrait)\b")
 _YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
 _LEANING = re.compile(r"(?:He|She|It|They|We|I|You|This|These|That|But|And|However|So)\b")
+
+_CACHE = Cache("vectors")
+_GAP, _BEFORE_NAMES, _BETWEEN_NAMES = " ... ", " | ", ", "
+_FULL_NAME_FACTOR = 2
+_SHORT = 16  # words. Shorter is no better, or headings would fill the window.
+_HEADING_MARGIN = 2.0  # nats below the best sentence. An unlikelier heading would only fill leftover room.
+_MOST_TRIED = 40  # sentences or names. Later ones would be taken only for being short.
 
 # Each cue's weight for a window and for a caption, as benchmarks/fit_cues.py fits and prints them.
 _WEIGHTS = {
@@ -192,16 +198,6 @@ def _read(title: str, texts: tuple[str | None, ...]) -> list[Sentence]:
         }
         sentences.append(Sentence(position, offset, text, length, own, tuple(names), cues))
     return sentences
-
-
-T = TypeVar("T")
-
-_CACHE = Cache("vectors")
-_GAP, _BEFORE_NAMES, _BETWEEN_NAMES = " ... ", " | ", ", "
-_FULL_NAME_FACTOR = 2
-_SHORT = 16  # words. Shorter is no better, or headings would fill the window.
-_HEADING_MARGIN = 2.0  # nats below the best sentence. An unlikelier heading would only fill leftover room.
-_MOST_TRIED = 40  # sentences or names. Later ones would be taken only for being short.
 
 
 class Similarity(Registrable):

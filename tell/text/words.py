@@ -39,6 +39,17 @@ _AFTER_A_DATELINE = re.compile(r"(?:\(\w+\) ?)?(?:[—–]|--?) ?\w")
 _LONGEST_DATELINE = 50  # characters
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 
+PHOTO_MARK = "[photo]"
+"""A line that says where the photo stands."""
+
+_ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
+_MARKED_TITLE = re.compile(r"\A\s*(?:#+ |(?:title|headline):)(.*)", re.IGNORECASE)
+_NO_TITLE_ENDS = re.compile(r"""[.,:;…。]["”’')]*$""")
+_LONGEST_TITLE = 150
+_LINES_PER_WRAP = 4  # in wrapped text, at least one line in so many breaks before a small letter
+_FULL_LINE = 0.9  # of the longest
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # with a terminal's colour codes
+
 
 def fold(word: str) -> str:
     """The same for every letter case, and for either way of writing an accent."""
@@ -125,18 +136,6 @@ def punkt() -> Any:
     parameters = PunktParameters()
     parameters.abbrev_types = set(_ABBREVIATIONS.split())
     return PunktSentenceTokenizer(parameters)
-
-
-PHOTO_MARK = "[photo]"
-"""A line that says where the photo stands."""
-
-_ENDS = re.compile(r"""[.!?:…。！？]["”’')]*$""")
-_MARKED_TITLE = re.compile(r"\A\s*(?:#+ |(?:title|headline):)(.*)", re.IGNORECASE)
-_NO_TITLE_ENDS = re.compile(r"""[.,:;…。]["”’')]*$""")
-_LONGEST_TITLE = 150
-_LINES_PER_WRAP = 4  # in wrapped text, at least one line in so many breaks before a small letter
-_FULL_LINE = 0.9  # of the longest
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # with a terminal's colour codes
 
 
 def one_paragraph(text: str) -> str:

@@ -191,22 +191,24 @@ def combine(files: Sequence[FileMetadata], photo: Path, date_order: str | None =
     """The metadata of a photo's files, of which the best comes first."""
     whole = FileMetadata(standards=[each for file in files for each in file.standards])
     problems = [each for file in files for each in file.problems]
+    camera, makers = _tidy(whole.values("camera")), _tidy(whole.values("creator", "credit"))
 
     def best(name: Field) -> list[str]:
         return _tidy(next(filter(None, (each.get(name) for each in whole.standards)), []))
 
-    camera, makers = _tidy(whole.values("camera")), _tidy(whole.values("creator", "credit"))
-    marks = [match for each in whole.values("caption_writer") for match in _MARK.findall(each)]
+    # A text is ours while a mark has its digest. Any other that no machine wrote is a person's.
+    marks = [mark for each in whole.values("caption_writer") for mark in _MARK.findall(each)]
     digests = {digest for mark in marks for digest in mark}
     ours = [each for each in whole.values("caption") if _digest(each) in digests]
-    written = _tidy(each for each in _not_by_machines(whole, photo, camera) if _digest(each) not in digests)
-    cleaned = {each: clean_caption(each, makers) for each in written}
-    captions = {raw: each for raw, each in cleaned.items() if each.caption}
+    theirs = _tidy(each for each in _not_by_machines(whole, photo, camera) if _digest(each) not in digests)
+    cleaned = {text: clean_caption(text, makers) for text in theirs}
+    captions = {text: each for text, each in cleaned.items() if each.caption}
     caption, credit = next(iter(captions.values()), (None, None))
-    last_lines = _tidy(each.rpartition("\n")[2] for each in ours if "\n" in each)
-    in_desks_fields = [each for each in _tidy(whole.values("caption")) if each in written]
-    notes = (each for each in (*in_desks_fields, *last_lines) if _is_note(each, makers))
-    is_unfinished = any(is_placeholder(each) and len(each.split()) > _LONGEST_PLACEHOLDER for each in written)
+    is_unfinished = any(is_placeholder(each) and len(each.split()) > _LONGEST_PLACEHOLDER for each in theirs)
+
+    # A note stands alone in the caption's field, or is the last line that an earlier run of ours kept.
+    notes = [each for each in _tidy(whole.values("caption")) if each in theirs]
+    notes += _tidy(each.rpartition("\n")[2] for each in ours if "\n" in each)
     headlines = (
         next((each for each in _tidy(whole.values(name)) if _is_headline(each, photo, camera)), None)
         for name in ("headline", "title")
@@ -224,7 +226,7 @@ def combine(files: Sequence[FileMetadata], photo: Path, date_order: str | None =
         is_protected=bool(caption) or is_unfinished or any(file.may_hide_caption for file in files),
         has_our_caption=bool(ours),
         alt_text=next((each for each in whole.values("alt_text") if _digest(each) not in digests), None),
-        note=next(notes, None),
+        note=next((each for each in notes if _is_note(each, makers)), None),
     )
 
 
