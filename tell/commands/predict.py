@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
                 total=None if prints and arguments.stdout.isatty() else total,
                 unit="lines",
                 render=_line,
-                show=lambda line, _: prints and printer.write(line),
+                show=lambda line, _: printer.write(line) if prints else None,
                 destination=arguments.output_file and LineFile(arguments.output_file, None, inputs, None),
                 settings=None,
             )
