@@ -1,5 +1,6 @@
 """The one shape that every source of data becomes, and its form in JSON."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -55,7 +56,7 @@ class Photo:
     @cached_property
     def _uncaptioned(self) -> "Photo":
         """Kept, since each of an article's photos asks it of all the others."""
-        return replace(self, caption=None, credit=None)
+        return replace(self, caption=None, credit=None) if self.credit or self.caption is not None else self
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ class Article:
         """Each photo with its position in the body."""
         return [(position, item) for position, item in enumerate(self.body) if isinstance(item, Photo)]
 
+    def map_photos(self, change: Callable[[Photo], Photo]) -> "Article":
+        return replace(self, body=[change(item) if isinstance(item, Photo) else item for item in self.body])
+
     def split_of(self, photo: Photo | None = None) -> str:
         """The photo's own split, else the article's, else `train`. `val` and the like come out as `valid`."""
         given = (normal_split(each or "") for each in (photo and photo.split, self.split))
@@ -88,13 +92,7 @@ class Article:
 
     def without_captions(self) -> "Article":
         """Drops credits too, since they are usually cut from captions."""
-        body = [
-            item._uncaptioned
-            if isinstance(item, Photo) and (item.credit or item.caption is not None)
-            else item
-            for item in self.body
-        ]
-        return replace(self, body=body)
+        return self.map_photos(lambda photo: photo._uncaptioned)
 
     def texts(self) -> tuple[str | None, ...]:
         """Of each item of the body. A photo has None."""
@@ -151,9 +149,8 @@ def _item_from_json(record: Any, where: str, folder: Path) -> Paragraph | Photo:
             raise DataError(f'{where} is a paragraph, and needs a "text"')
         return Paragraph(text, rest)
     if kind != "image":
-        raise DataError(
-            f"{where}.type is {kind!r:.80}. {suggest(str(kind), ('paragraph', 'image'))}".rstrip(".")
-        )
+        advice = suggest(str(kind), ("paragraph", "image")).rstrip(".")
+        raise DataError(f"{where}.type is {kind!r:.80}. {advice}")
     path = _take_text(rest, "path", f"{where}.path")
     fields = {
         key: _take_text(rest, key, f"{where}.{key}") for key in ("caption", "id", "url", "credit", "split")

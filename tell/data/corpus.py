@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -71,7 +71,7 @@ class Corpus:
 
     def parse(self, raw: bytes, folder: Path | None = None) -> Article:
         """Raises DataError, to which the caller adds the line's place. `folder` replaces the corpus's own."""
-        record = parse_line(raw, "Each line must be one whole article")
+        record = parse_line(raw, "Each line must be one whole article", _stored_text)
         return article_from_json(record, folder or self.folder)
 
 
@@ -87,7 +87,7 @@ def is_corpus_file(file: Path) -> bool:
     with contextlib.suppress(TellError, OSError), _seekable_copy(file).open("rb") as stream:
         for raw in islice(read_lines(stream), _LINES_TRIED):
             with contextlib.suppress(DataError, KeyError, TypeError):
-                body = parse_line(raw, "")["body"]
+                body = parse_line(raw, "", _stored_text)["body"]
                 if isinstance(body, list) and any(isinstance(item, dict) for item in body):
                     return True
     return False
@@ -97,11 +97,11 @@ def is_blank(raw: bytes) -> bool:
     return len(raw) <= LINE_BYTES.most and bool(_BLANK.fullmatch(raw))
 
 
-def parse_line(raw: bytes, form: str) -> Any:
-    """One line of JSON Lines. Raises DataError, with `form` as the mend for what is not JSON."""
+def parse_line(raw: bytes, form: str, to_text: Callable[[bytes], str] = decode) -> Any:
+    """One line of JSON Lines. Raises DataError, with `form` as the remedy for what is not JSON."""
     check_line(raw)
     try:
-        return parse_json(_line_text(raw).strip(), "the line")
+        return parse_json(to_text(raw).strip(), "the line")
     except UnicodeDecodeError as error:
         raise DataError(f"byte {error.start + 1} is not valid text. Save the file as UTF-8") from error
     except json.JSONDecodeError as error:
@@ -110,14 +110,12 @@ def parse_line(raw: bytes, form: str) -> Any:
         raise DataError(f"a number has thousands of digits. {form}") from error
 
 
-def _line_text(raw: bytes) -> str:
-    """UTF-8, as tell writes it, or what an older editor saved. Raises UnicodeDecodeError."""
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        if not raw.decode("utf-8", "ignore").isascii():  # damaged UTF-8, which any guess would garble
-            raise
-        return decode(raw)
+def _stored_text(raw: bytes) -> str:
+    """Version 1 of the format allows a line in Windows-1252, even among the UTF-8 ones that ingest adds.
+
+    One whole UTF-8 character shows which it is, so that a damaged line is refused and not garbled.
+    """
+    return raw.decode("cp1252" if raw.decode("utf-8", "ignore").isascii() else "utf-8-sig")
 
 
 def _seekable_copy(file: Path) -> Path:

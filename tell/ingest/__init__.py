@@ -4,17 +4,12 @@ from typing import TYPE_CHECKING
 
 from tell.common.imports import on_first_use
 from tell.ingest.options import Options
+from tell.ingest.source import Found, Job, Rejection, Source
 
 if TYPE_CHECKING:
     from tell.ingest.ingesting import add_articles
     from tell.ingest.pages.reading import read_page
-    from tell.ingest.source import Found, Job, Rejection, Source
 
 __all__ = ["Found", "Job", "Options", "Rejection", "Source", "add_articles", "read_page"]
 
-# --help imports this package, for the flags in Options.
-__getattr__ = on_first_use(
-    __name__,
-    {"read_page": ".pages.reading", "add_articles": ".ingesting"}
-    | dict.fromkeys(["Found", "Job", "Rejection", "Source"], ".source"),
-)
+__getattr__ = on_first_use(__name__, {"read_page": ".pages.reading", "add_articles": ".ingesting"})

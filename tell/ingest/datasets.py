@@ -21,7 +21,8 @@ import ijson  # type: ignore[import-untyped]
 
 from tell.common.errors import DataError, TellError, summary_of
 from tell.common.files import read_text, typed_path
-from tell.common.limits import ARTICLE_BYTES, FIELD_CHARACTERS
+from tell.common.fingerprints import settings_digest
+from tell.common.limits import ARTICLE_BYTES, FIELD_CHARACTERS, JSON_NESTING
 from tell.common.progress import Progress
 from tell.data.article import SPLITS, Article, Paragraph, Photo, article_from_json, normal_split
 from tell.data.dumps.conversion import View, check_database, read_source
@@ -37,10 +38,11 @@ from tell.text.words import one_paragraph, paragraphs
 logger = logging.getLogger(__name__)
 
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f]\w\w)", re.IGNORECASE)
+_DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _CHUNK_BYTES = 2**20
 _PROBED_BYTES = 2**22
 _MOST_PROBED_FILES = 20
-_ENTRIES_LOOKED_AT = 100  # a folder may have a million photos
+_PROBED_ENTRIES = 100  # a folder may have a million photos
 
 _PHOTO_FOLDERS = ("images", "resized", "images_processed", "")  # whole photos before crops
 _PHOTO_NAME = re.compile(r"(?:[0-9a-f]{24}_\d+|[0-9a-f]{64})\.jpg")
@@ -83,14 +85,15 @@ def json_entries(stream: IO[bytes], path: Path) -> Iterator[tuple[str, Any]]:
     start = stream.read(_CHUNK_BYTES)
     stream.seek(len(codecs.BOM_UTF8) * start.startswith(codecs.BOM_UTF8))
     opening = start.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
+    if opening not in (b"{", b"["):
+        raise DataError(f"{path} is not a JSON object or list in UTF-8. Download it again.")
+    tokens = ijson.basic_parse(_WellFormed(stream), use_float=True, buf_size=_CHUNK_BYTES)
+    events = ijson.parse(_not_too_deep(tokens, path))
     try:
         if opening == b"{":
-            yield from ijson.kvitems(_WellFormed(stream), "", use_float=True, buf_size=_CHUNK_BYTES)
-        elif opening == b"[":
-            items = ijson.items(_WellFormed(stream), "item", use_float=True, buf_size=_CHUNK_BYTES)
-            yield from ((str(number), item) for number, item in enumerate(items, start=1))
+            yield from ijson.kvitems(events, "")
         else:
-            raise DataError(f"{path} is not a JSON object or list in UTF-8. Download it again.")
+            yield from ((str(number), item) for number, item in enumerate(ijson.items(events, "item"), 1))
     except (ijson.JSONError, ValueError) as error:
         raise DataError(
             f"{path} is cut short, or is not valid JSON, before byte {stream.tell():,} "
@@ -98,29 +101,34 @@ def json_entries(stream: IO[bytes], path: Path) -> Iterator[tuple[str, Any]]:
         ) from error
 
 
+def _not_too_deep(tokens: Iterable[tuple[str, Any]], path: Path) -> Iterator[tuple[str, Any]]:
+    """ijson's memory grows with the square of the depth."""
+    depth = 0
+    for token in tokens:
+        depth += _DEPTH_CHANGES.get(token[0], 0)
+        if depth > JSON_NESTING.most:
+            raise JSON_NESTING.refusal(path)
+        yield token
+
+
 def _find_json(location: Path, names: Sequence[str], fits: Callable[[Any], bool]) -> Path | None:
     """The file at `location`, or in that folder, whose first entry `fits`. Those with `names` come first."""
     if not os.path.exists(location):  # noqa: PTH110 (Path's raises for a long URL)
         return None
-    inside = (
-        file
-        for name in ("", "data", "origin")
-        for file in sorted((location / name).glob("*.[jJ][sS][oO][nN]"))
-    )
+    folders = (location, location / "data", location / "origin")
+    inside = (file for folder in folders for file in sorted(folder.glob("*.[jJ][sS][oO][nN]")))
     files = sorted([location] if location.is_file() else inside, key=lambda x: x.name.lower() not in names)
     for file in (each for each in files[:_MOST_PROBED_FILES] if each.suffix.lower() == ".json"):
         with contextlib.suppress(DataError, OSError), file.open("rb") as stream:
-            if any(
-                fits(value)
-                for _, value in islice(json_entries(io.BytesIO(stream.read(_PROBED_BYTES)), file), 1)
-            ):
+            entries = json_entries(io.BytesIO(stream.read(_PROBED_BYTES)), file)
+            if any(fits(value) for _, value in islice(entries, 1)):
                 return file
     return None
 
 
 def _some_entries(folder: Path) -> list[Path]:
     with contextlib.suppress(OSError, ValueError), os.scandir(folder) as entries:
-        return sorted(folder / entry.name for entry in islice(entries, _ENTRIES_LOOKED_AT))
+        return sorted(folder / entry.name for entry in islice(entries, _PROBED_ENTRIES))
     return []
 
 
@@ -210,7 +218,7 @@ class GoodNewsSource(ReleaseSource):
             split = normal_split(splits.get(index, "")) or None
             photo = Photo(folder / f"{name}.jpg", caption, name, urls.get(index), split=split)
             if problem := self._problem(photo):
-                yield Rejection(self._place(photo), *problem)
+                yield Rejection(f"{self._file} '{name}'", *problem)
             else:
                 photos.append(photo)
         if photos:
@@ -218,12 +226,9 @@ class GoodNewsSource(ReleaseSource):
             shared = {photo.split for photo in photos}
             split = shared.pop() if len(shared) == 1 else None
             article = Article([*photos, *map(Paragraph, texts)], _title(record), key, url, _date(url), split)
-            yield Found(article, where, dict(enumerate(map(self._place, photos))))
+            yield Found(article, where, dict(enumerate(f"{self._file} '{photo.id}'" for photo in photos)))
         elif not (record["images"] or splits or urls):
             yield Rejection(where, "no photo", 'its "images" is empty')
-
-    def _place(self, photo: Photo) -> str:
-        return f"{self._file} '{photo.id}'"
 
     def _problem(self, photo: Photo) -> tuple[str, str] | None:
         if not _FILE_STEM.fullmatch(photo.id or ""):
@@ -248,9 +253,7 @@ def _side_values(path: Path, kind: str) -> dict[str, dict[str, str]]:
                 article, _, index = key.removesuffix(".jpg").rpartition("_")
                 found[article][index] = value
             elif value is not None:
-                raise DataError(
-                    f"{path}: '{key}' is not a photo's {kind} by its id. Download the file again."
-                )
+                raise DataError(f"{path}: '{key}' is not a photo's {kind} by its id. Download it again.")
     return found
 
 
@@ -400,7 +403,9 @@ class DumpSource(ReleaseSource):
         dumps = _dumps_at(Path(location))
         self._news = [each for path in dumps for each in _news_in(path)]
         if not self._news:
-            held = ", ".join(sorted({name for path in dumps for name in _collections(path)})) or "nothing"
+            databases = (each for path in dumps for each in _databases(path).items())
+            names = {f"{name}.{x}" for name, its in databases if name not in _SERVERS_OWN for x in its}
+            held = ", ".join(sorted(names)) or "nothing"
             raise DataError(
                 f"{location} holds no news: it is a MongoDB dump of {held}. Give the dump of NYTimes800k or "
                 "GoodNews, which has the collection 'articles', or export your own data as JSON Lines."
@@ -415,8 +420,7 @@ class DumpSource(ReleaseSource):
     def read(self) -> Iterator[Item]:
         for dump, layout in self._news:
             survey = dump.survey()
-            state = f"{dump.database} {survey.identity}"
-            work = self.job.scratch / f"dump-{hashlib.sha256(state.encode()).hexdigest()[:16]}"
+            work = self.job.scratch / f"dump-{settings_digest([dump.database, survey.identity])}"
             work.mkdir(exist_ok=True)
             with Staging(work) as staging:
                 read_source(dump, survey, layout, staging, report=False)
@@ -461,20 +465,12 @@ def _databases(path: Path) -> dict[str, set[str]]:
     return Dump(path, "", ()).survey().databases
 
 
-def _collections(path: Path) -> Iterator[str]:
-    for database, names in _databases(path).items():
-        yield from (f"{database}.{name}" for name in names if database not in _SERVERS_OWN)
-
-
 def _news_in(path: Path) -> Iterator[tuple[Dump, DatabaseLayout]]:
     """A database under another name is known by its first article."""
-    for database, names in sorted(_databases(path).items()):
-        if "articles" in names:
-            place = path.parent if path.name.endswith(_BSON) else path
-            fitting = [each for each in LAYOUTS if each.name == database]
-            if not fitting:
-                first = next(Dump(place, database, ["articles"]).documents({"articles": 0}), None)
-                fitting = [
-                    each for each in LAYOUTS if first and each.telltale in decode_bson(first.raw, path)
-                ]
-            yield from ((Dump(place, database, (*each.required, "objects")), each) for each in fitting[:1])
+    place = path.parent if path.name.endswith(_BSON) else path
+    for database in sorted(name for name, its in _databases(path).items() if "articles" in its):
+        fitting = [each for each in LAYOUTS if each.name == database]
+        if not fitting:
+            first = next(Dump(place, database, ["articles"]).documents({"articles": 0}), None)
+            fitting = [each for each in LAYOUTS if first and each.telltale in decode_bson(first.raw, path)]
+        yield from ((Dump(place, database, (*each.required, "objects")), each) for each in fitting[:1])

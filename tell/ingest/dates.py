@@ -3,6 +3,7 @@
 import contextlib
 import re
 import unicodedata
+from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 
 from dateutil import parser
@@ -39,10 +40,7 @@ def parse_date(value: object, order: str | None = None) -> str:
         expected = f" in the order {order}" if order and readings(value) else ""
         raise DataError(f"'{str(value)[:_LONGEST]}' is not a date{expected}. Write it as 2019-06-01")
     if len(set(found.values())) > 1:
-        raise AmbiguousDateError(
-            f"the date '{value}' is ambiguous: it may be {' or '.join(found.values())}. "
-            f"Give {' or '.join(f'--date-order {each}' for each in found)}"
-        )
+        raise AmbiguousDateError(_ambiguity(value, found))
     return next(iter(found.values()))
 
 
@@ -63,32 +61,24 @@ def readings(value: object, order: str | None = None) -> dict[str | None, str]:
     return {key: each for key, each in found.items() if each}
 
 
-class DateColumn:
-    """Dates from one hand: a 25/03/2024 among them shows how to read 01/02/2024. `see` all, then `parse`."""
+def order_of(places: Mapping[str, str]) -> str | None:
+    """The order of a column's dates, where one such as 25/03/2024 shows how to read 01/02/2024.
 
-    def __init__(self, order: str | None = None) -> None:
-        self._given = order
-        self._shown: set[str | None] = set()
-        self._doubtful: tuple[str, object] | None = None
+    `places` has each date's place. Raises AmbiguousDateError for the first that the others don't settle.
+    """
+    found = {value: readings(value) for value in places}
+    shown = {order for each in found.values() if len(each) == 1 for order in each if order}
+    if len(shown) == 1:
+        return shown.pop()
+    for value, each in found.items():
+        if len(set(each.values())) > 1:
+            raise AmbiguousDateError(f"{places[value]}: {_ambiguity(value, each)}.")
+    return None
 
-    def see(self, value: object, where: str) -> None:
-        found = readings(value, self._given)
-        if len(found) == 1 and None not in found:
-            self._shown.update(found)
-        elif len(set(found.values())) > 1 and self._doubtful is None:
-            self._doubtful = where, value
 
-    def check(self) -> None:
-        """Raises AmbiguousDateError for the first date that the others don't settle."""
-        if self._doubtful:
-            where, value = self._doubtful
-            try:
-                self.parse(value)
-            except AmbiguousDateError as error:
-                raise AmbiguousDateError(f"{where}: {error}.") from error
-
-    def parse(self, value: object) -> str:
-        return parse_date(value, next(iter(self._shown)) if len(self._shown) == 1 else self._given)
+def _ambiguity(value: object, found: dict[str | None, str]) -> str:
+    flags = " or ".join(f"--date-order {order}" for order in found)
+    return f"the date '{value}' is ambiguous: it may be {' or '.join(found.values())}. Give {flags}"
 
 
 def _iso(year: int, month: int | None = None, day: int | None = None) -> str | None:

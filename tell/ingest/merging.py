@@ -1,12 +1,10 @@
 """When two articles are one, and how the stored one gains the other's photos or takes its corrections."""
 
 import hashlib
-import heapq
 import re
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple
 
 from tell.data.article import UNUSED, Article, Paragraph, Photo
@@ -15,9 +13,12 @@ AUTO_SPLIT = "auto_split"
 """The key with which an article repeats a held-out split that ingest chose, and so may change."""
 
 _WORD = re.compile(r"\w+")
+_CANDIDATES_PER_KEY = 50  # keeps pairing linear where thousands of photos share a caption
 
 FileDigest = Callable[[Photo], str | None]
 """Gives the digest of a photo's file, if the corpus has the file."""
+Pairs = dict[int, tuple[int, Photo]]
+"""For an offered photo, by its position, a stored one with its position."""
 
 
 def digest(*parts: str | None) -> str:
@@ -27,9 +28,8 @@ def digest(*parts: str | None) -> str:
 
 def text_digest(article: Article, file_of: FileDigest) -> str:
     """Of the title and the paragraphs. An article that has neither is known by its photos."""
-    texts = [text for text in article.texts() if text is not None]
-    if article.url or article.title or texts:
-        return digest(article.title, *texts)
+    if _has_text(article):
+        return digest(article.title, *(text for text in article.texts() if text is not None))
     return digest(*(photo.url or file_of(photo) for _, photo in article.photos()))
 
 
@@ -42,9 +42,8 @@ def id_of(article: Article, file_of: FileDigest) -> str:
     """Its own, or one made from what stays the same when it gains a photo."""
     if article.id:
         return article.id
-    has_text = article.url or article.title or any(text is not None for text in article.texts())
     text = text_digest(article, file_of)
-    return digest(article.url, article.date, text) if has_text else text
+    return digest(article.url, article.date, text) if _has_text(article) else text
 
 
 def photo_keys(article: Article, file_of: FileDigest) -> set[str]:
@@ -88,14 +87,11 @@ def likeness(stored: Article, offered: Article, file_of: FileDigest) -> int:
     return is_one * (agreement + same_id + 3 * same_text)
 
 
-class Merged(NamedTuple):
-    article: Article
-    recaptioned: list[int]
-    """The positions, in the offered article, of photos that are stored with another caption."""
+def merge(stored: Article, offered: Article, file_of: FileDigest) -> tuple[Article, list[int]]:
+    """Adds photos, and fills in what stored ones lack. Nothing that is stored is changed or dropped.
 
-
-def merge(stored: Article, offered: Article, file_of: FileDigest) -> Merged:
-    """Adds photos, and fills in what stored ones lack. Nothing that is stored is changed or dropped."""
+    Also returns the positions, in the offered article, of photos that are stored with another caption.
+    """
     pairs = _pair(stored, offered, file_of)
     body, recaptioned = list(stored.body), []
     after_paragraph = [0, *(i + 1 for i, item in enumerate(body) if isinstance(item, Paragraph))]
@@ -114,7 +110,7 @@ def merge(stored: Article, offered: Article, file_of: FileDigest) -> Merged:
             inserts.append((place, _moved(item, offered, stored)))
     for place, photo in reversed(inserts):
         body.insert(place, photo)
-    return Merged(replace(stored, body=body), recaptioned)
+    return replace(stored, body=body), recaptioned
 
 
 class Earlier(NamedTuple):
@@ -159,12 +155,8 @@ def correct(
         body[position] = remaining[place] = replace(photo, split=split)
     if not earlier and text_digest(stored, file_of) == text_digest(offered, file_of):
         # Nothing says that the stored order of photos, or a paragraph's own keys, are out of date.
-        return merge(replace(result, body=remaining), replace(result, body=body), file_of).article
-    return merge(replace(result, body=body), replace(stored, body=remaining), file_of).article
-
-
-Pairs = dict[int, tuple[int, Photo]]
-"""For an offered photo, by its position, a stored one with its position."""
+        return merge(replace(result, body=remaining), replace(result, body=body), file_of)[0]
+    return merge(replace(result, body=body), replace(stored, body=remaining), file_of)[0]
 
 
 def _swaps(
@@ -193,35 +185,24 @@ def _pair(stored: Article, offered: Article, file_of: FileDigest) -> Pairs:
     pairs: Pairs = {}
     free = dict(stored.photos())
     # One file may stand twice with two captions, so those that agree in both are paired first.
-    for needs_file, needs_caption in ((True, True), (True, False), (False, True)):
-        waiting = defaultdict[object, OrderedDict[int, Photo]](OrderedDict)
+    rounds: list[Callable[[Photo], list[object]]] = [
+        lambda photo: [(name, photo.caption) for name in _names(photo, file_of) if name],
+        lambda photo: [name for name in _names(photo, file_of) if name],
+        lambda photo: [photo.caption],
+    ]
+    for keys_of in rounds:
+        waiting = defaultdict(list)
         for place, kept in free.items():
-            for key in _keys(kept, file_of, needs_file, needs_caption):
-                waiting[key][place] = kept
-        for position, photo in offered.photos():
-            if position in pairs:
-                continue
-            keys = _keys(photo, file_of, needs_file, needs_caption, is_offered=True)
-            for place, kept in heapq.merge(*(waiting[key].items() for key in keys), key=lambda x: x[0]):
-                if not needs_file or _same_photo(kept, photo, file_of):
+            for key in keys_of(kept):
+                waiting[key].append(place)
+        for position, photo in (each for each in offered.photos() if each[0] not in pairs):
+            for place in sorted(x for key in keys_of(photo) for x in waiting[key][:_CANDIDATES_PER_KEY]):
+                if _same_photo(free[place], photo, file_of):
+                    for key in keys_of(free[place]):
+                        waiting[key].remove(place)
                     pairs[position] = place, free.pop(place)
-                    for key in _keys(kept, file_of, needs_file, needs_caption):
-                        del waiting[key][place]
                     break
     return pairs
-
-
-def _keys(
-    photo: Photo, file_of: FileDigest, needs_file: bool, needs_caption: bool, is_offered: bool = False
-) -> list[object]:
-    """A stored photo and an offered one can be paired only if they share one of these."""
-    names, caption = _names(photo, file_of), photo.caption if needs_caption else None
-    if needs_file:
-        return [(kind, name, caption) for kind, name in enumerate(names) if name]
-    # A caption decides only between photos that have no kind of name in common.
-    has = tuple(map(bool, names))
-    kinds = product(*((False,) if each else (False, True) for each in has)) if is_offered else [has]
-    return [(each, caption) for each in kinds]
 
 
 def _names(photo: Photo, file_of: FileDigest) -> tuple[str | None, ...]:
@@ -229,10 +210,11 @@ def _names(photo: Photo, file_of: FileDigest) -> tuple[str | None, ...]:
 
 
 def _same_photo(one: Photo, other: Photo, file_of: FileDigest) -> bool:
-    """For two that have some kind of name in common."""
     agreement = _agreement(one, other, file_of)
+    if one.caption != other.caption:
+        return agreement[:1] == [True]
     # A file that was retouched or fetched in another size is the same photo. An id alone may be reused.
-    return any(agreement[:2]) if one.caption == other.caption else agreement[0]
+    return not agreement or any(agreement[:2])
 
 
 def _agreement(one: Photo, other: Photo, file_of: FileDigest) -> list[bool]:
@@ -255,15 +237,18 @@ def _updated(kept: Photo, offered: Photo, file_of: FileDigest, erases: bool) -> 
     if _agreement(kept, offered, file_of)[:1] == [False]:
         return offered  # the stored file and features are another picture's
     photo = _filled(offered, kept, file_of)
-    return (
-        photo if erases else replace(photo, credit=photo.credit or kept.credit, id=kept.id, extra=kept.extra)
-    )
+    credit = photo.credit or kept.credit
+    return photo if erases else replace(photo, credit=credit, id=kept.id, extra=kept.extra)
 
 
 def _moved(photo: Photo, origin: Article, target: Article) -> Photo:
     """Keeps it in the split that its own article gave it."""
     is_elsewhere = origin.split and target.split_of() not in (origin.split_of(), UNUSED)
     return replace(photo, split=origin.split_of(photo)) if is_elsewhere else photo
+
+
+def _has_text(article: Article) -> bool:
+    return bool(article.url or article.title) or len(article.photos()) < len(article.body)
 
 
 def _words(article: Article) -> list[str]:

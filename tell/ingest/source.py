@@ -54,7 +54,7 @@ class Rejection:
     reason: str
     """A few fixed words, such as `no caption`, by which rejections are counted."""
     detail: str
-    """What is wrong, and the mend."""
+    """What is wrong, and the remedy."""
     key: str | None = None
     """What `Job.has` was asked about it. If given, a run that goes on after a kill doesn't try it again."""
 
@@ -75,25 +75,15 @@ def name_of(location: str) -> str:
     return os.path.normpath(location)
 
 
-class Job:
+class Job(ExitStack):
     """One run of `tell ingest`, as its sources see it. `Job()` serves for reading a source by itself."""
 
-    def __init__(
-        self,
-        options: Options | None = None,
-        scratch: Path | None = None,
-        has: Callable[[str], bool] = lambda key: False,
-    ) -> None:
-        self.options = options or Options()
-        self._scratch, self._has = scratch, has
+    def __init__(self, options: Options | None = None, scratch: Path | None = None) -> None:
+        super().__init__()
+        self.options, self._scratch = options or Options(), scratch
+        self.lookup: Callable[[str], bool] = lambda key: False
+        """Answers `has`. The run sets it before each source is read."""
         self._shared: dict[Any, Any] = {}
-        self._open = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._open.close()
 
     def has(self, key: str) -> bool:
         """Whether the article with this `id` or `url` is stored, by an earlier run or by a killed one.
@@ -101,22 +91,22 @@ class Job:
         Ask only where reading is costly, as for a download, and just before the article would be yielded.
         Yielding an article again is harmless, and brings the stored one up to date.
         """
-        return self._has(key)
+        return self.lookup(key)
 
     @property
     def scratch(self) -> Path:
         """A folder for work in progress, for use in `read`. It outlasts a kill, but not a finished run."""
         if self._scratch is None:
-            self._scratch = Path(self._open.enter_context(TemporaryDirectory()))
+            self._scratch = Path(self.enter_context(TemporaryDirectory()))
         self._scratch.mkdir(parents=True, exist_ok=True)
         return self._scratch
 
     def shared(self, make: Callable[[Options], T]) -> T:
         """The run's one `make(options)`, such as an HTTP client. A context manager is left at the end."""
         if make not in self._shared:
-            made = make(self.options)
+            made: Any = make(self.options)
             is_managed = isinstance(made, AbstractContextManager)
-            self._shared[make] = self._open.enter_context(made) if is_managed else made  # type: ignore[arg-type]
+            self._shared[make] = self.enter_context(made) if is_managed else made
         return self._shared[make]
 
 
@@ -150,7 +140,7 @@ class Source(Registrable):
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
-        """A quick look, with no network. `location` is as typed: a file, a folder, a URL or anything else."""
+        """A quick check, with no network. `location` is as typed: a file, a folder, a URL or any text."""
         raise NotImplementedError
 
     def takes(self, other: str) -> bool:

@@ -1,27 +1,36 @@
 """Splits for the articles that came without one: by time where they have dates, else by a hash.
 
 As an archive grows, its latest articles are held out and earlier ones pass on towards `train`. Nothing moves
-the other way, since a model may have been trained on it.
+the other way, since a model may have been trained on it. Articles that share a text or a photo get one
+split, since in two they make scores look better than they are.
 """
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any
 
-from tell.data.article import SPLITS
-from tell.ingest.index import Entry, Index
+import numpy as np
+
+from tell.common.cache import Cache
+from tell.common.errors import DataError
+from tell.data.article import SPLITS, UNUSED
+from tell.data.images import load_image
+from tell.ingest.copies import THUMBNAIL_SIDE, CorpusFiles, thumbnail_of
+from tell.ingest.corpus_folder import Entry, IndexedPhoto, OutputCorpus
 
 _SHARE = 0.1
 _MOST = {"test": 8375, "valid": 2978}  # articles, as in the paper's Table 2
 
-
-class Assigned(NamedTuple):
-    split_by: dict[str, int]
-    """How many new articles got their split in each way."""
-    moved: int
-    """How many stored articles changed theirs."""
+_NAMED_PER_SPLIT = 20
+_BANDS = 6
+_COMPARED_PER_BAND = 8  # keeps the search linear where many images share a layout, as charts do
+_EDGE = 4  # of 255, as are the next three. Above 0, so that noise in a flat sky doesn't count
+_LEAST_CONTRAST = 16
+_MEAN_DIFFERENCE = 2.5
+_LARGEST_DIFFERENCE = 14
 
 
 @dataclass
@@ -37,17 +46,25 @@ class _Group:
     split: str = "train"
 
 
-def assign_splits(index: Index, duplicates: list[list[Entry]], counts_pending: bool) -> Assigned:
-    """Only articles with a captioned photo count towards a split's size.
+def assign_splits(
+    corpus: OutputCorpus, duplicates: list[list[Entry]], counts_pending: bool
+) -> tuple[dict[str, int], int]:
+    """Returns how many new articles got their split in each way, and how many stored ones changed theirs.
 
     Args:
         duplicates: All the articles, in groups that must share a split.
         counts_pending: Whether a photo counts that has yet to be downloaded.
     """
-    usable = {entry for entry in index.entries if _is_usable(entry, index, counts_pending)}
-    usable = usable if len(usable) >= len(SPLITS) else set(index.entries)
-    new = [entry for entry in index.entries if entry.split is None]
-    has_dates = len({entry.date for entry in index.entries} - {None}) > 1
+
+    def is_usable(photo: IndexedPhoto) -> bool:
+        has_file = corpus.digest_of(photo) or (counts_pending and corpus.is_pending(photo))
+        return bool(has_file) and photo.caption_length is not None
+
+    # Only articles with a captioned photo count towards a split's size.
+    usable = {entry for entry in corpus.entries if any(map(is_usable, entry.photos))}
+    usable = usable if len(usable) >= len(SPLITS) else set(corpus.entries)
+    new = [entry for entry in corpus.entries if entry.split is None]
+    has_dates = len({entry.date for entry in corpus.entries} - {None}) > 1
     chosen: dict[Entry, str] = {}
     groups = []
     for members in duplicates:
@@ -66,20 +83,19 @@ def assign_splits(index: Index, duplicates: list[list[Entry]], counts_pending: b
     _split_by_time([group for group in groups if group.date], dated)
     for group in (group for group in groups if not group.date):
         share = int(group.hash[:8], 16) / 2**32
-        group.split = group.stored_in or (
-            "test" if share < _SHARE else "valid" if share < 2 * _SHARE else "train"
-        )
+        by_hash = "test" if share < _SHARE else "valid" if share < 2 * _SHARE else "train"
+        group.split = group.stored_in or by_hash
     present = Counter(split for entry in settled for split in _fixed_splits(entry) or {chosen[entry]})
     _fill_empty_splits([group for group in groups if group.size], present)
 
     chosen |= {entry: group.split for group in groups for entry in group.entries}
     changed = [entry for entry, split in chosen.items() if split != entry.split]
     for entry in changed:
-        index.set_split(entry, chosen[entry])
+        corpus.set_split(entry, chosen[entry])
     by_time = sum(has_dates and entry.date is not None for entry in new)
-    given = sum(entry.line is None for entry in index.entries) - len(new)
+    given = sum(entry.line is None for entry in corpus.entries) - len(new)
     moved = sum(entry.line is not None for entry in changed)
-    return Assigned({"given": given, "time": by_time, "hash": len(new) - by_time}, moved)
+    return {"given": given, "time": by_time, "hash": len(new) - by_time}, moved
 
 
 def held_out_sizes(movable: int, present: dict[str, int]) -> dict[str, int]:
@@ -92,17 +108,10 @@ def held_out_sizes(movable: int, present: dict[str, int]) -> dict[str, int]:
     return {split: int(size * scale) for split, size in sizes.items() if size * scale >= 1}
 
 
-def _is_usable(entry: Entry, index: Index, counts_pending: bool) -> bool:
-    captioned = (photo for photo in entry.photos if photo.caption_length is not None)
-    return any(
-        each.path in index.files.digests or (counts_pending and index.is_pending(each)) for each in captioned
-    )
-
-
 def _fixed_splits(entry: Entry) -> set[str]:
     if entry.is_movable:
         return {photo.split for photo in entry.photos if photo.has_own_split}
-    return {photo.split for photo in entry.photos} or {entry.split or "train"}
+    return entry.splits()
 
 
 def _nearest_to_train(splits: set[str | None]) -> str | None:
@@ -153,3 +162,104 @@ def _fill_empty_splits(groups: list[_Group], settled: Counter[str]) -> None:
             donor = max(spare, key=lambda group: (counts[group.split], group.size)).split
             offered = (group for group in spare if group.split == donor)
             pick(offered, key=lambda group: (group.date or "", group.hash)).split = split
+
+
+class _UnionFind:
+    def __init__(self) -> None:
+        self._parents: dict[Hashable, Hashable] = {}
+
+    def root(self, item: Hashable) -> Hashable:
+        while (parent := self._parents.get(item, item)) != item:
+            self._parents[item] = self._parents.get(parent, parent)
+            item = parent
+        return item
+
+    def join(self, one: Hashable, other: Hashable) -> None:
+        self._parents[self.root(one)] = self.root(other)
+
+
+class Duplicates:
+    """Finds the articles that have the same words, the same photo, or that photo saved again."""
+
+    def __init__(self, corpus: OutputCorpus) -> None:
+        self._corpus, self._pictures = corpus, _UnionFind()
+        digests = {corpus.digest_of(photo) for _, photo in self._photos()}
+        for pair in _similar_photos(_thumbnails(sorted(filter(None, digests)), corpus.files)):
+            self._pictures.join(*pair)
+
+    def groups(self) -> list[list[Entry]]:
+        """All the articles, with those together that must share a split."""
+        entries, sharers = self._corpus.entries, defaultdict(set)
+        for entry, photo in self._photos():
+            picture = self._pictures.root(self._corpus.digest_of(photo))
+            for key in filter(None, (entry.words, picture, photo.url)):
+                sharers[key].add(entry)
+        linked, groups = _UnionFind(), defaultdict(list)
+        for first, *others in sharers.values():
+            # What most of the articles have is a logo or a placeholder, and would leave nothing to hold out.
+            for other in others if len(others) < max(2, len(entries) // 2) else ():
+                linked.join(first, other)
+        for entry in entries:
+            groups[linked.root(entry)].append(entry)
+        return list(groups.values())
+
+    def across_splits(self) -> Iterator[dict[str, Any]]:
+        """One record for each photo or text that is in more than one."""
+        places = defaultdict[tuple[str, Hashable], list[tuple[str, Entry, str | None]]](list)
+        for entry, photo in self._photos():
+            file, place = self._corpus.digest_of(photo), (photo.split, entry, photo.path)
+            places["same photo", file].append(place)
+            places["similar photo", self._pictures.root(file)].append(place)
+            places["same text", entry.words].append((photo.split, entry, None))
+        for (kind, key), found in places.items():
+            is_repeat = kind == "similar photo" and found == places.get(("same photo", key))
+            if key and not is_repeat and len({split for split, _, _ in found}) > 1:
+                yield _record(kind, found)
+
+    def _photos(self) -> Iterator[tuple[Entry, IndexedPhoto]]:
+        return ((entry, x) for entry in self._corpus.entries for x in entry.photos if x.split != UNUSED)
+
+
+def _record(kind: str, places: list[tuple[str, Entry, str | None]]) -> dict[str, Any]:
+    """`places` are the split, the article and the path of each photo."""
+    counts: Counter[str] = Counter()
+    articles = []
+    for split, entry, path in sorted(dict.fromkeys(places), key=lambda place: place[0]):
+        counts[split] += 1
+        if counts[split] <= _NAMED_PER_SPLIT:
+            articles.append({"id": entry.id, "split": split} | ({"path": path} if path else {}))
+    return {"kind": kind, "splits": dict(counts), "articles": articles}
+
+
+def _thumbnails(digests: list[str], files: CorpusFiles) -> dict[str, bytes]:
+    """From this run, else from the cache, else from the photo."""
+    cache, new = Cache("thumbnails"), files.thumbnails
+    cached = cache.get(digest.encode() for digest in digests if digest not in new)
+    for digest in digests:
+        if digest not in new and digest.encode() not in cached and (file := files.find(files.paths[digest])):
+            with suppress(DataError):
+                new[digest] = thumbnail_of(load_image(file))
+    cache.put({digest.encode(): thumbnail for digest, thumbnail in new.items()})
+    return {digest: found for digest in digests if (found := new.get(digest) or cached.get(digest.encode()))}
+
+
+def _similar_photos(thumbnails: dict[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Pairs of digests. Two copies nearly always have the same edges in one of several interleaved bands."""
+    bands = [defaultdict[bytes, list[tuple[float, str]]](list) for _ in range(_BANDS)]
+    for digest, thumbnail in thumbnails.items():
+        grey = np.frombuffer(thumbnail, np.uint8).reshape(THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3).mean(axis=2)
+        if grey.std() >= _LEAST_CONTRAST:  # a plainer image cannot be told from others
+            edges, photo = (np.diff(grey, axis=1) > _EDGE).tobytes(), (grey.mean(), digest)
+            for number, band in enumerate(bands):
+                band[edges[number::_BANDS]].append(photo)
+    for photos in (sorted(each) for band in bands for each in band.values() if len(each) > 1):
+        for number, (brightness, digest) in enumerate(photos):
+            for other_brightness, other in photos[number + 1 : number + 1 + _COMPARED_PER_BAND]:
+                is_near = other_brightness - brightness <= _MEAN_DIFFERENCE
+                if is_near and _are_alike(thumbnails[digest], thumbnails[other]):
+                    yield digest, other
+
+
+def _are_alike(one: bytes, other: bytes) -> bool:
+    difference = np.abs(np.frombuffer(one, np.uint8).astype(np.int16) - np.frombuffer(other, np.uint8))
+    return bool(difference.max() <= _LARGEST_DIFFERENCE and difference.mean() <= _MEAN_DIFFERENCE)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.common.errors import DataError
-from tell.ingest.dates import AmbiguousDateError, DateColumn, parse_date
+from tell.ingest.dates import AmbiguousDateError, order_of, parse_date
 
 SPELLINGS = """2019-06-21|2019/6/21|2019.06.21|2019:06:21 10:11:12|20190621|20190621T101112Z|20190621101112
 2019-06-21T23:30:00-05:00|2019-06-21T10:11:12.123+0000|21/06/2019|6/21/2019|21.06.2019|21. 6. 2019|21-06-19
@@ -45,11 +45,8 @@ def test_nothing_is_made_up(value):
 
 
 def column(*values):
-    dates = DateColumn()
-    for line, value in enumerate(values, start=1):
-        dates.see(value, f"t.csv:{line}")
-    dates.check()
-    return [dates.parse(value) for value in values]
+    order = order_of({value: f"t.csv:{line}" for line, value in enumerate(values, start=1)})
+    return [parse_date(value, order) for value in values]
 
 
 def test_one_clear_date_settles_its_column():
@@ -58,7 +55,7 @@ def test_one_clear_date_settles_its_column():
 
 
 @pytest.mark.parametrize("others", [["2024-03-25"], ["25/03/2024", "03/25/2024"]])
-def test_an_ambiguous_date_is_named_with_its_mend(others):
+def test_an_ambiguous_date_is_named_with_its_remedy(others):
     with pytest.raises(AmbiguousDateError, match=r"t.csv:1: .*'01/02/2024'.*--date-order dmy"):
         column("01/02/2024", *others)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tell.ingest.corpus_folder import OutputFolder
+from tell.ingest.corpus_folder import OutputCorpus
 from tests.ingest.support import articles, contents, photo, photos_of, rejections, splits, story, write_table
 from tests.support import write_corpus
 from tests.web import Site, news_page
@@ -96,7 +96,7 @@ def test_an_interrupted_run_fetches_nothing_twice(ingest, site, table, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(OutputFolder, "publish_articles", interrupt)
+        patch.setattr(OutputCorpus, "publish_articles", interrupt)
         assert "Run the command again" in ingest(table).err
     ingest(table)
     assert len(site.paths) == 3

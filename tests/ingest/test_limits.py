@@ -31,7 +31,7 @@ def ingest(*arguments, code=0):
 
 
 def names_limit(message, limit):
-    return f"{limit.most:,}" in message and limit.unit in message and limit.mend in message
+    return f"{limit.most:,}" in message and limit.unit in message and limit.remedy in message
 
 
 def check_rejected(expected):
@@ -129,6 +129,13 @@ def test_a_data_set():
     ingest(inputs.write(name, json.dumps(records)))
     assert captions() == [["A caption."]]
     check_rejected({f"{name} '1'": limits.ARTICLE_CHARACTERS, f"{name} '2_0'": limits.FIELD_CHARACTERS})
+
+
+@pytest.mark.parametrize("start", ['{"1": {"article": "A.", "images": {}}, "2": ', "[RECORD, "])
+def test_a_deeply_nested_entry_of_a_data_set(start):
+    record = json.dumps({"article_path": "a.txt", "image_path": "a.jpg"})
+    name = inputs.write("data.json", start.replace("RECORD", record) + "[" * 10**6)
+    assert names_limit(ingest(name, code=1), limits.JSON_NESTING)
 
 
 def test_what_the_corpus_could_not_read_back_is_not_written():

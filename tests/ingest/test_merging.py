@@ -28,7 +28,7 @@ def test_an_article_adds_nothing_to_itself(body):
 )
 def test_lost_photos_come_back_to_their_places(body, lost):
     stored = [item for item in body if not (isinstance(item, Photo) and str(item.path) in lost)]
-    assert merge(Article(stored), Article(body), file_of).article.body == body
+    assert merge(Article(stored), Article(body), file_of)[0].body == body
 
 
 @given(bodies, bodies, st.booleans())
@@ -48,10 +48,10 @@ def test_a_correction_has_all_that_is_offered_and_can_be_repeated(stored, offere
 def test_a_photo_gains_its_file_and_its_caption():
     stored = Article([Photo(caption="One."), Photo(url="https://example.com/b")])
     offered = [Photo(Path("a"), "One."), Photo(Path("b"), "Two.", url="https://example.com/b")]
-    assert merge(stored, Article(offered), file_of).article.body == offered
+    assert merge(stored, Article(offered), file_of)[0].body == offered
 
 
 def test_a_photo_keeps_a_split_that_differs_from_its_articles():
     offered = Article([Photo(Path("b"))], split="test")
-    merged = merge(Article([Photo(Path("a"))], split="train"), offered, file_of).article
+    merged = merge(Article([Photo(Path("a"))], split="train"), offered, file_of)[0]
     assert {photo.path.name: photo.split for photo in merged.body} == {"a": None, "b": "test"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tell.ingest.corpus_folder import OutputFolder
+from tell.ingest.corpus_folder import OutputCorpus
 from tests.ingest.support import (
     articles,
     captions,
@@ -170,7 +170,7 @@ def test_a_correction_that_is_interrupted_ends_the_same(ingest, tell, monkeypatc
     shutil.copytree("corpus", "whole")
     rows = [story(0, caption="Corrected."), *map(story, range(2, 14))]
     ingest(rows, to="whole")
-    publish, calls = OutputFolder.publish_list, iter(range(lists_written))
+    publish, calls = OutputCorpus.publish_list, iter(range(lists_written))
 
     def interrupted(*arguments):
         publish(*arguments)
@@ -178,7 +178,7 @@ def test_a_correction_that_is_interrupted_ends_the_same(ingest, tell, monkeypatc
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(OutputFolder, "publish_list", interrupted)
+        patch.setattr(OutputCorpus, "publish_list", interrupted)
         assert tell("ingest", "table.csv", "-o", "corpus").code != 0
     ingest(rows)
     assert contents("corpus") == contents("whole")

@@ -53,11 +53,11 @@ class Wire(Source):
 @pytest.mark.parametrize(
     "moment",
     [
-        "tell.ingest.copies:CorpusFiles copy_image 25",
+        "tell.ingest.copies:CorpusFiles store_image 25",
         pytest.param("tell.ingest.tables.rows:RowReader add 25", marks=pytest.mark.slow),
         pytest.param("pathlib:Path replace 70", marks=pytest.mark.slow),
-        pytest.param("tell.ingest.index:Index draft_line 70", marks=pytest.mark.slow),
-        pytest.param("tell.ingest.corpus_folder:OutputFolder publish_list 1", marks=pytest.mark.slow),
+        pytest.param("tell.ingest.corpus_folder:OutputCorpus set_split 30", marks=pytest.mark.slow),
+        pytest.param("tell.ingest.corpus_folder:OutputCorpus publish_list 1", marks=pytest.mark.slow),
         pytest.param("shutil rmtree 1", marks=pytest.mark.slow),
     ],
 )

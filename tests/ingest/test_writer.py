@@ -108,7 +108,7 @@ def test_a_second_run_touches_nothing(ingest):
     assert Path("corpus/articles.jsonl").stat().st_ino == status.st_ino
 
 
-def test_a_rerun_adds_new_rows_and_mended_photos_in_their_places(ingest):
+def test_a_rerun_adds_new_rows_and_repaired_photos_in_their_places(ingest):
     rows = [story(number, article_id="a", article="One text.") for number in (1, 2, 3)]
     Path("photos/2.png").write_bytes(Path("photos/2.png").read_bytes()[:200])
     ingest(write_table(rows))
@@ -189,6 +189,50 @@ def test_a_folder_that_is_not_ours_is_left_alone(ingest, files, message):
     outcome = ingest(write_table([story(1)]))
     assert outcome.code == 1 and message in outcome.err
     assert contents("corpus") == before
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("rejected.jsonl", "where"),
+        ("gone.jsonl", "gone"),
+        ("history.jsonl", "replaced"),
+        ("duplicates.jsonl", "kind"),
+        (".sources.json", "note"),
+        (".ingest/rows.jsonl", "note"),
+    ],
+)
+def test_an_input_is_never_one_of_the_files_that_a_run_replaces(ingest, name, key, is_linked):
+    ingest(write_table([story(1)]))
+    table = Path("corpus", name)
+    table.parent.mkdir(exist_ok=True)
+    table.write_text(json.dumps({key: "Leeds"} | story(2)) + "\n")
+    Path("link.jsonl").symlink_to(table)
+    before = contents("corpus")
+    outcome = ingest("link.jsonl" if is_linked else table, "--images", ".")
+    assert outcome.code == 1 and "which this command reads" in outcome.err
+    assert contents("corpus") == before
+
+
+def test_other_inputs_may_lie_in_the_corpus(ingest):
+    ingest(write_table([story(1)]))
+    photo("corpus/images/mine.png", 7)
+    table = write_table([story(2, image="mine.png")], "corpus/table.csv")
+    before = contents("corpus")
+    assert ingest(table, "--images", "corpus/images").json["articles"] == 2
+    changed = {name for name, content in before.items() if contents("corpus").get(name) != content}
+    assert changed == {"articles.jsonl", ".sources.json"}
+
+
+@pytest.mark.parametrize("text", ["Café", "Ž", "£5 at Zoë’s"])
+def test_a_line_in_windows_1252_is_read_as_that_among_lines_in_utf_8(text):
+    line = json.dumps(record(text), ensure_ascii=False) + "\n"
+    file = write_corpus(Path("corpus"), []) / "articles.jsonl"
+    file.write_bytes(line.encode("cp1252") + line.encode())
+    corpus = Corpus(file)
+    first, second = (corpus.parse(each.raw) for each in corpus.lines())
+    assert first == second
 
 
 def test_two_runs_cannot_share_a_folder(ingest):

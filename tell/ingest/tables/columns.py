@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
+from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,7 +83,10 @@ _BETWEEN_PHOTOS = re.compile(
 
 
 class HeaderError(DataError):
-    """This row is not the header, or not a usable one. `found` is how many of its cells have a role."""
+    """This row is not the header, or not a usable one. `found` is how many of its cells have a role.
+
+    It is negative where nothing looks like a row of names, as on a sheet of notes.
+    """
 
     def __init__(self, message: str, found: int) -> None:
         super().__init__(message)
@@ -101,7 +105,7 @@ class Columns:
     """In one of the hub's layouts, where `text` is the usual name of the caption, and a story is rare."""
 
     def __post_init__(self) -> None:
-        self._named()
+        _ = self._named  # so that a mistyped flag stops the run, and is not taken for a bad table
 
     @property
     def needs_story(self) -> bool:
@@ -109,7 +113,7 @@ class Columns:
 
     def match(self, header: Sequence[str]) -> dict[str, int]:
         """Each role's place in `header`. Raises HeaderError."""
-        candidates, named = self._candidates(header), self._named()
+        candidates, named = self._candidates(header), self._named
         has_bare_url = "url" in candidates and letters(header[candidates["url"][0]]) in ("url", "link")
         if has_bare_url and not candidates.keys() & {"image", "image_url"} and "url" not in named:
             candidates["image_url"] = candidates.pop("url")
@@ -151,14 +155,16 @@ class Columns:
             has |= {"image", "caption"}  # WordPress keeps both in the story's markup
         return [role for role in ("article", "image", "caption") if role not in has]
 
+    @cached_property
     def _named(self) -> dict[str, str]:
+        """Each role's column, by --columns. Raises DataError."""
         # A column's name may hold a comma, so only one that has an = after it parts two pairs.
         pairs = (pair for text in self.given or () for pair in re.split(r"[,;](?=[^,;=]*=)", text))
         return dict(_pair(pair.strip().rstrip(",")) for pair in pairs)
 
     def _candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
         header = [name if len(name) < _LONGEST_NAME else "" for name in header]
-        names, named, found = list(map(letters, header)), self._named(), {}
+        names, named, found = list(map(letters, header)), self._named, {}
         for role, name in named.items():
             exact = [place for place, each in enumerate(header) if each == name]
             alike = [place for place, each in enumerate(names) if each and each == letters(name)]
@@ -176,10 +182,9 @@ class Columns:
                     return
 
         find("caption", _USUAL["caption"] + [{"text", "txt"}] * self.is_dataset)
+        unwanted = _HINTS if self.needs_captions else ()
         for role, groups in _USUAL.items():
-            if not (role == ROW_ID and "id" in {*found, *named}) and not (
-                self.needs_captions and role in _HINTS
-            ):
+            if role not in unwanted and not (role == ROW_ID and "id" in {*found, *named}):
                 find(role, groups)
         return found
 
@@ -211,13 +216,11 @@ class Row(NamedTuple):
 
 
 class Header:
-    def __init__(self, where: str, names: Sequence[str], columns: Columns) -> None:
+    """A table's row of names, which turns the cells of each row below it into a `Row` for each photo."""
+
+    def __init__(self, names: Sequence[str], columns: Columns) -> None:
         """Raises HeaderError."""
-        try:
-            self._roles = columns.match(names)
-        except HeaderError as error:
-            raise HeaderError(f"{where}: {error}", error.found) from None
-        self._names = list(names)
+        self._names, self._roles = names, columns.match(names)
         in_order = sorted(self._roles.items(), key=lambda each: each[1])
         self.mapping = {"id" if role == ROW_ID else role: names[place] for role, place in in_order}
         """From each role to its column's name."""
@@ -239,24 +242,23 @@ class Header:
                 errors.append(HeaderError(f"{cells.where}: {cells.detail}.", -1))
             elif any(names := [_text(value) for value in cells.values]):
                 try:
-                    return cls(cells.where, names, columns)
+                    return cls(names, columns)
                 except HeaderError as error:
+                    is_title = sum(map(bool, names)) == 1 and not cells.is_header
+                    errors.append(HeaderError(f"{cells.where}: {error}", -1 if is_title else error.found))
                     if cells.is_header:
-                        raise
-                    is_title = sum(map(bool, names)) == 1
-                    errors.append(HeaderError(str(error), -1) if is_title else error)
+                        break
         raise max(errors, key=lambda each: each.found)
 
     def rows(self, cells: Cells) -> Sequence[Row | Rejection]:
-        """None for an empty row, or for the header again, as where files were joined."""
+        """No row for an empty one, or for the header again, as where files were joined."""
         values = [*cells.values, *[None] * (len(self._names) - len(cells.values))]
         texts = [_text(value) for value in values]
         if any(texts[len(self._names) :]):
             detail = f"it has more cells than the header's {len(self._names)}. Put each text in quotes"
             return [Rejection(cells.where, MALFORMED, detail)]
-        is_header = all(
-            letters(texts[i][:_LONGEST_NAME]) == letters(self._names[i]) for i in self._roles.values()
-        )
+        places = self._roles.values()
+        is_header = all(letters(texts[i][:_LONGEST_NAME]) == letters(self._names[i]) for i in places)
         if is_header or not any(texts):
             return []
         fields = {role: texts[place] for role, place in self._roles.items() if texts[place]}

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from tell.common.errors import DataError
 from tell.common.files import caseless, typed_path
+from tell.common.fingerprints import file_state
 from tell.data.corpus import is_corpus_folder
 from tell.data.images import PHOTO_SUFFIXES
 
@@ -19,7 +20,7 @@ _LEVELS_BESIDE = 4  # a table may lie in a home folder, all of which is not wort
 
 
 class AmbiguousFileError(DataError):
-    pass
+    """Two different files fit a name."""
 
 
 def walk_folder(top: Path, levels: int | None = None) -> Iterator[tuple[Path, list[str]]]:
@@ -117,9 +118,9 @@ class Finder:
 
     def photos_not_found(self, folder: Path) -> list[str]:
         """Those in a folder that `find` never gave."""
-        found = {_identity(file) for file in self._found.values() if file}
+        found = {file_state(file) for file in self._found.values() if file}  # however its path is spelled
         photos = (each for each in PhotoFolder(folder).files if Path(each).suffix.lower() in PHOTO_SUFFIXES)
-        return [each for each in photos if _identity(folder / each) not in found]
+        return [each for each in photos if file_state(folder / each) not in found]
 
     def _matches(self, cell: str, beside: PhotoFolder) -> Iterator[list[Path]]:
         """The best first."""
@@ -161,15 +162,6 @@ def are_same(one: Path, other: Path) -> bool:
         return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
     except OSError:
         return False
-
-
-def _identity(file: Path) -> tuple[int, int] | None:
-    """The same however its path is spelled."""
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 def _slashed(cell: str) -> str:

@@ -57,7 +57,7 @@ def read_grids(
 
     Args:
         score: Says how much like the header a row is.
-        limit: For a quick look: how many records give the names of the columns.
+        limit: For a quick check: how many records give the names of the columns.
     """
     if path.is_dir():
         yield str(path), _grid_of(path, islice(_samples(path), limit))
@@ -129,12 +129,10 @@ def _sheets(file: Path) -> Iterator[tuple[str, Grid]]:
         with file.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             for each in book.sheets_metadata:
                 if each.visible == SheetVisibleEnum.Visible:
-                    name = f"{file}[{each.name}]"
-                    yield name, _sheet_rows(name, _sheet(book, each.name))
+                    name, rows = f"{file}[{each.name}]", _sheet(book, each.name)
+                    yield name, iter([Cells(f"{name}:{n}", row) for n, row in enumerate(rows, start=1)])
     except CalamineError as error:
-        raise DataError(
-            f"{file} is not a whole workbook ({summary_of(error)}). Save it again as .xlsx or CSV."
-        ) from error
+        raise DataError(f"{file} is not a whole workbook ({summary_of(error)}). Save it again.") from error
 
 
 def _sheet(book: CalamineWorkbook, name: str) -> list[list[Any]]:
@@ -151,17 +149,9 @@ def _sheet(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     return rows
 
 
-def _sheet_rows(name: str, rows: list[list[Any]]) -> Grid:
-    return (Cells(f"{name}:{number}", row) for number, row in enumerate(rows, start=1))
-
-
 def _parquet(file: Path) -> Grid:
     require("parquet")
     import pyarrow.parquet
-
-    def records(table: Any) -> Iterator[Record]:
-        rows = (row for batch in table.iter_batches(_PARQUET_BATCH) for row in batch.to_pylist())
-        return ((f"{file}, row {number}", row) for number, row in enumerate(rows, start=1))
 
     def names(field: Any, prefix: str = "") -> Iterator[str]:
         """As `_flat` gives them."""
@@ -175,13 +165,12 @@ def _parquet(file: Path) -> Grid:
         with pyarrow.parquet.ParquetFile(file) as table:
             header = [name for field in table.schema_arrow for name in names(field)]
             yield Cells(str(file), header, is_header=True)
-            for where, record in records(table):
-                yield Cells(where, list(map(dict(_flat(record)).get, header)))
+            records = (row for batch in table.iter_batches(_PARQUET_BATCH) for row in batch.to_pylist())
+            for number, record in enumerate(records, start=1):
+                yield Cells(f"{file}, row {number}", list(map(dict(_flat(record)).get, header)))
     except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise DataError(
-            f"{file} is not a whole Parquet file ({summary_of(error)}). Download it again, with Git LFS if "
-            "it was cloned."
-        ) from error
+        remedy = "Download it again, with Git LFS if it was cloned"
+        raise DataError(f"{file} is not a whole Parquet file ({summary_of(error)}). {remedy}.") from error
 
 
 def _grid_of(path: Path, records: Iterable[Record | Rejection]) -> Grid:
@@ -235,13 +224,14 @@ def _json_values(file: Path, text: str) -> Iterator[Any]:
     try:
         while end < len(text):
             value, end = decoder.raw_decode(text, end)
+            check_nesting(value, file)
             yield from value if isinstance(value, list) else [value]
             while text[end : end + 1].isspace():
                 end += 1
     except RecursionError:
-        raise JSON_NESTING.refusal(f"{file}: a row") from None
+        raise JSON_NESTING.refusal(file) from None
     except ValueError as error:
-        raise DataError(f"{file}: not valid JSON ({error}). Mend it, or write one object a line.") from error
+        raise DataError(f"{file}: not valid JSON ({error}). Correct it.") from error
 
 
 def _parsed_record(where: str, text: str) -> Record | Rejection:
@@ -257,10 +247,6 @@ def _parsed_record(where: str, text: str) -> Record | Rejection:
 def _record(where: str, value: Any) -> Record | Rejection:
     if not isinstance(value, dict):
         return Rejection(where, MALFORMED, 'expected an object, such as {"article": ..., "image": ...}')
-    try:
-        check_nesting(value, "the row")
-    except TellError as error:
-        return Rejection.of(error, where)
     return where, value
 
 

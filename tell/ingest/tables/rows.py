@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from tell.common.limits import ARTICLE_PHOTOS
 from tell.data.article import SPLITS, UNUSED, Article, Paragraph, Photo, normal_split
 from tell.data.hints import Hints
 from tell.ingest.captions import clean_caption, plain_text
-from tell.ingest.dates import DateColumn
+from tell.ingest.dates import order_of, parse_date
 from tell.ingest.documents import PAGE_SUFFIXES
 from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.stories import (
@@ -42,6 +42,8 @@ _UNPUBLISHED = {"draft", "auto-draft", "pending", "private", "future", "trash", 
 
 
 class RowError(DataError):
+    """Rejects one row. `reason` is that of its `Rejection`."""
+
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
@@ -62,7 +64,7 @@ class RowReader:
 
     def __init__(self, find: Callable[[str], Path | None], columns: Columns, job: Job) -> None:
         self._find, self._columns, self._job = find, columns, job
-        self._dates = DateColumn(job.options.date_order)
+        self._date_order = job.options.date_order
         self._rows: list[tuple[bytes | None, Row]] = []
         self._stories: dict[bytes | None, str | Path] = {None: ""}
         self._ids_are_of_rows = False
@@ -74,8 +76,6 @@ class RowReader:
             self._rows.append((self._keep_story(row.fields.pop("article", "")), row))
         except RowError as error:
             return Rejection.of(error, row.where, error.reason)
-        if "date" in row.fields:
-            self._dates.see(row.fields["date"], row.where)
         return None
 
     def groups(self) -> list[Group]:
@@ -83,18 +83,18 @@ class RowReader:
 
         Raises AmbiguousDateError.
         """
-        self._dates.check()
+        dates: dict[str, str] = {}
+        for _, row in self._rows:
+            dates.setdefault(row.fields.get("date", ""), row.where)
+        self._date_order = self._date_order or order_of(dates)
         ids = {row.where: row.fields[ROW_ID] for _, row in self._rows if ROW_ID in row.fields}
         self._ids_are_of_rows = len(set(ids.values())) == len(ids)
-        kinds = [(story, self._id(row), *self._particulars(row)) for story, row in self._rows]
-        titles = {
-            kind: row.fields["title"]
-            for kind, (_, row) in zip(kinds, self._rows, strict=True)
-            if "title" in row.fields
-        }
+        # A row may leave out the title, which another row with its story gives.
+        kinds = [(self._kind(story, row), row) for story, row in self._rows]
+        titles = {kind: row.fields["title"] for kind, row in kinds if "title" in row.fields}
         keys: list[Any] = [
-            story and (kind, None if self._id(row) else row.fields.get("title", titles.get(kind)))
-            for kind, (story, row) in zip(kinds, self._rows, strict=True)
+            kind and (kind, None if self._id(row) else row.fields.get("title", titles.get(kind)))
+            for kind, row in kinds
         ]
         self._join_rows_without_story(keys)
         groups = defaultdict(list)
@@ -120,9 +120,7 @@ class RowReader:
             try:
                 if photo := self._photo(row, story):
                     if (other := seen.setdefault((photo.path, photo.url, photo.caption), row)) is not row:
-                        raise RowError(
-                            "repeated row", f"{other.where} has the same article, image and caption"
-                        )
+                        raise RowError("repeated row", f"{other.where} has this article, image and caption")
                     kept.append((row, photo))
             except RowError as error:
                 is_rejected = True
@@ -134,15 +132,12 @@ class RowReader:
         date = article.date
         if dated := next((row for row in group.rows if "date" in row.fields), None):
             try:
-                date = self._dates.parse(dated.fields["date"])
+                date = parse_date(dated.fields["date"], self._date_order)
             except DataError as error:
                 if not self._columns.is_sheet:
-                    yield Rejection(
-                        dated.where, "unreadable date", f"{error}. The article is kept without one"
-                    )
-        article = replace(
-            article, id=first("id") or first(ROW_ID), url=first("url") or article.url, date=date
-        )
+                    yield Rejection(dated.where, "unreadable date", f"{error}. The article is kept undated")
+        key = first("id") or first(ROW_ID)
+        article = replace(article, id=key, url=first("url") or article.url, date=date)
         article = _with_shared(article, [row for row, _ in kept] or group.rows, positions)
         yield from self._usable(Found(article, where, places))
 
@@ -164,11 +159,11 @@ class RowReader:
     def _id(self, row: Row) -> str | None:
         return row.fields.get("id") or (None if self._ids_are_of_rows else row.fields.get(ROW_ID))
 
-    def _particulars(self, row: Row) -> Iterable[str | None]:
-        """Ids that never repeat cannot group rows, but may be articles'. So all else must then agree."""
-        return (
-            map(row.fields.get, ("date", "split")) if self._ids_are_of_rows and ROW_ID in row.fields else ()
-        )
+    def _kind(self, story: bytes | None, row: Row) -> tuple[object, ...] | None:
+        """All that an article's rows share but the title. None for a row without a story."""
+        # Ids that never repeat cannot group rows, but may be articles'. So all else must then agree.
+        particulars = ("date", "split") if self._ids_are_of_rows and ROW_ID in row.fields else ()
+        return (story, self._id(row), *map(row.fields.get, particulars)) if story else None
 
     def _join_rows_without_story(self, keys: list[Any]) -> None:
         """Each belongs to the nearest row above it, else below it, that has its id, URL or title."""
@@ -189,9 +184,7 @@ class RowReader:
         if names_a_file(name := cell.strip('"')):
             # A table from outside must not draw just any file into the corpus.
             if not name.lower().endswith((*STORY_SUFFIXES, *PAGE_SUFFIXES)):
-                raise RowError(
-                    "unreadable article", f"'{name}' is no story's file. Give a .txt, .docx or .html"
-                )
+                raise RowError("unreadable article", f"'{name}' is no story. Give a .txt, .docx or .html")
             try:
                 story = self._find(name) or ""
                 key = file_digest(story) if isinstance(story, Path) else None
@@ -210,15 +203,11 @@ class RowReader:
             story = read_story_file(given, title, guess_title=False)
         elif is_url(given):
             if not self._job.options.download:
-                raise DataError(
-                    f"{shown(given)} would have to be fetched. Give the text, or drop --no-download"
-                )
-            page = fetch_for_user(given, self._job.shared(run_fetcher))
-            story = read_fetched_story(page, title)
+                raise DataError(f"{shown(given)} must be fetched. Give the text, or drop --no-download")
+            story = read_fetched_story(fetch_for_user(given, self._job.shared(run_fetcher)), title)
         else:
             story = read_story(given, title, url=web_address(url), guess_title=False)
-        body = [self._located(item) if isinstance(item, Photo) else item for item in story.body]
-        return replace(story, body=body)
+        return story.map_photos(self._located)
 
     def _located(self, picture: Photo) -> Photo:
         if picture.path or not picture.url:
@@ -266,12 +255,9 @@ class RowReader:
     def _hints(self, row: Row) -> dict[str, Any]:
         date = row.fields.get("date")
         with suppress(DataError):  # a hint may be in the desk's own words, such as "last Friday"
-            date = date and self._dates.parse(date)
-        hints = {
-            "names": Hints.split(row.fields.get("names", "")),
-            "place": row.fields.get("place"),
-            "date": date,
-        }
+            date = date and parse_date(date, self._date_order)
+        names = Hints.split(row.fields.get("names", ""))
+        hints = {"names": names, "place": row.fields.get("place"), "date": date}
         return {name: value for name, value in hints.items() if value}
 
 
@@ -293,9 +279,8 @@ def _with_places(story: Article, kept: list[tuple[Row, Photo]]) -> Article:
             body[position] = replace(picture, path=photo.path, url=photo.url or picture.url)
     if all(each.path or each.url for _, each in story.photos()):
         # With no mark, a photo that the story does not show follows those that open it.
-        body.insert(
-            next((n for n, item in enumerate(body) if isinstance(item, Paragraph)), len(body)), Photo()
-        )
+        start = next((n for n, item in enumerate(body) if isinstance(item, Paragraph)), len(body))
+        body.insert(start, Photo())
     after = [0, *(position + 1 for position, item in enumerate(body) if isinstance(item, Paragraph))]
     placed = [
         (after[min(int(row.fields["position"]), len(after) - 1)], photo)

@@ -33,7 +33,6 @@ TABLE_SUFFIXES = (*_SHEET_SUFFIXES, ".parquet")
 _LOOSE_SUFFIXES = (".txt", ".json", "")
 _IMAGE_FOLDER_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _DATASET_LEVELS = 3  # as in data/en/train/metadata.csv
-_NOT_UNDERSTOOD = "table not understood"
 
 
 class Table:
@@ -60,9 +59,7 @@ class Table:
                 return
             except HeaderError as error:
                 errors.append(error)
-        raise max(
-            errors, key=lambda each: each.found, default=DataError(f"{self.path} has no visible sheet.")
-        )
+        raise max(errors, key=lambda each: each.found, default=DataError(f"{self.path} shows no sheet."))
 
     def rows(self) -> Iterator[Header | Row | Rejection]:
         """Each sheet's header comes before its rows."""
@@ -71,9 +68,8 @@ class Table:
                 header = Header.find(name, grid, self.columns)
             except HeaderError as error:
                 if error.found >= 0:
-                    yield Rejection(
-                        name, "sheet not understood", str(error).removeprefix(name).partition(" ")[2]
-                    )
+                    detail = str(error).removeprefix(name).partition(" ")[2]
+                    yield Rejection(name, "sheet not understood", detail)
                 continue
             yield header
             for cells in grid:
@@ -82,19 +78,17 @@ class Table:
     @cached_property
     def split(self) -> str | None:
         """The one in its own name, as in train-00000-of-00001.parquet, or in its folder's."""
-        named = _split_in(self.path.stem), _split_of_folder(self.path.absolute().parent)
+        parent = self.path.absolute().parent
+        by_name, by_folder = _split_in(self.path.stem), _split_of_folder(parent)
         if self.columns.is_dataset:
-            return next(filter(None, named), None)
+            return by_name or by_folder
         # Anyone may call a table or a folder `test`, so here it takes a second split beside it.
         with suppress(OSError):
-            siblings = (each.stem for each in self.folder.iterdir() if each.suffix == self.path.suffix)
-            if named[0] and set(map(_split_in, siblings)) - {None, named[0]}:
-                return named[0]
-            if named[1] and set(map(_split_of_folder, self.folder.absolute().parent.iterdir())) - {
-                None,
-                named[1],
-            }:
-                return named[1]
+            siblings = (each.stem for each in parent.iterdir() if each.suffix == self.path.suffix)
+            if by_name and set(map(_split_in, siblings)) - {None, by_name}:
+                return by_name
+            if by_folder and set(map(_split_of_folder, parent.parent.iterdir())) - {None, by_folder}:
+                return by_folder
         return None
 
 
@@ -145,10 +139,9 @@ class TableSource(Source):
         path, self._columns = Path(location), columns or _columns_of(job.options)
         self._is_folder = path.is_dir()
         self._beside = path if self._is_folder else path.parent
-        if self._is_folder:
-            self.tables, self._others = _tables_in(path, self._columns)
-        else:
-            self.tables, self._others = [Table(path, self._columns)], []
+        # `_others` have a table's suffix and no usable header.
+        found = _tables_in(path, self._columns) if self._is_folder else ([Table(path, self._columns)], [])
+        self.tables, self._others = found
         if not (self._is_folder and self.tables):
             for table in self.tables or self._others:
                 table.check_header()
@@ -197,7 +190,7 @@ class TableSource(Source):
             except TellError as error:
                 if not self._is_folder or isinstance(error, AmbiguousDateError | MissingExtraError):
                     raise
-                yield Rejection.of(error, str(table.path), _NOT_UNDERSTOOD)
+                yield Rejection.of(error, str(table.path), "table not understood")
         for folder in [self._beside] * self._is_folder + self._given:
             if photos := finder.photos_not_found(folder):
                 logger.warning(
@@ -241,10 +234,8 @@ class TableSource(Source):
     def _has_other_tables(self, folder: Path) -> bool:
         ours = {table.path.resolve() for table in self.tables}
         files = (folder / name for _, names in walk_folder(folder, 0) for name in names)
-        others = (
-            file for file in files if file.suffix.lower() in TABLE_SUFFIXES and file.resolve() not in ours
-        )
-        return any(Table(file, self._columns).has_header() for file in others)
+        tables = (file for file in files if file.suffix.lower() in TABLE_SUFFIXES)
+        return any(file.resolve() not in ours and Table(file, self._columns).has_header() for file in tables)
 
     def _names_a_file_in(self, path: Path) -> bool:
         folder, beside = PhotoFolder(path), PhotoFolder(self._beside)

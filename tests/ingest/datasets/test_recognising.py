@@ -4,7 +4,7 @@ import pytest
 
 from tell.ingest.datasets import DumpSource, GoodNewsSource, VisualNewsSource
 from tell.ingest.options import Options
-from tell.ingest.photos import PhotoSource
+from tell.ingest.photos.folders import PhotoSource
 
 OTHERS = {
     "rows.json": b'[{"article": "A.", "image": "a.jpg", "caption": "B."}]',

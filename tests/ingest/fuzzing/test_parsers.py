@@ -15,7 +15,7 @@ from tell.common.errors import TellError
 from tell.ingest.choosing import kinds
 from tell.ingest.dates import parse_date
 from tell.ingest.ingesting import ingest
-from tell.ingest.options import DATE_ORDERS, Options
+from tell.ingest.options import Options
 from tell.ingest.source import Found, Job, Rejection
 from tell.ingest.web.links import is_list, is_single_column, list_lines, url_id
 from tell.ingest.web.nyt import entry_of
@@ -74,7 +74,7 @@ def store(random):
 
 def date(random):
     found = parse_date(
-        mutations.text(random, random.choice(DATES), DATES), random.choice([None, *DATE_ORDERS])
+        mutations.text(random, random.choice(DATES), DATES), random.choice([None, "dmy", "mdy", "ymd"])
     )
     assert parse_date(found) == found
     return True
