@@ -51,10 +51,11 @@ def photo_keys(article: Article, file_of: FileDigest) -> set[str]:
     return {key for _, photo in article.photos() for key in (file_of(photo), photo.url) if key}
 
 
-def likeness(stored: Article, offered: Article, file_of: FileDigest) -> int:
+def likeness(stored: Article, offered: Article, file_of: FileDigest, is_same_export: bool = False) -> int:
     """How much speaks for `offered` being a corrected form of `stored`. 0 means that it is another article.
 
     No one field decides: exports number their rows from 1, and headlines and file photos come round again.
+    An id counts for more if `is_same_export`: its source still has other articles, unchanged.
     """
 
     def same(field: str) -> bool:
@@ -72,7 +73,9 @@ def likeness(stored: Article, offered: Article, file_of: FileDigest) -> int:
     same_caption = bool(_captions(stored) & _captions(offered))
     agreement = sum([same("title"), same("date"), same("url"), same_photo, same_caption, similar_text])
 
-    if same_id and (same_text or (same("url") and not differs("date"))):
+    if (same_id and (same_text or (same("url") and not differs("date")))) or (
+        same_id and is_same_export and agreement - similar_text >= 2
+    ):
         is_one = True
     elif same_text:
         is_one = same_photo or same("url") or not (offered.id or differs("date"))

@@ -270,7 +270,7 @@ class Writer:
         matches = []
         for number, article in enumerate(found.article for found in unknown):
             keys = {key for clue in clues(article, article.id) for key in by_clue[clue][:_CANDIDATES_PER_KEY]}
-            matches += [(-likeness(stored[key], article, self._file_of), number, key) for key in keys]
+            matches += [(-likeness(stored[x], article, self._file_of, bool(seen)), number, x) for x in keys]
         originals = {}
         for score, number, key in sorted(matches):
             if score and vacancies[key] and number not in originals:
@@ -305,6 +305,8 @@ class Writer:
             is_linked = article.url == stored.url and (article.id or article.title == stored.title)
         else:
             is_linked = bool(photo_keys(stored, self._file_of) & photo_keys(article, self._file_of))
+            if article.date and stored.date and article.date != stored.date:
+                return False  # a regular feature keeps its photo, its headline and much of its wording
         # Within one run, two texts are two articles, unless they have one id and one URL.
         is_earlier = entry.line is not None or (article.id and article.url and stored.url)
         return bool(is_linked and is_earlier and likeness(stored, article, self._file_of))

@@ -118,6 +118,20 @@ def test_two_exports_that_count_from_1_and_share_a_headline(ingest, second, shar
     assert articles()[1]["body"][1]["text"] == "Members closed a library."
 
 
+def test_a_regular_feature_in_the_next_export_is_another_article(ingest):
+    ingest([story(1, title="Weather", article="Rain in the north today, with wind.")], "january.csv")
+    ingest([story(1, title="Weather", article="Sun in the north today, with wind.", date="2020-02-02")])
+    assert [each["date"] for each in articles()] == ["2020-01-02", "2020-02-02"] and rejections() == []
+
+
+@pytest.mark.parametrize("change", [{"date": "2021-01-01"}, {"image": "photos/9.png"}])
+def test_a_rewritten_row_among_unchanged_ones_updates_its_article(ingest, change):
+    story(9)
+    ingest([story(1), story(2), story(3)])
+    summary = ingest([story(1), story(2, article="Wholly new words.", caption="New.", **change), story(3)])
+    assert (summary["updated"], summary["gone"], captions()) == (1, 0, [["Scene 1."], ["New."], ["Scene 3."]])
+
+
 def test_another_source_adds_photos_and_corrects_nothing(ingest):
     ingest([story(1), story(2)])
     more = story(3, article_id="a1", title="Story 1", article=story(1)["article"])

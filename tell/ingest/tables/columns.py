@@ -227,11 +227,12 @@ class Header:
         keys = {place: "_".join(re.findall(r"\w+", name.casefold())) for place, name in enumerate(names)}
         # In a corpus, the hints' columns are also kept as any other.
         used = {place for role, place in self._roles.items() if columns.is_sheet or role not in _HINTS}
-        self._extra = {
+        self.extra = {
             place: f"{key}_column" if key in _RESERVED else key
             for place, key in keys.items()
             if key and place not in used
         }
+        """The key under which each other column is kept, by its place."""
 
     @classmethod
     def find(cls, name: str, grid: Grid, columns: Columns) -> "Header":
@@ -266,7 +267,7 @@ class Header:
             fields[role] = _WHOLE_NUMBER.sub(r"\1", fields[role])
         extra = {
             key: values[place] if isinstance(values[place], list) else texts[place]
-            for place, key in self._extra.items()
+            for place, key in self.extra.items()
             if texts[place] and not _embedded(values[place])
         }
         own = {role: values[place] for role, place in self._roles.items() if role in _OF_EACH_PHOTO}

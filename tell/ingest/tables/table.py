@@ -204,7 +204,7 @@ class TableSource(Source):
         reader = RowReader(find, table.columns, self.job)
         for row in table.rows():
             if isinstance(row, Header):
-                self._show(table, row.mapping)
+                self._show(table, row)
             elif rejection := row if isinstance(row, Rejection) else reader.add(self._completed(row, table)):
                 yield rejection
         groups = reader.groups()
@@ -212,10 +212,12 @@ class TableSource(Source):
         for group in groups:
             yield from reader.article(group)
 
-    def _show(self, table: Table, mapping: dict[str, str]) -> None:
-        if mapping not in self.mappings.values():
+    def _show(self, table: Table, header: Header) -> None:
+        if (mapping := header.mapping) not in self.mappings.values():
             pairs = ", ".join(f"{role}={name}" for role, name in mapping.items())
             logger.info("%s: its columns are read as %s. --columns changes that.", table.path, pairs)
+            if header.extra:
+                logger.info("%s: it also keeps %s.", table.path, ", ".join(header.extra.values()))
             if "article" not in mapping:
                 logger.warning("%s has no column for the story, so its photos have none.", table.path)
         self.mappings[str(table.path)] = mapping

@@ -156,7 +156,7 @@ def test_positions_credits_and_other_columns(ingest):
         row(1, **shared, after_paragraph=9, credit="AP", Camera="x"),
         row(2, **shared, after_paragraph=1, Camera="y"),
     ]
-    ingest(rows)
+    assert "type_column, camera" in ingest(rows).err
     (article,) = articles()
     assert [item.get("text") or item["camera"] for item in article["body"]] == ["A.", "y", "B.", "x"]
     assert (article["type_column"], article["body"][3]["credit"]) == ("feature", "AP")
