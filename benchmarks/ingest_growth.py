@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.ingest_inputs import AXES
 from tell.ingest.ingesting import ingest
-from tell.ingest.options import Options
+from tell.ingest.source import Options
 
 _BYTES_OF_MAXRSS = 1 if sys.platform == "darwin" else 1024
 

@@ -19,10 +19,9 @@ from tell.data.article import article_from_json, normal_split
 from tell.data.corpus import ARTICLES, Corpus, is_blank, parse_line
 from tell.data.dataset import ALL
 from tell.data.hints import HINT_KEYS, Hints, hints_from_json
-from tell.ingest.choosing import kinds
-from tell.ingest.options import Options
+from tell.ingest.ingesting import kinds
 from tell.ingest.photos.folders import UNUSED_STORY, PhotoSource, is_photo
-from tell.ingest.source import Found, Job, Rejection
+from tell.ingest.source import Found, Job, Options, Rejection
 from tell.ingest.stories import locate, names_a_file
 from tell.ingest.tables import is_sheet, read_sheet
 from tell.ingest.urls import is_url

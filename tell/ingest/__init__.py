@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tell.common.imports import on_first_use
-from tell.ingest.options import Options
-from tell.ingest.source import Found, Job, Rejection, Source
+from tell.ingest.source import Found, Job, Options, Rejection, Source
 
 if TYPE_CHECKING:
     from tell.ingest.ingesting import add_articles

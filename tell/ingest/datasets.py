@@ -30,8 +30,7 @@ from tell.data.dumps.layouts import LAYOUTS, DatabaseLayout, Staging
 from tell.data.dumps.mongo import GZIP_MAGIC, MAGIC, Dump, decode_bson
 from tell.data.readers import find_image_folder
 from tell.ingest.dates import parse_date
-from tell.ingest.options import Options
-from tell.ingest.source import OVER_A_LIMIT, Found, Item, Job, Rejection, Source
+from tell.ingest.source import OVER_A_LIMIT, Found, Item, Job, Options, Rejection, Source
 from tell.ingest.tables.finder import stays_inside
 from tell.text.words import one_paragraph, paragraphs
 

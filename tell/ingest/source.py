@@ -17,7 +17,20 @@ from tell.common.errors import TellError
 from tell.common.limits import LimitError
 from tell.config import Registrable
 from tell.data.article import Article
-from tell.ingest.options import Options
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `tell ingest` that sources read. commands/ingest.py describes each."""
+
+    columns: list[str] | None = None
+    images: Path | None = None
+    date_order: str | None = None
+    download: bool = True
+    delay: float = 1
+    allow_hosts: list[str] | None = None
+    uncaptioned: bool = False
+
 
 T = TypeVar("T")
 

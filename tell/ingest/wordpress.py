@@ -25,8 +25,7 @@ from tell.data.article import Article, Photo
 from tell.ingest.captions import clean_article, plain_text
 from tell.ingest.dates import parse_date
 from tell.ingest.documents import ascii_start, start_of
-from tell.ingest.options import Options
-from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.source import Found, Item, Job, Options, Rejection, Source
 from tell.ingest.stories import read_story
 from tell.ingest.tables.finder import AmbiguousFileError, Finder, PhotoFolder
 from tell.ingest.urls import picture_name, upload_names, web_address

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import ExifTags, Image
 
-from tell.ingest.choosing import kinds
+from tell.ingest.ingesting import kinds
 from tests.ingest.photos.desk import save, xmp
 from tests.ingest.support import articles, photo, story, write_table
 from tests.support import ROOT, record, write_corpus

@@ -21,7 +21,6 @@ from tell.data.corpus import is_corpus_folder
 from tell.data.dataset import Skips
 from tell.data.hints import date_in_words
 from tell.data.images import HEIC_SUFFIXES, PHOTO_SUFFIXES
-from tell.ingest.options import Options
 from tell.ingest.photos.metadata import (
     SIDECAR_SUFFIX,
     UNREAD_SUFFIXES,
@@ -30,7 +29,7 @@ from tell.ingest.photos.metadata import (
     SidecarError,
     is_original,
 )
-from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.source import Found, Item, Job, Options, Rejection, Source
 from tell.ingest.stories import PAGE_SUFFIXES, STORY_SUFFIXES, place_photos, read_story_file
 from tell.text.words import WEEKDAYS, is_like_a_title
 

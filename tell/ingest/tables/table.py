@@ -16,8 +16,7 @@ from tell.data.article import SPLITS, normal_split
 from tell.data.corpus import is_corpus_file
 from tell.data.images import PHOTO_SUFFIXES
 from tell.ingest.dates import AmbiguousDateError
-from tell.ingest.options import Options
-from tell.ingest.source import Found, Job, Rejection, Source
+from tell.ingest.source import Found, Job, Options, Rejection, Source
 from tell.ingest.stories import names_a_file
 from tell.ingest.tables.columns import Columns, Header, HeaderError, Row
 from tell.ingest.tables.finder import Finder, PhotoFolder, are_same, has_folders, walk_folder

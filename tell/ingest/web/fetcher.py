@@ -19,8 +19,8 @@ from tell.common.errors import DataError
 from tell.common.limits import DOWNLOAD_BYTES, PAGE_BYTES
 from tell.common.progress import format_bytes, format_duration
 from tell.data.article import Article
-from tell.ingest.options import Options
 from tell.ingest.pages.reading import read_page
+from tell.ingest.source import Options
 from tell.ingest.urls import shown, web_address
 from tell.ingest.web.connections import (
     AddressGuard,

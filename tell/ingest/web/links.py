@@ -13,8 +13,7 @@ from tell.common.files import decode, read_text
 from tell.common.limits import TABLE_BYTES
 from tell.data.article import Article
 from tell.ingest.documents import start_of
-from tell.ingest.options import Options
-from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.source import Found, Item, Job, Options, Rejection, Source
 from tell.ingest.urls import is_url, shown
 from tell.ingest.web.connections import (
     FetchError,

@@ -14,8 +14,7 @@ from tell.common.cache import Cache
 from tell.common.errors import DataError, TellError
 from tell.common.files import well_formed
 from tell.data.article import Article, Paragraph
-from tell.ingest.options import Options
-from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.source import Found, Item, Job, Options, Rejection, Source
 from tell.ingest.urls import shown
 from tell.ingest.web.connections import FetchError
 from tell.ingest.web.fetcher import Fetcher, run_fetcher

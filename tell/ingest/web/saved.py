@@ -26,10 +26,9 @@ from tell.ingest.documents import (
     start_of,
     starts_as_page,
 )
-from tell.ingest.options import Options
 from tell.ingest.pages.pictures import PARTS_FOLDER
 from tell.ingest.pages.reading import read_page
-from tell.ingest.source import Found, Item, Job, Rejection, Source
+from tell.ingest.source import Found, Item, Job, Options, Rejection, Source
 from tell.ingest.urls import is_url
 from tell.ingest.web.links import NOT_UNDERSTOOD
 

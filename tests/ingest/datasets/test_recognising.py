@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from tell.ingest.datasets import DumpSource, GoodNewsSource, VisualNewsSource
-from tell.ingest.options import Options
 from tell.ingest.photos.folders import PhotoSource
+from tell.ingest.source import Options
 
 OTHERS = {
     "rows.json": b'[{"article": "A.", "image": "a.jpg", "caption": "B."}]',

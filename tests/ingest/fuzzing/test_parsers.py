@@ -12,11 +12,9 @@ from random import Random
 import pytest
 
 from tell.common.errors import TellError
-from tell.ingest.choosing import kinds
 from tell.ingest.dates import parse_date
-from tell.ingest.ingesting import ingest
-from tell.ingest.options import Options
-from tell.ingest.source import Found, Job, Rejection
+from tell.ingest.ingesting import ingest, kinds
+from tell.ingest.source import Found, Job, Options, Rejection
 from tell.ingest.web.links import is_list, is_single_column, list_lines, url_id
 from tell.ingest.web.nyt import entry_of
 from tests.ingest.fuzzing import mutations, samples

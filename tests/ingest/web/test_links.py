@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.ingest.options import Options
+from tell.ingest.source import Options
 from tell.ingest.web.links import UrlColumnSource, UrlListSource, list_lines, url_id
 from tests.ingest.support import articles, contents, photos_of, read_lines, rejections
 from tests.ingest.test_wordpress import export, item

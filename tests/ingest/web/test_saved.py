@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tell.ingest.options import Options
+from tell.ingest.source import Options
 from tell.ingest.web.saved import SavedPagesSource
 from tests.ingest.support import articles, contents, photos_of, rejections
 from tests.support import outside_cases
