@@ -56,7 +56,7 @@ class Photo:
     @cached_property
     def _uncaptioned(self) -> "Photo":
         """Kept, since each of an article's photos asks it of all the others."""
-        return replace(self, caption=None, credit=None) if self.credit or self.caption is not None else self
+        return replace(self, caption=None, credit=None)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Article:
 
     def without_captions(self) -> "Article":
         """Drops credits too, since they are usually cut from captions."""
-        return self.map_photos(lambda photo: photo._uncaptioned)
+        return replace(self, body=[x._uncaptioned if isinstance(x, Photo) else x for x in self.body])
 
     def texts(self) -> tuple[str | None, ...]:
         """Of each item of the body. A photo has None."""

@@ -18,6 +18,10 @@ from tell.common.limits import LimitError
 from tell.config import Registrable
 from tell.data.article import Article
 
+T = TypeVar("T")
+
+OVER_A_LIMIT = "over a limit"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -30,11 +34,6 @@ class Options:
     delay: float = 1
     allow_hosts: list[str] | None = None
     uncaptioned: bool = False
-
-
-T = TypeVar("T")
-
-OVER_A_LIMIT = "over a limit"
 
 
 @dataclass(frozen=True)
