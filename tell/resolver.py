@@ -56,20 +56,6 @@ _DOWNLOAD = (
     "model `extractive` needs no download, but only quotes the article."
 )
 _VLM = "vlm"
-_AS_IT_IS = {
-    "dataset_reader": {"type": "corpus", "path": ARTICLES},  # never opened
-    "window": {"type": "nearby", "max_bytes": 2000},  # from more, a small model only sums up the article
-    "model": {"type": _VLM, "prompt": {}},
-    "search": {
-        "type": "beam",
-        "beam_size": 3,
-        "n_best": 3,
-        "max_tokens": 80,
-        "no_repeat_ngram": 4,
-        "grounded": True,
-    },
-    "data_loader": {"batch_size": 4},
-}
 
 
 class Target(NamedTuple):
@@ -146,26 +132,20 @@ def open_data(path: Path, overrides: str = "") -> OpenedData:
     """A corpus itself, that of a run, an archive or a config, or one of the paper's dumps."""
     target = locate(path)
     if target.kind == "missing":
-        raise DataError(
-            f"{path}: there is no such file or folder, so there is no corpus here. {_DATA_REMEDY}"
-        )
-    if is_corpus(path) or path.suffix.lower() in (".jsonl", ".ndjson"):
-        config = override({"dataset_reader": {"type": "corpus", "path": str(path)}}, overrides)
-        target = Target("other", path, True)
-    elif target.kind in ("run", "archive", "config"):
-        config = target.read_config(overrides)
+        raise DataError(f"{path}: there is no such file or folder, so no corpus here. {_DATA_REMEDY}")
+    is_plain = is_corpus(path) or path.suffix.lower() in (".jsonl", ".ndjson")
+    if target.kind in ("run", "archive", "config") and not is_plain:
+        config, is_users_own = target.read_config(overrides), target.is_users_own
     else:
-        config, target = (
-            override({"dataset_reader": _dump_reader(path)}, overrides),
-            Target("other", path, True),
-        )
+        section = {"type": "corpus", "path": str(path)} if is_plain else _dump_reader(path)
+        config, is_users_own = override({"dataset_reader": section}, overrides), True
     if "dataset_reader" not in config:
         raise DataError(f"{path}: this config has no dataset_reader. {_DATA_REMEDY}")
-    with nullcontext() if target.is_users_own else without_imports():
+    with nullcontext() if is_users_own else without_imports():
         reader = build(DatasetReader, config["dataset_reader"], "dataset_reader")
     if isinstance(reader, ReleaseReader):
         reader.needs_images = False
-    return OpenedData(reader.corpus(), config, reader.synthetic, target.is_users_own)
+    return OpenedData(reader.corpus(), config, reader.synthetic, is_users_own)
 
 
 def _dump_reader(path: Path) -> dict[str, Any]:
@@ -400,14 +380,12 @@ def _registered(typed: str, section: dict[str, Any], options: ModelOptions) -> S
 
 def _modelled(typed: str, pretrained: str | None, options: ModelOptions, data: Path | None) -> System:
     """A saved model, or with the name of a `pretrained` one, that as it is."""
-    from tell.models.archive import SavedModel
     from tell.models.loading import UntrainedModel
 
     if pretrained is None:
         model = load_model(model_path(typed), options.weights, options.overrides, data)
     elif pretrained.strip():
-        config = override(apply_overrides(_AS_IT_IS, {"model.name": pretrained}), options.overrides)
-        model = UntrainedModel(Path(pretrained), SavedModel(config, {}, {}))
+        model = UntrainedModel.named(pretrained, options.overrides)
     else:
         raise TellError("vlm needs a model on the Hugging Face hub, or its folder. Write vlm:NAME.")
     if typed == DEFAULT_MODEL and not is_cached(base := model.config["model"].get("name", "")):

@@ -38,6 +38,6 @@ def run(arguments: argparse.Namespace) -> Result:
         if file.is_file() and not arguments.force:
             raise TellError(f"{file} exists. Write anew with -f, or give another file with -o.")
         config, model = resolve(Experiment, loaded.config), loaded.model
-        with output.publish(file) as draft:
-            write_archive(draft, config, model, loaded.saved.pretrained, photos=loaded.saved.photos)
+        with output.publish(file) as temporary:
+            write_archive(temporary, config, model, loaded.saved.pretrained, photos=loaded.saved.photos)
     return Result({"archive": str(file)}, f"Wrote {file}. To score it: tell evaluate {file}")

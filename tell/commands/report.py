@@ -8,6 +8,8 @@ from tell.commands.score import add_scoring_options
 from tell.commands.table import add_runs_argument
 from tell.common.errors import TellError
 
+_USUAL = "table3"  # to which plugins' scores are added
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="embed at most so many photos, or all, with every article whole (default: %(default)s)",
     )
-    add("--columns", metavar="NAMES", help="as in `tell table` (default: table3, and plugins' scores)")
+    add("--columns", default=_USUAL, metavar="NAMES", help="as in `tell table` (default: %(default)s)")
     add_scoring_options(parser)
     add_package_option(parser)
 
@@ -48,10 +50,9 @@ def run(arguments: argparse.Namespace) -> Result:
     corpora = [open_data(path).corpus for path in arguments.corpus]
     given = [*arguments.runs, *arguments.corpus, arguments.names]
     with Output(file, inputs=[path for path in given if path and path.is_file()]) as output:
-        flags = {
-            name: getattr(arguments, name) for name in ("columns", "photos", "protocol", "names", "metrics")
-        }
-        page, summary = make_report(arguments.runs, corpora, **flags)
+        columns = None if arguments.columns == _USUAL else arguments.columns
+        flags = {name: getattr(arguments, name) for name in ("photos", "protocol", "names", "metrics")}
+        page, summary = make_report(arguments.runs, corpora, columns=columns, **flags)
         output.write(file, content := page.encode())
     counts = f"Examples: {summary['examples']:,}. Photos embedded: {summary['photos']:,}."
     text = f"Wrote {file} ({format_bytes(len(content))}). Runs: {len(summary['runs'])}. {counts}"

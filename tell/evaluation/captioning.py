@@ -30,6 +30,7 @@ from tell.models.loading import TrainedModel
 
 logger = logging.getLogger(__name__)
 
+_FAILURES_SHOWN = 20
 _SPLIT_VALUE = re.compile(rb'("split": *")(\w+)')
 
 
@@ -131,6 +132,20 @@ class _RenamedSplits(Corpus):
         for line in super().lines(with_blank):
             raw = _SPLIT_VALUE.sub(lambda found: found[1] + self._names.get(found[2], found[2]), line.raw)
             yield line._replace(raw=raw)
+
+
+def report_failures(generations: Sequence[Generation]) -> int:
+    """Returns how many photos got no caption."""
+    failed = [each.details for each in generations if "error" in each.details]
+    for number, line in enumerate(failed):
+        level = logging.WARNING if number < _FAILURES_SHOWN else logging.DEBUG
+        logger.log(level, "%s: %s", line["id"], line["error"])
+    if len(failed) == len(generations):
+        raise TellError("No photo got a caption, for the reasons above.")
+    if failed:
+        counts = f"{len(failed):,} of {len(generations):,}"
+        logger.warning("%s photos got no caption, and are scored as empty ones.", counts)
+    return len(failed)
 
 
 def spread(size: int, count: int) -> list[int]:

@@ -25,15 +25,14 @@ from tell.data import DatasetReader
 from tell.data.article import normal_split
 from tell.data.corpus import Corpus
 from tell.data.dataset import ALL, Dataset, Scan
-from tell.data.prompt import prompt_of
 from tell.data.readers import CorpusReader
 from tell.encoders.features import Repair, fill_store
-from tell.encoders.frozen import digest_of
 from tell.evaluation.captioning import (
     ShuffledPhotos,
     caption_dataset,
     format_captions,
     recover_trained_photos,
+    report_failures,
     spread,
 )
 from tell.evaluation.generations import (
@@ -44,16 +43,14 @@ from tell.evaluation.generations import (
     digest,
     generation_lines,
 )
-from tell.evaluation.scoring import (
-    NO_TAGGER,
-    AnyPath,
-    MetricChoice,
-    Scorer,
+from tell.evaluation.scoring import NO_TAGGER, AnyPath, MetricChoice, Scorer
+from tell.evaluation.statistics import (
     group_rows,
+    pack_statistics,
     per_example_lines,
+    statistics_file,
     summarise,
 )
-from tell.evaluation.statistics import pack_statistics, statistics_file
 from tell.evaluation.tagging import NameCounters, NoTrainingSplitError, corpus_names, load_names
 from tell.models.captioner import ModelCaptioner
 from tell.models.card import write_card
@@ -66,8 +63,6 @@ logger = logging.getLogger(__name__)
 
 _BATCH_SIZE = 32
 _CAPTIONS_SHOWN = 4
-_FAILURES_SHOWN = 20
-_TRAINED_ON = "trained on"
 
 
 @dataclass(kw_only=True)
@@ -143,11 +138,11 @@ class _Evaluation:
         changes = changes if isinstance(changes, str) else json.dumps(dict(changes), default=os.fspath)
         prompt = options.style, options.language, _path(options.examples), options.base_url
         self._system = resolve_model(typed, ModelOptions(changes, self._weights, *prompt), data)
-        self._model = self._system.trained
-        self._label = "model" if self._model else typed
+        self._trained = self._system.trained  # None unless the model has a corpus of its own
+        self._label = "model" if self._trained else typed
         self._corpus, self._is_synthetic = self._open_corpus()
         # Never by default for a model's own corpus, where photos without a split were trained on.
-        is_whole = (data or not self._model) and not self._corpus.has_splits()
+        is_whole = (data or not self._trained) and not self._corpus.has_splits()
         self._split = normal_split(options.split or (ALL if is_whole else "test"))
         self._skipped: dict[str, int] = {}
         self._usage: dict[str, int] = {}
@@ -168,8 +163,8 @@ class _Evaluation:
                 return None
             scores = self._score(captions, scorer, output)
             journal.delete()
-        if self._model and self._model.run and self._scores_file.is_relative_to(self._model.run.path):
-            write_card(self._model.run.path)
+        if self._trained and self._trained.run and self._scores_file.is_relative_to(self._trained.run.path):
+            write_card(self._trained.run.path)
         logger.info("Wrote %s and %s.\n", self._captions_file, self._scores_file)
 
         heading = f"{len(dataset):,} photo{'s' * (len(dataset) != 1)} of the split '{self._split}'"
@@ -181,12 +176,12 @@ class _Evaluation:
 
     def _open_corpus(self) -> tuple[Corpus, bool]:
         """And whether it is synthetic."""
-        if not self._model:
+        if not self._trained:
             if not (given := self._data or _path(os.environ.get("TELL_CORPUS"))):
                 raise TellError(f"{self._typed} needs a corpus: tell evaluate {self._typed} DATA")
             opened = open_data(given)
             return opened.corpus, opened.is_synthetic
-        reader = self._model.recipe.dataset_reader
+        reader = self._trained.recipe.dataset_reader
         if isinstance(reader, CorpusReader) and not self._data and not reader.path.exists():
             raise TellError(
                 f"{reader.path}: the model's corpus is not here. If it has moved, add "
@@ -196,7 +191,7 @@ class _Evaluation:
 
     def _folder_in_run(self) -> Path | None:
         """A run's own generations.jsonl is kept for its own weights and settings, on its own test split."""
-        options, model = self._options, self._model
+        options, model = self._options, self._trained
         if model is None or model.run is None:
             return None
         if options.eval_suffix:
@@ -215,16 +210,12 @@ class _Evaluation:
 
     def _output(self) -> Output:
         captions, scores = self._captions_file, self._scores_file
-        files = [
-            captions,
-            scores,
-            self._examples_file,
-            None if is_stream(captions) else statistics_file(captions),
-        ]
+        statistics = None if is_stream(captions) else statistics_file(captions)
+        files = [captions, scores, self._examples_file, statistics]
+        # Their usual partners are locked too, since writing may set them aside.
         named = {file.resolve() for file in files if file}
-        partners = [
-            each for each in map(_partner, (captions, scores)) if each and each.resolve() not in named
-        ]
+        partners = [each for each in map(_partner, (captions, scores)) if each]
+        partners = [each for each in partners if each.resolve() not in named]
         inputs = [*self._system.files, *corpus_files(self._corpus), _path(self._options.names), self._data]
         inputs = [each for each in inputs if each and (each != self._data or each.is_file())]
         if any(file and file.suffix not in (".json", ".jsonl", ".npz") and file.is_file() for file in files):
@@ -244,7 +235,7 @@ class _Evaluation:
             return dataset
         # The paper's splits repeat some photos, and its figures are for all of them.
         is_release = reads_release(model.config["dataset_reader"])
-        if self._model and not model.saved.tokenizers and not is_release:
+        if self._trained and not model.saved.tokenizers and not is_release:
             self._check_unrecorded(model)
         unseen = [row for row, each in enumerate(dataset.image_digests()) if not model.saved.trained_on(each)]
         if not (seen := len(dataset) - len(unseen)):
@@ -259,15 +250,14 @@ class _Evaluation:
         if not unseen:
             raise DataError(f"{found}, so none is left to score. Give other data, or --include-trained.")
         logger.warning("%s. They are left out, unless you give --include-trained.", found)
-        self._skipped[_TRAINED_ON] = seen
+        self._skipped["trained on"] = seen
         return dataset.select(unseen)
 
     def _check_unrecorded(self, model: TrainedModel) -> None:
         """Bare weights, and models of release 0.1, list no photos and have no digest of the tokeniser."""
-        corpus = next(self._training_corpora(model, []), None)
-        photos = corpus and recover_trained_photos(model, corpus)
-        model.saved = model.saved._replace(photos=photos)
-        if photos is None:
+        if model.saved.photos is None and (corpus := next(self._training_corpora(model, []), None)):
+            model.saved = model.saved._replace(photos=recover_trained_photos(model, corpus))
+        if model.saved.photos is None:
             logger.warning(
                 "%s has no list of the photos that it was trained on, and they cannot be worked out from its "
                 "corpus. Any that are in this split are scored too, and make the scores too high.",
@@ -305,8 +295,8 @@ class _Evaluation:
         Without a trained model, they are those of the corpus's training split.
         """
         problems = ["The corpus has no training split."]
-        if self._model:
-            corpus = next(self._training_corpora(self._model, problems), None)
+        if self._trained:
+            corpus = next(self._training_corpora(self._trained, problems), None)
         else:
             corpus = self._corpus if self._corpus.has_splits() else None
         try:
@@ -339,7 +329,7 @@ class _Evaluation:
         fields = {}
         if model:
             model.model.check_data([dataset])
-            fields = _signature_fields(model)
+            fields = model.signature_fields()
         captioner = system.captioner(self._device)
         repair = None
         if model and isinstance(captioner, ModelCaptioner):
@@ -361,10 +351,8 @@ class _Evaluation:
         systems = {self._label: (generations, fields or captioner.signature_fields())}
         if not isinstance(captioner, ExtractiveCaptioner):
             baseline = ExtractiveCaptioner()
-            systems["extractive"] = (
-                caption_dataset(baseline, dataset, _BATCH_SIZE),
-                baseline.signature_fields(),
-            )
+            quotes = caption_dataset(baseline, dataset, _BATCH_SIZE)
+            systems["extractive"] = quotes, baseline.signature_fields()
         for row, (example, _) in enumerate(dataset if is_main_process() else ()):
             photo = describe_photo(example.article, example.position, self._by)
             photo |= {"synthetic": True} if self._is_synthetic else {}
@@ -375,7 +363,7 @@ class _Evaluation:
     def _score(self, captions: dict[str, list[Generation]], scorer: Scorer, output: Output) -> dict[str, Any]:
         """Wherever this is killed, no scores are left beside other captions."""
         own, file, scores_file = captions[self._label], self._captions_file, self._scores_file
-        failed = _report_failures(own)
+        failed = report_failures(own)
         statistics = scorer.measure(captions)
         scores, *baseline = (
             summarise(statistics[label], lines, self._by, self._options.intervals)
@@ -388,15 +376,11 @@ class _Evaluation:
         # The captions may go elsewhere, while the scores replace those of the captions that lie beside them.
         beside = _partner(scores_file)
         others = beside if beside and beside.is_file() and beside.resolve() != file.resolve() else None
-        described = [
-            None if others else scores_file,
-            _partner(file),
-            self._examples_file,
-            statistics_file(file),
-        ]
+        described = [_partner(file), self._examples_file, statistics_file(file)]
+        described = described if others else [scores_file, *described]
         output.write(file, generation_lines(own), outdates=list(filter(None, described)))
         if not is_stream(file):
-            reader = self._model.config["dataset_reader"]["type"] if self._model else "corpus"
+            reader = self._trained.config["dataset_reader"]["type"] if self._trained else "corpus"
             output.write(statistics_file(file), pack_statistics(statistics[self._label], file, reader))
         if self._examples_file:
             output.write(self._examples_file, per_example_lines(statistics[self._label], own))
@@ -412,33 +396,3 @@ def _partner(file: Path) -> Path | None:
         return file.with_name(f"scores{found[1]}.json")
     found = re.fullmatch(r"scores(.*)\.json", file.name)
     return file.with_name(f"generations{found[1]}.jsonl") if found else None
-
-
-def _signature_fields(model: TrainedModel) -> dict[str, str]:
-    """Call it while the weights are as they were saved."""
-    fields = {"decoding": _one_line_settings(model.config["search"])}
-    if prompt := prompt_of(model.model):
-        section = model.config["model"]
-        weights = f"@{digest_of(model.model.state_dict().values())[:12]}" if model.saved.pretrained else ""
-        name = f"{section['type']}:{section.get('name', '')}{weights}"
-        fields |= {"prompted_model": name, "prompt_digest": prompt.digest()}
-    return fields
-
-
-def _one_line_settings(section: dict[str, Any]) -> str:
-    values = {k: f"({_one_line_settings(v)})" if isinstance(v, dict) else v for k, v in section.items()}
-    return ",".join(f"{key}={value}" for key, value in values.items()).removeprefix("type=")
-
-
-def _report_failures(generations: Sequence[Generation]) -> int:
-    """Returns how many photos got no caption."""
-    failed = [each.details for each in generations if "error" in each.details]
-    for number, line in enumerate(failed):
-        level = logging.WARNING if number < _FAILURES_SHOWN else logging.DEBUG
-        logger.log(level, "%s: %s", line["id"], line["error"])
-    if len(failed) == len(generations):
-        raise TellError("No photo got a caption, for the reasons above.")
-    if failed:
-        counts = f"{len(failed):,} of {len(generations):,}"
-        logger.warning("%s photos got no caption, and are scored as empty ones.", counts)
-    return len(failed)

@@ -1,19 +1,16 @@
 """From generations to their statistics, and on to the scores of `tell score`."""
 
-import json
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tell.common.errors import ConfigurationError, DataError, TellError, suggest
-from tell.common.files import well_formed
+from tell.common.errors import ConfigurationError, TellError, suggest
 from tell.common.formats import NAME_COUNTERS
 from tell.common.output import Output
 from tell.config import build, import_plugins
@@ -27,18 +24,19 @@ from tell.evaluation.generations import (
     Records,
     describe_photo,
     label_of,
-    look_up,
     read_generations,
     with_references,
 )
 from tell.evaluation.metrics import PROTOCOLS, Metric, Terms, known_metrics, known_scores
 from tell.evaluation.statistics import (
     Statistics,
-    intervals,
+    group_rows,
     load_statistics,
     number_or_none,
     paired_test,
+    per_example_lines,
     photo_key,
+    summarise,
     warn_of_mismatches,
 )
 from tell.evaluation.tagging import (
@@ -60,7 +58,6 @@ MetricChoice = str | Mapping[str, Any]
 """A registered name, or a section such as {"type": "clip_score", "name": ...}, which may be Jsonnet."""
 
 NO_TAGGER = "none"
-_NO_VALUE = "(none)"
 
 
 class Scorer:
@@ -110,54 +107,14 @@ class Scorer:
             self._metrics[name].check()
 
     def measure(
-        self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path] | None = None
+        self,
+        systems: Mapping[str, Sequence[Generation]],
+        files: Mapping[str, Path] | None = None,
+        only: Collection[str] = (),
     ) -> dict[str, Statistics]:
         """Systems are named for warnings, or "" for none. Tags are left on the lines, which `files` held."""
-        return self._measure(systems, files or {}, self._wanted)
-
-    def measure_file(
-        self, file: Path, generations: Sequence[Generation] | None = None
-    ) -> tuple[Statistics, str | None]:
-        """Uses what `tell evaluate` stored beside it where it can, and then gives its reader's type too.
-
-        `generations` are the file's, if they have been read.
-        """
-        stored, reader = load_statistics(file, self._metrics, self._chosen) or (None, None)
-        missing = self._wanted
-        if stored and self._is_as_wanted(stored.settings):
-            missing = {name for name in missing if self._is_worth_measuring(name, stored)}
-            if not missing:
-                return stored, reader
-        else:
-            stored = None
-            logger.info("Scoring %s.", file)
-        lines = generations or read_generations(file)
-        (measured,) = self._measure({str(file): lines}, {str(file): file}, missing).values()
-        if stored is None:
-            return measured, reader
-        stored.unavailable = {
-            key: why for key, why in stored.unavailable.items() if key not in measured.terms
-        }
-        for part in ("terms", "metrics", "unavailable", "metric_settings"):
-            getattr(stored, part).update(getattr(measured, part))
-        return stored, reader
-
-    def _is_as_wanted(self, settings: Mapping[str, str]) -> bool:
-        has_names = not self._names or self._names.digest == settings["names"]
-        return has_names and self._protocol in (None, settings["protocol"])
-
-    def _is_worth_measuring(self, name: str, stored: Statistics) -> bool:
-        """Java or a photo may have turned up since, but tags are as they were."""
-        metric = self._metrics[name]
-        if metric.needs_tags:
-            return name not in stored.metrics and stored.settings["tagger"] != NO_TAGGER
-        return not stored.terms.keys() & metric.term_keys()
-
-    def _measure(
-        self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path], names: Collection[str]
-    ) -> dict[str, Statistics]:
-        metrics = {name: metric for name, metric in self._metrics.items() if name in names}
-        self._tag(systems, files, any(metric.needs_tags for metric in metrics.values()))
+        metrics = {name: each for name, each in self._metrics.items() if name in (only or self._wanted)}
+        self._tag(systems, files or {}, any(metric.needs_tags for metric in metrics.values()))
         results = {}
         for label, lines in systems.items():
             settings = {"protocol": self.protocol} | _settings(lines)
@@ -172,6 +129,36 @@ class Scorer:
                     statistics.terms |= _checked(terms, name, metric, len(statistics.photos))
                     statistics.metric_settings[name] = {k: str(v) for k, v in metric.signature().items()}
         return results
+
+    def measure_file(
+        self, file: Path, generations: Sequence[Generation] | None = None
+    ) -> tuple[Statistics, str | None]:
+        """Uses what `tell evaluate` stored beside it where it can, and then gives its reader's type too.
+
+        `generations` are the file's, if they have been read.
+        """
+        stored, reader = load_statistics(file, self._metrics, self._chosen) or (None, None)
+        if stored and self._is_as_wanted(stored.settings):
+            missing = {name for name in self._wanted if self._is_worth_measuring(name, stored)}
+        else:
+            stored, missing = None, self._wanted
+            logger.info("Scoring %s.", file)
+        if stored and not missing:
+            return stored, reader
+        lines = generations or read_generations(file)
+        (measured,) = self.measure({str(file): lines}, {str(file): file}, missing).values()
+        return stored.completed_by(measured) if stored else measured, reader
+
+    def _is_as_wanted(self, settings: Mapping[str, str]) -> bool:
+        has_names = not self._names or self._names.digest == settings["names"]
+        return has_names and self._protocol in (None, settings["protocol"])
+
+    def _is_worth_measuring(self, name: str, stored: Statistics) -> bool:
+        """Java or a photo may have turned up since, but tags are as they were."""
+        metric = self._metrics[name]
+        if metric.needs_tags:
+            return name not in stored.metrics and stored.settings["tagger"] != NO_TAGGER
+        return not stored.terms.keys() & metric.term_keys()
 
     def _tag(
         self, systems: Mapping[str, Sequence[Generation]], files: Mapping[str, Path], needs_tags: bool
@@ -281,51 +268,6 @@ def _warn_of_oddities(label: str, generations: Sequence[Generation], statistics:
         )
 
 
-def group_rows(lines: Iterable[Mapping[str, Any]], key: str) -> dict[str, list[int]]:
-    """The rows for each value of a key of the article, else of the line. A list has each of its values."""
-    groups: dict[str, list[int]] = {}
-    known: set[str] = set()
-    for row, line in enumerate(lines):
-        value = look_up(line.get("article"), key)
-        value = look_up(line, key) if value is None else value
-        values = [each for each in (value if isinstance(value, list) else [value]) if each not in (None, "")]
-        labels = {each if isinstance(each, str) else json.dumps(each, default=str) for each in values}
-        for label in labels or [_NO_VALUE]:
-            groups.setdefault(well_formed(label), []).append(row)
-        known.update(map(str, line["article"] if isinstance(line.get("article"), dict) else line))
-    if list(groups) == [_NO_VALUE]:
-        raise DataError(
-            f"--by {key}: no article or line has this key. {suggest(key, known - {key})} Generations hold "
-            "an article's other keys only if `tell evaluate` was given them with --by."
-        )
-    return dict(sorted(groups.items()))
-
-
-def summarise(
-    statistics: Statistics, generations: Sequence[Generation], by: Sequence[str], with_intervals: bool
-) -> dict[str, Any]:
-    """The scores as JSON, and those for each value of each key in `by`."""
-    scores = statistics.scores()
-    if with_intervals:
-        scores["intervals"] = {key: each and list(each) for key, each in intervals([statistics]).items()}
-    for key in by:
-        groups = group_rows([each.details for each in generations], key)
-        scores.setdefault("by", {})[key] = {
-            value: summarise(statistics.select(rows), (), (), with_intervals) | {"examples": len(rows)}
-            for value, rows in groups.items()
-        }
-    return scores
-
-
-def per_example_lines(statistics: Statistics, generations: Sequence[Generation]) -> Iterator[bytes]:
-    """JSON Lines with each photo's id, texts and scores."""
-    values = statistics.combine(statistics.terms)
-    for row, (generation, photo) in enumerate(zip(generations, statistics.photos, strict=True)):
-        names = {"id": photo.id or None, "article_id": photo.article or None}
-        scores = {key: number_or_none(each[row]) for key, each in values.items()}
-        yield json.dumps(names | replace(generation, details=scores).to_json()).encode() + b"\n"
-
-
 def scores_for(
     keys: Collection[str], generations: Sequence[Generation], dataset: Dataset
 ) -> dict[str, float]:
@@ -385,9 +327,9 @@ def score(
     systems = {}
     for label, source in sources.items():
         lines = read_generations(source, reading)
-        lines = systems[label] = (
-            lines if known is None else with_references(lines, known, reference_key, by, label)
-        )
+        if known is not None:
+            lines = with_references(lines, known, reference_key, by, label)
+        systems[label] = lines
         _find_images(lines, Path(images) if images else None, files.get(label))
         for key in by:  # a wrong key fails before the slow part
             group_rows([each.details for each in lines], key)
@@ -430,9 +372,9 @@ def _opened(source: Records | None) -> Any:
 
 
 def _files_of(opened: object) -> list[Path]:
-    return (
-        corpus_files(opened) if isinstance(opened, Corpus) else [opened] if isinstance(opened, Path) else []
-    )
+    if isinstance(opened, Corpus):
+        return corpus_files(opened)
+    return [opened] if isinstance(opened, Path) else []
 
 
 def _counters(

@@ -10,16 +10,17 @@ import logging
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tell.common.errors import DataError
+from tell.common.errors import DataError, suggest
+from tell.common.files import well_formed
 from tell.common.fingerprints import BUILT_FROM, code_digest, file_digest
-from tell.evaluation.generations import Generation, digest
+from tell.evaluation.generations import Generation, digest, look_up
 from tell.evaluation.metrics import Metric
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ RESAMPLES = 1000
 _SEED = 0
 _AT_ONCE = 100  # resamples, which bounds the memory for their weights
 _STAMP = {"format": "tell-statistics", "version": 1}
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile, zlib.error)
+_NO_VALUE = "(none)"
 
 Interval = tuple[float, float]
 PhotoName = tuple[tuple[str, str], int]
@@ -103,10 +106,21 @@ class Statistics:
         terms = {name: each[list(rows)] for name, each in self.terms.items()}
         return replace(self, terms=terms, photos=[self.photos[row] for row in rows])
 
+    def completed_by(self, other: "Statistics") -> "Statistics":
+        """With the metrics that `other` measured for the same photos."""
+        unavailable = {key: why for key, why in self.unavailable.items() if key not in other.terms}
+        return replace(
+            self,
+            terms=self.terms | other.terms,
+            metrics=self.metrics | other.metrics,
+            unavailable=unavailable | other.unavailable,
+            metric_settings=self.metric_settings | other.metric_settings,
+        )
+
     def combine(self, sums: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Summed terms [..., terms] to scores [...]. Given `terms` itself, these are each photo's scores."""
         values: dict[str, np.ndarray] = {}
-        for metric in self._in_order():
+        for metric in self.metrics.values():
             if own := {key: sums[key] for key in metric.term_keys() if key in sums}:
                 with np.errstate(invalid="ignore", divide="ignore"):
                     values |= metric.combine(own)
@@ -129,7 +143,7 @@ class Statistics:
         """As JSON, with the keys and scales of the original's script."""
         values = self.values()
         scores: dict[str, Any] = {}
-        for score in (score for metric in self._in_order() for score in metric.scores if score.in_json):
+        for score in (score for metric in self.metrics.values() for score in metric.scores if score.in_json):
             if score.key in values or score.key in self.unavailable:
                 scores[score.key] = number_or_none(values.get(score.key))
             if score.is_share and score.key in self.terms:
@@ -137,9 +151,6 @@ class Statistics:
                 scores[score.key] = {"count": count, "total": total, "percentage": scores[score.key]}
         scores["signature"] = self.signature()
         return scores | ({"unavailable": self.unavailable} if self.unavailable else {})
-
-    def _in_order(self) -> list[Metric]:
-        return sorted(self.metrics.values(), key=lambda metric: metric.position)
 
 
 def number_or_none(value: float | None) -> float | None:
@@ -159,12 +170,18 @@ def warn_of_mismatches(runs: Mapping[str, Statistics]) -> list[str]:
             holders.pop("none", None)  # a baseline that decodes nothing is there to be compared with
         if len(holders) > 1 and part not in ("model", "prompt"):  # which are what is being compared
             found = "; ".join(
-                f"{value} in {first}{f' and {len(rest)} more' if rest else ''}"
+                f"{_own_settings(value, holders)} in {first}{f' and {len(rest)} more' if rest else ''}"
                 for value, (first, *rest) in holders.items()
             )
             warnings.append(f"The signatures differ in {part}, so scores may not be comparable: {found}.")
             logger.warning("%s", warnings[-1])
     return warnings
+
+
+def _own_settings(value: str, values: Collection[str]) -> str:
+    """Of a list such as `beam,beam_size=3,max_tokens=80`, those that the other values do not all share."""
+    own = [each for each in value.split(",") if not all(each in other.split(",") for other in values)]
+    return ",".join(own) or value
 
 
 def statistics_file(generations: Path) -> Path:
@@ -205,16 +222,7 @@ def load_statistics(
                 statistics.unavailable |= reasons
                 statistics.metric_settings[name] = header.get("metric_settings", {}).get(name, {})
         return statistics, header["reader"]
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ):
+    except _DAMAGE:
         return None
 
 
@@ -308,9 +316,8 @@ def _resampled_values(run: Statistics, numbers: dict[str, int]) -> dict[str, np.
     random = np.random.default_rng([_SEED, size])  # afresh, so that every run gets the same draws
     blocks = []
     for _ in range(RESAMPLES // _AT_ONCE):
-        times_drawn = [
-            np.bincount(row, minlength=size) for row in random.integers(size, size=(_AT_ONCE, size))
-        ]
+        draws = random.integers(size, size=(_AT_ONCE, size))
+        times_drawn = [np.bincount(row, minlength=size) for row in draws]
         blocks.append(np.array(times_drawn, float) @ by_article)
     ends = np.cumsum([each.shape[1] for each in run.terms.values()])
     values = run.combine(dict(zip(run.terms, np.hsplit(np.vstack(blocks), ends[:-1]), strict=True)))
@@ -330,3 +337,48 @@ def _difference(observed: float, samples: np.ndarray) -> Difference:
     tail = min((samples <= 0).sum(), (samples >= 0).sum())
     p = min(1.0, 2 * (int(tail) + 1) / (len(samples) + 1)) if len(samples) else None
     return Difference(number_or_none(round(float(observed), 12)), _interval(samples), p)
+
+
+def group_rows(lines: Iterable[Mapping[str, Any]], key: str) -> dict[str, list[int]]:
+    """The rows for each value of a key of the article, else of the line. A list has each of its values."""
+    groups: dict[str, list[int]] = {}
+    known: set[str] = set()
+    for row, line in enumerate(lines):
+        value = look_up(line.get("article"), key)
+        value = look_up(line, key) if value is None else value
+        values = [each for each in (value if isinstance(value, list) else [value]) if each not in (None, "")]
+        labels = {each if isinstance(each, str) else json.dumps(each, default=str) for each in values}
+        for label in labels or [_NO_VALUE]:
+            groups.setdefault(well_formed(label), []).append(row)
+        known.update(map(str, line["article"] if isinstance(line.get("article"), dict) else line))
+    if list(groups) == [_NO_VALUE]:
+        raise DataError(
+            f"--by {key}: no article or line has this key. {suggest(key, known - {key})} Generations hold "
+            "an article's other keys only if `tell evaluate` was given them with --by."
+        )
+    return dict(sorted(groups.items()))
+
+
+def summarise(
+    statistics: Statistics, generations: Sequence[Generation], by: Sequence[str], with_intervals: bool
+) -> dict[str, Any]:
+    """The scores as JSON, and those for each value of each key in `by`."""
+    scores = statistics.scores()
+    if with_intervals:
+        scores["intervals"] = {key: each and list(each) for key, each in intervals([statistics]).items()}
+    for key in by:
+        groups = group_rows([each.details for each in generations], key)
+        scores.setdefault("by", {})[key] = {
+            value: summarise(statistics.select(rows), (), (), with_intervals) | {"examples": len(rows)}
+            for value, rows in groups.items()
+        }
+    return scores
+
+
+def per_example_lines(statistics: Statistics, generations: Sequence[Generation]) -> Iterator[bytes]:
+    """JSON Lines with each photo's id, texts and scores."""
+    values = statistics.combine(statistics.terms)
+    for row, (generation, photo) in enumerate(zip(generations, statistics.photos, strict=True)):
+        names = {"id": photo.id or None, "article_id": photo.article or None}
+        scores = {key: number_or_none(each[row]) for key, each in values.items()}
+        yield json.dumps(names | replace(generation, details=scores).to_json()).encode() + b"\n"

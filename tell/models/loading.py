@@ -14,8 +14,11 @@ import torch
 from tell.common.errors import TellError
 from tell.common.fingerprints import file_digest
 from tell.config import build, paths_in, resolve
+from tell.config.parsing import apply_overrides, override
 from tell.config.registry import without_imports
+from tell.data.prompt import prompt_of
 from tell.encoders.extractor import networks_in
+from tell.encoders.frozen import digest_of
 from tell.models.archive import SavedModel, SavedRun, pretrained_digests
 from tell.models.captioner import ModelCaptioner
 from tell.models.model import Model, Recipe
@@ -26,6 +29,20 @@ from tell.reference.original_weights import give_resnet, is_original_checkpoint,
 logger = logging.getLogger(__name__)
 
 _OTHER_WEIGHTS = "The model was trained with other pretrained weights (%s). Captions may suffer."
+_AS_IT_IS = {
+    "dataset_reader": {"type": "corpus", "path": "articles.jsonl"},  # never opened
+    "window": {"type": "nearby", "max_bytes": 2000},  # from more, a small model only sums up the article
+    "model": {"type": "vlm", "prompt": {}},
+    "search": {
+        "type": "beam",
+        "beam_size": 3,
+        "n_best": 3,
+        "max_tokens": 80,
+        "no_repeat_ngram": 4,
+        "grounded": True,
+    },
+    "data_loader": {"batch_size": 4},
+}
 
 
 @dataclass
@@ -96,6 +113,17 @@ class TrainedModel:
             pretrained_digests(model),
         ]
 
+    def signature_fields(self) -> dict[str, str]:
+        """For its scores' signature. Call it while the weights are as they were saved."""
+        fields = {"decoding": _one_line_settings(self.config["search"])}
+        if prompt := prompt_of(self.model):
+            section = self.config["model"]
+            name = f"{section['type']}:{section.get('name', '')}"
+            if self.saved.pretrained:
+                name += f"@{digest_of(self.model.state_dict().values())[:12]}"
+            fields |= {"prompted_model": name, "prompt_digest": prompt.digest()}
+        return fields
+
     def files(self) -> list[Path]:
         """What it is made from, which no output may replace."""
         run = self.run
@@ -110,19 +138,26 @@ class TrainedModel:
         changes = self.run.compare(self.config, Recipe, ("store", "data_loader.micro_batch_size", "trainer"))
         changes = [each for each in changes if not (self.reader and each.startswith("dataset_reader"))]
         if changes:
-            logger.warning(
-                "These are not the settings that %s was trained with: %s.",
-                self.run.path,
-                "; ".join(changes[:3]),
-            )
+            shown = "; ".join(changes[:3])
+            logger.warning("These are not the settings that %s was trained with: %s.", self.run.path, shown)
         return changes
 
 
 class UntrainedModel(TrainedModel):
     """A pretrained model as it is. `source` is its name."""
 
+    @classmethod
+    def named(cls, name: str, overrides: str) -> "UntrainedModel":
+        config = override(apply_overrides(_AS_IT_IS, {"model.name": name}), overrides)
+        return cls(Path(name), SavedModel(config, {}, {}))
+
     @cached_property
     def model(self) -> Model:
         model = self.recipe.build_model()
         load_pretrained(model)
         return model.requires_grad_(False)
+
+
+def _one_line_settings(section: dict[str, Any]) -> str:
+    values = {k: f"({_one_line_settings(v)})" if isinstance(v, dict) else v for k, v in section.items()}
+    return ",".join(f"{key}={value}" for key, value in values.items()).removeprefix("type=")

@@ -42,7 +42,6 @@ READER_TYPES = {
     "goodnews_face_ner_matched": ("goodnews", "lead"),
 }
 
-
 T = TypeVar("T")
 
 _REQUIRED: Any = object()
@@ -306,7 +305,10 @@ def _decoder(decoder: OriginalSection, kind: str) -> dict[str, Any]:
     decoder.ignore("decoder_output_dim", "max_target_positions", "padding_idx", "namespace")
     decoder.ignore("share_decoder_input_output_embed", "tie_adaptive_weights", "adaptive_softmax_factor")
     decoder.ignore("image_embed_size")  # the encoder knows its own width
-    own = _lstm(decoder) if kind == "lstm" else _convolution(decoder, shared["width"], shared["dropout"])
+    if kind == "lstm":
+        own = {"layers": decoder.take("num_layers"), "hidden_width": decoder.take("hidden_size")}
+    else:
+        own = _convolution(decoder, shared["width"], shared["dropout"])
     return {"type": kind} | shared | own | decoder.rest()
 
 
@@ -330,10 +332,6 @@ def _embedder(embedder: OriginalSection) -> dict[str, Any]:
     for section in (embedder, parts, adaptive, position):
         section.finish()
     return translated
-
-
-def _lstm(decoder: OriginalSection) -> dict[str, Any]:
-    return {"layers": decoder.take("num_layers"), "hidden_width": decoder.take("hidden_size")}
 
 
 def _convolution(decoder: OriginalSection, width: int, dropout: float) -> dict[str, Any]:

@@ -18,6 +18,54 @@ from tell.reference.paper import CONTEXTS
 
 logger = logging.getLogger(__name__)
 
+_FIRST_PROJECTION = "decoder.embedder.token_embedder_adaptive.embeddings.0.1.weight"
+_LSTM_ARTICLE = "decoder.article_attention.input_proj.weight_v"
+_ORIGINAL_MIX = "bert_weight"
+_LAYER_MIX = "encoders.article.mix.weights"
+
+# The frozen encoders, duplicates of tied tables, and buffers that hold nothing.
+_DROPPED = re.compile(r"^(resnet|roberta)\.|\.head\.word_proj\.|\.tail\.\d+\.2\.|\.version$|\._float_tensor$")
+
+# Applied in order, each to the result of those before.
+_RENAMES = (
+    (r"^bert_weight$", _LAYER_MIX),
+    (r"embedder\.token_embedder_adaptive\.embeddings\.(\d+)\.0\.", r"vocabulary.tables.\1."),
+    (r"embedder\.token_embedder_adaptive\.embeddings\.(\d+)\.1\.", r"vocabulary.input_projections.\1."),
+    (r"embedder\.token_embedder_position\.weights", "positions.table"),
+    (r"adaptive_softmax\.head\.class_proj", "vocabulary.tail_selector"),
+    (r"adaptive_softmax\.tail\.(\d+)\.0\.", r"vocabulary.tail_projections.\1."),
+    # The LSTM decoder
+    (r"\.layers\.(\d+\.(weight|bias)_[ih]h)$", r".cells.\1"),
+    (r"^decoder\.h\.", "decoder.initial_hidden."),
+    (r"^decoder\.c\.", "decoder.initial_memory."),
+    (r"\.(image|article)_attention\.input_proj\.", r".attentions.\1.query."),
+    (r"\.(image|article)_attention\.output_proj\.", r".attentions.\1.output."),
+    (r"\.attn_proj\.", ".fuse."),
+    (r"\.project_out_dim\.", ".output."),
+    # The convolution decoder
+    (r"\.layers\.", ".blocks."),
+    (r"\.linear1\.", ".convolution.gate."),
+    (r"\.conv\.weight_linear\.", ".convolution.kernel."),
+    (r"\.linear2\.", ".convolution.output."),
+    (r"\.conv_layer_norm\.", ".convolution_norm."),
+    (r"\.context_attns\.", ".attentions."),
+    (r"\.context_attn_lns\.", ".attention_norms."),
+    (r"\.obj\.", ".objects."),
+    (r"\.q_proj_weight$", ".query.weight"),
+    (r"\.k_proj_weight$", ".key.weight"),
+    (r"\.v_proj_weight$", ".value.weight"),
+    (r"\.out_proj\.", ".output."),
+    (r"\.bias_k$", ".slot_key"),
+    (r"\.bias_v$", ".slot_value"),
+    (r"\.context_fc\.", ".fuse."),
+    (r"\.fc1\.", ".expand."),
+    (r"\.fc2\.", ".contract."),
+    (r"\.final_layer_norm\.", ".output_norm."),
+    # Both
+    (r"\.weight_g$", ".parametrizations.weight.original0"),
+    (r"\.weight_v$", ".parametrizations.weight.original1"),
+)
+
 
 class Variant(NamedTuple):
     """All that tells one variant's weights from another's."""
@@ -47,11 +95,6 @@ VARIANTS = {
 }
 
 
-_FIRST_PROJECTION = "decoder.embedder.token_embedder_adaptive.embeddings.0.1.weight"
-_LSTM_ARTICLE = "decoder.article_attention.input_proj.weight_v"
-_MIX = "bert_weight"
-
-
 def is_original_checkpoint(weights: Mapping[str, Tensor]) -> bool:
     return _FIRST_PROJECTION in weights
 
@@ -70,7 +113,7 @@ def trained_weights(checkpoint: Mapping[str, Tensor], model: Any, source: Path) 
             "Give the config that trained them."
         )
     # Variant 1 stores a layer mix that it never uses.
-    return {name: tensor for name, tensor in weights.items() if name != LAYER_MIX or held.layer_mix}
+    return {name: tensor for name, tensor in weights.items() if name != _LAYER_MIX or held.layer_mix}
 
 
 def give_resnet(checkpoint: Mapping[str, Tensor], extractor: object, source: Path) -> None:
@@ -110,7 +153,9 @@ def _variant_in(checkpoint: Mapping[str, Tensor]) -> Variant:
             name for name in CONTEXTS if f"{attentions}.{name.replace('objects', 'obj')}.bias_k" in checkpoint
         )
         decoder, contexts = "dynamic_conv", tuple(present)
-    return Variant(decoder, "roberta" if is_roberta else "glove", is_roberta and _MIX in checkpoint, contexts)
+    return Variant(
+        decoder, "roberta" if is_roberta else "glove", is_roberta and _ORIGINAL_MIX in checkpoint, contexts
+    )
 
 
 def _variant_of(model: Any, held: Variant) -> Variant:
@@ -119,52 +164,6 @@ def _variant_of(model: Any, held: Variant) -> Variant:
     article = {GloveEncoder: "glove", RobertaEncoder: "roberta"}.get(type(encoder), held.article)
     decoder = "lstm" if isinstance(model.decoder, LstmDecoder) else "dynamic_conv"
     return Variant(decoder, article, getattr(encoder, "mix", None) is not None, tuple(model.encoders))
-
-
-LAYER_MIX = "encoders.article.mix.weights"
-
-# The frozen encoders, duplicates of tied tables, and buffers that hold nothing.
-_DROPPED = re.compile(r"^(resnet|roberta)\.|\.head\.word_proj\.|\.tail\.\d+\.2\.|\.version$|\._float_tensor$")
-
-# Applied in order, each to the result of those before.
-_RENAMES = (
-    (r"^bert_weight$", LAYER_MIX),
-    (r"embedder\.token_embedder_adaptive\.embeddings\.(\d+)\.0\.", r"vocabulary.tables.\1."),
-    (r"embedder\.token_embedder_adaptive\.embeddings\.(\d+)\.1\.", r"vocabulary.input_projections.\1."),
-    (r"embedder\.token_embedder_position\.weights", "positions.table"),
-    (r"adaptive_softmax\.head\.class_proj", "vocabulary.tail_selector"),
-    (r"adaptive_softmax\.tail\.(\d+)\.0\.", r"vocabulary.tail_projections.\1."),
-    # The LSTM decoder
-    (r"\.layers\.(\d+\.(weight|bias)_[ih]h)$", r".cells.\1"),
-    (r"^decoder\.h\.", "decoder.initial_hidden."),
-    (r"^decoder\.c\.", "decoder.initial_memory."),
-    (r"\.(image|article)_attention\.input_proj\.", r".attentions.\1.query."),
-    (r"\.(image|article)_attention\.output_proj\.", r".attentions.\1.output."),
-    (r"\.attn_proj\.", ".fuse."),
-    (r"\.project_out_dim\.", ".output."),
-    # The convolution decoder
-    (r"\.layers\.", ".blocks."),
-    (r"\.linear1\.", ".convolution.gate."),
-    (r"\.conv\.weight_linear\.", ".convolution.kernel."),
-    (r"\.linear2\.", ".convolution.output."),
-    (r"\.conv_layer_norm\.", ".convolution_norm."),
-    (r"\.context_attns\.", ".attentions."),
-    (r"\.context_attn_lns\.", ".attention_norms."),
-    (r"\.obj\.", ".objects."),
-    (r"\.q_proj_weight$", ".query.weight"),
-    (r"\.k_proj_weight$", ".key.weight"),
-    (r"\.v_proj_weight$", ".value.weight"),
-    (r"\.out_proj\.", ".output."),
-    (r"\.bias_k$", ".slot_key"),
-    (r"\.bias_v$", ".slot_value"),
-    (r"\.context_fc\.", ".fuse."),
-    (r"\.fc1\.", ".expand."),
-    (r"\.fc2\.", ".contract."),
-    (r"\.final_layer_norm\.", ".output_norm."),
-    # Both
-    (r"\.weight_g$", ".parametrizations.weight.original0"),
-    (r"\.weight_v$", ".parametrizations.weight.original1"),
-)
 
 
 def translate_weights(original: Mapping[str, Tensor]) -> dict[str, Tensor]:

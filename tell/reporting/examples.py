@@ -53,15 +53,15 @@ def gather_examples(
     placed = [(photo.origin, example) for photo, example in ranked if photo.origin]
     articles = _embed_articles(placed, math.inf if most_photos is None else WHOLE_CHARACTERS)
     _embed_photos([(photo.image, example) for photo, example in ranked], most_photos)
-    unreadable = sum(example.get("photo", "") is None for example in examples)
-    for lost, thing, reasons in (
-        (len(photos) - len(placed), "article", problems),
-        (unreadable, "readable image", []),
-    ):
-        if lost:
-            share = "any photo" if lost == len(photos) else f"{lost:,} of the {len(photos):,} photos"
-            logger.warning("No %s was found for %s. %s", thing, share, " ".join([*reasons, _REMEDY]))
+    _warn_of_lost("article", len(photos) - len(placed), len(photos), problems)
+    _warn_of_lost("readable image", sum(each.get("photo", "") is None for each in examples), len(photos))
     return {"examples": examples, "articles": articles}
+
+
+def _warn_of_lost(thing: str, lost: int, total: int, problems: Sequence[str] = ()) -> None:
+    if lost:
+        share = "any photo" if lost == total else f"{lost:,} of the {total:,} photos"
+        logger.warning("No %s was found for %s. %s", thing, share, " ".join([*problems, _REMEDY]))
 
 
 def _example(photo: PairedPhoto, runs: Sequence[EvaluatedRun], protocol: str) -> dict[str, Any]:
@@ -176,14 +176,14 @@ def sampling_order(scores: Sequence[Sequence[float]]) -> list[int]:
 
 
 def _embed_articles(placed: Sequence[tuple[Origin, dict[str, Any]]], room: float) -> list[dict[str, Any]]:
-    """The articles for the page. Each example gets the number of its own, and its `place` among the paragraphs.
+    """The page's articles. Each example gets the number of its own, and its `place` among the paragraphs.
 
     Articles are whole until they fill `room` characters. Later examples get the text around their photo.
     """
     by_article = defaultdict(list)
     for origin, example in placed:
         by_article[id(origin.article)].append((origin, example))
-    records = []
+    records: list[dict[str, Any]] = []
     for group in by_article.values():
         article = group[0][0].article
         # GoodNews has a whole article in one paragraph, with line breaks.

@@ -29,8 +29,8 @@ def write_plots(figures: Figures, folder: Path, suffix: str, output: Output) -> 
             axes.set_title("Synthetic data", loc="right", color=_GREY, fontsize=9, pad=24)
         written.append(folder / f"{name}.{suffix}")
         # Without a date or random ids, the same figures give the same file, and no old one is kept.
-        with output.publish(written[-1]) as draft, rc_context({"svg.hashsalt": "tell"}):
-            figure.savefig(draft, format=suffix, dpi=160, metadata=_UNDATED.get(suffix))
+        with output.publish(written[-1]) as temporary, rc_context({"svg.hashsalt": "tell"}):
+            figure.savefig(temporary, format=suffix, dpi=160, metadata=_UNDATED.get(suffix))
     return written
 
 

@@ -101,7 +101,9 @@ def make_table(
     paper = bool(paper or paper_dataset or orderings)
     chosen = choose_columns(columns, metrics, "cider" if against or orderings else "table3")
     keys = [column.key for column in chosen]
-    rows = load_rows(paths, Scorer(protocol, names and load_names(names), keys=keys, metrics=metrics))
+    rows = load_rows(
+        paths, Scorer(protocol, load_names(names) if names else None, keys=keys, metrics=metrics)
+    )
     runs = {str(run.file): run.statistics for row in rows for run in row.runs}
     lines, notes = [TableLine(row.name, row) for row in rows], list[str]()
     if paper:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tell.common import imports as extras
-from tell.reporting.census import month_of
+from tell.reporting.stats import month_of
 from tell.training.workflow import prepare
 from tests.original_data import write_release
 from tests.support import RESNET, record, tiny_config, write_corpus

@@ -311,6 +311,12 @@ def test_a_run_of_release_0_1_is_not_scored_on_its_training_photos_unawares(tell
     file.write_text(articles.replace('"split": "train"', '"split": "test"', 1))
     assert "too high" in tell("evaluate", "run", *flags).err
 
+    moved = file.read_text()
+    file.write_text(articles)
+    assert tell("train", "run/config.json", "-s", "run", "-r").code == 0  # which lists its photos
+    file.write_text(moved)
+    assert tell("evaluate", "run", *flags).json["skipped"] == {"trained on": 1}
+
 
 def test_a_changed_tokeniser_is_refused(tell, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1"))

@@ -352,3 +352,11 @@ def test_a_second_scoring_needs_neither_spacy_nor_an_answer_from_java(java, monk
     monkeypatch.setattr("spacy.language.Language.pipe", None)
     monkeypatch.setattr("subprocess.run", None)
     assert score(ROWS) == first and first["METEOR"] > 0
+
+
+def test_a_difference_in_decoding_is_named_without_the_settings_that_agree(tell):
+    files = [write_lines(system(0.5, decoding=f"beam,size={n},max_tokens=9"), f"{n}.jsonl") for n in (2, 3)]
+    assert (
+        ": size=2 in 2.jsonl; size=3 in against 3.jsonl."
+        in tell("score", files[0], "--against", files[1]).err
+    )

@@ -8,8 +8,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tell.evaluation.generations import Generation
 from tell.evaluation.metrics import PROTOCOLS
-from tell.reporting.curves import Losses, Point, loss_charts, read_losses
 from tell.reporting.examples import ReferenceNames, sampling_order
+from tell.reporting.report import Losses, Point, loss_charts, read_losses
 
 
 def entities(*texts, label="PERSON"):
