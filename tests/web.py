@@ -109,9 +109,9 @@ def loopback_resolver(host):
     return ["127.0.0.1"]
 
 
-def local_fetcher(clock, public_only=False, **options):
-    usual = {"resolver": loopback_resolver, "proxies": False, "clock": clock, "sleep": clock.sleep}
-    return Fetcher(public_only, **usual | options)
+def local_fetcher(clock, **options):
+    usual = {"allow": ["127.0.0.1"], "resolver": loopback_resolver, "clock": clock, "sleep": clock.sleep}
+    return Fetcher(**usual | options)
 
 
 ENGLISH = [

@@ -8,10 +8,11 @@ The reader of pages and the fetcher are imported only when needed, so that plain
 import os
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -316,7 +317,7 @@ def names_a_file(text: str, folder: Path = Path()) -> bool:
     return "/" in text and os.path.isdir(locate(text.partition("/")[0], folder))
 
 
-class StoryReader:
+class StoryReader(ExitStack):
     """Reads whatever a person names on their own machine: a text, a file or a URL.
 
     What a page or a corpus points at is fetched only from a public host, one in `allow_hosts`, or one whose
@@ -324,16 +325,10 @@ class StoryReader:
     """
 
     def __init__(self, download: bool = True, allow_hosts: Sequence[str] = ()) -> None:
+        super().__init__()
         self._download = download
         self._allowed = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
         self._bundled: dict[str, bytes] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if "_fetcher" in vars(self):
-            self._fetcher.close()
 
     def article(self, given: ArticleLike, title: str | None = None) -> Article:
         """A string is the story itself, unless it is a URL or is spelt like a path. Raises TellError."""
@@ -373,7 +368,7 @@ class StoryReader:
     def _fetcher(self) -> "Fetcher":
         from tell.ingest.web.fetcher import Fetcher
 
-        return Fetcher(public_only=True, allow=self._allowed, proxies=True, delay=_SECONDS_BETWEEN_FETCHES)
+        return self.enter_context(Fetcher(allow=self._allowed, proxies=True, delay=_SECONDS_BETWEEN_FETCHES))
 
     def _fetch(self, url: str, max_bytes: int, is_typed: bool) -> "Fetched":
         from tell.ingest.web.fetcher import fetch_for_user

@@ -1,6 +1,5 @@
 """The address guard, and HTTP connections that go only to the addresses that it has checked."""
 
-import importlib.util
 import ipaddress
 import re
 import socket
@@ -8,10 +7,11 @@ import ssl
 import threading
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Any
 
@@ -35,17 +35,18 @@ _SPECIAL = (
     IPv6Network("2002::/16"),  # 6to4, likewise
     IPv6Network("3fff::/20"),
 )
-_HOST_NAME = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*\.?")
+_HOST_NAME = re.compile(r"(?P<any>\*\.|)(?P<host>[\w-]+(\.[\w-]+)*)\.?")
 _LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa")
 _MOST_ADDRESSES_TRIED = 4
-
+_TIMEOUTS = {"connect": 10, "read": 20, "write": 20}
 _FAILURES = (
     httpcore2.TimeoutException,
     httpcore2.NetworkError,
     httpcore2.ProtocolError,
     httpcore2.ProxyError,
-    httpx2.DecodingError,
 )
+# Connections outlive requests, so a stream finds the deadline of its present request here.
+_deadline: ContextVar["Deadline"] = ContextVar("deadline")
 
 
 class FetchError(TellError):
@@ -81,9 +82,7 @@ def parse_url(text: str) -> httpx2.URL:
     if not valid:
         raise FetchError("it is not a valid web address. Check its host and port")
     if url.userinfo:
-        raise FetchError(
-            "addresses with a user name or password are not fetched. Save the file, and give that"
-        )
+        raise FetchError("addresses with a user name or password are not fetched. Give the saved file")
     return url
 
 
@@ -118,38 +117,38 @@ def system_resolver(host: str) -> list[str]:
 
 
 class AddressGuard:
-    """Looks hosts up, and gives out only addresses that may be connected to."""
+    """Looks hosts up, and gives out only public addresses and those that were allowed."""
 
-    def __init__(self, public_only: bool, allow: Iterable[str], resolver: Resolver) -> None:
-        self._public_only, self._resolver = public_only, resolver
+    def __init__(self, allow: Iterable[str], resolver: Resolver) -> None:
+        self._resolver = resolver
         self._names: set[str] = set()
-        self._networks: list[IPv4Network | IPv6Network] = []
-        self._trusted_hosts: dict[str, bool] = {}
-        """Whether each has been looked up yet."""
-        self._trusted: set[Address] = set()
+        self._networks: set[IPv4Network | IPv6Network] = set()
+        self._trusted: dict[str, bool] = {}  # whether each host has been looked up yet
         self._lock = threading.Lock()
-        for entry in allow:
-            self._allow(entry.strip())
+        for entry in map(str.strip, allow):
+            try:
+                self._networks.add(ipaddress.ip_network(entry.strip("[]"), strict=False))
+            except ValueError:
+                self._names.add(_host_pattern(entry))
 
     def trust(self, host: str) -> None:
         """Allows the addresses that `host` has at its next lookup, but none that it moves to afterwards."""
-        with self._lock:
-            self._trusted_hosts.setdefault(host, False)
+        self._trusted.setdefault(host, False)
 
     def addresses(self, host: str, timeout: float) -> list[Address]:
-        found = self._look_up(host, timeout)
+        found = [address] if (address := numeric_address(host)) else self._look_up(host, timeout)
         with self._lock:
-            if self._trusted_hosts.get(host) is False:
-                self._trusted_hosts[host] = True
-                self._trusted.update(found)
-        usable = [address for address in found if self._admits_name(host) or self._admits(address)]
+            if self._trusted.get(host) is False:
+                self._trusted[host] = True
+                self._networks.update(map(ipaddress.ip_network, found))
+            usable = [each for each in found if self._allows_name(host) or self._allows(each)]
         if not usable:
             raise _refusal(host)
         return usable
 
     def check_for_proxy(self, host: str, timeout: float) -> None:
         """What can be checked when a proxy connects. Behind one, public names often cannot be looked up."""
-        if self._admits_name(host) or host in self._trusted_hosts:
+        if self._allows_name(host) or host in self._trusted:
             return
         try:
             self.addresses(host, timeout)
@@ -158,53 +157,30 @@ class AddressGuard:
             if "." not in name or name.endswith(_LOCAL_SUFFIXES):
                 raise _refusal(host) from None
 
-    def _allow(self, entry: str) -> None:
-        try:
-            self._networks.append(ipaddress.ip_network(entry.strip("[]"), strict=False))
-        except ValueError:
-            if not _HOST_NAME.fullmatch(entry):
-                raise TellError(
-                    f"Cannot allow '{entry}'. Give a host name, an address or a network, with no scheme or "
-                    "port, such as photos.example.org, *.example.org or 10.1.0.0/16."
-                ) from None
-            name = entry.removeprefix("*.").removesuffix(".")
-            try:
-                name = httpx2.URL(scheme="http", host=name).raw_host.decode()
-            except httpx2.InvalidURL:
-                raise TellError(
-                    f"Cannot allow '{entry}', which is no host name. Check its spelling."
-                ) from None
-            self._names.add(f".{name}" if entry.startswith("*.") else name)
+    def _allows_name(self, host: str) -> bool:
+        return any(fnmatchcase(host.removesuffix("."), pattern) for pattern in self._names)
 
-    def _admits_name(self, host: str) -> bool:
-        host = host.removesuffix(".")
-        return not self._public_only or any(
-            host.endswith(name) if name.startswith(".") else host == name for name in self._names
-        )
-
-    def _admits(self, address: Address) -> bool:
-        return is_public(address) or address in self._trusted or any(address in n for n in self._networks)
+    def _allows(self, address: Address) -> bool:
+        return is_public(address) or any(address in network for network in self._networks)
 
     def _look_up(self, host: str, timeout: float) -> list[Address]:
-        if address := numeric_address(host):
-            return [address]
-        answer: Future[Sequence[str]] = Future()
+        with suppress(OSError, UnicodeError):
+            # In a thread, since the system's resolver takes no time-out.
+            answers = ThreadPoolExecutor(1).submit(self._resolver, host).result(timeout)
+            if found := list(filter(None, map(numeric_address, dict.fromkeys(answers)))):
+                return found
+        raise UnreachableError(f"the host {host} was not found. Check the address and the network")
 
-        def ask() -> None:
-            try:
-                answer.set_result(self._resolver(host))
-            except Exception as error:
-                answer.set_exception(error)
 
-        # The system's resolver takes no time-out.
-        threading.Thread(target=ask, daemon=True).start()
-        try:
-            found = [address for text in answer.result(timeout) if (address := numeric_address(text))]
-        except (OSError, UnicodeError):
-            found = []
-        if not found:
-            raise UnreachableError(f"the host {host} was not found. Check the address and the network")
-        return list(dict.fromkeys(found))
+def _host_pattern(entry: str) -> str:
+    """An allowed name as it goes on the wire, with its `*.` if it has one."""
+    with suppress(httpx2.InvalidURL):
+        if name := _HOST_NAME.fullmatch(entry):
+            return name["any"] + host_of(httpx2.URL(scheme="http", host=name["host"]))
+    raise TellError(
+        f"Cannot allow '{entry}'. Give a host name, an address or a network, with no scheme or port, "
+        "such as photos.example.org, *.example.org or 10.1.0.0/16."
+    )
 
 
 def _refusal(host: str) -> RefusedAddressError:
@@ -212,13 +188,9 @@ def _refusal(host: str) -> RefusedAddressError:
     return RefusedAddressError(f"{host} is not a public address, and has not been allowed")
 
 
-@dataclass
 class Deadline:
-    seconds: float
-    clock: Callable[[], float]
-
-    def __post_init__(self) -> None:
-        self.end = self.clock() + self.seconds
+    def __init__(self, seconds: float, clock: Callable[[], float]) -> None:
+        self.seconds, self.clock, self.end = seconds, clock, clock() + seconds
 
     def limit(self, timeout: float | None) -> float:
         """`timeout`, or the time left if that is less."""
@@ -226,10 +198,6 @@ class Deadline:
         if left <= 0:
             raise UnreachableError(f"it took more than {self.seconds:g} s. Try again later")
         return min(timeout or left, left)
-
-
-# Connections outlive requests, so a stream finds its present request's deadline here.
-_deadline: ContextVar[Deadline] = ContextVar("deadline")
 
 
 class _TimedStream(httpcore2.NetworkStream):
@@ -247,8 +215,9 @@ class _TimedStream(httpcore2.NetworkStream):
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore2.NetworkStream:
-        limit = _deadline.get().limit(timeout)
-        return _TimedStream(self._stream.start_tls(ssl_context, server_hostname, limit))
+        return _TimedStream(
+            self._stream.start_tls(ssl_context, server_hostname, _deadline.get().limit(timeout))
+        )
 
     def get_extra_info(self, info: str) -> Any:
         return self._stream.get_extra_info(info)
@@ -264,68 +233,50 @@ class _Connector(httpcore2.NetworkBackend):
         self._guard = guard
 
     def connect_tcp(
-        self,
-        host: str,
-        port: int,
-        timeout: float | None = None,
-        local_address: str | None = None,
-        socket_options: Any = None,
+        self, host: str, port: int, timeout: float | None = None, *unused: Any, **options: Any
     ) -> httpcore2.NetworkStream:
-        deadline = _deadline.get()
-        targets = self._guard.addresses(host, deadline.limit(timeout)) if self._guard else [host]
-        *first, last = [str(target) for target in targets[:_MOST_ADDRESSES_TRIED]]
+        limit, connect = _deadline.get().limit, httpcore2.SyncBackend().connect_tcp
+        targets = self._guard.addresses(host, limit(timeout)) if self._guard else [host]
+        *first, last = targets[:_MOST_ADDRESSES_TRIED]
         for target in first:
-            try:
-                return _TimedStream(
-                    httpcore2.SyncBackend().connect_tcp(target, port, deadline.limit(timeout))
-                )
-            except (httpcore2.ConnectError, httpcore2.ConnectTimeout):
-                continue
-        return _TimedStream(httpcore2.SyncBackend().connect_tcp(last, port, deadline.limit(timeout)))
+            with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                return _TimedStream(connect(str(target), port, limit(timeout)))
+        return _TimedStream(connect(str(last), port, limit(timeout)))
 
 
 class Connections:
     """Pools of connections, direct or through the environment's proxies."""
 
-    def __init__(
-        self, guard: AddressGuard, proxies: bool, connect_timeout: float, read_timeout: float
-    ) -> None:
+    def __init__(self, guard: AddressGuard, proxies: bool) -> None:
         self._guard = guard
         self._proxies = urllib.request.getproxies() if proxies else {}
-        self._timeouts = {"connect": connect_timeout, "read": read_timeout, "write": read_timeout}
         self._pools: dict[tuple[str, str | None], httpcore2.ConnectionPool] = {}
         self._lock = threading.Lock()
 
     @contextmanager
     def exchange(
-        self, url: httpx2.URL, headers: httpx2.Headers, deadline: Deadline
+        self, url: httpx2.URL, headers: httpx2.Headers, until: Deadline
     ) -> Iterator[httpx2.Response]:
         """Yields the response before its body is read. Failures, in the block too, become FetchError."""
-        proxy = self._proxy_for(url)
+        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
+        if proxy and urllib.request.proxy_bypass(url.netloc.decode("ascii")):
+            proxy = None
         if proxy:
-            self._guard.check_for_proxy(host_of(url), deadline.limit(self._timeouts["connect"]))
+            self._guard.check_for_proxy(host_of(url), until.limit(_TIMEOUTS["connect"]))
         target = httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-        token = _deadline.set(deadline)
+        pool = self._pool(url.scheme, proxy)
+        _deadline.set(until)
         try:
-            with self._pool(url.scheme, proxy).stream(
-                "GET", target, headers=headers.raw, extensions={"timeout": self._timeouts}
-            ) as answer:
-                body = _Body(answer.iter_stream())
-                yield httpx2.Response(answer.status, headers=answer.headers, stream=body)
-        except _FAILURES as error:
+            with pool.stream("GET", target, headers=headers.raw, extensions={"timeout": _TIMEOUTS}) as answer:
+                yield httpx2.Response(answer.status, headers=answer.headers, content=answer.iter_stream())
+        except (*_FAILURES, httpx2.DecodingError) as error:
             # Not chained: a library's error can quote the request, and so a key.
             raise _explain(error, f"the proxy for {host_of(url)}" if proxy else host_of(url)) from None
-        finally:
-            _deadline.reset(token)
 
     def close(self) -> None:
         with self._lock:
             for pool in self._pools.values():
                 pool.close()
-
-    def _proxy_for(self, url: httpx2.URL) -> str | None:
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        return proxy if proxy and not urllib.request.proxy_bypass(url.netloc.decode("ascii")) else None
 
     def _pool(self, scheme: str, proxy: str | None) -> httpcore2.ConnectionPool:
         with self._lock:
@@ -341,40 +292,32 @@ class Connections:
             return self._pools[scheme, proxy]
 
 
-class _Body(httpx2.SyncByteStream):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._chunks
-
-
 def _parse_proxy(text: str) -> httpcore2.Proxy:
     try:
         proxy = httpx2.Proxy(text if "://" in text else f"http://{text}")
     except (httpx2.InvalidURL, ValueError):
         raise TellError("The proxy's address is not valid. Check $HTTPS_PROXY and $HTTP_PROXY.") from None
-    if proxy.url.scheme.startswith("socks") and not importlib.util.find_spec("socksio"):
+    if proxy.url.scheme.startswith("socks") and not find_spec("socksio"):
         raise TellError("A SOCKS proxy is set, which needs a library. Run `pip install socksio`.")
     return httpcore2.Proxy(str(proxy.url), auth=proxy.raw_auth)
 
 
 def _explain(error: Exception, peer: str) -> FetchError:
-    if isinstance(error, httpcore2.ConnectTimeout):
-        return UnreachableError(f"connecting to {peer} timed out. Check the network", temporary=True)
     cause = error.args[0] if error.args else error
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return UnreachableError(
+            f"the certificate of {peer} is not trusted ({cause.verify_message.rstrip('.')}). "
+            "To trust another authority, set $SSL_CERT_FILE"
+        )
     if isinstance(cause, ConnectionResetError | BrokenPipeError):
-        return FetchError(f"{peer} reset the connection. Try again later", temporary=True)
-    if isinstance(error, httpcore2.ConnectError | httpcore2.ProxyError):
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return UnreachableError(
-                f"the certificate of {peer} is not trusted ({cause.verify_message.rstrip('.')}). "
-                "To trust another authority, set $SSL_CERT_FILE"
-            )
+        problem = f"{peer} reset the connection"
+    elif isinstance(error, httpcore2.ConnectError | httpcore2.ConnectTimeout | httpcore2.ProxyError):
         detail = getattr(cause, "strerror", None) or summary_of(error)
         return UnreachableError(f"cannot connect to {peer} ({detail}). Check the network", temporary=True)
-    if isinstance(error, httpcore2.TimeoutException):
-        return FetchError(f"{peer} stopped answering. Try again later", temporary=True)
-    if "without sending a response" in str(error):
-        return FetchError(f"{peer} closed the connection without answering. Try again later", temporary=True)
-    return FetchError(f"the answer from {peer} was cut short or damaged. Try again later", temporary=True)
+    elif isinstance(error, httpcore2.TimeoutException):
+        problem = f"{peer} stopped answering"
+    elif "without sending a response" in str(error):
+        problem = f"{peer} closed the connection without answering"
+    else:
+        problem = f"the answer from {peer} was cut short or damaged"
+    return FetchError(f"{problem}. Try again later", temporary=True)

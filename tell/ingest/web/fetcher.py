@@ -1,15 +1,17 @@
 """Polite, bounded fetching, for every command that reads from the web."""
 
-import email.utils
-import functools
 import logging
 import math
 import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import lru_cache, partial
+from typing import NamedTuple, Self
 
 import httpx2
 from protego import Protego
@@ -48,6 +50,7 @@ _HEADERS = {
 _CHARSET = re.compile(r"""charset\s*=[\s"']*([\w-]+)""", re.ASCII)
 _PAGE_TYPES = ("", "text/html", "application/xhtml+xml", "text/plain", "application/octet-stream")
 _TEMPORARY = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
+_SHUT_OUT = (401, 402, 403, 451)
 _MAX_REDIRECTS = 10
 _MAX_ROBOTS_BYTES = 512 * 1024
 _ROBOTS_SECONDS, _FAILED_ROBOTS_SECONDS = 24 * 3600, 60
@@ -66,53 +69,36 @@ class Fetched:
 
 
 @dataclass
-class _Turns:
-    """When a host was last asked, and until when it has asked not to be."""
-
-    last: float = -math.inf
-    not_before: float = -math.inf
+class _Host:
+    last_request: float = -math.inf
+    paused_until: float = -math.inf
 
 
 @dataclass
 class _Robots:
     """A site's robots.txt, or why it could not be read."""
 
-    rules: Protego | None = None
-    problem: str = ""
+    rules: Protego | str = ""
     expires: float = -math.inf
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-@dataclass
-class _Download(httpx2.BaseTransport):
-    """One address being fetched. As httpx's transport it sees every redirect, and has `send` check each."""
+class _Terms(NamedTuple):
+    """The arguments of `Fetcher.get`, which hold for each redirect too."""
 
-    send: Callable[["_Download"], httpx2.Response]
     max_bytes: int
     robots: bool
     delay: float
-    secret: Mapping[str, str] | None = field(default=None, repr=False)
+    secret: Mapping[str, str] | None = None
     truncate: bool = False
-    deadline: Deadline = field(init=False)
-    request: httpx2.Request = field(init=False)
-    """The latest one."""
-
-    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        try:
-            request.url = parse_url(str(request.url))
-        except FetchError as error:
-            raise FetchError(f"it redirects to {shown(str(request.url))}: {error}") from None
-        self.request = request
-        return self.send(self)
 
 
 class Fetcher:
-    """Safe to share between threads. Times are in seconds.
+    """Connects only to public addresses, and to the host names, addresses and networks in `allow`.
 
-    `public_only` refuses addresses outside the public internet, bar the host names (`*.` for subdomains),
-    addresses and networks in `allow`. It also ignores the environment's proxies, which look hosts up for
-    themselves, unless `proxies` is set. `total_timeout` bounds one try with its redirects, and `max_wait`
-    the pause that a site can ask for.
+    Safe to share between threads. Times are in seconds: `total_timeout` bounds one try with its redirects,
+    and `max_wait` the pause that a site can ask for. The environment's proxies look hosts up for themselves,
+    which weakens the guard, so they are used only with `proxies`.
     """
 
     def __init__(
@@ -120,71 +106,65 @@ class Fetcher:
         public_only: bool = True,
         *,
         allow: Iterable[str] = (),
-        robots: bool = True,
         delay: float = 1,
         retries: int = 2,
-        connect_timeout: float = 10,
-        read_timeout: float = 20,
         total_timeout: float = 120,
         max_wait: float = 120,
-        proxies: bool | None = None,
+        proxies: bool = False,
         resolver: Resolver = system_resolver,
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._obeys_robots, self._delay, self._retries = robots, delay, retries
+        self._delay, self._retries = delay, retries
         self._total_timeout, self._max_wait = total_timeout, max(max_wait, delay)
         self._clock, self._sleep = clock, sleep
-        self._guard = AddressGuard(public_only, allow, resolver)
-        proxies = not public_only if proxies is None else proxies
-        self._connections = Connections(self._guard, proxies, connect_timeout, read_timeout)
-        self._turns = functools.lru_cache(_HOSTS_REMEMBERED)(lambda host: _Turns())
-        self._robots = functools.lru_cache(_HOSTS_REMEMBERED)(lambda origin: _Robots())
+        self._guard = AddressGuard(allow, resolver)
+        self._connections = Connections(self._guard, proxies)
+        self._hosts = lru_cache(_HOSTS_REMEMBERED)(lambda host: _Host())
+        self._robots = lru_cache(_HOSTS_REMEMBERED)(lambda origin: _Robots())
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Closes idle connections. The fetcher can still be used."""
         self._connections.close()
 
     def trust(self, url: str) -> None:
         """Allows the host of an address that the user gave in person. Never for a server's visitors."""
-        try:
+        with suppress(FetchError):  # `get` says what is wrong with it
             self._guard.trust(host_of(parse_url(url)))
-        except FetchError:
-            return  # `get` says what is wrong with it
 
     def get(
         self,
         url: str,
         max_bytes: int = PAGE_BYTES.most,
         *,
-        robots: bool | None = None,
+        robots: bool = True,
         delay: float = 0,
         secret: Mapping[str, str] | None = None,
     ) -> Fetched:
         """Raises FetchError, which names the address. `max_bytes` counts after decompression.
 
-        `robots` overrides the fetcher's setting, and `delay` can lengthen its delay. `secret` holds query
-        parameters, which reach no message and no other address: redirects are then not followed.
+        `delay` can lengthen the fetcher's own. `secret` holds query parameters, which reach no message and no
+        other address: redirects are then not followed.
         """
-        robots = self._obeys_robots if robots is None else robots
         try:
-            return self._fetch(parse_url(url), _Download(self._send, max_bytes, robots, delay, secret))
+            response = self._fetch(parse_url(url), _Terms(max_bytes, robots, delay, secret))
         except FetchError as error:
             raise type(error)(f"{shown(url)}: {error}.", error.status, error.temporary) from None
+        content_type, _, parameters = response.headers.get("content-type", "").lower().partition(";")
+        charset = _CHARSET.search(parameters)
+        return Fetched(str(response.url), response.content, content_type.strip(), charset and charset[1])
 
-    def _fetch(self, url: httpx2.URL, download: _Download, attempt: int = 0) -> Fetched:
-        download.deadline = Deadline(self._total_timeout, self._clock)
-        # A client for each try, so that cookies last only through its redirects.
-        client = httpx2.Client(transport=download, headers=_HEADERS, max_redirects=_MAX_REDIRECTS)
+    def _fetch(self, url: httpx2.URL, terms: _Terms, attempt: int = 0) -> httpx2.Response:
+        # httpx follows redirects and keeps their cookies. This transport only hands each request to `_send`.
+        transport = httpx2.MockTransport(
+            partial(self._send, terms, Deadline(self._total_timeout, self._clock))
+        )
+        client = httpx2.Client(transport=transport, headers=_HEADERS, max_redirects=_MAX_REDIRECTS)
         try:
-            response = client.get(url, follow_redirects=True)
+            return client.get(url, follow_redirects=True)
         except httpx2.TooManyRedirects:
             raise FetchError(f"it redirects more than {_MAX_REDIRECTS} times") from None
         except (httpx2.RemoteProtocolError, httpx2.InvalidURL, ValueError):
@@ -193,31 +173,29 @@ class Fetcher:
             if not error.temporary or attempt == self._retries:
                 raise
             logger.debug("Trying %s again: %s.", shown(str(url)), error)
-            self._pause(download.request.url, max(download.delay, 1) * 2**attempt)
-            return self._fetch(url, download, attempt + 1)
-        content_type, _, parameters = response.headers.get("content-type", "").lower().partition(";")
-        charset = _CHARSET.search(parameters)
-        return Fetched(str(response.url), response.content, content_type.strip(), charset and charset[1])
+            self._pause(url, max(terms.delay, 1) * 2**attempt)
+            return self._fetch(url, terms, attempt + 1)
 
-    def _send(self, download: _Download) -> httpx2.Response:
+    def _send(self, terms: _Terms, deadline: Deadline, request: httpx2.Request) -> httpx2.Response:
         """One request, in its turn. Gives a redirect, or the whole of a successful answer."""
-        url, started = download.request.url, self._clock()
-        asked = self._ask_robots(url, download.delay) if download.robots else 0
-        self._wait_turn(url, max(self._delay, download.delay, asked))
-        download.deadline.end += self._clock() - started
-        # The secret is added here, below the client, which logs the addresses that it asks for.
-        target = url.copy_merge_params(download.secret) if download.secret else url
         try:
-            with self._connections.exchange(target, download.request.headers, download.deadline) as answer:
-                if answer.status_code in (200, 203):
-                    content = _read(answer, download.max_bytes, download.truncate)
-                elif answer.has_redirect_location and not download.secret:
-                    content = b""
-                else:
-                    self._pause(url, _retry_after(answer.headers) if answer.status_code in _TEMPORARY else 0)
-                    raise _status_error(answer.status_code)
+            url = request.url = parse_url(str(request.url))
+        except FetchError as error:
+            raise FetchError(f"it redirects to {shown(str(request.url))}: {error}") from None
+        started = self._clock()
+        asked = self._ask_robots(url, terms.delay) if terms.robots else 0
+        self._wait_turn(url, max(self._delay, terms.delay, asked))
+        deadline.end += self._clock() - started
+        # The secret is added here, below the client, which logs the addresses that it asks for.
+        target = url.copy_merge_params(terms.secret) if terms.secret else url
+        try:
+            with self._connections.exchange(target, request.headers, deadline) as answer:
+                is_redirect = answer.has_redirect_location and not terms.secret
+                if answer.status_code in _TEMPORARY:
+                    self._pause(url, _retry_after(answer.headers))
+                content = b"" if is_redirect else _content(answer, terms)
         except RefusedAddressError:
-            self._turns(host_of(url)).last = -math.inf  # no request was made, so the next need not wait
+            self._hosts(host_of(url)).last_request = -math.inf  # none was made, so the next need not wait
             raise
         # The content is unpacked already, and a cookie that is not ASCII cannot be sent back.
         kept = [
@@ -231,109 +209,96 @@ class Fetcher:
     def _wait_turn(self, url: httpx2.URL, delay: float) -> None:
         """Sleeps until `delay` after the host's last request."""
         with self._lock:
-            turns, now = self._turns(host_of(url)), self._clock()
-            wait = max(0, turns.last + delay - now, turns.not_before - now)
+            host, now = self._hosts(host_of(url)), self._clock()
+            wait = max(0, host.last_request + delay - now, host.paused_until - now)
             if wait > self._max_wait:
-                pause = format_duration(min(wait, 1e9))
-                raise FetchError(
-                    f"{host_of(url)} wants no request for {pause}. Try again later", temporary=True
-                )
-            turns.last = now + wait
+                problem = f"{host_of(url)} wants no request for {format_duration(min(wait, 1e9))}"
+                raise FetchError(f"{problem}. Try again later", temporary=True)
+            host.last_request = now + wait
         if wait:
             self._sleep(wait)
 
     def _pause(self, url: httpx2.URL, seconds: float) -> None:
         """Keeps every thread away from the host."""
         with self._lock:
-            turns = self._turns(host_of(url))
-            turns.not_before = max(turns.not_before, self._clock() + min(seconds, _LONGEST_PAUSE))
+            host = self._hosts(host_of(url))
+            host.paused_until = max(host.paused_until, self._clock() + min(seconds, _LONGEST_PAUSE))
 
     def _ask_robots(self, url: httpx2.URL, delay: float) -> float:
-        """Raises if robots.txt forbids the address, and returns the delay that it asks for.
-
-        As RFC 9309 has it, a missing file allows everything, and one that fails allows nothing.
-        """
+        """Raises if robots.txt forbids the address, and returns the delay that it asks for."""
         with self._lock:
             robots = self._robots((url.scheme, url.netloc))
         with robots.lock:
             if self._clock() >= robots.expires:
-                download = _Download(self._send, _MAX_ROBOTS_BYTES, False, delay, truncate=True)
-                try:
-                    content = self._fetch(url.copy_with(raw_path=b"/robots.txt"), download).content
-                    robots.rules = Protego.parse(content.decode("utf-8-sig", "replace"))
-                except RefusedAddressError:
-                    raise
-                except FetchError as error:
-                    is_down = isinstance(error, UnreachableError)
-                    has_failed = is_down or error.temporary or (error.status or 0) >= 500
-                    robots.rules = None if has_failed else Protego.parse("")
-                    robots.problem = str(error) if is_down else f"its robots.txt cannot be read: {error}"
-                lasts = _FAILED_ROBOTS_SECONDS if robots.rules is None else _ROBOTS_SECONDS
+                robots.rules = self._read_robots(url.copy_with(raw_path=b"/robots.txt"), delay)
+                lasts = _FAILED_ROBOTS_SECONDS if isinstance(robots.rules, str) else _ROBOTS_SECONDS
                 robots.expires = self._clock() + lasts
-            if (rules := robots.rules) is None:
-                raise UnreachableError(robots.problem, temporary=True)
+            rules = robots.rules
+        if isinstance(rules, str):
+            raise UnreachableError(rules, temporary=True)
         if not rules.can_fetch(str(url), AGENT):
             raise RobotsError(f"the robots.txt of {host_of(url)} does not allow fetching it")
         rate = rules.request_rate(AGENT)
         spacing = min(rate.seconds, _ROBOTS_SECONDS) / rate.requests if rate and rate.requests else 0
         return max(0, rules.crawl_delay(AGENT) or 0, spacing)
 
+    def _read_robots(self, url: httpx2.URL, delay: float) -> Protego | str:
+        """As RFC 9309 has it, a missing file allows everything, and one that fails allows nothing."""
+        try:
+            content = self._fetch(url, _Terms(_MAX_ROBOTS_BYTES, False, delay, truncate=True)).content
+        except RefusedAddressError:
+            raise
+        except UnreachableError as error:
+            return str(error)
+        except FetchError as error:
+            if error.temporary or (error.status or 0) >= 500:
+                return f"its robots.txt cannot be read: {error}"
+            content = b""
+        return Protego.parse(content.decode("utf-8-sig", "replace"))
 
-def _read(response: httpx2.Response, max_bytes: int, truncate: bool) -> bytes:
-    too_large = FetchError(f"it is larger than the limit of {format_bytes(max_bytes)}. {DOWNLOAD_BYTES.mend}")
-    length = response.headers.get("content-length", "")
-    if length.isdecimal() and int(length) > max_bytes and not truncate:
-        raise too_large
-    content = bytearray()
+
+def _content(response: httpx2.Response, terms: _Terms) -> bytes:
+    if (status := response.status_code) not in (200, 203):
+        remedy = "Try again later" if status in _TEMPORARY else "Check the address"
+        if status in _SHUT_OUT:
+            remedy = "If a browser can open it, save it there and give the file"
+        # The standard phrase, since the server's own could say anything.
+        answer = f"{status} {httpx2.codes.get_reason_phrase(status)}".strip()
+        raise FetchError(f"the server answered {answer}. {remedy}", status, status in _TEMPORARY)
+    length, content = response.headers.get("content-length", ""), bytearray()
     for chunk in response.iter_bytes():
         content += chunk
-        if len(content) > max_bytes:
-            if not truncate:
-                raise too_large
-            return bytes(content[: content.rfind(b"\n", 0, max_bytes) + 1])
+        if terms.truncate and len(content) > terms.max_bytes:
+            return bytes(content[: content.rfind(b"\n", 0, terms.max_bytes) + 1])
+        if not terms.truncate and max(len(content), int(length or 0)) > terms.max_bytes:
+            limit = format_bytes(terms.max_bytes)
+            raise FetchError(f"it is larger than the limit of {limit}. Save the file, and give that")
     return bytes(content)
-
-
-def _status_error(status: int) -> FetchError:
-    # The standard phrase, since the server's own could say anything.
-    answer = f"the server answered {status} {httpx2.codes.get_reason_phrase(status)}".strip()
-    if status in _TEMPORARY:
-        return FetchError(f"{answer}. Try again later", status, temporary=True)
-    if status in (401, 402, 403, 451):
-        return FetchError(f"{answer}. If a browser can open it, save it there and give the file", status)
-    return FetchError(f"{answer}. Check the address", status)
 
 
 def _retry_after(headers: httpx2.Headers) -> float:
     """The seconds that a Retry-After header asks for, or 0. A date is read by the server's clock."""
-
-    def moment(name: str) -> float | None:
-        try:
-            parts = email.utils.parsedate_tz(headers.get(name, ""))
-            return email.utils.mktime_tz(parts) if parts else None
-        except (ValueError, OverflowError):
-            return None
-
-    if then := moment("retry-after"):
-        return max(0, then - (moment("date") or time.time()))
-    try:
-        return max(0, float(headers.get("retry-after", "")))
-    except ValueError:
-        return 0
+    asked = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0, float(asked))
+    with suppress(ValueError, OverflowError):
+        now = parsedate_to_datetime(headers["date"]) if "date" in headers else datetime.now(UTC)
+        return parsedate_to_datetime(asked).timestamp() - now.timestamp()
+    return 0
 
 
 def read_fetched(page: Fetched, uncaptioned: bool = False) -> Article:
     """Raises DataError for anything but an article."""
     if page.content_type not in _PAGE_TYPES:
         raise DataError(
-            f"{shown(page.url)}: this is {page.content_type[:60]}, not a web page. Give an article's address."
+            f"{shown(page.url)}: {page.content_type[:60]} is no web page. Give an article's address."
         )
     return read_page(page.content, page.url, uncaptioned=uncaptioned, charset=page.charset)
 
 
 def run_fetcher(options: Options) -> Fetcher:
     """For `Job.shared`. A source calls its `trust` on the addresses that the user gave."""
-    return Fetcher(public_only=True, allow=options.allow_hosts or (), delay=options.delay, proxies=True)
+    return Fetcher(allow=options.allow_hosts or (), delay=options.delay, proxies=True)
 
 
 def fetch_for_user(url: str, fetcher: Fetcher, max_bytes: int = PAGE_BYTES.most) -> Fetched:

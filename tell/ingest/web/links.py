@@ -163,7 +163,7 @@ class UrlListSource(Source):
             where = f"{self.location}:{line.number}"
             if not line.urls:
                 detail = f"'{shown(line.rest)}' has no address that starts with http:// or https://."
-                yield Rejection(where, _NOT_AN_ADDRESS, f"{detail} Mend it, or start the line with #.")
+                yield Rejection(where, _NOT_AN_ADDRESS, f"{detail} Correct it, or start the line with #.")
             for url in line.urls:
                 try:
                     article_id = url_id(url)

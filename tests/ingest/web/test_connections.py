@@ -31,7 +31,7 @@ PUBLIC = "1.2.3.4 100.128.0.1 172.32.0.1 2a00::1 2600::1 ::ffff:1.2.3.4 64:ff9b:
 
 
 def guard(answers, allow=()):
-    return AddressGuard(True, allow, lambda host: answers)
+    return AddressGuard(allow, lambda host: answers)
 
 
 @pytest.mark.parametrize("text", (NOT_PUBLIC + PUBLIC).split())
@@ -116,29 +116,24 @@ def test_any_text_is_a_plain_web_address_or_a_fetch_error(start, rest):
 def test_a_private_address_is_refused_before_any_connection(site, make_fetcher, connections, host):
     site.routes["/"] = "private"
     with pytest.raises(RefusedAddressError, match="not a public address"):
-        make_fetcher(public_only=True).get(site.url(host=host))
+        make_fetcher(allow=[]).get(site.url(host=host))
     assert not connections
-    assert make_fetcher(public_only=True, allow=["127.0.0.1"]).get(site.url(host=host)).content == b"private"
+    assert make_fetcher(allow=["127.0.0.1"]).get(site.url(host=host)).content == b"private"
 
 
 @pytest.mark.parametrize("path", ["/", "/robots.txt"])
 def test_redirects_are_guarded_too(site, other_site, make_fetcher, path):
     site.routes[path] = redirect(other_site.url(host="inside.test"))
     with pytest.raises(RefusedAddressError, match=r"inside\.test is not"):
-        make_fetcher(public_only=True, allow=["news.test"]).get(site.url(host="news.test"))
+        make_fetcher(allow=["news.test"]).get(site.url(host="news.test"))
     assert other_site.connections == 0
 
 
 def test_the_checked_address_is_the_one_connected_to(site, make_fetcher, connections):
     lookups = []
     site.routes["/"] = "page"
-    fetcher = make_fetcher(
-        public_only=True,
-        allow=["127.0.0.1"],
-        robots=False,
-        resolver=lambda host: lookups.append(host) or ["127.0.0.1"],
-    )
-    fetcher.get(site.url(host="news.test"))
+    fetcher = make_fetcher(resolver=lambda host: lookups.append(host) or ["127.0.0.1"])
+    fetcher.get(site.url(host="news.test"), robots=False)
     assert lookups == ["news.test"]
     assert connections == [site.server_address]
     assert site.seen[0].headers["Host"] == f"news.test:{site.server_port}"
@@ -147,7 +142,7 @@ def test_the_checked_address_is_the_one_connected_to(site, make_fetcher, connect
 def test_a_lookup_that_hangs_times_out(site, make_fetcher):
     done = threading.Event()
     with pytest.raises(FetchError, match="was not found"):
-        make_fetcher(resolver=lambda host: done.wait(), connect_timeout=0.01).get(site.url(host="news.test"))
+        make_fetcher(resolver=lambda host: done.wait(), total_timeout=0.01).get(site.url(host="news.test"))
     done.set()
 
 
@@ -161,7 +156,7 @@ def test_tls_is_checked_against_the_name(tmp_path, make_fetcher, monkeypatch):
     both = tmp_path / "both.pem"
     both.write_text((tmp_path / "key.pem").read_text() + (tmp_path / "public.pem").read_text())
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "public.pem"))
-    fetcher = make_fetcher(public_only=True, allow=["127.0.0.1"])
+    fetcher = make_fetcher(allow=["127.0.0.1"])
     with Site(certificate=both) as site:
         site.routes["/"] = "sealed"
         assert fetcher.get(site.url(host="news.test")).content == b"sealed"
@@ -176,17 +171,17 @@ def proxy(other_site, monkeypatch):
     return other_site
 
 
-def test_proxies_are_used_only_without_the_guard(site, proxy, make_fetcher, monkeypatch):
+def test_proxies_are_used_only_if_asked_for(site, proxy, make_fetcher, monkeypatch):
     site.routes["/"], url = "direct", site.url(host="news.test")
-    assert make_fetcher(public_only=True, allow=["news.test"], proxies=None).get(url).content == b"direct"
+    assert make_fetcher(allow=["news.test"]).get(url).content == b"direct"
     assert proxy.connections == 0
-    assert make_fetcher(proxies=None).get(url).content == b"by proxy"
+    assert make_fetcher(proxies=True).get(url).content == b"by proxy"
     monkeypatch.setenv("no_proxy", "news.test")
-    assert make_fetcher(proxies=None).get(url).content == b"direct"
+    assert make_fetcher(proxies=True).get(url).content == b"direct"
 
 
 def test_a_proxy_that_is_asked_for_is_not_sent_to_private_hosts(site, proxy, make_fetcher):
-    fetcher = make_fetcher(public_only=True, proxies=True)
+    fetcher = make_fetcher(allow=[], proxies=True)
     for host in ("127.0.0.1", "inside.test", "intranet", "printer.local"):
         with pytest.raises(RefusedAddressError):
             fetcher.get(site.url(host=host))
@@ -202,7 +197,7 @@ def test_a_bad_proxy_is_named_without_its_password(site, make_fetcher, monkeypat
 
 
 def test_refusals_do_not_wait_for_a_turn(site, make_fetcher, clock):
-    fetcher = make_fetcher(public_only=True)
+    fetcher = make_fetcher(allow=[])
     for _ in range(3):
         with pytest.raises(RefusedAddressError):
             fetcher.get(site.url())

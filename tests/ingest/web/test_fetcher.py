@@ -110,9 +110,9 @@ def test_requests_to_a_host_are_spaced(site, make_fetcher, rule, gap):
 
 def test_hosts_do_not_wait_for_each_other(site, make_fetcher, clock):
     site.routes["/"] = "page"
-    fetcher = make_fetcher(robots=False)
+    fetcher = make_fetcher()
     for host in ("a.test", "b.test"):
-        fetcher.get(site.url(host=host))
+        fetcher.get(site.url(host=host), robots=False)
     assert not clock.sleeps
 
 
@@ -200,7 +200,7 @@ def test_a_trickle_ends_at_the_total_time_out(site, make_fetcher, clock, path, s
 
     site.routes[path] = trickle
     with pytest.raises(FetchError, match="took more than 60 s"):
-        make_fetcher(total_timeout=60, read_timeout=60, retries=0).get(site.url())
+        make_fetcher(total_timeout=60, retries=0).get(site.url())
 
 
 def test_waiting_for_a_turn_is_not_counted_as_slowness(site, make_fetcher):
@@ -211,7 +211,7 @@ def test_waiting_for_a_turn_is_not_counted_as_slowness(site, make_fetcher):
 def test_a_silent_host_is_given_up(site, make_fetcher):
     site.routes["/"] = lambda handler: site.closing.wait() and None
     with pytest.raises(FetchError, match="stopped answering"):
-        make_fetcher(robots=False, read_timeout=0.01, retries=1).get(site.url())
+        make_fetcher(total_timeout=0.2, retries=0).get(site.url(), robots=False)
 
 
 def test_a_robots_txt_that_cannot_be_had_is_not_asked_for_at_each_address(

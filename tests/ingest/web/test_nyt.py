@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tell.data import Article, Paragraph
-from tell.ingest.web.nyt import Month, entry_of, foreign_language, parse_months
+from tell.ingest.web.nyt import entry_of, foreign_language, parse_months
 from tests.ingest.support import articles, contents, photos_of, rejections
 from tests.support import outside_cases
 from tests.web import ENGLISH, Reply, news_page, png, redirect
@@ -139,12 +139,12 @@ def test_a_month_that_is_not_over_is_asked_for_again_later(api, document, ingest
         def now(cls, zone=None):
             return datetime.now(zone) + timedelta(hours=7)
 
-    month = Month(*datetime.now(UTC).timetuple()[:2])
+    month = datetime.now(UTC)
     listings = [listing(document("one")), listing(document("one"), document("two"))]
-    api.routes[f"/v1/{month.year}/{month.number}.json"] = listings
-    assert [ingest(f"nyt:{month}").json["articles"] for _ in range(2)] == [1, 1]
+    api.routes[f"/v1/{month.year}/{month.month}.json"] = listings
+    assert [ingest(f"nyt:{month:%Y-%m}").json["articles"] for _ in range(2)] == [1, 1]
     monkeypatch.setattr("tell.ingest.web.nyt.datetime", Later)
-    assert ingest(f"nyt:{month}").json["articles"] == 2
+    assert ingest(f"nyt:{month:%Y-%m}").json["articles"] == 2
 
 
 @pytest.mark.parametrize(
@@ -176,8 +176,9 @@ def test_a_bad_range_is_explained(api, ingest, months):
 
 def test_ranges_include_both_ends_and_stop_at_this_month():
     assert len(parse_months("2005-03..2019-08")) == 174
-    assert parse_months("2019") == parse_months("2019/1:2019") == [Month(2019, n) for n in range(1, 13)]
-    assert parse_months("2019..9999")[-1] == datetime.now(UTC).timetuple()[:2]
+    assert parse_months("2019") == parse_months("2019/1:2019")
+    assert [(each.year, each.month) for each in parse_months("2019")] == [(2019, n) for n in range(1, 13)]
+    assert parse_months("2019..9999")[-1].timetuple()[:2] == datetime.now(UTC).timetuple()[:2]
 
 
 JSON = st.recursive(
