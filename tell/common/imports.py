@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from importlib.machinery import PathFinder
 from typing import Any, NamedTuple
 
 from tell.common.errors import TellError
@@ -46,7 +47,8 @@ class MissingExtraError(TellError, ModuleNotFoundError):
 
 def install_command(requirements: Iterable[str]) -> str:
     """For this very Python. It never names `tell`, which on the public index may be another project."""
-    if importlib.util.find_spec("pip") is None and shutil.which("uv"):
+    # Asked through importlib.util, setuptools would switch off the distutils that torch.compile needs.
+    if PathFinder.find_spec("pip") is None and shutil.which("uv"):
         return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
     return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
 

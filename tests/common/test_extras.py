@@ -70,7 +70,7 @@ def test_require(monkeypatch):
 
 
 def test_an_environment_without_pip_is_told_of_uv(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pip", None)
+    monkeypatch.setattr(sys, "path", [])
     monkeypatch.setattr(extras.shutil, "which", {"uv": "/bin/uv"}.get)
     assert shlex.split(install_command(["a>=1"])) == [
         "uv",
