@@ -27,7 +27,7 @@ def test_a_page_reads(page):
     [
         ("sh", "tell caption --imagery a.jpg", "parser refuses"),
         ("console", "$ tell caption \\\n  --imagery a.jpg\nA caption.", "parser refuses"),
-        ("sh", "make test && python -m tell trian", "parser refuses"),
+        ("sh", "pip install . && python -m tell trian", "parser refuses"),
         ("sh", """O='{"trainer.epochs": 1}'\ntell train expt/sample -o "$O" """, "unknown key"),
         ("sh", "tell train expt/absent.yaml", "absent"),
         ("sh", """tell evaluate runs/best -o '{"search": "bean"}'""", "fit no config"),
