@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TextIO
 
 from tell.api.embedding import PhotoWriter
 from tell.api.requests import Question
-from tell.api.results import Result, concerns, csv_line, sentence  # noqa: F401
+from tell.api.results import Result, concerns, sentence
 from tell.common.cache import Journal
 from tell.common.errors import DataError, TellError
 from tell.common.files import well_formed, writing
