@@ -140,6 +140,8 @@ embedder:
     name: [text, default "resnet152"]
     weights: [path, 'null', default null]
     input_size: [integer (1 or more), default 224]
+  transformers:
+    name: [text, required]
 backbone:
   timm:
     name: [text, required]
@@ -149,6 +151,8 @@ backbone:
     name: [text, default "resnet152"]
     weights: [path, 'null', default null]
     input_size: [integer (1 or more), default 224]
+  transformers:
+    name: [text, required]
 tuning:
   freeze_embeddings: [boolean, default true]
   freeze_layers: [integer (0 or more), default 0]
@@ -242,6 +246,10 @@ trainer:
   patience: [integer (1 or more), 'null', default null]
   validation_metric: [text, list of text, 'null', default "-loss"]
   grad_norm: [number (above 0), 'null', default null]
+  label_smoothing: [number (at least 0 and below 1), default 0.0]
+  gradient_checkpointing: [boolean, default false]
+  callbacks: [list of callbacks, 'default []']
+  trackers: [list of tensorboard or wandb or mlflow, 'default ["tensorboard"]']
   checkpoint_minutes: [number (0 or more), default 10.0]
   sample_captions: [integer (0 or more), default 3]
   freeze_mix_after: [number (at least 0 and below 1), 'null', default null]
@@ -257,17 +265,29 @@ optimizer:
     eps: [number (above 0), default 1e-06]
     weight_decay: [number (0 or more), default 1e-05]
     max_grad_norm: [number (above 0), 'null', default 0.1]
+    parameter_groups: ['list of list of 2: list of text, parameter_groups', 'default []']
   adamw:
     lr: [number (above 0), default 0.001]
     betas: ['list of 2: number (at least 0 and below 1)', 'default [0.9, 0.999]']
     eps: [number (above 0), default 1e-08]
     weight_decay: [number (0 or more), default 0.01]
+    parameter_groups: ['list of list of 2: list of text, parameter_groups', 'default []']
+parameter_groups:
+  lr: [number (0 or more), 'null', default null]
+  betas: ['list of 2: number (at least 0 and below 1)', 'null', default null]
+  eps: [number (above 0), 'null', default null]
+  weight_decay: [number (0 or more), 'null', default null]
 learning_rate_scheduler:
   type: [default warmup_linear]
   warmup_linear:
     warmup: [number (at least 0 and below 1), default 0.05]
     length: [number (above 0), default 1.0]
   constant: {}
+  cosine:
+    warmup: [number (at least 0 and below 1), default 0.05]
+    length: [number (above 0), default 1.0]
+    floor: [number (at least 0 and below 1), default 0.0]
+callbacks: {}
 store:
   path: [path, 'null', default null]
   max_gb: [number (0 or more), default 20.0]
@@ -286,4 +306,4 @@ captioner:
     extra_body: [anything by name, 'null', default null]
   extractive:
     match: [match, 'null', default null]
-tell ingest --type: [corpus, goodnews, mongodump, nyt, pages, photos, table, url, url_column, urls, visualnews]
+tell ingest --type: [corpus, goodnews, mongodump, nyt, pages, photos, table, url, url_column, urls, visualnews, wordpress]

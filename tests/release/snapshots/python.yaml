@@ -23,6 +23,38 @@ tell.api.load:
     language: [default None, by name]
     examples: [default None, by name]
     base_url: [default None, by name]
+tell.train:
+  ():
+    config: [required, position 1, by name]
+    folder: [default None, position 2, by name]
+    overrides: [default None, position 3, by name]
+    recover: [default False, by name]
+    force: [default False, by name]
+    callbacks: [default (), by name]
+    include_package: [default (), by name]
+    dry_run: [default False, by name]
+tell.evaluate:
+  ():
+    model: [required, position 1, by name]
+    data: [default None, position 2, by name]
+    '**': [any]
+tell.score:
+  ():
+    rows_or_path: [required, position 1, by name]
+    references: [default None, by name]
+    against: [default None, by name]
+    metrics: [default (), by name]
+    protocol: [default None, by name]
+    names: [default None, by name]
+    by: [default (), by name]
+    intervals: [default False, by name]
+    per_example: [default None, by name]
+    images: [default None, by name]
+    generation_key: [default None, by name]
+    reference_key: [default None, by name]
+    spacy_model: [default None, by name]
+    use_processed: [default False, by name]
+    include_package: [default (), by name]
 tell.__version__: {}
 tell.api.LoadedModel:
   caption():
@@ -32,6 +64,10 @@ tell.api.LoadedModel:
     names: [default (), by name]
     place: [default None, by name]
     date: [default None, by name]
+    hints: [default None, by name]
+    metadata: [default True, by name]
+    style: [default None, by name]
+    alt_text: [default False, by name]
     attention: [default False, by name]
     download: [default True, by name]
     allow_hosts: [default (), by name]
@@ -41,11 +77,19 @@ tell.api.LoadedModel:
     names: [default (), by name]
     place: [default None, by name]
     date: [default None, by name]
+    hints: [default None, by name]
+    metadata: [default True, by name]
+    style: [default None, by name]
+    alt_text: [default False, by name]
     attention: [default False, by name]
     download: [default True, by name]
     allow_hosts: [default (), by name]
   run():
     requests: [required, position 1, by name]
+  check():
+    text: [required, position 1, by name]
+    request: [required, position 2, by name]
+  has_prompt: [attribute]
   name: [attribute]
   needs_pixels: [attribute]
   batch_size: [attribute]
@@ -57,11 +101,19 @@ tell.api.Request:
     image: [default None, position 3, by name]
     hints: [default given, position 4, by name]
     attention: [default False, position 5, by name]
+    style: [default None, position 6, by name]
+    alt_text: [default False, position 7, by name]
+    metadata: [default given, position 8, by name]
+    taken: [default None, position 9, by name]
   article: [attribute]
   position: [attribute]
   image: [attribute]
   hints: [attribute]
   attention: [attribute]
+  style: [attribute]
+  alt_text: [attribute]
+  metadata: [attribute]
+  taken: [attribute]
 tell.api.Hints:
   ():
     names: [default (), position 1, by name]
@@ -71,6 +123,10 @@ tell.api.Hints:
   place: [attribute]
   date: [attribute]
   line: [attribute]
+  split():
+    text: [required, position 1, by name]
+  over():
+    others: [required, position 1, by name]
 tell.api.article_from_text:
   ():
     text: [required, position 1, by name]
@@ -88,7 +144,14 @@ tell.api.Result:
   position: [attribute]
   missing_hints: [attribute]
   flags: [attribute]
+  hints: [attribute]
+  alt_text: [attribute]
+  file: [attribute]
+  read: [attribute]
   to_json(): {}
+tell.api.to_csv:
+  ():
+    results: [required, position 1, by name]
 tell.api.Name:
   text: [attribute]
   start: [attribute]
@@ -143,6 +206,10 @@ tell.data.Article:
   split: [attribute]
   extra: [attribute]
   photos(): {}
+  split_of():
+    photo: [default None, position 1, by name]
+  splits(): {}
+  has_split(): {}
 tell.data.Paragraph:
   ():
     text: [required, position 1, by name]
@@ -183,6 +250,11 @@ tell.ingest.read_page:
     path: [default None, position 3, by name]
     uncaptioned: [default False, position 4, by name]
     charset: [default None, by name]
+tell.ingest.add_articles:
+  ():
+    articles: [required, position 1, by name]
+    corpus: [required, position 2, by name]
+    source: [default 'approved', position 3, by name]
 tell.data.Example:
   article: [attribute]
   position: [attribute]
@@ -269,6 +341,36 @@ tell.generation.Hypothesis:
     log_probs: [required, position 2, by name]
   ids: [attribute]
   log_probs: [attribute]
+tell.evaluation.Generation:
+  ():
+    reference: [required, position 1, by name]
+    text: [required, position 2, by name]
+    details: [default given, position 3, by name]
+    article: [default None, by name]
+  text: [attribute]
+  reference: [attribute]
+  references: [attribute]
+  image: [attribute]
+  article: [attribute]
+  details: [attribute]
+tell.evaluation.Score:
+  ():
+    key: [required, position 1, by name]
+    column: [default None, by name]
+    heading: [default '', by name]
+    scale: [default 100, by name]
+    decimals: [default 1, by name]
+    higher_is_better: [default True, by name]
+    headline: [default True, by name]
+    is_share: [default False, by name]
+  key: [attribute]
+  column: [attribute]
+  heading: [attribute]
+  scale: [attribute]
+  decimals: [attribute]
+  higher_is_better: [attribute]
+  headline: [attribute]
+  is_share: [attribute]
 tell.api.Caption:
   ():
     text: [required, position 1, by name]
@@ -416,6 +518,9 @@ tell.decoders.Decoder:
   attention():
     ids: [required, position 1, by name]
     contexts: [required, position 2, by name]
+  distributions():
+    ids: [required, position 1, by name]
+    contexts: [required, position 2, by name]
   load_pretrained(): {}
   capturable: [attribute]
 tell.generation.Search:
@@ -435,6 +540,48 @@ tell.training.LearningRateScheduler:
     factor: [required, arity 1]
   factor():
     progress: [required, position 1, by name]
+tell.training.TrainerCallback:
+  subclass of: [Configurable, Registrable]
+  a subclass writes: {}
+  on_start():
+    trainer: [required, position 1, by name]
+  on_batch():
+    trainer: [required, position 1, by name]
+    metrics: [required, position 2, by name]
+    step: [required, position 3, by name]
+  on_epoch():
+    trainer: [required, position 1, by name]
+    metrics: [required, position 2, by name]
+    epoch: [required, position 3, by name]
+  on_end():
+    trainer: [required, position 1, by name]
+    metrics: [required, position 2, by name]
+  state_dict(): {}
+  load_state_dict():
+    state: [required, position 1, by name]
+tell.training.TrainerView:
+  model: [attribute]
+  folder: [attribute]
+  is_primary: [attribute]
+  stop(): {}
+tell.training.make_parameter_groups:
+  ():
+    model_parameters: [required, position 1, by name]
+    groups: [default (), position 2, by name]
+tell.training.ParameterGroups: {}
+tell.evaluation.Metric:
+  subclass of: [Configurable, Registrable]
+  a subclass writes:
+    measure: [required, arity 1]
+  scores: [attribute]
+  measure():
+    generations: [required, position 1, by name]
+  combine():
+    sums: [required, position 1, by name]
+  signature(): {}
+  by_default: [attribute]
+  needs_tags: [attribute]
+  needs_references: [attribute]
 tell.api.Captioner:
   subclass of: [Configurable, Registrable]
   a subclass writes:
@@ -459,6 +606,9 @@ tell.ingest.Source:
   job: [attribute]
   name: [attribute]
   total: [attribute]
+  cleans_captions: [attribute]
+  replaces_photos: [attribute]
+  has_global_ids: [attribute]
 tell.ingest.Rejection:
   ():
     where: [required, position 1, by name]
