@@ -25,12 +25,12 @@ _NOT_A_CAPTION = re.compile(
         [
             # Fields that nobody filled in
             r"(?:(?:photo |image )?(?:caption|cutline|description)\W{1,3})?"
-            r"(?:(?:tk\W?)+|tb[acd]|x{3,}|to ?do|to (?:come|follow))",
+            r"(?:(?:tk\W?)+|tb[acd]|x{3,}|to ?do|to (?:come|follow)|placeholder)(?: ?caption)?",
             r"(?:no |user |needs? |(?:enter|add|insert|type|write) (?:a |your |the )?)?(?:photo |image )?"
             r"(?:caption|cutline|description|title|comments?)(?: text)?"
             r"(?: (?:goes )?here| available| needed| pending)?",
             r"(?:my beautiful )?(?:picture|image|photo|camera)(?:[-_]?\d+)?|default|untitled(?:[- ]\d+)?",
-            r"screenshot|unknown|none|null|nan|undefined|n/a|placeholder|lorem ipsum\b.*|.*\btktk.*",
+            r"screenshot|unknown|none|null|nan|undefined|n/a|lorem ipsum\b.*|.*\btktk.*",
             # File names
             r"dcim[\\/].*|(?:img|imgp|dsc[fn]?|gopr|dji|pxl)[ _-]?\d{3}[\w.-]*",
             r"\S+\.(?:jpe?g|png|tiff?|webp|heic|cr[23]|nef|arw|dng)",
@@ -62,14 +62,16 @@ _SLUG = (
     rf"|{_RESTRICTION})\b[^a-z]{{0,150}}?)"
 )
 _LEADING_NOTE = re.compile(
-    rf"{_SLUG}(?: ?[-–—]{{1,2}} | ?[–—] ?|: | / )|\({_SLUG}\) |epa(?:select epa)?\d{{6,}} "
+    rf"{_SLUG}(?: ?[-–—]{{1,2}} | ?(?:[–—]|--) ?| ?-(?=[A-Z][a-z ])|: | / )"
+    rf"|\({_SLUG}\) |epa(?:select epa)?\d{{6,}} "
     rf"|{_RESTRICTION}[^a-z]{{0,100}} (?=[A-Z][a-z]|A [a-z])"
     rf"|{_TO_EDITORS}.{{0,150}}?(?: / | - |\. (?=[A-Z]))"
     r"|[^a-z:]{2,60} [-–] (?i:[a-z]{3,9}\.? \d\d?)(?:, \d{4})? ?: "  # LEEDS, ENGLAND - JUNE 01:
+    r"|[A-Z][\w .]{2,30}, [A-Z][\w .]{1,30} [-–] [A-Z][A-Za-z]{2,8}\.? \d\d?(?:, \d{4})?: "
     r"|\(\d{6}\) -- .{0,60}?\(Xinhua\) -- "
 )
 _INNER_NOTE = re.compile(
-    rf" ?[(\[] ?(?:{_TO_EDITORS}|{_RESTRICTION}|(?i:cq)\b|CHECK\b)[^()\[\]]*[)\]]"
+    rf" ?[(\[] ?(?:{_TO_EDITORS}|{_RESTRICTION}|(?i:cq)\b|(?:CHECK|TK)\b)[^()\[\]]*[)\]]"
     r"| ?\*{2,3} ?(?!Local Caption)[^*a-z]{3,200}\*{2,3}"
     r"| (?:PRESS ASSOCIATION|PA) Photo\.| (?:Picture|Issue) date: [^.]{0,40}\.| See PA story [^.]{0,60}\."
 )
@@ -85,7 +87,6 @@ _SECOND_CREDIT = re.compile(r" \((?:Photo by|Credit:).*")
 _LAST_PART = re.compile(r"(?<=\S) (?:\(([^()]+)\)|(?<=\. )([^.][^./]{0,100}(?:/[^.]+)?))$")
 _MOST_LAYERS = 10
 _LONGEST_REPAIRED = 5000  # of a line at once, since ftfy takes quadratic time on "&amp;amp;amp;"
-_OPENING = 6
 
 
 class Wording(NamedTuple):
@@ -136,16 +137,22 @@ def without_captions_in_text(article: Article, others: Iterable[str] = ()) -> Ar
     captions = {letters(each) for each in written if each} - {""}
     if not captions:
         return article
-    openings = {each[:_OPENING] for each in captions}
+    keywords = [_longest_words(each) for each in written if each]
 
     def is_copy(text: str) -> bool:
-        words = letters(text)
-        # Cleaning is slow, so it is kept for paragraphs that have a caption's first letters near their start.
-        may_be = any(map(words[:200].__contains__, openings))
-        return words in captions or (may_be and letters(clean_caption(text).caption or "") in captions)
+        # Comparing is slow, so it is kept for paragraphs that have a caption's keywords near their start.
+        start = text[:400].casefold()
+        if not any(all(map(start.__contains__, words)) for words in keywords):
+            return False
+        return letters(text) in captions or letters(clean_caption(text).caption or "") in captions
 
     body = [item for item in article.body if not (isinstance(item, Paragraph) and is_copy(item.text))]
     return replace(article, body=body)
+
+
+def _longest_words(caption: str) -> list[str]:
+    """A few from its start."""
+    return sorted(re.findall(r"[^\W_]+", caption[:80].casefold()), key=len)[-3:]
 
 
 def plain_text(markup: str) -> str:

@@ -15,13 +15,17 @@ Attachments = Callable[[str | None], Iterable[Photo]]
 """From an id in the media library to its photo, if any. None asks for all those uploaded to the post."""
 
 _HTML = re.compile(
-    rf"</(?:{INLINE_TAGS}|{BLOCK_TAGS})>|<br ?/?>|<!-- ?(?:wp:|more)|^[ \t]*<(?:p|div)[\s>]"
-    r"|<img\s[^<>]{0,1000}src=[\"']?[^\s<>\"']*[./]",
+    rf"</(?:{INLINE_TAGS}|{BLOCK_TAGS}|script|iframe)>|<br ?/?>"
+    r"|<!-- ?(?:wp:|more|nextpage)|^[ \t]*<(?:p|div)[\s>]"
+    r"|<div\s[\w-]+=|<img\s[^<>]{0,1000}src=[\"']?[^\s<>\"']*[./]",
     re.I | re.M,
 )
 _SHORTCODE = re.compile(r"\[(/?)([a-z][\w-]{0,50})((?:\s[^\[\]]{0,3000})?)/?\]")
+# On a line of its own, these are no writer's brackets: [ad_block], [related /], [youtube https://...]
+_LONE_CODE = re.compile(r"^\[[a-z][a-z\d-]*+(?:_[\w -]+/?| ?/|[ =]https?://[^\s\]]+)\][ \t\r]*$", re.M)
 _ATTRIBUTE = re.compile(r"(?<![\w-])([\w-]{1,50}) ?= ?(?:\"([^\"]*)\"|'([^']*)'|[”“″]([^”“″]*)[”“″]|(\S+))")
 _PICTURE = re.compile(r"(?:<a\s[^<>]*>\s*)?<img\s[^<>]*>(?:\s*</a>)?(?:\s*</span>)?", re.I)
+_BRACKETS = str.maketrans({"[": "&#91;", "]": "&#93;"})  # which would end a shortcode early
 _CAPTIONS = ("caption", "wp_caption")
 _PLAYERS = ("embed", "video", "audio", "playlist")
 _BUILT_IN = ("gallery", *_CAPTIONS, *_PLAYERS)
@@ -29,7 +33,7 @@ _BUILT_IN = ("gallery", *_CAPTIONS, *_PLAYERS)
 
 def has_markup(text: str) -> bool:
     """Whether it has HTML or shortcodes, unlike a text that says "[sic]" or mentions a <b> tag."""
-    return bool(_HTML.search(text)) or any(
+    return bool(_HTML.search(text) or _LONE_CODE.search(text)) or any(
         closes or (name in _BUILT_IN and not rest) or _ATTRIBUTE.match(rest.strip())
         for closes, name, rest in _SHORTCODE.findall(text)
     )
@@ -38,8 +42,11 @@ def has_markup(text: str) -> bool:
 def shown_html(markup: str, attachments: Attachments) -> str:
     """Its paragraphs are divided by line breaks, which the reader of pages understands."""
     has_paragraphs = re.search(r"<p[\s>]", markup, re.I)
+    closed = {"caption"} | {name for closes, name, _ in _SHORTCODE.findall(markup) if closes}
+    markup = _LONE_CODE.sub(lambda code: code[0] if code[0][1:-1] in closed else "", markup)
+    markup = re.sub(r' caption="[^"\n]*"', lambda found: found[0].translate(_BRACKETS), markup)
     pieces = re.split(r"(?=\[caption[\s\]])", re.sub(r"\r\n?", "\n", markup))
-    markup = _expanded("".join([pieces[0], *map(_with_end, pieces[1:])]), attachments)
+    markup = _expanded("".join([pieces[0], *map(_with_end, pieces[1:])]), closed, attachments)
     line_end = r"\n[ \t]*\n" if has_paragraphs else r"\n"
     return re.sub(rf"(<[^<>]*>)|{line_end}", lambda found: found[1] or "<br>" * found[0].count("\n"), markup)
 
@@ -54,13 +61,11 @@ def _figure(photo: Photo) -> str:
     return f'<figure><img src="{html.escape(photo.url or "")}">{caption}</figure>'
 
 
-def _expanded(markup: str, attachments: Attachments) -> str:
-    codes = list(_SHORTCODE.finditer(markup))
-    closed = {code[2] for code in codes if code[1]}
+def _expanded(markup: str, closed: set[str], attachments: Attachments) -> str:
     pieces: list[str] = []
     opened: dict[str, tuple[int, dict[str, str]]] = {}  # by name: its place in `pieces`, and its attributes
     end = 0
-    for code in codes:
+    for code in _SHORTCODE.finditer(markup):
         closes, name, rest = code.groups()
         found = _ATTRIBUTE.findall(html.unescape(rest) if "&#8" in rest else rest)
         attributes = {key.lower(): "".join(values) for key, *values in found}

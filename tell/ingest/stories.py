@@ -53,7 +53,7 @@ _CAPTION_LINE = re.compile(
 )
 _ITALICS = re.compile(r"\*[^*]+\*|_[^_]+_")  # in Markdown
 _DESCRIBED_MARK = re.compile(r"\[photo(?: ?\d+| ?:[^\[\]]*)\]", re.I)
-_MARKDOWN_IMAGE = re.compile(r"!\[[^\[\]]*\]\(([^\s()]+)[^()]*\)")
+_MARKDOWN_IMAGE = re.compile(r"\[?!\[[^\[\]]*\]\(([^\s()]+)[^()]*\)(?:\]\([^()]*\))?")
 _BINARY = re.compile(r"[\x00-\x08]")
 _STRAY_SHARE = 0.01
 _SECONDS_BETWEEN_FETCHES = 0.2  # a page's photos, which a browser would fetch at once

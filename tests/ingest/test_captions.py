@@ -19,6 +19,10 @@ WRITTEN = {
     "ADVANCE FOR USE MONDAY, JUNE 3, 2019 AND THEREAFTER - {}": None,
     "EMBARGOED TO 0001 MONDAY JUNE 3 {}": None,
     "** FILE ** {}": None,
+    "FILE--{}": None,
+    "TOPSHOT-{}": None,
+    "Leeds, England - June 1: {}": None,
+    "{} [TK name]": None,
     "epa07617890 {}  EPA-EFE/KIM ITO": "EPA-EFE/KIM ITO",
     "LEEDS, ENGLAND - JUNE 01: (EDITORS NOTE: Image has been converted to black and white.) {} "
     "(Photo by Kim Ito/Getty Images)": "Kim Ito/Getty Images",
@@ -61,6 +65,7 @@ WHOLE = [
 ]
 NO_CAPTION = [
     *("CAPTION TK", "TK", "tktk", "[caption goes here]", "Caption: TBD", "Add a caption", "XXX", "n/a", "-"),
+    *("TK TK caption", "PLACEHOLDER CAPTION"),
     *("Lorem ipsum dolor", "IMG_0042", "ribbon.jpg", "OLYMPUS DIGITAL CAMERA", "<p></p>", "&nbsp;", "", None),
 ]
 

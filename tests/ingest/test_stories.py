@@ -177,6 +177,8 @@ def test_a_storys_markup_reads_as_its_page_does(markup):
         f"[caption]{CAPTION}[/caption]",
         f"[caption]{IMAGE} {CAPTION}",
         f"Photo: {CAPTION}",
+        f"[![{CAPTION}](a.jpg)](b.html)",
+        f'[caption caption="[Left] {CAPTION}"]{IMAGE}[/caption]',
         f"![](a.jpg)\n*{CAPTION}*",
         f"&lt;figcaption&gt;{CAPTION}&lt;/figcaption&gt;",
         f"<figcaption>{CAPTION}</figcaption>",
@@ -193,6 +195,14 @@ def test_a_caption_that_is_typed_into_a_story_leaves_its_text(line):
 def test_brackets_that_are_no_markup_stay(text):
     assert read_story(text).body == [Paragraph(text)]
     assert read_story(f"<p>{text.replace('<', '&lt;')}</p>").body == [Paragraph(text)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["[ad_block]", "[related /]", "[youtube=https://a.example/1]", "<!--nextpage-->", "<script>a()</script>"],
+)
+def test_markup_that_shows_no_text_leaves_none(line):
+    assert read_story(f"{MAYOR}\n{line}\n{ENGINEER}").texts() == (MAYOR, ENGINEER)
 
 
 def test_a_word_document():

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice, pairwise
+from typing import NamedTuple
 
 from tell.common.files import letters
 from tell.common.limits import FIELD_CHARACTERS
 from tell.ingest.captions import Wording, plain_text
 from tell.ingest.credits import bare_credit, is_credit, is_names, split_credit
-from tell.ingest.pages.pictures import Picture, merged
-from tell.ingest.pages.tree import HEADINGS, TEXT, Node, Role, any_within, between, text_of, tidy
+from tell.ingest.pages.pictures import Picture, find_pictures
+from tell.ingest.pages.tree import HEADINGS, TEXT, Node, Role, between, common_ancestor, text_of, tidy, within
 
 _CONTROL = re.compile(
     r"\W*((show|hide|toggle|close|open|view|expand|read|see|full|more) (the |full |all )?"
@@ -45,17 +46,17 @@ class Figure:
     """Its caption is a link to another page."""
 
 
-@dataclass
-class Pairing:
+class Pairing(NamedTuple):
     figures: list[Figure]
     """One for each picture, captioned or not, in page order."""
-    captions: list[Node]
+    words: set[Node]
+    """Every caption, and the other text that belongs to a figure."""
     orphans: list[Node]
     """Captions with no picture."""
 
 
-def pair_captions(root: Node, pictures: list[Picture]) -> Pairing:
-    pictures = merged(pictures)
+def pair_captions(root: Node) -> Pairing:
+    pictures = find_pictures(root)
     images = [picture.node for picture in pictures]
     captions = list(_captions(root, images))
     players = [node for node in root.walk() if node.has(Role.PLAYER)]
@@ -69,11 +70,11 @@ def pair_captions(root: Node, pictures: list[Picture]) -> Pairing:
     # Inner frames choose first, so a gallery's own caption cannot take a slide's picture.
     for frame in sorted(filter(None, frames), key=lambda node: node.end - node.start):
         own = frames[frame]
-        places = [place for place in between(images, frame.start, frame.end) if place in free]
+        places = [place for place in within(images, frame) if place in free]
         rest = frame.size - sum(each.size for each in own)
         # A tight frame has little text besides its captions, so all of that text is about its pictures.
         is_tight = rest <= _LABELS or (frame.tag == "figure" and rest <= 4 * _LABELS)
-        is_alone = len(between(captions, frame.start, frame.end)) == len(own)
+        is_alone = len(within(captions, frame)) == len(own)
         for group, words in _units(places, images, own, is_tight, headlines):
             whole = is_tight and len(words) == len(own) and is_alone
             others = _other_text(frame, words) if whole else _credit_beside(words)
@@ -81,7 +82,8 @@ def pair_captions(root: Node, pictures: list[Picture]) -> Pairing:
             for place in group:
                 del free[place]
     figures += [Figure(picture, picture.node) for picture in free.values()]
-    return Pairing(sorted(figures, key=lambda figure: figure.picture.node.start), captions, orphans)
+    figures.sort(key=lambda figure: figure.picture.node.start)
+    return Pairing(figures, {*captions, *(node for each in figures for node in each.words)}, orphans)
 
 
 def _captions(root: Node, images: list[Node]) -> Iterator[Node]:
@@ -89,7 +91,7 @@ def _captions(root: Node, images: list[Node]) -> Iterator[Node]:
     end = 0
     for node in root.walk(lambda node: not node.size):
         if node.start >= end and node.has(Role.CAPTION) and _fits_a_caption(node):
-            is_box = _lists_captions(node) or (node.tag != "figcaption" and any_within(images, node))
+            is_box = _lists_captions(node) or (node.tag != "figcaption" and within(images, node))
             if not is_box and node.tag not in ("html", "body", "article", "main", "h1"):
                 end = node.end
                 yield node
@@ -110,11 +112,11 @@ def _lists_captions(node: Node) -> bool:
 def _frame(caption: Node, images: list[Node], players: list[Node]) -> Node | None:
     """The smallest element that holds the caption and a picture."""
     for node in caption.lineage():
-        if any_within(images, node):
+        if within(images, node):
             return node
         # The caption of a video, a table or a chart, or of a picture that a script would load.
         has_more = (node.size > caption.size + _LABELS and not _lists_captions(node)) or node.tag == "table"
-        if node is not caption and (node.tag == "figure" or any_within(players, node) or has_more):
+        if node is not caption and (node.tag == "figure" or within(players, node) or has_more):
             return None
     return None
 
@@ -152,7 +154,7 @@ def _adjoins(image: Node, caption: Node, captions: list[Node], headlines: list[N
 
 def _is_beside(image: Node, last: Node) -> bool:
     """Whether two pictures share a small box, and do not merely follow each other in the text."""
-    return image is last or next(node for node in image.lineage() if node.holds(last)).size == 0
+    return image is last or common_ancestor(image, last).size == 0
 
 
 def _figure(picture: Picture, captions: list[Node], others: list[Node], frame: Node | None) -> Figure:
@@ -169,7 +171,8 @@ def _figure(picture: Picture, captions: list[Node], others: list[Node], frame: N
     is_linked = sum(run.size for run in runs if run.link) > 0.9 * sum(run.size for run in runs)
     is_linked |= any(run.link and _is_in_heading(run) for run in runs)
     # A short paragraph may share a box with a photo.
-    others = [each for each in others if (frame and frame.tag == "figure") or not _is_paragraph(each)]
+    if not (frame and frame.tag == "figure"):
+        others = [each for each in others if each.tag not in ("p", TEXT) or each.role or each.size <= 30]
     return Figure(picture, frame or picture.node, wording, [*captions, *others], is_linked)
 
 
@@ -178,17 +181,13 @@ def _credit_beside(captions: list[Node]) -> Iterator[Node]:
     siblings = first.parent.children if first.parent else []
     for place in between(siblings, first.start - 10, last.end + 3):
         node = siblings[place]
-        touches = node.before == last.before + last.size or node.before + node.size == first.before
+        touches = node.before == last.after or node.after == first.before
         if touches and node.size and node.has(Role.CREDIT) and not node.has(Role.CAPTION):
             yield node
 
 
 def _is_in_heading(run: Node) -> bool:
     return any(node.tag in HEADINGS and not node.has(Role.CREDIT) for node in islice(run.lineage(), 4))
-
-
-def _is_paragraph(node: Node) -> bool:
-    return node.tag in ("p", TEXT) and not node.role and node.size > 30
 
 
 def _other_text(frame: Node, captions: list[Node]) -> Iterator[Node]:
@@ -206,21 +205,6 @@ def _other_text(frame: Node, captions: list[Node]) -> Iterator[Node]:
             stack.extend(reversed(node.children))
 
 
-def is_control(text: str) -> bool:
-    """Whether it is the label of a button or a counter."""
-    return len(text) < 50 and bool(_CONTROL.fullmatch(text))
-
-
-def is_byline(text: str) -> bool:
-    byline = _BYLINE.match(text) if len(text) < 120 else None
-    if not byline or not byline[1]:
-        return bool(byline)
-    # "By Ivo Marsh, political editor", unlike "By Monday, the river had fallen."
-    return is_names(text[byline.start(1) :]) or (
-        is_names(byline[1]) and " " in byline[1] and not text.endswith(".")
-    )
-
-
 def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wording:
     """`others` is the rest of the text that stands with the photo, where a credit may be."""
     texts: list[str] = []
@@ -230,7 +214,7 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
         caption, credit = _split(_uncut(everything) or shown or everything)
         credits.append(credit or "")
         texts.append(caption)
-    if len(texts) > 1 and not any(credits):
+    if len(texts) > 1 and not any(credits):  # one of the lines may be a bare name
         if _is_signed(texts[0], texts[-1]):
             credits.append(texts.pop())
         elif texts[0].isupper() and _is_signed(texts[-1], texts[0]):
@@ -244,9 +228,8 @@ def read_wording(captions: Sequence[Node], others: Sequence[Node] = ()) -> Wordi
     credit = next((each for each in map(bare_credit, credits) if any(map(str.isalpha, each))), None)
     caption = _without(_joined(texts), credit)
     is_dated = any(each.tag == "time" for node in captions for each in node.walk())
-    if is_byline(caption) or (
-        is_dated and is_names(caption)
-    ):  # under a writer's portrait, or in place of a credit
+    # Under a writer's portrait, or in place of a credit.
+    if is_byline(caption) or (is_dated and is_names(caption)):
         return Wording(None, credit or (None if re.search(r"\d", caption) else bare_credit(caption)))
     return Wording(caption if letters(caption) else None, credit)
 
@@ -271,8 +254,7 @@ def attribute_wording(nodes: Iterable[Node]) -> Wording:
 
 def plain(markup: str) -> str:
     """The text of a value that may hold HTML. Empty if it is too long to be a caption or a title."""
-    is_long = len(markup) > FIELD_CHARACTERS.most
-    return "" if is_long else tidy(plain_text(markup))
+    return "" if len(markup) > FIELD_CHARACTERS.most else tidy(plain_text(markup))
 
 
 def _pieces(top: Node, credits: list[str], unseen: Role) -> list[str]:
@@ -289,7 +271,9 @@ def _pieces(top: Node, credits: list[str], unseen: Role) -> list[str]:
         elif node is not top and _is_button(node, top):
             pieces.append(" Credit: " if re.search("credit|copyright|source", text_of(node), re.I) else "")
         elif node.size and _is_named_credit(node, top):
-            credit = _spaced(each.text for each in node.walk(_is_unread) if each.text)
+            runs = (each.text for each in node.walk(lambda each: each.silent or _is_label(each)) if each.text)
+            # A style sheet may be all that parts two words.
+            credit = tidy(re.sub(r"(?<=[\w,:])\0(?=\w)", " ", "\0".join(runs)))
             # The photographer and the agency may each have an element.
             gap = "".join(pieces[mark : mark + 9]) if mark is not None else "x"
             if not letters(gap) and letters(credit) not in letters(credits[-1]):
@@ -312,11 +296,6 @@ def _uncut(pieces: list[str]) -> list[str]:
     return [rest[0][place:]] if place >= 0 else []
 
 
-def _spaced(texts: Iterable[str]) -> str:
-    """A style sheet may be all that parts two words."""
-    return tidy(re.sub(r"(?<=[\w,:])\0(?=\w)", " ", "\0".join(texts)))
-
-
 def _is_small(node: Node) -> bool:
     return node.end - node.start <= 40
 
@@ -325,20 +304,16 @@ def _is_label(node: Node) -> bool:
     return bool(node.children) and 0 < node.size < 50 and _is_small(node) and is_control(text_of(node))
 
 
-def _is_unread(node: Node) -> bool:
-    return node.silent or _is_label(node)
-
-
 def _is_button(node: Node, top: Node) -> bool:
     # An emphasised "more" in the middle of a sentence is no button.
-    at_edge = node.before == top.before or node.before + node.size == top.before + top.size
+    at_edge = node.before == top.before or node.after == top.after
     return (at_edge or node.is_block or bool(node.attributes)) and _is_label(node)
 
 
 def _is_named_credit(node: Node, top: Node) -> bool:
     if node.size > 300 or not _is_small(node):
         return False
-    is_last = node.before + node.size >= top.before + top.size - 1
+    is_last = node.after >= top.after - 1
     if not node.has(Role.CREDIT | Role.SOURCE):
         if not (node.is_block or (node.tag == "small" and is_last)) or node.size == top.size:
             return False
@@ -397,3 +372,17 @@ def _without(caption: str, credit: str | None) -> str:
         if caption.endswith(ending):
             return caption[: -len(ending.lstrip("."))].rstrip()
     return "" if caption == credit else caption.strip(" |/")
+
+
+def is_control(text: str) -> bool:
+    """Whether it is the label of a button or a counter."""
+    return len(text) < 50 and bool(_CONTROL.fullmatch(text))
+
+
+def is_byline(text: str) -> bool:
+    byline = _BYLINE.match(text) if len(text) < 120 else None
+    if not byline or not byline[1]:
+        return bool(byline)
+    # "By Ivo Marsh, political editor", unlike "By Monday, the river had fallen."
+    has_full_name = is_names(byline[1]) and " " in byline[1] and not text.endswith(".")
+    return has_full_name or is_names(text[byline.start(1) :])

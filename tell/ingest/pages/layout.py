@@ -1,16 +1,13 @@
-"""Finds where on the page the article is, and chooses its paragraphs."""
+"""Divides a page's text into blocks, and finds where among them the article is."""
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice, pairwise
+from itertools import islice
 
-from tell.ingest.credits import has_agency, split_credit
-from tell.ingest.pages.figures import is_byline, is_control
-from tell.ingest.pages.tree import HEADINGS, Node, Role, TextBlock, any_within, between, common_ancestor
-from tell.ingest.urls import is_url
-from tell.text.words import is_photo_mark
+from tell.ingest.pages.tree import HEADINGS, TEXT, Node, Role, between, common_ancestor, tidy, within
 
 _LARGEST_BOX = 500
 _NOT_PHOTOS = Role.FOREIGN | Role.COMMENTS | Role.PLAYER
@@ -21,35 +18,52 @@ _NEVER, _DOUBTFUL, _REDEEMED = 0.0, 0.15, 0.6
 _FEW_CHARACTERS = 500
 _NAMES = ("class", "data-testid", "data-component", "itemprop", "id")
 _INTRODUCTION = re.compile(r"\b(intro|introduction|lead|lede)\b")
-_PLUG = re.compile(
-    r"\W*((related|read( more| also| next)?|also read|see (also|more)|more|watch|recommended|don.t miss"
-    r"|further reading)( (articles?|stor(y|ies)|coverage|content|videos?|topics|links))? ?(:|\||>|$)"
-    r"|(advertisement|sponsored( content)?|ad|supported by|loading|share this( \w+)?)\W*$"
-    r"|(advertisement\W+)?((story|article) continues (below|after)|continue reading)"
-    r"|(advertisement\W+)?scroll (down (for|to see|to watch)|(down )?to cont)"
-    r"|(click|tap) here\b|(sign up|subscribe) (for|to|here|now|today)\b|(follow|join) us on\b"
-    r"|follow our\b|join our .{0,40}(newsletter|list|group|channel|community)"
-    r"|(please )?(enable|turn on) javascript|you need to enable javascript|(we|this (web)?site) uses? cookies"
-    r"|.{0,120}\b(in|to) your inbox\W*$)",
-    re.I,
-)
-_END_NOTE = re.compile(
-    r"\W*((additional )?(reporting|writing|editing|edited|written|compiled) by|with (files|reporting|inputs) "
-    r"|(copyright|©|\(c\)) ?(©|\d{4})|a version of this|originally published|(have|got) a (news )?(tip|story)"
-    r"|(this|the) (article|story|post|report|piece) (was|has been|first|originally|is (re)?published|appear)"
-    r"|(correction|editor.s note|source|tags|topics|contributing)s?:|do you have a story"
-    r"|(correction|clarification),? (\w+\.? )?\d"
-    r"|(write to|contact|e-?mail|reach|follow) .{0,80}(@|https?:|on (twitter|x|facebook|instagram))"
-    r"|for (more|the latest) .{0,60}(news|visit|follow|sign up)|get .{0,60}(inbox|newsletter))"
-    r"|.*(\bcontributed (reporting|research|to this (report|story|article))|all rights reserved"
-    r"|\b(writer|reporter|journalist)s? .{0,200}contributed\.$|can be reached (at|by)|\bour .{0,30}newsletter"
-    r"|\bfollow (him|her|them|us|me) (on|at)|\b(e-?mail|twitter): ?\S*@)",
-    re.I,
-)
+_SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
+_SET_APART, _BOLD = 1, 2
+_STYLES = dict.fromkeys(("em", "i", "small", "sub"), _SET_APART) | dict.fromkeys(("b", "strong"), _BOLD)
+
+
+@dataclass(frozen=True, eq=False)
+class TextBlock:
+    text: str
+    element: Node
+    """The paragraph, heading or other block element that it is in."""
+    holder: Node
+    """The innermost element around all of its text."""
+    runs: list[Node]
+    linked: float
+    """The share of its text that links to other pages."""
+    set_apart: bool
+    """In italics or small print throughout."""
+    bold: bool
+
+    @property
+    def start(self) -> int:
+        return self.runs[0].start
+
+    @property
+    def kind(self) -> str:
+        return kind(self.element)
+
+    @property
+    def is_heading(self) -> bool:
+        return self.element.tag in HEADINGS
+
+    @property
+    def is_sentence(self) -> bool:
+        return bool(_SENTENCE_END.search(self.text[-12:]))
+
+    @property
+    def is_prose(self) -> bool:
+        if self.is_heading or self.linked > (0.9 if self.is_sentence else 0.5):
+            return False
+        return self.is_sentence or len(self.text) >= 80
 
 
 @dataclass(frozen=True)
 class PageLayout:
+    blocks: list[TextBlock]
+    headline: Node | None
     body: Node
     story: Node
     """Holds the headline and the body."""
@@ -64,6 +78,51 @@ class PageLayout:
     """Boxes that advertise other stories."""
 
 
+def find_blocks(nodes: list[Node], left_out: Collection[Node]) -> list[TextBlock]:
+    blocks: list[TextBlock] = []
+    runs: list[Node] = []
+    element = nodes[0]
+    context = {nodes[0]: (nodes[0], 0)}  # each element's block and styles
+    breaks = 0
+
+    def finish() -> None:
+        shown = [run for run in runs if run.size]
+        if shown:
+            text = tidy("".join(run.text or " " for run in runs))
+            holder = common_ancestor(shown[0].parent or element, shown[-1])
+            linked = sum(run.size for run in shown if run.link) / sum(run.size for run in shown)
+            styles = [context[run][1] for run in shown if any(map(str.isalnum, run.text))] or [0]
+            set_apart, bold = (all(each & style for each in styles) for style in (_SET_APART, _BOLD))
+            blocks.append(TextBlock(text, element, holder, shown, linked, set_apart, bold))
+        runs.clear()
+
+    for node in nodes[0].walk(lambda each: each.silent or each in left_out or _is_hidden_phrase(each)):
+        block, style = context[node.parent or node]
+        if node.tag == TEXT:
+            if node.size:
+                if block is not element or breaks > (element.tag == "p" or not _ends_sentence(runs)):
+                    finish()
+                element, breaks = block, 0
+            runs.append(node)
+        elif node.tag == "br":
+            breaks += 1
+            runs.append(node)
+        elif node.is_block:
+            finish()
+        context[node] = (node if node.is_block else block, style | _STYLES.get(node.tag, 0))
+    finish()
+    return blocks
+
+
+def _is_hidden_phrase(node: Node) -> bool:
+    return node.has(Role.HIDDEN) and not node.is_block
+
+
+def _ends_sentence(runs: list[Node]) -> bool:
+    last = next((run.text for run in reversed(runs) if run.size), "")
+    return bool(_SENTENCE_END.search(last.rstrip()[-12:]))
+
+
 def find_layout(nodes: list[Node], blocks: list[TextBlock], headline: Node | None) -> PageLayout:
     """The article is the weightiest group of paragraphs that have the same path from the root."""
     # A trusted node holds the article, so what its class names suggest is ignored.
@@ -71,19 +130,20 @@ def find_layout(nodes: list[Node], blocks: list[TextBlock], headline: Node | Non
     trusted.update(node for node in nodes if node.tag in ("html", "body", "main"))
     paths = _paths(nodes)
     teasers = _find_teasers(blocks, headline)
-    strangers = teasers | _other_stories(nodes, headline)
+    strangers = teasers | (_other_stories(nodes, headline) if headline else set())
     trust = _trust(nodes, trusted, strangers)
     core = _core(blocks, paths, trust, headline)
-    usual = Counter(kind(block.element) for block in core).most_common(1)[0][0] if core else ""
+    usual = Counter(block.kind for block in core).most_common(1)[0][0] if core else ""
     body = _widened(core, usual, blocks, trust, headline) if core else _story(headline or nodes[0], None)
     around = reduce(common_ancestor, (block.holder for block in core)) if len(core) > 1 else body
     for container in {body, around, *map(_container, core)}:
         trusted.update(container.lineage())
-    trusted.update(block.element for block in core if usual and kind(block.element) == usual)
+    trusted.update(block.element for block in core if usual and block.kind == usual)
     strangers |= _find_forms(nodes, trusted)
-    not_text = _within(nodes, _NOT_TEXT, trusted, strangers)
-    not_photos = _within(nodes, _NOT_PHOTOS, trusted, strangers)
-    return PageLayout(body, _story(body, headline), set(core), usual, not_text, not_photos, teasers)
+    not_text = _covered(nodes, _NOT_TEXT, trusted, strangers)
+    not_photos = _covered(nodes, _NOT_PHOTOS, trusted, strangers)
+    story = _story(body, headline)
+    return PageLayout(blocks, headline, body, story, set(core), usual, not_text, not_photos, teasers)
 
 
 def kind(node: Node) -> str:
@@ -100,11 +160,7 @@ def _container(block: TextBlock) -> Node:
 
 def _story(body: Node, headline: Node | None) -> Node:
     both = common_ancestor(body, headline) if headline else body
-    return _landmark(both, "article") or _landmark(both, "main") or both
-
-
-def _landmark(node: Node, tag: str) -> Node | None:
-    return next((each for each in node.lineage() if each.tag == tag), None)
+    return both.closest("article") or both.closest("main") or both
 
 
 def _paths(nodes: list[Node]) -> dict[Node, int]:
@@ -145,7 +201,7 @@ def _core(
     for block in prose:
         groups.setdefault((paths[_container(block)], block.element.tag), []).append(block)
     opening = [block for block in prose if not headline or block.start > headline.start][:3]
-    home = headline and (_landmark(headline, "main") or _landmark(headline, "article"))
+    home = headline and (headline.closest("main") or headline.closest("article"))
 
     def weight(group: list[TextBlock]) -> float:
         size = sum(len(block.text) for block in group)
@@ -178,23 +234,19 @@ def _widened(
     limit = _story(body, headline)
     container = _container(core[0])
     least = min(trust[container.start], _REDEEMED)
-    eligible = [
-        block
-        for block in blocks
-        if trust[block.holder.start] >= least and (not headline or block.start > headline.start)
-    ]
+    below = (block for block in blocks if not headline or block.start > headline.start)
+    eligible = [block for block in below if trust[block.holder.start] >= least]
     starts = [block.runs[0] for block in eligible]
+    is_in_parts = len(set(map(_container, core))) > 1
 
     def is_twin(block: TextBlock) -> bool:
-        is_alike = usual and kind(block.element) == usual
+        is_alike = usual and block.kind == usual
         return bool(is_alike or (kind(container) and kind(_container(block)) == kind(container)))
-
-    is_in_parts = len(set(map(_container, core))) > 1
 
     def adjoins(block: TextBlock, outer: Node) -> bool:
         """Whether it introduces the rest, or closes a run of slides or updates."""
         around = list(islice(block.element.lineage(), 3))
-        is_usual = block.element.tag == "p" and kind(block.element) == usual
+        is_usual = block.element.tag == "p" and block.kind == usual
         if not (is_usual and block.is_sentence) or any(node.has(Role.STANDFIRST) for node in around):
             return False
         # A standfirst is set with the headline, and an introduction with the text under it.
@@ -208,9 +260,7 @@ def _widened(
     while inner is not limit and (outer := inner.parent):
         places = (*between(starts, outer.start, inner.start), *between(starts, inner.end, outer.end))
         added = [eligible[place] for place in places]
-        found = [
-            block for block in added if block.is_prose and block.element.tag in ("p", core[0].element.tag)
-        ]
+        found = [each for each in added if each.is_prose and each.element.tag in ("p", core[0].element.tag)]
         prose += sum(len(block.text) for block in found)
         other += sum(len(block.text) for block in added if not block.is_prose)
         is_named = outer.has(Role.BODY) and not (headline and outer.holds(headline))
@@ -224,7 +274,7 @@ def _widened(
     return body
 
 
-def _within(nodes: list[Node], roles: Role, trusted: set[Node], others: set[Node]) -> set[Node]:
+def _covered(nodes: list[Node], roles: Role, trusted: set[Node], others: set[Node]) -> set[Node]:
     """The nodes that have one of these roles or are among `others`, and all that they hold."""
     found: set[Node] = set()
     for node in nodes:
@@ -244,7 +294,7 @@ def _find_teasers(blocks: list[TextBlock], headline: Node | None) -> set[Node]:
             while (
                 (outer := box.parent)
                 and outer.size <= _LARGEST_BOX
-                and len(between(headings, outer.start, outer.end)) == 1
+                and len(within(headings, outer)) == 1
                 and not between(prose, outer.start, block.start)
                 and len(between(prose, block.start, outer.end)) <= 2
                 and outer.tag not in ("body", "main")
@@ -267,14 +317,11 @@ def _find_forms(nodes: list[Node], trusted: set[Node]) -> set[Node]:
     return forms
 
 
-def _other_stories(nodes: list[Node], headline: Node | None) -> set[Node]:
+def _other_stories(nodes: list[Node], headline: Node) -> set[Node]:
     """The articles that an endless page adds, each under a headline set just like the first."""
-    if not headline:
-        return set()
-    shape = _shape(headline)
     stories = set()
-    for node in nodes:
-        if node.tag == headline.tag == "h1" and node.start > headline.end and _shape(node) == shape:
+    for node in nodes[headline.end + 1 :] if headline.tag == "h1" else ():
+        if node.tag == "h1" and _shape(node) == _shape(headline):
             shared = common_ancestor(headline, node)
             branch = next(each for each in node.lineage() if each.parent is shared)
             # A long read may head each of its sections with an h1.
@@ -285,99 +332,3 @@ def _other_stories(nodes: list[Node], headline: Node | None) -> set[Node]:
 
 def _shape(node: Node) -> list[str]:
     return [node.get("class"), *(each.tag for each in node.lineage())]
-
-
-def choose_paragraphs(blocks: list[TextBlock], layout: PageLayout, headline: Node | None) -> list[TextBlock]:
-    """With subheadings and list items, and without standfirsts, bylines and end notes."""
-    start = headline.end if headline and any(block.start >= headline.end for block in layout.core) else 0
-    chosen = [
-        block
-        for block in blocks
-        if layout.core
-        and block.start >= start
-        and layout.body.holds(block.element)
-        and block.holder not in layout.not_text
-        and _is_text(block)
-    ]
-    is_plain = sum(block.set_apart or block.bold for block in chosen) < len(chosen) / 2
-    headed = _headed_boxes(layout)
-    first = next((place for place, block in enumerate(chosen) if _opens(block, layout, headed)), len(chosen))
-    last = len(chosen)
-    while last > first + 1 and _is_end_note(chosen[last - 1], layout, is_plain):
-        last -= 1
-    over_links = {
-        block
-        for block, after in pairwise(blocks)
-        if block.is_heading and after.linked > 0.7 and not after.is_prose
-    }
-    return [block for block in chosen[first:last] if block not in over_links]
-
-
-def fragment_paragraphs(blocks: list[TextBlock], layout: PageLayout) -> list[TextBlock]:
-    """A fragment is all story, so only what is plainly something else is left out."""
-    chosen = [
-        block
-        for block in blocks
-        if block.holder not in layout.not_text
-        and (is_photo_mark(block.text) or _is_text(block))
-        and not is_url(block.text)  # WordPress shows a video or a post in its place
-    ]
-    while len(chosen) > 1 and is_byline(chosen[0].text):
-        del chosen[0]
-    while len(chosen) > 1 and len(chosen[-1].text) < 500 and _END_NOTE.match(chosen[-1].text):
-        chosen.pop()
-    return chosen
-
-
-def _is_text(block: TextBlock) -> bool:
-    text = block.text
-    if not any(map(str.isalnum, text)) or is_control(text) or (len(text) < 300 and _PLUG.match(text)):
-        return False
-    if _is_time_stamp(block):
-        return False
-    may_be_credit = (
-        len(text) < 160 and not block.is_heading and (re.search("[:©(]| by ", text) or has_agency(text))
-    )
-    if may_be_credit and not split_credit(text)[0]:
-        return False
-    return block.is_prose or (block.linked <= 0.7 and block.element.tag not in ("td", "th"))
-
-
-def _is_time_stamp(block: TextBlock) -> bool:
-    """The line above an update of a live blog, with its time and its writer."""
-    if block.is_prose or block.is_heading or block.element.tag in ("li", "dt"):
-        return False
-    is_marked = any(run.parent and run.parent.has(Role.DATE) for run in block.runs)
-    return is_marked or (block.element.tag != "p" and bool(re.match(r"\d\d?:\d\d", block.text)))
-
-
-def _opens(block: TextBlock, layout: PageLayout, headed: set[Node]) -> bool:
-    """Whether it can be the first paragraph, unlike a standfirst, a byline or a list of key points."""
-    if not block.is_prose or is_byline(block.text):
-        return False
-    if block.element.has(Role.STANDFIRST) and kind(block.element) != layout.usual_kind:
-        return False
-    is_loose = block.element.tag != "li" and headed.isdisjoint(block.element.lineage())
-    return block in layout.core or (block.is_sentence and is_loose)
-
-
-def _headed_boxes(layout: PageLayout) -> set[Node]:
-    """The small parts of the body that have a heading of their own, and none of its usual paragraphs."""
-    core = sorted((block.runs[0] for block in layout.core), key=lambda node: node.start)
-    small = (box for box in layout.body.children if box.size < 1000 and not any_within(core, box))
-    return {box for box in small if any(node.tag in (*HEADINGS, "header") for node in box.walk())}
-
-
-def _is_end_note(block: TextBlock, layout: PageLayout, is_plain: bool) -> bool:
-    is_quotation = any(node.tag == "blockquote" for node in block.element.lineage())
-    stands_out = is_plain and (block.set_apart or block.bold) and not is_quotation
-    if block.is_heading or stands_out or block.linked > 0.7:
-        return True
-    if len(block.text) < 500 and _END_NOTE.match(block.text):
-        return True
-    if block.element.tag == "li":
-        return block.linked > 0.3 or any(node.tag == "a" for node in block.holder.lineage())
-    is_usual = block.element.tag == "p" or (layout.usual_kind and kind(block.element) == layout.usual_kind)
-    # Editors forget the last full stop, but a wire service's initials are short.
-    is_whole = block.is_sentence or len(block.text.split()) > 8
-    return not (block in layout.core or is_quotation or (is_usual and is_whole)) or block.text.endswith(":")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tell.common.files import letters, well_formed
@@ -16,6 +16,8 @@ from tell.ingest.urls import web_address
 
 _SAVED_FROM = re.compile(r"<!--\s*saved from url=\(\d+\)(\S+)")
 _ARTICLE_TYPE = re.compile(r"Article|Posting|Report")
+_TITLE_TAGS = ("og:title", "twitter:title", "<title>")
+_IMAGE_TAGS = ("og:image", "twitter:image")
 _LONGEST_HEADLINE = 400
 _SITE_SEPARATOR = re.compile(r" (?:[|»•·–—-]|::) ")
 _PUBLISHED = re.compile(
@@ -31,6 +33,8 @@ _DATE = re.compile(
 _IN_ADDRESS = re.compile(r"[/-]([12]\d{3}[/-]\d\d?[/-]\d\d?)(?:[/-]|$)")
 _UNIVERSAL_TIME = re.compile(r"(Z|\+00:?00)$")
 _NEAR_HEADLINE = 1500
+_HOME_PAGE = re.compile(r"((https?:)?//[^/]+)?/?(index\.\w+)?")
+_SEPARATORS = " |»•·–—:-"
 
 
 class DeclaredImage(NamedTuple):
@@ -39,24 +43,68 @@ class DeclaredImage(NamedTuple):
     credit: str = ""
 
 
-@dataclass(frozen=True)
 class PageMetadata:
-    tags: dict[str, str]
-    """The first value of each meta tag, by its name in lower case."""
-    story: dict[str, Any]
-    """The article's JSON-LD."""
-    titles: list[str]
-    url: str | None
-    base: str | None
-    language: str | None
-    images: list[DeclaredImage]
+    """`url` is where the page came from, if that is known."""
 
-    @property
-    def is_article(self) -> bool:
-        return bool(self.story) or self.tags.get("og:type", "").lower() == "article"
+    def __init__(self, nodes: list[Node], html: str, url: str | None) -> None:
+        self.tags, records = _declarations(nodes)
+        self.story = next((each for each in records if _ARTICLE_TYPE.search(str(each.get("@type")))), {})
+        """The article's JSON-LD."""
+        self.is_article = bool(self.story) or self.tags.get("og:type", "").lower() == "article"
+        self.language = self._language()
+        self.images = list(_images(self.story, records))
+        self.images += [DeclaredImage(self.tags[name]) for name in _IMAGE_TAGS if name in self.tags]
+
+        saved_from = _SAVED_FROM.search(html[:2000])
+        location = web_address(url) or web_address(saved_from[1] if saved_from else None)
+        declared = (web_address(self.tags.get(name), location) for name in ("<canonical>", "og:url"))
+        # Some sites declare their front page everywhere, which would make all their articles one.
+        canonical = next((each for each in declared if each and each.rstrip("/").count("/") > 2), location)
+        self.url = canonical or url
+        self.base = web_address(self.tags.get("<base>"), location or canonical) or location or canonical
+
+        titles = [_text_in(self.story.get("headline")), *(self.tags.get(name, "") for name in _TITLE_TAGS)]
+        self.titles = list(filter(None, map(plain, titles)))
+        site = letters(self.tags.get("og:site_name", ""))
+        own_titles = [_without_site(title, site) for title in self.titles]
+        self.headline = _find_headline(nodes[0], own_titles, site)
+        self.title = _title_of(self.headline, own_titles) if self.headline else next(iter(own_titles), None)
+
+    def published(self, story: Node) -> str | None:
+        """As YYYY-MM-DD. A date such as 01/02/2024 is ambiguous, and passed over."""
+        found = [(day, text) for text in self._dates(story) if (day := _day(text))]
+        if not found:
+            return None
+        # The text says "on Tuesday" by the newsroom's clock, which may be a day from universal time.
+        first = date.fromisoformat(found[0][0])
+        local = (day for day, text in found if not _UNIVERSAL_TIME.search(text))
+        return next((day for day in local if abs(date.fromisoformat(day) - first).days <= 1), found[0][0])
+
+    def _dates(self, story: Node) -> Iterator[str]:
+        """The most trusted first."""
+        yield _text_in(self.story.get("datePublished"))
+        yield self.tags.get("article:published_time", "")
+        yield from (value for name, value in self.tags.items() if _PUBLISHED.fullmatch(name[:60]))
+        nodes = story.walk(lambda node: node.has(Role.COMMENTS) or node.tag in ("aside", "nav"))
+        near = (
+            node for node in nodes if -200 < node.before - (self.headline or story).before < _NEAR_HEADLINE
+        )
+        shown = [node for node in near if node.has(Role.DATE | Role.SOURCE) and node.size < 150][:50]
+        for node in sorted(shown, key=lambda node: bool(re.search("updated|modified", node.get("class")))):
+            yield from (node.get("datetime"), node.get("content"), text_of(node))
+        yield from _IN_ADDRESS.findall(self.url or "")
+        yield _text_in(self.story.get("dateCreated"))
+
+    def _language(self) -> str | None:
+        declared = [self.tags.get(name, "") for name in ("<lang>", "content-language", "og:locale")]
+        for value in [*declared, _text_in(self.story.get("inLanguage"))]:
+            if code := re.match(r"([a-z]{2,3})((?:[-_][a-z0-9]{2,8})*)(?!\w)", value, re.I):
+                return code[1].lower() + code[2].replace("_", "-")
+        return None
 
 
-def read_page_metadata(nodes: list[Node], html: str, url: str | None) -> PageMetadata:
+def _declarations(nodes: list[Node]) -> tuple[dict[str, str], list[dict[str, Any]]]:
+    """The first value of each meta tag, by its name in lower case, and the records of JSON-LD."""
     tags: dict[str, str] = {}
     records: list[dict[str, Any]] = []
     for node in nodes:
@@ -75,16 +123,7 @@ def read_page_metadata(nodes: list[Node], html: str, url: str | None) -> PageMet
         elif node.tag == "script" and node.children and "ld+json" in node.get("type").lower():
             with suppress(ValueError, LimitError):
                 records.extend(_records(parse_json(node.children[0].text)))
-    story = next((each for each in records if _ARTICLE_TYPE.search(str(each.get("@type")))), {})
-    titles = [_text_in(story.get("headline")), *map(tags.get, ("og:title", "twitter:title", "<title>"))]
-    saved_from = _SAVED_FROM.search(html[:2000])
-    location = web_address(url) or web_address(saved_from[1] if saved_from else None)
-    canonical = _canonical(tags, location)
-    base = web_address(tags.get("<base>"), location or canonical) or location or canonical
-    images = list(_images(story, records))
-    images += [DeclaredImage(tags[name]) for name in ("og:image", "twitter:image") if name in tags]
-    titles_given = [text for title in titles if (text := plain(title or ""))]
-    return PageMetadata(tags, story, titles_given, canonical or url, base, _language(tags, story), images)
+    return tags, records
 
 
 def _text_in(value: Any) -> str:
@@ -105,20 +144,6 @@ def _records(value: Any) -> Iterator[dict[str, Any]]:
             yield from _records(record.get("@graph") or record.get("mainEntity"))
 
 
-def _canonical(tags: dict[str, str], location: str | None) -> str | None:
-    declared = (web_address(tags.get(name), location) for name in ("<canonical>", "og:url"))
-    # Some sites declare their front page everywhere, which would make all their articles one.
-    return next((each for each in declared if each and each.rstrip("/").count("/") > 2), location)
-
-
-def _language(tags: dict[str, str], story: dict[str, Any]) -> str | None:
-    declared = [tags.get(name, "") for name in ("<lang>", "content-language", "og:locale")]
-    for value in [*declared, _text_in(story.get("inLanguage"))]:
-        if code := re.match(r"([a-z]{2,3})((?:[-_][a-z0-9]{2,8})*)(?!\w)", value, re.I):
-            return code[1].lower() + code[2].replace("_", "-")
-    return None
-
-
 def _images(story: dict[str, Any], records: list[dict[str, Any]]) -> Iterator[DeclaredImage]:
     by_id = {_text_in(record["@id"]): record for record in records if _text_in(record.get("@id"))}
     images = [*_listed(story.get("image")), *_listed(story.get("associatedMedia"))]
@@ -133,24 +158,20 @@ def _images(story: dict[str, Any], records: list[dict[str, Any]]) -> Iterator[De
                 yield DeclaredImage(url, plain(_text_in(image.get("caption"))), plain(_text_in(credit)))
 
 
-def find_headline(root: Node, metadata: PageMetadata) -> Node | None:
+def _find_headline(root: Node, titles: list[str], site: str) -> Node | None:
     """Pages use h1 for logos and other stories too, so the declared titles choose among the headings."""
-    titles = [_words(_without_site(title, metadata)) for title in metadata.titles]
-    site = letters(metadata.tags.get("og:site_name", ""))
+    declared = list(map(_words, titles))
     best, best_score = None, 0.0
     for node in root.walk(lambda node: not node.size):
         is_heading = node.tag in HEADINGS
-        if (
-            not (is_heading or node.has(Role.HEADLINE))
-            or node.size > _LONGEST_HEADLINE
-            or node.end - node.start > 200
-        ):
+        is_short = node.size <= _LONGEST_HEADLINE and node.end - node.start <= 200
+        if not (is_short and (is_heading or node.has(Role.HEADLINE))):
             continue
-        text = text_of(node)
-        words = _words(text)
-        if not words or letters(text) == site or _links_home(node):
+        words = _words(text := text_of(node))
+        links_home = any(each.link and _HOME_PAGE.fullmatch(each.link) for each in node.walk())
+        if not words or letters(text) == site or links_home:
             continue
-        likeness = max((_likeness(words, title) for title in titles), default=0)
+        likeness = max((len(words & title) / len(words | title) for title in declared), default=0)
         if node.tag == "h1":
             score = 1 + likeness + min(len(text), 30) / 60
         else:
@@ -161,10 +182,20 @@ def find_headline(root: Node, metadata: PageMetadata) -> Node | None:
     return best
 
 
-def title_of(headline: Node | None, metadata: PageMetadata) -> str | None:
-    declared = [_without_site(title, metadata) for title in metadata.titles]
-    if not headline:
-        return next(iter(declared), None)
+def _placement(node: Node) -> float:
+    """Sticky bars, menus and lists of stories repeat the headline."""
+    in_story, is_elsewhere = node.closest("article", "main"), node.closest("nav", "aside", "footer")
+    is_doubtful = any(
+        each.has(Role.FOREIGN | Role.HIDDEN | Role.PLAYER) for each in islice(node.lineage(), 3)
+    )
+    return 0.1 * bool(in_story) - 0.6 * bool(is_elsewhere) - 0.3 * is_doubtful
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _title_of(headline: Node, declared: list[str]) -> str:
     whole = text_of(headline)
     parts = [text_of(child) for child in headline.children if child.size]
     # A kicker that only the style sheet puts on a line of its own.
@@ -173,65 +204,11 @@ def title_of(headline: Node | None, metadata: PageMetadata) -> str | None:
     return whole
 
 
-def _likeness(one: set[str], other: set[str]) -> float:
-    shared = len(one & other)
-    return shared / (len(one) + len(other) - shared)
-
-
-def _placement(node: Node) -> float:
-    """Sticky bars, menus and lists of stories repeat the headline."""
-    around = list(node.lineage())
-    in_story = any(each.tag in ("article", "main") for each in around)
-    is_elsewhere = any(each.tag in ("nav", "aside", "footer") for each in around)
-    is_doubtful = any(each.has(Role.FOREIGN | Role.HIDDEN | Role.PLAYER) for each in around[:3])
-    return 0.1 * in_story - 0.6 * is_elsewhere - 0.3 * is_doubtful
-
-
-def _links_home(node: Node) -> bool:
-    links = (each.link for each in node.walk() if each.link)
-    return any(re.fullmatch(r"((https?:)?//[^/]+)?/?(index\.\w+)?", link) for link in links)
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
-
-
-def _without_site(title: str, metadata: PageMetadata) -> str:
-    parts = _SITE_SEPARATOR.split(title)
-    site = letters(metadata.tags.get("og:site_name", ""))
-    if len(parts) > 1 and (letters(parts[-1]) == site or len(parts[-1]) < min(len(parts[0]), 30)):
-        return title[: -len(parts[-1])].rstrip(" |»•·–—:-")
-    return (
-        title[len(parts[0]) :].lstrip(" |»•·–—:-") if len(parts) > 1 and letters(parts[0]) == site else title
-    )
-
-
-def published(metadata: PageMetadata, story: Node, headline: Node | None) -> str | None:
-    """As YYYY-MM-DD. A date such as 01/02/2024 is ambiguous, and passed over."""
-    found = [(day, text) for text in _candidates(metadata, story, headline) if (day := _day(text))]
-    if not found:
-        return None
-    # The text says "on Tuesday" by the newsroom's clock, which may be a day from universal time.
-    first = date.fromisoformat(found[0][0])
-    local = (day for day, text in found if not _UNIVERSAL_TIME.search(text))
-    return next((day for day in local if abs(date.fromisoformat(day) - first).days <= 1), found[0][0])
-
-
-def _candidates(metadata: PageMetadata, story: Node, headline: Node | None) -> Iterator[str]:
-    yield _text_in(metadata.story.get("datePublished"))
-    yield metadata.tags.get("article:published_time", "")
-    yield from (value for name, value in metadata.tags.items() if _PUBLISHED.fullmatch(name[:60]))
-    top = (headline or story).before
-    near = (
-        node
-        for node in story.walk(lambda node: node.has(Role.COMMENTS) or node.tag in ("aside", "nav"))
-        if -200 < node.before - top < _NEAR_HEADLINE
-    )
-    shown = [node for node in near if node.has(Role.DATE | Role.SOURCE) and node.size < 150][:50]
-    for node in sorted(shown, key=lambda node: bool(re.search("updated|modified", node.get("class")))):
-        yield from (node.get("datetime"), node.get("content"), text_of(node))
-    yield from _IN_ADDRESS.findall(metadata.url or "")
-    yield _text_in(metadata.story.get("dateCreated"))
+def _without_site(title: str, site: str) -> str:
+    first, *others = _SITE_SEPARATOR.split(title)
+    if others and (letters(others[-1]) == site or len(others[-1]) < min(len(first), 30)):
+        return title[: -len(others[-1])].rstrip(_SEPARATORS)
+    return title[len(first) :].lstrip(_SEPARATORS) if others and letters(first) == site else title
 
 
 def _day(text: str) -> str | None:

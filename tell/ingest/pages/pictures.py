@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -25,6 +25,7 @@ PARTS_FOLDER = (
 _USUAL_WIDTH = 700
 _MOST_RENDITIONS = 100
 _IMAGE_TAGS = ("img", "amp-img", "picture")
+_NO_PICTURES = ("script", "svg", "template", "video", "audio", "iframe", "link", "input")
 _LAZY = re.compile(r"data-([\w-]*src[\w-]*|original|lazy|lazyload|url|image|img|bg|echo|full)|lazy-?src")
 _ON_OTHER_TAGS = ("itemid", "src", "image", "image-url")
 _IMAGE_FILE = re.compile(r"\.(jpe?g|png|webp|avif|gif)\b", re.I)
@@ -65,16 +66,14 @@ class Picture:
 
     def references(self) -> list[str]:
         """The best first."""
-        ranked = sorted(
-            self.renditions, key=lambda each: max(ENOUGH_WIDTH - each.width, 0) * 1e3 + each.width
-        )
+        ranked = sorted(self.renditions, key=lambda each: (max(ENOUGH_WIDTH - each.width, 0), each.width))
         return [each.reference for each in ranked]
 
 
 def find_pictures(root: Node) -> list[Picture]:
     """In page order, without icons and the stand-ins of lazy loading."""
     pictures: list[Picture] = []
-    for node in root.walk(_has_no_pictures):
+    for node in root.walk(lambda node: node.tag in _NO_PICTURES):
         if not node.attributes and node.tag != "picture":
             continue
         picture = _picture(node)
@@ -86,10 +85,10 @@ def find_pictures(root: Node) -> list[Picture]:
         if outer:  # a wrapper's attributes count only where it has no image
             pictures.pop()
         pictures.append(picture)
-    return pictures
+    return _merged(pictures)
 
 
-def merged(pictures: list[Picture]) -> list[Picture]:
+def _merged(pictures: list[Picture]) -> list[Picture]:
     """Joins neighbours that are one picture, such as a blurred preview, the image and a noscript copy."""
     distinct: list[Picture] = []
     for picture in pictures:
@@ -111,16 +110,13 @@ def _is_copy(picture: Picture, last: Picture) -> bool:
 
 
 def _in_noscript(node: Node) -> bool:
-    return node.silent and any(each.tag == "noscript" for each in node.lineage())
-
-
-def _has_no_pictures(node: Node) -> bool:
-    return node.tag in ("script", "svg", "template", "video", "audio", "iframe", "link", "input")
+    return node.silent and bool(node.closest("noscript"))
 
 
 def _picture(node: Node) -> Picture | None:
     if node.tag in _IMAGE_TAGS:
-        parts = [each for each in node.walk(_is_other_picture) if each.tag in (*_IMAGE_TAGS, "source")]
+        inner = node.walk(lambda each: each.tag in ("picture", "amp-img"))  # those are other pictures
+        parts = [each for each in inner if each.tag in (*_IMAGE_TAGS, "source")]
         image = next((each for each in parts if each.tag in ("img", "amp-img")), node)
         renditions = [each for part in parts for each in _renditions(part)]
         if not renditions and node.parent and _IMAGE_FILE.search(enlarged := node.parent.get("href")):
@@ -134,10 +130,6 @@ def _picture(node: Node) -> Picture | None:
     found = [*_lazy(node), *(_rendition(each) for each in written if each)]
     found = [each for each in found if _IMAGE_FILE.search(each.reference) and _is_real(each)]
     return Picture(node, found) if found else None
-
-
-def _is_other_picture(node: Node) -> bool:
-    return node.tag in ("picture", "amp-img")
 
 
 def _renditions(node: Node) -> list[Rendition]:
@@ -201,13 +193,13 @@ def is_distinctive(name: str) -> bool:
     return len(name) >= 9 and name not in ("thumbnail", "landscape")
 
 
-@dataclass(frozen=True)
 class Locator:
-    base: str | None
-    folder: Path | None
-    """A saved page's folder, resolved."""
-    declared: dict[str, str] = field(default_factory=dict)
-    """The addresses of the pictures that the metadata names, by `picture_name`."""
+    """`path` is where the page is saved, and `declared` has the pictures that its metadata names."""
+
+    def __init__(self, base: str | None, path: Path | None, declared: list[str]) -> None:
+        self.base, self.folder = base, Path(path).absolute().parent.resolve() if path else None
+        addresses = filter(None, (web_address(each, base) for each in reversed(declared)))
+        self.declared = {picture_name(address): address for address in addresses}
 
     def url(self, reference: str) -> str | None:
         """A relative reference stays as written where the page gives nothing to resolve it against."""

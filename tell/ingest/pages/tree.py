@@ -1,12 +1,12 @@
-"""A page as a tree of nodes, with the role that each one's names suggest, and its text in blocks."""
+"""A page as a tree of nodes, with the role that each one's names suggest."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from functools import lru_cache
-from itertools import takewhile
 
 from lxml import etree
 
@@ -22,21 +22,15 @@ class Role(IntFlag):
     NONE = 0
     CAPTION = auto()
     CREDIT = auto()
-    SOURCE = auto()
-    """A credit if it stands with a photo."""
-    FRAME = auto()
-    """May hold a photo with its caption."""
+    SOURCE = auto()  # a credit, if it stands with a photo
+    FRAME = auto()  # may hold a photo with its caption
     PLAYER = auto()
-    FOREIGN = auto()
-    """Neither its text nor its photos are the article's."""
-    FURNITURE = auto()
-    """Its text is not the article's, but its photos may be."""
+    FOREIGN = auto()  # neither its text nor its photos are the article's
+    FURNITURE = auto()  # its text is not the article's, but its photos may be
     COMMENTS = auto()
     HIDDEN = auto()
-    SPOKEN = auto()
-    """For screen readers only."""
-    VARIANT = auto()
-    """For some screen sizes only."""
+    SPOKEN = auto()  # for screen readers only
+    VARIANT = auto()  # for some screen sizes only
     BODY = auto()
     STANDFIRST = auto()
     HEADLINE = auto()
@@ -77,13 +71,11 @@ _WORDS = {
 }
 _PATTERNS = {role: re.compile(rf"\b({words})\b") for role, words in _WORDS.items()}
 _TAGS = {
-    "figcaption": Role.CAPTION,
-    "caption": Role.CAPTION,
+    **dict.fromkeys(("figcaption", "caption"), Role.CAPTION),
     "figure": Role.FRAME,
     "cite": Role.SOURCE,
     "time": Role.DATE | Role.FURNITURE,
-    "nav": Role.FOREIGN,
-    "footer": Role.FOREIGN,
+    **dict.fromkeys(("nav", "footer"), Role.FOREIGN),
     **dict.fromkeys(("aside", "address", "dialog", "form", "label"), Role.FURNITURE),
     **dict.fromkeys(("video", "iframe"), Role.PLAYER),
 }
@@ -91,7 +83,11 @@ _TAGS = {
 _STATE = re.compile(r"\b(has|hasnt|with|without|no|non|not|and)\b.*|^(tag|category|format|topic) .*")
 _WORD = re.compile(r"[A-Z]?[a-z][a-z0-9]*|[A-Z]+(?![a-z])")
 # Build tools add random letters to names, as in "Text-sc-QJwZK", and two of them may spell "ad" or "jw".
-_GENERATED = re.compile(r"(?<![^-_])(?:sc|css|jsx|svelte|emotion|astro)-[^-_]*|__(?=.*[A-Z\d])[\w-]{5}$")
+# "sc-caption" and "Story__Title" are names all the same.
+_GENERATED = re.compile(
+    r"(?<![^-_])(?:sc|css|jsx|svelte|emotion|astro)-(?![a-z]{3,}(?![^-_]))[^-_]*"
+    r"|__(?![A-Z][a-z]{4}$)(?=.*[A-Z\d])[\w-]{5}$"
+)
 _HASH = re.compile(r"(?=[a-z]+[A-Z][a-z]*[A-Z])[a-zA-Z]{5,7}")
 _UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _BLOCK_TAG = re.compile(
@@ -107,21 +103,12 @@ _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
 _NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
 _BOX_TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
-    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption|form)(?=[\s>])",
+    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption|form|nav)(?=[\s>])",
     re.I | re.S,
 )
+_NO_END = "data-end-tag-missing"
 # These are asked about once for each thing inside their element, and no real one is longer than an address.
 _ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
-_SENTENCE_END = re.compile(r"[.!?…:。！？؟।][\"'”’»“)\]」]*( ?\[\d+\])?$")
-_SET_APART, _BOLD = 1, 2
-_STYLES = {
-    "em": _SET_APART,
-    "i": _SET_APART,
-    "small": _SET_APART,
-    "sub": _SET_APART,
-    "b": _BOLD,
-    "strong": _BOLD,
-}
 
 
 def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
@@ -144,11 +131,6 @@ def role_of(tag: str, attributes: Mapping[str, str]) -> Role:
     return role
 
 
-def _unless_named(generated: re.Match[str]) -> str:
-    """ "sc-caption" is a name, and "sc-1ad" is not."""
-    return generated[0] if re.fullmatch(r"\w+-[a-z]{3,}|__[A-Z][a-z]+", generated[0]) else ""
-
-
 def _is_random(part: str) -> bool:
     """Whether its capitals and digits cut it into scraps, unlike "adSlot"."""
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", part)
@@ -162,9 +144,7 @@ def _role_of_name(name: str) -> Role:
         return Role.VARIANT if name.endswith((":hidden", ":block")) else Role.NONE
     if _HASH.fullmatch(name):
         return Role.NONE
-    name = re.sub(
-        r"[^-_]+", lambda part: "" if _is_random(part[0]) else part[0], _GENERATED.sub(_unless_named, name)
-    )
+    name = re.sub(r"[^-_]+", lambda part: "" if _is_random(part[0]) else part[0], _GENERATED.sub("", name))
     words = " ".join(_STATE.sub("", " ".join(_WORD.findall(part)).lower()) for part in name.split("__"))
     return Role(sum(role for role, pattern in _PATTERNS.items() if pattern.search(words)))
 
@@ -184,6 +164,7 @@ class Node:
     is_block: bool = False
     silent: bool = False
     """Its text is not shown to a reader."""
+    lacks_end: bool = False
     link: str | None = None
     """The other page that a click on it opens."""
     before: int = 0
@@ -191,6 +172,11 @@ class Node:
     size: int = 0
     """Characters of shown text in it."""
     children: list["Node"] = field(default_factory=list)
+
+    @property
+    def after(self) -> int:
+        """Characters of shown text up to its end."""
+        return self.before + self.size
 
     def get(self, name: str) -> str:
         return self.attributes.get(name, "")
@@ -207,6 +193,10 @@ class Node:
         while node:
             yield node
             node = node.parent
+
+    def closest(self, *tags: str) -> "Node | None":
+        """Itself or the nearest ancestor with one of these tags."""
+        return next((node for node in self.lineage() if node.tag in tags), None)
 
     def walk(self, skip: Callable[["Node"], bool] = lambda node: False) -> Iterator["Node"]:
         """Itself and its descendants, without the branches that `skip` names."""
@@ -227,8 +217,8 @@ def between(nodes: Sequence[Node], start: int, end: int) -> range:
     return range(first, last)
 
 
-def any_within(nodes: Sequence[Node], outer: Node) -> bool:
-    return bool(between(nodes, outer.start, outer.end))
+def within(nodes: Sequence[Node], outer: Node) -> range:
+    return between(nodes, outer.start, outer.end)
 
 
 def tidy(text: str) -> str:
@@ -243,62 +233,76 @@ def text_of(top: Node) -> str:
 def parse(html: str) -> list[Node]:
     """Every node in page order. The first is the root."""
     parser = etree.HTMLParser(target=_Builder(), encoding="utf-8", huge_tree=True, no_network=True)
-    html, unclosed = _with_end_tags(_EARLY_END.sub("", html).replace("\x00", ""))
+    html = _with_end_tags(_EARLY_END.sub("", html).replace("\x00", ""))
     try:
         nodes = etree.fromstring(html.encode(), parser)
     except etree.LxmlError as error:
         raise DataError(f"the HTML cannot be parsed ({error}). Save it again") from error
-    _release_paragraphs(nodes, unclosed)
+    lower = html.lower()
+    unclosed_inline = [tag for tag in ("a", "span") if lower.count(f"<{tag} ") > lower.count(f"</{tag}>")]
+    for box in reversed(nodes):
+        if box.parent and (paragraphs := _swallowed(box, box.parent, unclosed_inline)):
+            _release(box, box.parent, paragraphs[0])
     return nodes
 
 
-def _with_end_tags(html: str) -> tuple[str, set[str]]:
+def _with_end_tags(html: str) -> str:
     """Ends open boxes where the box around them ends, as a browser does and libxml2 does not.
 
-    Also gives the tags that lacked an end.
+    Each box that is left without an end tag of its own gets the attribute `_NO_END`.
     """
-    opened: list[str] = []
-    unclosed: set[str] = set()
-
-    def completed(found: re.Match[str]) -> str:
-        tag = (found["box"] or "").lower()
+    opened: list[tuple[str, int]] = []
+    unclosed: set[int] = set()
+    end_tags: dict[int, str] = defaultdict(str)
+    for found in _BOX_TAG.finditer(html):
+        tag, place = (found["box"] or "").lower(), found.start()
         if tag and not found["end"] and len(opened) < PAGE_NESTING.most:
-            opened.append(tag)
-        elif found["end"] and tag in opened:
-            inner = list(takewhile(tag.__ne__, reversed(opened)))
-            del opened[-len(inner) - 1 :]
-            unclosed.update(inner)
-            return "".join(f"</{each}>" for each in inner) + found[0]
-        return found[0]
-
-    html, lower = _BOX_TAG.sub(completed, html), html.lower()
-    inline = (tag for tag in ("a", "span") if lower.count(f"<{tag} ") > lower.count(f"</{tag}>"))
-    return html, unclosed.union(opened, inline)
+            opened.append((tag, place))
+        elif found["end"] and any(tag == each for each, _ in reversed(opened)):
+            while (inner := opened.pop())[0] != tag:
+                end_tags[place] += f"</{inner[0]}>"
+                unclosed.add(inner[1])
+    marks = dict.fromkeys(unclosed.union(place for _, place in opened), f" {_NO_END}")
+    return _BOX_TAG.sub(lambda tag: end_tags[tag.start()] + tag[0] + marks.get(tag.start(), ""), html)
 
 
-def _release_paragraphs(nodes: list[Node], unclosed: set[str]) -> None:
-    """An advert or a form without its end tag holds the rest of the story. This moves that out of it."""
-    for box in reversed(nodes):
-        parent = box.parent
-        if not parent or box.tag not in unclosed or box.has(Role.COMMENTS | Role.SOURCE):
-            continue
-        is_last = box.before + box.size == parent.before + parent.size
-        inside = list(filter(_is_paragraph, box.children))
-        # Many pages lack some div's end, so there one paragraph may well be the box's own.
-        if is_last and len(inside) > (box.tag == "div") and any(map(_is_paragraph, parent.children)):
-            cut = box.children.index(inside[0])
-            box.children, rest = box.children[:cut], box.children[cut:]
-            box.end, box.size = rest[0].start, rest[0].before - box.before
-            place = parent.children.index(box) + 1
-            parent.children[place:place] = rest
-            for child in rest:
-                child.parent = parent
-                for node in child.walk(lambda node: node.tag == "a") if box.tag == "a" else ():
-                    node.link = parent.link
+def _swallowed(box: Node, parent: Node, unclosed_inline: list[str]) -> list[Node]:
+    """The paragraphs of the story that an advert or a form holds, because its end tag is missing."""
+    inside = list(filter(_is_paragraph, box.children))
+    if box.has(Role.CAPTION):
+        inside = [each for each in inside if each.before > box.before]
+    if not inside or box.has(Role.COMMENTS | Role.SOURCE):
+        return []
+    # A box without its end tag takes that of the box around it, so it is an outer one that seems to lack it.
+    open_box = next((each for each in box.lineage() if each.tag == box.tag and each.lacks_end), None)
+    if not (open_box or box.tag in unclosed_inline):
+        return []
+    outside = list(filter(_is_paragraph, parent.children))
+    if not outside:
+        return inside if box.lacks_end and parent.lacks_end and not box.has(Role.BODY) else []
+    # Many pages lack some div's end, so a div's one paragraph, or any that text follows, may be its own.
+    is_last, is_several = box.after == parent.after, len(inside) > 1 or box.tag != "div"
+    goes_on = outside[-1].start < box.start and inside[-1].after == box.after
+    goes_on &= inside[-1].attributes == outside[-1].attributes
+    if is_several:
+        return inside if is_last or (goes_on and open_box and box.tag == "div") else []
+    return inside if goes_on and open_box and open_box.after == box.after else []
 
 
 def _is_paragraph(node: Node) -> bool:
     return node.tag == "p" and node.size > 40 and not node.role
+
+
+def _release(box: Node, parent: Node, first: Node) -> None:
+    """Moves the child `first`, and all that follows it, out of the box."""
+    cut, place = box.children.index(first), parent.children.index(box) + 1
+    box.children, rest = box.children[:cut], box.children[cut:]
+    box.end, box.size = first.start, first.before - box.before
+    parent.children[place:place] = rest
+    for child in rest:
+        child.parent = parent
+        for node in child.walk(lambda node: node.tag == "a") if box.tag == "a" else ():
+            node.link = parent.link
 
 
 class _Builder:
@@ -319,11 +323,12 @@ class _Builder:
             for name, value in attributes.items()
         }
         node = self._add(tag, values)
+        node.lacks_end = values.pop(_NO_END, None) is not None
         node.role = role_of(tag, node.attributes)
         node.is_block = bool(_BLOCK_TAG.fullmatch(tag))
         node.silent |= bool(_NOT_READ.fullmatch(tag)) or node.has(Role.SPOKEN)
         if tag == "figcaption" and node.silent:  # a whole figure may be a button, or stand in for a script
-            node.silent = any(each.tag in ("template", "video") for each in self.open)
+            node.silent = bool(node.closest("template", "video"))
         if tag == "a" and not _NOT_A_PAGE.match(node.get("href")):
             node.link = node.get("href")
         self.open.append(node)
@@ -334,12 +339,12 @@ class _Builder:
     def end(self, tag: str) -> None:
         self._flush()
         if len(self.open) > 1:
-            self._finish(self.open.pop())
+            self._finish()
 
     def close(self) -> list[Node]:
         self._flush()
         while self.open:
-            self._finish(self.open.pop())
+            self._finish()
         return self.nodes
 
     def _add(self, tag: str, attributes: Mapping[str, str]) -> Node:
@@ -360,83 +365,6 @@ class _Builder:
             node.size = 0 if node.silent else len(tidy(text))
             self.shown += node.size
 
-    def _finish(self, node: Node) -> None:
+    def _finish(self) -> None:
+        node = self.open.pop()
         node.end, node.size = len(self.nodes), self.shown - node.before
-
-
-@dataclass(frozen=True, eq=False)
-class TextBlock:
-    text: str
-    element: Node
-    """The paragraph, heading or other block element that it is in."""
-    holder: Node
-    """The innermost element around all of its text."""
-    runs: list[Node]
-    linked: float
-    """The share of its text that links to other pages."""
-    set_apart: bool
-    """In italics or small print throughout."""
-    bold: bool
-
-    @property
-    def start(self) -> int:
-        return self.runs[0].start
-
-    @property
-    def is_heading(self) -> bool:
-        return self.element.tag in HEADINGS
-
-    @property
-    def is_sentence(self) -> bool:
-        return bool(_SENTENCE_END.search(self.text[-12:]))
-
-    @property
-    def is_prose(self) -> bool:
-        if self.is_heading or self.linked > (0.9 if self.is_sentence else 0.5):
-            return False
-        return self.is_sentence or len(self.text) >= 80
-
-
-def find_blocks(nodes: list[Node], left_out: Collection[Node]) -> list[TextBlock]:
-    blocks: list[TextBlock] = []
-    runs: list[Node] = []
-    element = nodes[0]
-    context = {nodes[0]: (nodes[0], 0)}  # each element's block and styles
-    breaks = 0
-
-    def finish() -> None:
-        shown = [run for run in runs if run.size]
-        if shown:
-            text = tidy("".join(run.text or " " for run in runs))
-            holder = common_ancestor(shown[0].parent or element, shown[-1])
-            linked = sum(run.size for run in shown if run.link) / sum(run.size for run in shown)
-            styles = [context[run][1] for run in shown if any(map(str.isalnum, run.text))] or [0]
-            set_apart, bold = (all(each & style for each in styles) for style in (_SET_APART, _BOLD))
-            blocks.append(TextBlock(text, element, holder, shown, linked, set_apart, bold))
-        runs.clear()
-
-    for node in nodes[0].walk(lambda each: each.silent or each in left_out or _is_hidden_phrase(each)):
-        block, style = context[node.parent or node]
-        if node.tag == TEXT:
-            if node.size:
-                if block is not element or breaks > (element.tag == "p" or not _ends_sentence(runs)):
-                    finish()
-                element, breaks = block, 0
-            runs.append(node)
-        elif node.tag == "br":
-            breaks += 1
-            runs.append(node)
-        elif node.is_block:
-            finish()
-        context[node] = (node if node.is_block else block, style | _STYLES.get(node.tag, 0))
-    finish()
-    return blocks
-
-
-def _is_hidden_phrase(node: Node) -> bool:
-    return node.has(Role.HIDDEN) and not node.is_block
-
-
-def _ends_sentence(runs: list[Node]) -> bool:
-    last = next((run.text for run in reversed(runs) if run.size), "")
-    return bool(_SENTENCE_END.search(last.rstrip()[-12:]))

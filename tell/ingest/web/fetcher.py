@@ -103,7 +103,6 @@ class Fetcher:
 
     def __init__(
         self,
-        public_only: bool = True,
         *,
         allow: Iterable[str] = (),
         delay: float = 1,
