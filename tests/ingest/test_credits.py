@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tell.ingest.credits import split_credit
+from tell.ingest.captions import split_credit
 
 SENTENCE = "Crowds gather outside the court on Monday."
 PHRASE = "Crowds gather outside the court"

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from tell.common.files import letters
 from tell.common.limits import FIELD_CHARACTERS
-from tell.ingest.captions import Wording, plain_text
-from tell.ingest.credits import bare_credit, is_credit, is_names, split_credit
+from tell.ingest.captions import Wording, bare_credit, is_credit, is_names, plain_text, split_credit
 from tell.ingest.pages.pictures import Picture, find_pictures
 from tell.ingest.pages.tree import HEADINGS, TEXT, Node, Role, between, common_ancestor, text_of, tidy, within
 

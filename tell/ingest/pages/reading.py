@@ -9,8 +9,7 @@ from tell.common.errors import DataError
 from tell.common.files import decode, well_formed
 from tell.common.limits import PAGE_BYTES
 from tell.data.article import Article, Paragraph, Photo, check_article
-from tell.ingest.captions import repaired
-from tell.ingest.credits import has_agency, split_credit
+from tell.ingest.captions import has_agency, repaired, split_credit
 from tell.ingest.documents import foreign_format
 from tell.ingest.pages.figures import is_byline, is_control, pair_captions
 from tell.ingest.pages.layout import PageLayout, TextBlock, find_blocks, find_layout

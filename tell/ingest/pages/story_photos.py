@@ -8,8 +8,7 @@ from pathlib import Path
 
 from tell.common.files import letters
 from tell.data.article import Photo
-from tell.ingest.captions import Wording, clean_photo
-from tell.ingest.credits import bare_credit, is_credit, is_names, split_credit
+from tell.ingest.captions import Wording, bare_credit, clean_photo, is_credit, is_names, split_credit
 from tell.ingest.pages.figures import Figure, Pairing, attribute_wording, is_control, read_wording
 from tell.ingest.pages.layout import PageLayout, TextBlock
 from tell.ingest.pages.page_metadata import PageMetadata
