@@ -80,7 +80,7 @@ def test_a_photo_that_was_not_saved_awaits_its_file_and_no_download(ingest):
         0,
         [("one.html", "missing image")],
     )
-    assert "Save the page again" in Path("corpus/rejected.jsonl").read_text()
+    assert "one_files/quay.png" in Path("corpus/rejected.jsonl").read_text()
     write("one_files/quay.png", png())
     ingest("one.html")
     assert (stored_photos(), rejections()) == ([png()], [])
