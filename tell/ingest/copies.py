@@ -33,7 +33,10 @@ _SUFFIXES = {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif", "JPEG2000": "jp2"}
 _ARTICLES_AHEAD = 32
 _MOST_THREADS = 4  # each holds a decoded photo
 _SMALL_BYTES = 30_000  # a smaller file is done sooner than it is handed to a thread
-_NO_ADDRESS = "is no file here, and no whole web address. Its caption is kept. Give its file or its URL"
+_NO_ADDRESS = (
+    "is no file here, and no whole web address. Its caption is kept. "
+    "Save the page again with its files, or give its URL"
+)
 
 
 def is_copy(path: str) -> bool:

@@ -224,7 +224,6 @@ def _json_values(file: Path, text: str) -> Iterator[Any]:
     try:
         while end < len(text):
             value, end = decoder.raw_decode(text, end)
-            check_nesting(value, file)
             yield from value if isinstance(value, list) else [value]
             while text[end : end + 1].isspace():
                 end += 1
@@ -247,6 +246,10 @@ def _parsed_record(where: str, text: str) -> Record | Rejection:
 def _record(where: str, value: Any) -> Record | Rejection:
     if not isinstance(value, dict):
         return Rejection(where, MALFORMED, 'expected an object, such as {"article": ..., "image": ...}')
+    try:
+        check_nesting(value, "the row")
+    except TellError as error:
+        return Rejection.of(error, where)
     return where, value
 
 
