@@ -1,3 +1,1 @@
 """Folders of photos whose captions are in their metadata, as picture desks keep them."""
-
-from tell.ingest.photos.folders import PhotoSource as PhotoSource
