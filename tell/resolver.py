@@ -81,7 +81,7 @@ class Target(NamedTuple):
 
 def locate(path: Path) -> Target:
     """A path that does not exist may name a config without its suffix, or a shipped experiment."""
-    if not os.path.exists(path):  # noqa: PTH110 (never raises)
+    if not os.path.exists(path):
         return Target("config", config, True) if (config := match_config(path)) else Target("missing", path)
     folder = path if path.is_dir() else path.parent
     if path in (folder, folder / "config.json") and is_stamped("run", folder / META):

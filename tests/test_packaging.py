@@ -20,6 +20,7 @@ from tests.support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 OPTIONAL = PROJECT["optional-dependencies"]
+_TRACKERS = ("mlflow",)  # imported only once the user's own has been found
 
 
 def names(requirements):
@@ -47,7 +48,7 @@ def test_every_import_is_declared():
     optional = {module: extra.requirements for extra in EXTRAS.values() for module in extra.modules}
     undeclared = [
         module
-        for module in set(imported_libraries()) - {"tell", *sys.stdlib_module_names}
+        for module in set(imported_libraries()) - {"tell", *_TRACKERS, *sys.stdlib_module_names}
         if not names(providers[module]) & names(optional.get(module, PROJECT["dependencies"]))
     ]
     assert not undeclared

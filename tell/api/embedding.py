@@ -165,7 +165,7 @@ class PhotoWriter(ExitStack):
 
     def _place(self, photo: Path, name: str | None) -> Path:
         """The photo's path in the output. A second photo of the same name goes into a subfolder, `2`."""
-        if not os.path.isfile(photo):  # noqa: PTH113
+        if not os.path.isfile(photo):
             raise DataError("the photo has no file here to put a caption with. Use --format jsonl or csv")
         if photo.suffix.lower() == SIDECAR_SUFFIX:
             raise DataError(f"{photo} has the name that its sidecar would have. Rename it")
@@ -374,4 +374,4 @@ def _remove_properties(graph: Any, names: Sequence[str]) -> None:
 
 
 def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and sidecar)
+    return Path(os.path.abspath(path))

@@ -169,7 +169,7 @@ class RequestMaker:
         try:
             if self.metadata and isinstance(image, bytes):
                 return self.metadata.read(Path("The photo"), image).hints
-            if self.metadata and isinstance(image, Path) and os.path.isfile(image):  # noqa: PTH113 (never raises)
+            if self.metadata and isinstance(image, Path) and os.path.isfile(image):
                 return self.metadata.read(image).hints
         except DataError as error:  # a model that needs the pixels will say what is wrong with them
             logger.debug("No hints were read: %s", error)

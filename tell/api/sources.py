@@ -23,7 +23,7 @@ from tell.ingest.ingesting import kinds
 from tell.ingest.photos.folders import UNUSED_STORY, PhotoSource, is_photo
 from tell.ingest.source import Found, Job, Options, Rejection
 from tell.ingest.stories import locate, names_a_file
-from tell.ingest.tables import is_sheet, read_sheet
+from tell.ingest.tables.table import is_sheet, read_sheet
 from tell.ingest.urls import is_url
 from tell.models.extractive import NO_STORY
 
@@ -92,7 +92,7 @@ class CaptionSources:
     def _open(self, name: str, job: Job) -> Corpus | list[Pending]:
         path = Path(name)
         if not is_url(name):
-            if not os.path.exists(name):  # noqa: PTH110
+            if not os.path.exists(name):
                 raise DataError(
                     f"{name}: there is no such page, sheet, folder or corpus. Check the path, or begin an "
                     "address with https://."
@@ -149,7 +149,7 @@ def _photo_groups(names: Sequence[str], job: Job) -> dict[str, PhotoSource | Non
     """A shell turns `desk/*` into many names. The first photo's source reads all. The rest have None."""
     groups: dict[str, PhotoSource | None] = {}
     for name in names:
-        if name not in groups and is_photo(Path(name)) and os.path.isfile(name):  # noqa: PTH113 (never raises)
+        if name not in groups and is_photo(Path(name)) and os.path.isfile(name):
             source = PhotoSource(name, job, for_captioning=True)
             groups |= dict.fromkeys(each for each in names if not is_url(each) and source.takes(each))
             groups[name] = source

@@ -146,7 +146,7 @@ class LineFile(Destination):
         else:
             super().__init__(Path(f"{path}.partial"), path.parent / f".{path.name}.journal", recover)
         if path.suffix.lower() in SUFFIXES:  # of a folder's files of this kind, only a corpus's is read
-            inputs = (each / ARTICLES if os.path.isdir(each) else each for each in inputs)  # noqa: PTH112
+            inputs = (each / ARTICLES if os.path.isdir(each) else each for each in inputs)
         self._path, self._header, self._output = path, header, Output(path, inputs=inputs)
 
     def __enter__(self) -> Self:

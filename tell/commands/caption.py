@@ -183,7 +183,7 @@ def _destination(
     if arguments.format not in _WITH_PHOTOS:
         return LineFile(arguments.output, header, inputs, arguments.recover) if arguments.output else None
     # The output is laid out as the folder that was named, or else as the one that has all the photos.
-    folders = {os.path.abspath(each.parent) for each in photo_files()}  # noqa: PTH100
+    folders = {os.path.abspath(each.parent) for each in photo_files()}
     root = named[0] if len(named) == 1 and named[0].is_dir() else Path(os.path.commonpath(folders or ["."]))
     kind = Sidecars if arguments.format == "xmp" else CaptionedCopies
     return PhotoFiles(kind(root, arguments.output, inputs), arguments.recover)

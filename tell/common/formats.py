@@ -35,7 +35,7 @@ def check_stamp(kind: str, found: Mapping[str, Any], where: Path) -> None:
 def is_stamped(kind: str, manifest: Path) -> bool:
     """Whether the file is there and says that it is of this kind. Raises if its version is newer."""
     try:
-        found = read_json_object(manifest) if os.path.isfile(manifest) else {}  # noqa: PTH113 (never raises)
+        found = read_json_object(manifest) if os.path.isfile(manifest) else {}
     except TellError:
         return False
     if found.get("format") != f"tell-{kind}":

@@ -109,12 +109,12 @@ def _real(path: Path) -> Path:
 
 
 def _same(one: Path, other: Path) -> bool:
-    return os.path.exists(other) and one.exists() and one.samefile(other)  # noqa: PTH110 (never raises)
+    return os.path.exists(other) and one.exists() and one.samefile(other)
 
 
 def _holds(outer: Path, inner: Path) -> bool:
     """Whether `inner` is `outer` or lies in it, either as it is spelt or where its links lead."""
-    spellings = {Path(os.path.abspath(inner)), _real(inner)}  # noqa: PTH100 (keeps links)
+    spellings = {Path(os.path.abspath(inner)), _real(inner)}
     return any(_same(outer, each) for path in spellings for each in (path, *path.parents))
 
 

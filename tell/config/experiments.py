@@ -8,7 +8,6 @@ from tell.common.errors import ConfigurationError
 from tell.common.files import typed_path
 
 # Path's own tests raise for a name that is too long.
-# ruff: noqa: PTH112
 
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -42,7 +41,7 @@ def match_config(given: str | Path, folder: Path = Path(), asking: Path | None =
 def find_config(given: Path) -> Path:
     if config := match_config(given):
         return config
-    if os.path.isfile(given / "articles.jsonl"):  # noqa: PTH113
+    if os.path.isfile(given / "articles.jsonl"):
         raise ConfigurationError(
             f"{given} is a corpus, and no config. To use it: TELL_CORPUS={given} tell train corpus/vlm"
         )
@@ -86,7 +85,7 @@ def find_table(given: Path) -> Path:
 
 
 def _config_at(path: Path) -> Path | None:
-    if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110
+    if os.path.exists(path) and not os.path.isdir(path):
         return path
     candidates = [
         *(path / f"config{each}" for each in SUFFIXES),

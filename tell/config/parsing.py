@@ -235,7 +235,7 @@ class _ConfigParser:
     def _import(self, folder: str, name: str) -> tuple[str, str]:
         """The path and text for Jsonnet's `import`."""
         path = match_config(name, Path(folder)) or typed_path(name, Path(folder))
-        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        if not os.path.isfile(path):
             raise ConfigurationError(
                 f"{path}: cannot be read, since there is no such file. Import a path from the importing file."
             )

@@ -23,7 +23,7 @@ _MODEL_FILES = (META, "best.safetensors", "weights.safetensors", "best.th", "wei
 
 def holds_saved_model(folder: Path) -> bool:
     """Whether it looks like a run or an unpacked archive, ours or AllenNLP's. A stamp would prove nothing."""
-    return any(os.path.exists(folder / name) for name in _MODEL_FILES)  # noqa: PTH110 (never raises)
+    return any(os.path.exists(folder / name) for name in _MODEL_FILES)
 
 
 def read_run_config(folder: Path) -> dict[str, Any]:

@@ -152,7 +152,7 @@ def read_style(given: str | os.PathLike[str]) -> str:
     if isinstance(given, str) and given.lower() in STYLES:
         return given.lower()
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (never raises)
-    if not os.path.exists(path):  # noqa: PTH110 (the same)
+    if not os.path.exists(path):
         raise TellError(
             f"There is no style or file '{os.fspath(given):.200}'. Give {', '.join(STYLES)}, or a text file "
             "of the desk's own words."

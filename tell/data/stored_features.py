@@ -51,7 +51,7 @@ class StoredFeature:
 
 def open_array(path: Path) -> np.ndarray:
     """Maps the file, reading only its header. Pickled arrays are refused."""
-    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+    if not os.path.isfile(path):
         raise DataError(f"{path} does not exist, or is not a file. Restore it, or correct its path.")
     try:
         array = _mapped(path.absolute(), file_state(path))

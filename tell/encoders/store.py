@@ -72,7 +72,7 @@ class FeatureStore(Configurable):
             self._reserve += size
 
     def open_folder(self, fingerprint: str, description: Mapping[str, Any]) -> "FeatureFolder":
-        if os.path.exists(self.manifest):  # noqa: PTH110 (never raises)
+        if os.path.exists(self.manifest):
             check_stamp("store", read_json_object(self.manifest), self.manifest)
         return FeatureFolder(self, self.path / fingerprint, description)
 
@@ -91,7 +91,7 @@ class FeatureStore(Configurable):
 
 
 def _existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.absolute().parents) if os.path.exists(folder))  # noqa: PTH110
+    return next(folder for folder in (path, *path.absolute().parents) if os.path.exists(folder))
 
 
 class FeatureFolder:

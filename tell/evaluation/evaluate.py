@@ -263,7 +263,7 @@ class _Evaluation:
                 "corpus. Any that are in this split are scored too, and make the scores too high.",
                 model.source,
             )
-        if os.path.exists(name := getattr(model.model.decoder.tokenizer, "name", "")):  # noqa: PTH110
+        if os.path.exists(name := getattr(model.model.decoder.tokenizer, "name", "")):
             logger.warning(
                 "%s has no digest of its tokeniser. If %s has been edited since, its words are wrong.",
                 *(model.source, name),

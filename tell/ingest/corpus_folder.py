@@ -91,7 +91,7 @@ def check_folder(folder: Path, inputs: Collection[Path]) -> None:
         return
     # Other inputs may lie in the corpus, or hold it, since a run changes only these.
     own = [folder / name for name in (*_FIRST_KEYS, SOURCES)]
-    Output(*own).refuse_inputs(each for each in inputs if os.path.isfile(each))  # noqa: PTH113
+    Output(*own).refuse_inputs(each for each in inputs if os.path.isfile(each))
     Output(folder=folder / WORK).refuse_inputs(inputs)
     for name, key in _FIRST_KEYS.items():
         if any(not line.startswith(f'{{"{key}": '.encode()) for line in _lines_of(folder / name)[:1]):

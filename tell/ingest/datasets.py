@@ -112,7 +112,7 @@ def _not_too_deep(tokens: Iterable[tuple[str, Any]], path: Path) -> Iterator[tup
 
 def _find_json(location: Path, names: Sequence[str], fits: Callable[[Any], bool]) -> Path | None:
     """The file at `location`, or in that folder, whose first entry `fits`. Those with `names` come first."""
-    if not os.path.exists(location):  # noqa: PTH110 (Path's raises for a long URL)
+    if not os.path.exists(location):
         return None
     folders = (location, location / "data", location / "origin")
     inside = (file for folder in folders for file in sorted(folder.glob("*.[jJ][sS][oO][nN]")))
@@ -336,7 +336,7 @@ class VisualNewsSource(Source):
         if not caption and not self.job.options.uncaptioned:
             return Rejection(where, "no caption", "its caption is empty. Keep it with --uncaptioned")
         story = self._locate(record["article_path"], self._file.parent)
-        if not os.path.isfile(story):  # noqa: PTH113 (Path's raises for a long name)
+        if not os.path.isfile(story):
             return Rejection(where, "missing article", f"{story} does not exist. Unpack the articles there")
         try:
             FIELD_CHARACTERS.check(len(caption), "its caption")
@@ -360,7 +360,7 @@ class VisualNewsSource(Source):
         for where, record in records:
             image = self._locate(record["image_path"], self.job.options.images or self._file.parent)
             # The images are by far the larger download, so the text is of use before they are there.
-            if not (exists := os.path.exists(image)):  # noqa: PTH110
+            if not (exists := os.path.exists(image)):
                 detail = f"{image} does not exist. Its text is kept: unpack the images, and run this again"
                 yield Rejection(where, "missing image", detail)
             key, own = None if record.get("id") is None else str(record["id"]), self._split_of(record)
@@ -440,7 +440,7 @@ class DumpSource(ReleaseSource):
 
 def _dumps_at(path: Path) -> list[Path]:
     """Archives, and folders of one database's collections. A lone collection stands for itself."""
-    if os.path.isfile(path):  # noqa: PTH113 (Path's raises for a long URL)
+    if os.path.isfile(path):
         return [path] if path.name.endswith(_BSON) or _is_archive(path) else []
     entries = _some_entries(path)
     folders = (each for each in (path, *entries) if any(f.name.endswith(_BSON) for f in _some_entries(each)))

@@ -1,6 +1,5 @@
 """One run of `tell ingest`: from its arguments to sources, and from those to a corpus and a summary."""
 # Path's own tests raise for a long URL.
-# ruff: noqa: PTH110, PTH112, PTH113
 
 import importlib
 import logging

@@ -3,7 +3,7 @@
 A mark is a `Photo` with no path and no URL, which a line `[photo]` leaves where a photo is to stand.
 The reader of pages and the fetcher are imported only when needed, so that plain text is read quickly.
 """
-# ruff: noqa: PTH110, PTH111, PTH112, PTH113 (pathlib raises for a name that is too long, as a text would be)
+# ruff: noqa: PTH111 (pathlib raises for a name that is too long, as a text would be)
 
 import os
 import re

@@ -140,7 +140,7 @@ class WordPressSource(Source):
 
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
-        is_folder = os.path.isdir(location)  # noqa: PTH112 (Path's raises for a long URL)
+        is_folder = os.path.isdir(location)
         return bool(_exports_in(Path(location))) if is_folder else _is_export(Path(location))
 
     def takes(self, other: str) -> bool:

@@ -33,7 +33,7 @@ _CANDIDATES_PER_KEY = 8  # keeps the search linear where many articles share a p
 
 def source_key(name: str) -> str:
     """The same from any working folder."""
-    return well_formed(os.path.abspath(name) if os.path.exists(name) else name)  # noqa: PTH100, PTH110
+    return well_formed(os.path.abspath(name) if os.path.exists(name) else name)
 
 
 @dataclass
@@ -375,7 +375,7 @@ class Writer:
 
 
 def _has_vanished(source: str) -> bool:
-    return Path(source).is_absolute() and not os.path.exists(source)  # noqa: PTH110
+    return Path(source).is_absolute() and not os.path.exists(source)
 
 
 def _form(article: Article) -> str:

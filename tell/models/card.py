@@ -191,5 +191,5 @@ def _public(value: Any) -> Any:
         return {key: _LOCAL if key in _PRIVATE_KEYS else _public(each) for key, each in value.items()}
     if isinstance(value, list):
         return list(map(_public, value))
-    is_path = isinstance(value, str) and (_PATH.match(value) or ("/" in value and os.path.exists(value)))  # noqa: PTH110 (never raises)
+    is_path = isinstance(value, str) and (_PATH.match(value) or ("/" in value and os.path.exists(value)))
     return _LOCAL if is_path else value

@@ -218,7 +218,7 @@ def _embed_photos(ranked: Sequence[tuple[Path | None, dict[str, Any]]], most: in
     left = len(ranked) if most is None else min(most, len(ranked))
     with Progress("Embedding photos", left, "photos") as progress:
         for path, example in ranked:
-            if not (path and os.path.isfile(path)):  # noqa: PTH113 (never raises)
+            if not (path and os.path.isfile(path)):
                 example["photo"] = None
             elif left:
                 example["photo"] = _data_url(path)

@@ -98,7 +98,7 @@ def _corpora(runs: Sequence[EvaluatedRun], given: Sequence[Corpus], problems: li
     # A baseline has no config, and a run may have been evaluated on other data than its config's.
     images = [image for run in runs if (image := run.generations[0].image)]
     folders = [folder for image in images for folder in image.parents]
-    readers = [{"path": str(each)} for each in folders if os.path.isfile(each / ARTICLES)]  # noqa: PTH113 (never raises)
+    readers = [{"path": str(each)} for each in folders if os.path.isfile(each / ARTICLES)]
     for run in runs:
         with contextlib.suppress(TellError, KeyError):
             readers.append(read_run_config(run.folder)["dataset_reader"])

@@ -135,7 +135,7 @@ def _load_run(file: Path, scorer: Scorer, with_generations: bool) -> EvaluatedRu
 
 
 def _parts(file: Path) -> tuple[str, ...]:
-    return Path(os.path.abspath(file)).parts  # noqa: PTH100 (resolve would lose the names of links)
+    return Path(os.path.abspath(file)).parts
 
 
 def _place(file: Path) -> tuple[str, ...]:

@@ -196,7 +196,7 @@ class Census:
             if not (photo.path or photo.url or photo.caption is not None):
                 continue  # it only holds a place in a converted dump
             split = article.split_of(photo)
-            has_file = bool(photo.path and os.path.isfile(photo.path))  # noqa: PTH113 (which never raises)
+            has_file = bool(photo.path and os.path.isfile(photo.path))
             by_split[split].append((photo, has_file))
             flags = (split == "train", photo.caption is not None, has_file)
             self._index.extend((line.offset, position, *flags, self._stored_faces(photo, where)))

@@ -17,6 +17,7 @@ from tell.api import Captioner
 from tell.config import Configurable, Lazy, Registrable
 from tell.config.registry import _registry
 from tell.config.schema import Range, _arguments
+from tell.evaluation import Metric
 from tell.training.experiment import Experiment
 from tests.support import ROOT
 
@@ -59,6 +60,7 @@ def kinds() -> list[type]:
 
     visit(Experiment)
     visit(Captioner)
+    visit(Metric)
     return found
 
 
@@ -77,7 +79,7 @@ def default_type(kind: type) -> str:
 @cache
 def section_names() -> dict[type, str]:
     """A kind goes by the first key that takes it, so that no internal class's name is pinned."""
-    names = {Experiment: "top level", Captioner: "captioner"}
+    names = {Experiment: "top level", Captioner: "captioner", Metric: "metric"}
     for kind in kinds():
         for key in (key for part in parts_of(kind).values() for key in keys_of(part)):
             for inner in _sections_in(key.annotation):

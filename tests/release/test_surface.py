@@ -76,8 +76,8 @@ def test_the_manual_lists_just_what_the_packages_export():
 
 
 def test_the_example_plugin_imports_only_public_names():
-    assert internal_imports("import tell.resolver\nfrom tell.data import Article, store") == [
-        "tell.encoders.store",
+    assert internal_imports("import tell.resolver\nfrom tell.data import Article, corpus") == [
+        "tell.data.corpus",
         "tell.resolver",
     ]
     for file in (ROOT / "examples").rglob("*.py"):

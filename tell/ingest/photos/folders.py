@@ -67,9 +67,9 @@ class PhotoSource(Source):
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
         path = Path(location)
-        if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a long URL)
+        if os.path.isdir(path):
             return any(each.photos or each.unread for each in listings(path))
-        return is_photo(path) and os.path.isfile(path)  # noqa: PTH113
+        return is_photo(path) and os.path.isfile(path)
 
     def takes(self, other: str) -> bool:
         path = Path(other)

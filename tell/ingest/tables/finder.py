@@ -49,7 +49,7 @@ class PhotoFolder:
 
     def exactly(self, cell: str) -> list[Path]:
         path = self.path / os.path.expanduser(_slashed(cell))  # noqa: PTH111 (Path's raises for `~name`)
-        return [path] if os.path.isfile(path) else []  # noqa: PTH113 (Path's raises for a long name)
+        return [path] if os.path.isfile(path) else []
 
     def search(self, cell: str) -> list[Path]:
         """The files whose paths end most like `cell`, in any letter case, and a photo without its suffix."""
@@ -112,7 +112,7 @@ class Finder:
         """For a data set, whose paths are exact where they lead to a file, and never leave the folders."""
         if not stays_inside(cell):
             cell = _slashed(cell).rpartition("/")[2]
-        elif os.path.isfile(file := typed_path(cell, beside)):  # noqa: PTH113 (Path's raises for a long name)
+        elif os.path.isfile(file := typed_path(cell, beside)):
             self._found[cell, beside] = file
         return self.find(cell, beside)
 

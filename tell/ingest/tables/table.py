@@ -155,10 +155,10 @@ class TableSource(Source):
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
         path, columns = Path(location), _columns_of(options)
-        if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a long URL)
+        if os.path.isdir(path):
             tables, others = _tables_in(path, columns)
             return bool(tables) or any(each.is_parquet for each in others)
-        suffix = path.suffix.lower() if os.path.isfile(path) else None  # noqa: PTH113
+        suffix = path.suffix.lower() if os.path.isfile(path) else None
         return suffix in TABLE_SUFFIXES or (suffix in _LOOSE_SUFFIXES and Table(path, columns).has_header())
 
     def takes(self, other: str) -> bool:

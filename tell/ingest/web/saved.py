@@ -108,7 +108,7 @@ class SavedPagesSource(Source):
     @classmethod
     def recognises(cls, location: str, options: Options) -> bool:
         path = Path(location)
-        if not os.path.exists(location):  # noqa: PTH110 (Path's raises for a long URL)
+        if not os.path.exists(location):
             return False
         if not path.is_dir():
             return _is_page(path)

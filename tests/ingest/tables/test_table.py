@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from tell.ingest import Job, Rejection
-from tell.ingest.tables import is_sheet, read_sheet
+from tell.ingest.tables.table import is_sheet, read_sheet
 from tests.ingest.support import articles, captions, photo, photos_of, rejections, story, write_table
 from tests.support import record, write_corpus
 

@@ -306,4 +306,18 @@ captioner:
     extra_body: [anything by name, 'null', default null]
   extractive:
     match: [match, 'null', default null]
+metric:
+  bleu: {}
+  cider: {}
+  clip_score:
+    name: [text, default "google/siglip-base-patch16-224"]
+    prefix: [text, default "A photo depicts "]
+  entities: {}
+  length: {}
+  meteor: {}
+  names: {}
+  rare_names: {}
+  rouge: {}
+  style: {}
+  unsupported_names: {}
 tell ingest --type: [corpus, goodnews, mongodump, nyt, pages, photos, table, url, url_column, urls, visualnews, wordpress]
