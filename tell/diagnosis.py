@@ -235,7 +235,7 @@ def hardware() -> Iterator[Finding]:
 
 
 def weights() -> Iterator[Finding]:
-    """Those of the catalogue that are downloaded, and do not come with a package."""
+    """A finding for each pretrained file of `CATALOGUE` that is a download, and is in no package."""
     from huggingface_hub import try_to_load_from_cache
 
     from tell.encoders.frozen import CATALOGUE, GLOVE, download_place

@@ -233,6 +233,7 @@ class Sidecars(PhotoWriter):
 class CaptionedCopies(PhotoWriter):
     """Copies each photo with its sidecars and twins. A raw file gets its caption in a sidecar.
 
+    Twins are the same shot in other formats, such as the raw file beside a JPEG.
     A photo that has a person's caption is copied too, so that the folder is complete.
     """
 

@@ -72,7 +72,7 @@ class Pending(NamedTuple):
         return photo_of(self.request)[1]
 
     def ready(self, needs_pixels: bool) -> Request:
-        """Raises TellError."""
+        """The request with its image fetched and its metadata read. Raises TellError."""
         if problem := self.problem or (not needs_pixels and self.problem_if_blind):
             raise DataError(problem)
         if not self.get_image:

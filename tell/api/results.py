@@ -132,7 +132,7 @@ class Result:
 
     @property
     def flags(self) -> tuple[str, ...]:
-        """Why the caption needs a look: `unsupported_name`, `missing_hint`, both or neither."""
+        """Why an editor should check the caption: `unsupported_name`, `missing_hint`, both or neither."""
         found = {
             "unsupported_name": not all(name.supported for name in self.names),
             "missing_hint": bool(self.missing_hints),

@@ -27,7 +27,7 @@ class Cache:
         return Cache, (self._name,)  # a connection cannot be copied
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        """Those that it has."""
+        """The values of those keys that it has."""
         found: dict[bytes, bytes] = {}
         with suppress(sqlite3.Error, OSError):
             database = self._connection()

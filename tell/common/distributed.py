@@ -19,7 +19,7 @@ _PATIENCE = timedelta(days=2)
 
 @contextmanager
 def together(going_on: str) -> Iterator[None]:
-    """A command's whole work, which its processes finish together. `going_on` is said after any stop."""
+    """A command's whole work, which its processes finish together. `going_on` tells how to resume it."""
     connects = process_count() > 1 and not distributed.is_initialized()  # a caller's own group stays its own
     try:
         if connects:

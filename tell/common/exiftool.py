@@ -19,7 +19,7 @@ TagValue = str | bytes | list[str]
 
 
 def require_exiftool() -> str:
-    """Its path."""
+    """The program's path. Raises if it is not installed."""
     if program := shutil.which("exiftool"):
         return program
     raise TellError(

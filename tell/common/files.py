@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files whole or not at all."""
+"""Reading text as people save it, comparing names, and writing files whole or not at all."""
 
 import glob
 import json

@@ -1,4 +1,4 @@
-"""The version that each stored format carries."""
+"""The stamp that each stored format carries, which is its kind and version, and some shared files' names."""
 
 import os
 from collections.abc import Mapping

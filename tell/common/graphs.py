@@ -60,8 +60,8 @@ class Graphed:
         tolerance: The gap that the check allows, as a share of each output and of the state's change.
 
     Attributes:
-        compiled: The same function through torch.compile. It replaces the graph of each shape that
-            `repays_compiling`, which is given the shape's uses and the calls of all shapes.
+        compiled: The same function through torch.compile. It replaces a shape's graph once
+            `repays_compiling` is true, given that shape's uses and the calls of all shapes.
     """
 
     def __init__(

@@ -75,7 +75,7 @@ class Output(ExitStack):
             stream.writelines([content] if isinstance(content, bytes) else content)
 
     def refuse_inputs(self, inputs: Iterable[Path | None]) -> None:
-        """As entering does, for those that the command learns of only later, such as a corpus's photos."""
+        """Raises if an output would replace any of these. Call it for inputs found after entering."""
         existing = [place for place in (*self._files, self._folder) if place and place.exists()]
         for read in filter(os.path.lexists, filter(None, inputs if existing else ())):
             for place in existing:
@@ -99,7 +99,7 @@ class Output(ExitStack):
 
 
 def is_stream(file: Path) -> bool:
-    """Whether it is such as /dev/null or a pipe, which is written as it is and never renamed."""
+    """Whether it is a device or a pipe, such as /dev/null, which is written in place and never renamed."""
     is_descriptor = str(file.absolute()).startswith(("/dev/fd/", "/dev/stdout", "/dev/stderr"))
     return is_descriptor or file.is_char_device() or file.is_fifo()
 

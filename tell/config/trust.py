@@ -27,7 +27,7 @@ def holds_saved_model(folder: Path) -> bool:
 
 
 def read_run_config(folder: Path) -> dict[str, Any]:
-    """A run's config.json, vetted. It is plain JSON, and never evaluated as Jsonnet."""
+    """A run's config.json, through `vetted`. It is plain JSON, and never evaluated as Jsonnet."""
     is_stamped("run", folder / META)
     return vetted(read_json_object(folder / "config.json"), folder)
 

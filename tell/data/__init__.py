@@ -1,4 +1,4 @@
-"""From articles to examples, batches and stored features."""
+"""From a corpus or the paper's dumps to examples: articles, images, windows, hints and the prompt."""
 
 from typing import TYPE_CHECKING
 

@@ -61,6 +61,8 @@ class Photo:
 
 @dataclass(frozen=True)
 class Article:
+    """A story with its photos. A position is an index into `body`. `extra` has the source's other keys."""
+
     body: list[Paragraph | Photo]
     """In page order."""
     title: str | None = None

@@ -1,4 +1,7 @@
-"""The tensors that a model reads: a Context for each input, padded together into a Batch."""
+"""The tensors that a model reads: a Context for each input, padded together into a Batch.
+
+`tell.models.collator` makes batches.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

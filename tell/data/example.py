@@ -16,6 +16,8 @@ from tell.text.tokenizer import Tokenizer, first_tokens
 
 
 class Excerpt(NamedTuple):
+    """The part of a passage that came from one paragraph, or from the title."""
+
     start: int
     """Where it begins in the passage."""
     position: int
@@ -175,7 +177,10 @@ class NearbyWindow(Window):
 
 @dataclass
 class Example:
-    """The article's captions are removed on the way in, so no window, encoder or plugin can leak them."""
+    """One photo in its article, with the window that picks its text.
+
+    The article's captions are removed on the way in, so no window, encoder or plugin can leak them.
+    """
 
     article: Article
     position: int
@@ -183,7 +188,7 @@ class Example:
     image: ImageFile
     window: Window
     hints: Hints = field(default_factory=Hints)
-    """From an editor. Training and evaluation have none."""
+    """The names, place and date that an editor gave. A dataset's examples have none."""
     style: str | None = None
     """For a model with a prompt, in place of the prompt's own."""
     alt_text: bool = False
@@ -213,6 +218,8 @@ class Example:
 
 
 class Labelled(NamedTuple):
+    """An example with its published caption."""
+
     example: Example
     reference: str
 
@@ -220,7 +227,7 @@ class Labelled(NamedTuple):
 def with_hints_in_text(example: Example) -> Example:
     """For a model with no prompt: the hints begin its passage, and become the paragraph before the photo.
 
-    There they also count as grounds for names. The passage's excerpts still point into the given article.
+    There they also support a caption's names. The passage's excerpts still point into the given article.
     """
     if not example.hints:
         return example

@@ -1,4 +1,8 @@
-"""Decides which examples make each global batch, from the seed and the step alone."""
+"""Decides which examples make each global batch, from the seed and the step alone.
+
+A global batch is one optimiser step's examples, over all processes. Here it is only their indices:
+`tell.training.feed` turns those into tensors.
+"""
 
 from collections.abc import Sequence
 

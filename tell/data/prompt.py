@@ -1,4 +1,7 @@
-"""The one prompt of a vision-language model, local or behind a chat server, with its styles and examples."""
+"""The one prompt of a vision-language model, local or behind a chat server, with its styles and examples.
+
+`Prompt.text` writes it. A house is a publisher, known by an article's `source` or its site.
+"""
 
 import hashlib
 import json
@@ -108,13 +111,13 @@ def template_fields(template: str) -> list[str]:
 
 
 def prompt_of(part: object) -> Prompt | None:
-    """A model's or a captioner's. A plugin may keep something else under that name."""
+    """A model's or a captioner's `prompt`, or None. A plugin may keep something else under that name."""
     prompt = getattr(part, "prompt", None)
     return prompt if isinstance(prompt, Prompt) else None
 
 
 def quoted(text: str) -> str:
-    """Users' text can then neither close the article's tag nor spell one of a model's special tokens."""
+    """Replaces `<`, so that users' text can neither close the article's tag nor spell a special token."""
     return text.replace("<", "‹")
 
 

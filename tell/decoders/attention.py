@@ -17,7 +17,7 @@ from torch.nn import functional
 from tell.data import Context
 from tell.decoders.decoder import Rows, autocast, xavier_linear
 
-_FOLDED_SLOWNESS = 1.5  # its products are thin, so each operation takes longer
+_FOLDED_SLOWNESS = 1.5  # folded matrices are thin, so each multiplication takes longer
 _EXTRA_COLUMNS = 16  # two are used, and the rest keep rows aligned for matrix kernels
 
 

@@ -18,7 +18,7 @@ _USUAL_TOKENS = 25  # in a caption. A search cannot say how many it will take.
 
 
 class DynamicConvolution(nn.Module):
-    """Equations 6 to 10: each token predicts a kernel over the tokens up to itself."""
+    """Equations 6 to 9: each token predicts a kernel over the tokens up to itself."""
 
     def __init__(self, width: int, heads: int, kernel_size: int, dropout: float) -> None:
         super().__init__()
@@ -29,7 +29,8 @@ class DynamicConvolution(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, history: Tensor | None) -> tuple[Tensor, Tensor]:
-        """
+        """Convolves `x`, going on from the tokens in `history`.
+
         Args:
             x: (batch, length, width).
             history: (batch, heads, kernel size - 1, width / heads), from the call before. None at the start.
@@ -77,7 +78,7 @@ class ConvolutionState(NamedTuple):
 
 
 class Block(nn.Module):
-    """Equations 17 to 21: convolve, attend over each context side by side, fuse, and feed forward."""
+    """Equations 10 and 17 to 21: convolve, attend over each context side by side, fuse, and feed forward."""
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Gets extractors' output from the photo, the store or the network, and fills the store within its budget.
 
 Processes share the filling through locks in the store, whether they are of one run or of several. Keys fall
-into stripes, and whoever holds a stripe's lock stores what is missing of it.
+into groups, called stripes, and whoever holds a stripe's lock stores what is missing of it.
 """
 
 import hashlib

@@ -259,7 +259,7 @@ def _download(url: str, path: Path) -> None:
 
 @dataclass(frozen=True)
 class Pretrained:
-    """`CATALOGUE` has one for every file that a default or a config in expt/ names."""
+    """A pretrained file's origin. `CATALOGUE` has one for each that a default or a config in expt/ names."""
 
     name: str
     source: str

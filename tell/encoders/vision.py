@@ -1,4 +1,4 @@
-"""What looks at a whole photo: the grid of patches, a vision-language model's tower, and CLIP's scores."""
+"""Encoders of a whole photo: the grid of patches, a vision-language model's tower, and CLIP's scores."""
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence

@@ -91,7 +91,7 @@ class Reading(NamedTuple):
 
 
 def digest(value: Any) -> str:
-    """As signatures and lines hold it, so it never changes with the release."""
+    """A short hash. Signatures and generations files hold it, so it must never change between releases."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
 

@@ -1,4 +1,4 @@
-"""From generations to their statistics, and on to the scores of `tell score`."""
+"""`Scorer`, which measures generations by each metric, and `tell score`, which reports the scores."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Notes on each line its names and entities, which of them are rare, and where the article has them.
+"""Tags the lines of a generations file: names and entities, which are rare, and their places in the story.
 
 A line that holds these can be scored without spaCy or the corpus, for as long as its texts are unchanged.
 """

@@ -1,5 +1,7 @@
 """The corpus that `tell ingest` writes: an index of its articles, its lists, and how they reach the disk.
 
+Its lists are the files beside the articles, such as `rejected.jsonl`.
+
 A run works in `.ingest` inside the folder. Only at the end do the new files move out, and then
 `articles.jsonl` is replaced in one step, so that the corpus is whole at every moment.
 """

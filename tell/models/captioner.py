@@ -22,7 +22,7 @@ from tell.text.names import Place
 
 
 class Trace(NamedTuple):
-    """Where a model looked while it wrote one caption."""
+    """A model's attention weights while it wrote one caption."""
 
     pieces: list[str]
     """The caption as far as each token."""

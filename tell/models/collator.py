@@ -1,4 +1,9 @@
-"""From examples' rows to a `Batch` on the device, for training and for captioning alike."""
+"""Makes a `Batch` on the device from examples, for training and for captioning alike.
+
+A row is one example's tensors for one input. `pack` pads rows into one buffer on the host, and `load` copies
+that to the device. Captioning calls `batch`, which does both. In training, `tell.training.feed` gathers the
+rows and calls the two ahead of the step.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
@@ -12,7 +17,7 @@ from tell.data.batch import Batch, Features, Packed, padded_size, row_length
 from tell.encoders.features import FeatureSource
 from tell.models.model import Model
 
-_CAPTIONS = ""  # which is no input's name
+_CAPTIONS = ""  # the captions' key among the inputs, which no input has as its name
 _FEWEST_TARGETS = 32
 
 
@@ -25,7 +30,10 @@ class UnpaddedBatch(NamedTuple):
 
 
 class Collator:
-    """`static` pads to a few sizes. Otherwise each input is as long as its longest row."""
+    """Gathers, pads and moves a model's inputs. `sources` give the frozen features, by input.
+
+    `static` pads to a few sizes, for CUDA graphs. Otherwise each input is as long as its longest row.
+    """
 
     def __init__(
         self, model: Model, sources: Mapping[str, FeatureSource], device: torch.device, static: bool
@@ -41,7 +49,7 @@ class Collator:
         return source.tokens_of is not None and (self._static or self._device.type != "cpu")
 
     def batch(self, examples: Sequence[Example]) -> Batch:
-        """For captioning, with nothing made ahead."""
+        """Gathers, packs and loads at once, for captioning. The batch has no captions."""
         prepared = [self.model.prepare_inputs(each) for each in examples]
         inputs = {name: [each[name] for each in prepared] for name in prepared[0]}
         embedded = []
@@ -62,7 +70,7 @@ class Collator:
         return batch
 
     def pack(self, rows: UnpaddedBatch) -> Packed:
-        """The host's share, which any thread may do."""
+        """Pads the rows into one buffer on the host. Any thread may do this."""
         groups = dict(rows.inputs)
         lengths = {name: max(map(row_length, each)) for name, each in groups.items()}
         if self._static:
@@ -76,7 +84,7 @@ class Collator:
         return Packed(groups, lengths, pin=bool(self.gpu and self.gpu.pins_memory))
 
     def load(self, packed: Packed, examples: Sequence[Example], key: Hashable = None) -> Batch:
-        """The device's share: one copy, and the frozen text encoders. Call `wait` before using the batch.
+        """Copies it to the device, and runs the frozen text encoders. Call `wait` before using the batch.
 
         `key` names the batch, for runs that share a source.
         """

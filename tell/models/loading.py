@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 _OTHER_WEIGHTS = "The model was trained with other pretrained weights (%s). Captions may suffer."
 _AS_IT_IS = {
     "dataset_reader": {"type": "corpus", "path": "articles.jsonl"},  # never opened
-    "window": {"type": "nearby", "max_bytes": 2000},  # from more, a small model only sums up the article
+    "window": {"type": "nearby", "max_bytes": 2000},  # given more, a small model only sums it up
     "model": {"type": "vlm", "prompt": {}},
     "search": {
         "type": "beam",

@@ -1,4 +1,7 @@
-"""What the trainer, the archive and the searches know of a model, whatever its kind, and its config."""
+"""`Model`, which is all that the trainer, the archive and the searches know of one, and `Recipe`.
+
+A recipe is the part of a config that builds a model and captions with it.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

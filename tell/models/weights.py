@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 LEFT_OUT = "left_out_digest"
 """Among saved weights, a digest of the frozen ones that were left out, if there are any."""
 
-_WRAPPED = re.compile(r"^decoder\.decoder\.")  # by `copy`
+_WRAPPED = re.compile(r"^decoder\.decoder\.")  # the `copy` decoder holds another under this name
 _MOST_LISTED = 4
 _SMALL_BUFFER_BYTES = 4 * 2**20  # these are always saved: a computed table's last bits vary between machines
 

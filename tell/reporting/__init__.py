@@ -1,1 +1,1 @@
-"""What people read: a page of runs side by side, and the statistics of a corpus."""
+"""What people read: tables of scores, a page of runs side by side, and the statistics of a corpus."""

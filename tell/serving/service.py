@@ -1,4 +1,4 @@
-"""What the routes do: read a story, look at a photo, caption photos through the model's queue, and check."""
+"""What the routes do: read a story or a photo's metadata, queue photos for the model, and check a caption."""
 
 import asyncio
 import base64

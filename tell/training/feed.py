@@ -132,7 +132,7 @@ class Feed:
 
 
 class _Examples(Sequence[Example]):
-    """Each is read from the corpus when it is first asked for."""
+    """A batch's examples. Each is read from the corpus when it is first asked for."""
 
     def __init__(self, dataset: Dataset, indices: Sequence[int]) -> None:
         self._dataset, self._indices = dataset, indices

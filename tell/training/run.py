@@ -86,7 +86,7 @@ class TrainingRun:
         return [*self._job.inputs, *named, next(filter(Path.exists, [store, *store.parents])), *models]
 
     def spare(self, runs: Sequence["TrainingRun"]) -> None:
-        """Raises if replacing the run that is in the folder would delete anything that these read."""
+        """Raises if replacing the run that is in the folder would delete anything that `runs` read."""
         if not self.replaces_a_run:
             return
         self._output.refuse_inputs([*_places_in_use(), *(each for run in runs for each in run.inputs())])
@@ -100,7 +100,7 @@ class TrainingRun:
     def hold(self) -> Iterator[None]:
         """Keeps other commands out of the folder."""
         with self._output:
-            self.folder.check(self.config, self._recover, self._force)  # one may have come and gone
+            self.folder.check(self.config, self._recover, self._force)  # a run may have come meanwhile
             yield
 
     def load(self, training: Dataset, validation: Dataset) -> None:

@@ -109,7 +109,8 @@ class Trainer(ExitStack):
             device if process_count() == 1 else f"{process_count()} processes",
             precision + ", static shapes" * static,
         )
-        if self._options.freeze_mix_after is not None and not self.state.step:  # it is stored only later
+        # The frozen mix is stored only later, so the room for it is checked now.
+        if self._options.freeze_mix_after is not None and not self.state.step:
             most, free = sum(sizes[1:]) * most_mixed_bytes(self.model), self.run.experiment.store.free_bytes()
             if most > free:
                 logger.warning(
@@ -266,7 +267,7 @@ class Trainer(ExitStack):
         generations: dict[int, Generation] = {}
         for number, batch in enumerate(batches):
             yield BatchPosition(self.state.epoch, True, number * self._loader.batch_size)
-            feed = self._validation  # a freeze at that pause replaces it
+            feed = self._validation  # freezing the layer mix during that yield replaces it
             totals.append(self._stepper.loss(feed, batch, batches[number + 1 : number + 1 + feed.depth]))
             for share in self._stepper.share(batch) if keys else ():
                 generations.update(zip(share, caption_batch(self._captioner, dataset, share), strict=True))

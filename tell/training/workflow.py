@@ -1,4 +1,7 @@
-"""From configs to finished runs. Those that draw the same batches train together."""
+"""`tell train` and `tell prepare`: from configs to finished runs, or to a filled feature store.
+
+Runs that draw the same batches train together.
+"""
 
 import json
 import logging

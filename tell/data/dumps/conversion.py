@@ -1,4 +1,7 @@
-"""Converts a database of the release to a corpus, once: one pass over its documents, and then their join."""
+"""Converts a database that the paper's authors released to a corpus, once.
+
+One pass stages its documents, which is to keep them on disk by key. They are then joined into articles.
+"""
 
 import hashlib
 import heapq
