@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from tell.commands.options import Result
+from tell.commands.options import CommandResult
 
 _PROGRAMS = ["tell", "allennlp"]
 
@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from argcomplete.shell_integration import shellcode
 
     script = shellcode(_PROGRAMS, shell=arguments.shell)
-    return Result({"shell": arguments.shell, "script": script}, script)
+    return CommandResult({"shell": arguments.shell, "script": script}, script)
 
 
 def answer_shell(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_config_options
+from tell.commands.options import CommandResult, add_config_options
 from tell.common.errors import TellError
 
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_options(parser, short_flag=False)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     file = arguments.output
     if str(file).lstrip().startswith("{"):
         raise TellError("Here -o is the archive to write. Give changes to the config with --overrides.")
@@ -40,4 +40,4 @@ def run(arguments: argparse.Namespace) -> Result:
         config, model = resolve(Experiment, loaded.config), loaded.model
         with output.publish(file) as temporary:
             write_archive(temporary, config, model, loaded.saved.pretrained, photos=loaded.saved.photos)
-    return Result({"archive": str(file)}, f"Wrote {file}. To score it: tell evaluate {file}")
+    return CommandResult({"archive": str(file)}, f"Wrote {file}. To score it: tell evaluate {file}")

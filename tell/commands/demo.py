@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from tell.commands import evaluate, train
-from tell.commands.options import Result, add_config_options
+from tell.commands.options import CommandResult, add_config_options
 from tell.common.errors import TellError
 from tell.common.imports import EXTRAS, install_command, missing_modules
 
@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.config import import_plugins, load_config, resolve
     from tell.config.experiments import experiments
     from tell.diagnosis import spacy_model
@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> Result:
         if real
         else ""
     )
-    return Result(value | {"real_photo": real}, f"{scored.text}\n\n{_ending(folder, left_out)}{shown}")
+    return CommandResult(value | {"real_photo": real}, f"{scored.text}\n\n{_ending(folder, left_out)}{shown}")
 
 
 def _caption_real_photo() -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _caption_real_photo() -> dict[str, Any]:
     return load().caption(_STORY, Path(get_data_path(), "sample_data", "grace_hopper.jpg")).to_json()
 
 
-def _call(command: ModuleType, *words: str) -> Result:
+def _call(command: ModuleType, *words: str) -> CommandResult:
     parser = argparse.ArgumentParser()
     command.add_arguments(parser)
     return command.run(parser.parse_args(words))

@@ -3,7 +3,7 @@
 import argparse
 import itertools
 
-from tell.commands.options import Result
+from tell.commands.options import CommandResult
 from tell.common.logs import one_line
 
 
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has only the flags of every command."""
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.diagnosis import examine
 
     findings = examine()
@@ -26,4 +26,4 @@ def run(arguments: argparse.Namespace) -> Result:
     if any(each.status == "missing" for each in findings):
         verdict += " Only some work needs what is missing. Weights, bar GloVe, download at first use."
     value = {"ok": not problems, "checks": [each._asdict() for each in findings]}
-    return Result(value, "\n".join([*lines, "", verdict]))
+    return CommandResult(value, "\n".join([*lines, "", verdict]))

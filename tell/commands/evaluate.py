@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tell.commands.options import (
-    Result,
+    CommandResult,
     add_config_options,
     add_device_option,
     add_prompt_options,
@@ -78,7 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result | None:
+def run(arguments: argparse.Namespace) -> CommandResult | None:
     from tell.evaluation.evaluate import EvaluationOptions, run_evaluation
     from tell.reporting.tables import format_scores
 
@@ -88,4 +88,4 @@ def run(arguments: argparse.Namespace) -> Result | None:
         return None
     scores, label, preface = evaluated
     systems = {label: scores} | ({"extractive": scores["extractive"]} if "extractive" in scores else {})
-    return Result(scores, f"{preface}\n\n{format_scores(systems)}")
+    return CommandResult(scores, f"{preface}\n\n{format_scores(systems)}")

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from tell.commands.options import Result, add_package_option
+from tell.commands.options import CommandResult, add_package_option
 from tell.common.logs import printable
 
 _WAYS = {"given": "as given", "time": "by date", "hash": "by a hash of the text"}
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_package_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.config import import_plugins
     from tell.ingest import Options
     from tell.ingest.ingesting import ingest
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> Result:
     import_plugins(arguments.include_package)
     options = Options(**{each.name: getattr(arguments, each.name) for each in fields(Options)})
     summary = ingest(arguments.sources, arguments.output, options, arguments.type)
-    return Result(summary, printable(_describe(summary)))
+    return CommandResult(summary, printable(_describe(summary)))
 
 
 def _describe(summary: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 
-class Result(NamedTuple):
+class CommandResult(NamedTuple):
     value: Any
     """What --json prints."""
     text: str

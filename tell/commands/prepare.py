@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_config_options
+from tell.commands.options import CommandResult, add_config_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.common.distributed import together
     from tell.common.progress import format_bytes, format_duration
     from tell.common.runtime import explain_out_of_memory
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> Result:
         import_plugins(arguments.include_package)
         report = prepare(*load_training_config(arguments.config, arguments.overrides))
     examples = ", ".join(f"{count:,} {split}" for split, count in report["examples"].items())
-    return Result(
+    return CommandResult(
         report,
         f"Prepared {examples} examples in {format_duration(report['seconds'])}, with "
         f"{format_bytes(report['peak_memory_bytes'])} of memory at the peak.\n"

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_package_option, count_or_all
+from tell.commands.options import CommandResult, add_package_option, count_or_all
 from tell.commands.score import add_scoring_options
 from tell.commands.table import add_runs_argument
 from tell.common.errors import TellError
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_package_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.common.output import Output
     from tell.common.progress import format_bytes
     from tell.config import import_plugins
@@ -56,4 +56,4 @@ def run(arguments: argparse.Namespace) -> Result:
         output.write(file, content := page.encode())
     counts = f"Examples: {summary['examples']:,}. Photos embedded: {summary['photos']:,}."
     text = f"Wrote {file} ({format_bytes(len(content))}). Runs: {len(summary['runs'])}. {counts}"
-    return Result({"file": str(file), **summary, "bytes": len(content)}, text)
+    return CommandResult({"file": str(file), **summary, "bytes": len(content)}, text)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tell.commands.options import Result, add_package_option
+from tell.commands.options import CommandResult, add_package_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,7 +87,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.evaluation.scoring import score
     from tell.reporting.tables import format_scores
 
@@ -95,4 +95,4 @@ def run(arguments: argparse.Namespace) -> Result:
     scores = score(arguments.generations, **flags)
     systems = {str(arguments.generations): scores}
     systems |= {f"against {arguments.against}": scores["against"]} if arguments.against else {}
-    return Result(scores, format_scores(systems, scores.get("differences")))
+    return CommandResult(scores, format_scores(systems, scores.get("differences")))

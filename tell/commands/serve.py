@@ -5,7 +5,7 @@ import os
 import sys
 
 from tell.commands.captioning import MODEL_HELP, add_model_options, loaded
-from tell.commands.options import Result, positive_int
+from tell.commands.options import CommandResult, positive_int
 from tell.common.limits import IMAGE_PIXELS
 
 
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.serving.guard import TOKEN_VARIABLE, Access, Limits, listen, url_of
 
     limits = Limits(
@@ -70,7 +70,9 @@ def run(arguments: argparse.Namespace) -> Result:
             print(f"Serving at {link} (Ctrl-C stops it)", file=sys.stderr, flush=True)
             Server(service, access).run_on(listener)
     count = service.batcher.answered
-    return Result({"url": url, "photos": count}, f"Stopped, after {count:,} photo{'s' * (count != 1)}.")
+    return CommandResult(
+        {"url": url, "photos": count}, f"Stopped, after {count:,} photo{'s' * (count != 1)}."
+    )
 
 
 def _port(text: str) -> int:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tell.commands.options import Result, add_config_options, count_or_all
+from tell.commands.options import CommandResult, add_config_options, count_or_all
 from tell.common.errors import TellError
 from tell.common.imports import require
 
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.config import import_plugins
     from tell.reporting.markup import FORMATS
     from tell.reporting.stats import measure
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> Result:
     heading = "## {}\n\n" if arguments.format == "md" else "% {}\n"
     tables = stats_tables(figures, arguments.paper).items()
     text = "\n\n".join(heading.format(title) + FORMATS[arguments.format](table) for title, table in tables)
-    return Result(figures | {"plots": plots}, text)
+    return CommandResult(figures | {"plots": plots}, text)
 
 
 def _hold_plots(arguments: argparse.Namespace, inputs: list[Path], stack: ExitStack) -> "Output | None":

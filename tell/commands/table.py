@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from tell.commands.options import Result, add_package_option
+from tell.commands.options import CommandResult, add_package_option
 from tell.commands.score import add_scoring_options
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_package_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.config import import_plugins
     from tell.reporting.markup import FORMATS
     from tell.reporting.tables import make_table
@@ -60,4 +60,4 @@ def run(arguments: argparse.Namespace) -> Result:
     if arguments.format == "csv":  # which has no place for them
         for note in table.notes:
             logger.info("%s", note)
-    return Result({"rows": rows, "notes": table.notes}, FORMATS[arguments.format](table))
+    return CommandResult({"rows": rows, "notes": table.notes}, FORMATS[arguments.format](table))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from tell.commands.options import Result, add_config_options
+from tell.commands.options import CommandResult, add_config_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> Result:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from tell.config import import_plugins
     from tell.training.workflow import plan, train_all
 
@@ -47,20 +47,22 @@ def run(arguments: argparse.Namespace) -> Result:
     }
     if len(jobs) == 1:
         return results[""]
-    return Result(
+    return CommandResult(
         {row: each.value for row, each in results.items()},
         "\n".join(f"{row}: {each.text}" for row, each in results.items()),
     )
 
 
-def _describe_sizes(sizes: dict[str, Any]) -> Result:
+def _describe_sizes(sizes: dict[str, Any]) -> CommandResult:
     contexts = ", ".join(f"{name} ({width} wide)" for name, width in sizes["contexts"].items())
-    return Result(sizes, f"{sizes['trainable_parameters']:,} trainable parameters\nContexts: {contexts}")
+    return CommandResult(
+        sizes, f"{sizes['trainable_parameters']:,} trainable parameters\nContexts: {contexts}"
+    )
 
 
-def _describe_run(metrics: dict[str, Any], folder: Path) -> Result:
+def _describe_run(metrics: dict[str, Any], folder: Path) -> CommandResult:
     loss = metrics["best_validation_loss"]
     quality = "" if loss is None else f", with a validation loss of {loss:.3f} bits per token"
-    return Result(
+    return CommandResult(
         metrics, f"Kept epoch {metrics['best_epoch'] + 1}{quality}. To score it: tell evaluate {folder}"
     )

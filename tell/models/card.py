@@ -72,7 +72,7 @@ Places on the trainer's machine are left out.
 """
 
 
-class _Scores(NamedTuple):
+class _Evaluation(NamedTuple):
     name: str
     values: dict[str, float]
     signature: str
@@ -152,7 +152,7 @@ def _base_model(name: str) -> tuple[str, str]:
     return name, "Not known: see its source"
 
 
-def _scores(run: SavedRun) -> Iterator[_Scores]:
+def _scores(run: SavedRun) -> Iterator[_Evaluation]:
     files = [*sorted(run.path.glob("scores*.json")), *sorted(run.path.glob("evaluations/*/scores*.json"))]
     for file in (each for each in files if ".old-" not in each.name):
         try:
@@ -168,10 +168,10 @@ def _scores(run: SavedRun) -> Iterator[_Scores]:
         name = str(content.get("split", "test")) if file.parent == run.path else file.parent.name
         name += file.stem.removeprefix("scores")
         if values:
-            yield _Scores(name, values, _PATH.sub(_LOCAL, str(content.get("signature"))))
+            yield _Evaluation(name, values, _PATH.sub(_LOCAL, str(content.get("signature"))))
 
 
-def _result(scores: _Scores) -> dict[str, Any]:
+def _result(scores: _Evaluation) -> dict[str, Any]:
     """An entry of the hub's `model-index`."""
     return {
         "task": {"type": "image-to-text"},
