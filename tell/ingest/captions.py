@@ -34,7 +34,8 @@ _NOT_A_CAPTION = re.compile(
             r"dcim[\\/].*|(?:img|imgp|dsc[fn]?|gopr|dji|pxl)[ _-]?\d{3}[\w.-]*",
             r"\S+\.(?:jpe?g|png|tiff?|webp|heic|cr[23]|nef|arw|dng)",
             # Cameras and programs, whose words a publishing system copies from the file
-            r"(?:[\w&.-]+ ){0,2}digital (?:still )?(?:camera|image|photo)(?: \w*\d\w*)?",
+            r"(?:[\w&.-]+ ){0,2}digital[ _-]?(?:(?:still|video)[ _-]?)?(?:cam(?:era|corder)?|image|photo)"
+            r"(?: \w*\d\w*)?",
             r"(?:sony )?dsc|samsung(?: csc| camera pictures)?|exif_jpeg_\w+",
             r"(?:created|made|processed|edited|optimi[sz]ed|scanned|converted) (?:with|by|using) "
             r"(?:the |adobe )?"

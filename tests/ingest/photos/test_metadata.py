@@ -229,6 +229,7 @@ def test_damaged_blocks_keep_what_came_before(junk):
             "SAMSUNG CSC",
             "<KENOX S630>",
         ),
+        *("Digital StillCamera", "DigitalCamera", "SANYO DIGITAL_CAMERA", "JVC Digital Video Camera"),
         *("Exif_JPEG_PICTURE", "DCIM\\100GOPRO\\GOPR0001.", "default", "cof", "Canon EOS 5D", "---"),
         *("Created with GIMP", "Processed with VSCO with a6 preset", "IMG_0042", "fair_07", "a.JPG"),
         *(
