@@ -20,6 +20,7 @@ _HTML = re.compile(
     r"|<div\s[\w-]+=|<img\s[^<>]{0,1000}src=[\"']?[^\s<>\"']*[./]",
     re.I | re.M,
 )
+_ANY_CASE_CODE = re.compile(r"\[(/?)([A-Za-z][\w-]{0,50})(?=/?\]|\s[\w-]{1,50} ?(=))")
 _SHORTCODE = re.compile(r"\[(/?)([a-z][\w-]{0,50})((?:\s[^\[\]]{0,3000})?)/?\]")
 # On a line of its own, these are no writer's brackets: [ad_block], [related /], [youtube https://...]
 _LONE_CODE = re.compile(r"^\[[a-z][a-z\d-]*+(?:_[\w -]+/?| ?/|[ =]https?://[^\s\]]+)\][ \t\r]*$", re.M)
@@ -35,12 +36,24 @@ def has_markup(text: str) -> bool:
     """Whether it has HTML or shortcodes, unlike a text that says "[sic]" or mentions a <b> tag."""
     return bool(_HTML.search(text) or _LONE_CODE.search(text)) or any(
         closes or (name in _BUILT_IN and not rest) or _ATTRIBUTE.match(rest.strip())
-        for closes, name, rest in _SHORTCODE.findall(text)
+        for closes, name, rest in _SHORTCODE.findall(_with_small_names(text))
     )
+
+
+def _with_small_names(text: str) -> str:
+    """[CAPTION] is a shortcode, and so is any name that has an end. [VIDEO] alone is a label."""
+    closed = {"caption"} | {name.lower() for closes, name, _ in _ANY_CASE_CODE.findall(text) if closes}
+
+    def small(code: re.Match[str]) -> str:
+        name = code[2].lower()
+        return code[0].lower() if name in closed or (code[3] and name in _BUILT_IN) else code[0]
+
+    return _ANY_CASE_CODE.sub(small, text)
 
 
 def shown_html(markup: str, attachments: Attachments) -> str:
     """Its paragraphs are divided by line breaks, which the reader of pages understands."""
+    markup = _with_small_names(markup)
     has_paragraphs = re.search(r"<p[\s>]", markup, re.I)
     closed = {"caption"} | {name for closes, name, _ in _SHORTCODE.findall(markup) if closes}
     markup = _LONE_CODE.sub(lambda code: code[0] if code[0][1:-1] in closed else "", markup)

@@ -54,6 +54,12 @@ _CAPTION_LINE = re.compile(
 _ITALICS = re.compile(r"\*[^*]+\*|_[^_]+_")  # in Markdown
 _DESCRIBED_MARK = re.compile(r"\[photo(?: ?\d+| ?:[^\[\]]*)\]", re.I)
 _MARKDOWN_IMAGE = re.compile(r"\[?!\[[^\[\]]*\]\(([^\s()]+)[^()]*\)(?:\]\([^()]*\))?")
+# The settings that open a Markdown file, in YAML or TOML. Its first key tells them from text between rules.
+_FRONT_MATTER = re.compile(
+    r"\A\s*+(---|\+\+\+)[ \t\r]*+\n(?=(?:[ \t\r]*+(?:#.*+)?\n)*+[\w-]++ ?[:=]\s)"
+    r"(?s:.*?)\n(?:\1|\.\.\.)[ \t\r]*+(?:\n|\Z)"
+)
+_FRONT_TITLE = re.compile(r"^title ?[:=][ \t]*+([\"']?)(?![>|])(\S.*?)\1[ \r]?$", re.I | re.M)
 _BINARY = re.compile(r"[\x00-\x08]")
 _STRAY_SHARE = 0.01
 _SECONDS_BETWEEN_FETCHES = 0.2  # a page's photos, which a browser would fetch at once
@@ -90,6 +96,9 @@ def read_story(
     if problem := foreign_format(text):
         raise DataError(problem)
     ARTICLE_CHARACTERS.check(len(text) + len(title or ""), "the article")
+    if front := _FRONT_MATTER.match(text):
+        stated, text = _FRONT_TITLE.search(front[0]), text[front.end() :]
+        title = title or (stated and repaired(stated[2]))
     # Some exports escape their markup, so that it shows only once the entities are undone.
     marked, text = marked_title(text if has_markup(text) else repaired(text))
     if has_markup(text):

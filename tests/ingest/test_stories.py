@@ -176,6 +176,10 @@ def test_a_storys_markup_reads_as_its_page_does(markup):
         f"![{CAPTION}](a.jpg)",
         f"[caption]{CAPTION}[/caption]",
         f"[caption]{IMAGE} {CAPTION}",
+        f"[CAPTION]{CAPTION}[/CAPTION]",
+        f'[Caption ID="7"]{IMAGE} {CAPTION}[/caption]',
+        f"[CAPTION]{IMAGE} {CAPTION}",
+        f"[WP_CAPTION]{IMAGE} {CAPTION}[/WP_CAPTION]",
         f"Photo: {CAPTION}",
         f"[![{CAPTION}](a.jpg)](b.html)",
         f'[caption caption="[Left] {CAPTION}"]{IMAGE}[/caption]',
@@ -187,6 +191,54 @@ def test_a_storys_markup_reads_as_its_page_does(markup):
 def test_a_caption_that_is_typed_into_a_story_leaves_its_text(line):
     texts = read_story(f"{MAYOR}\n{line}\n{ENGINEER}").texts()
     assert list(filter(None, texts)) == [MAYOR, ENGINEER]
+
+
+def test_a_label_in_capitals_is_no_shortcode():
+    assert read_story(f"<p>[VIDEO] {MAYOR}</p>").texts() == (f"[VIDEO] {MAYOR}",)
+
+
+@pytest.mark.parametrize("ending", ["", "</figcaption>", "</figure>"])
+@pytest.mark.parametrize("line", ["{}\n", "{}\r\n\r\n", "{}<br><br>", "<div>{}</div>", "<p>{}</p>"])
+def test_a_figure_that_lacks_an_end_tag_ends_with_its_caption(line, ending):
+    figure = f"<figure>{IMAGE}<figcaption>{CAPTION}{ending}"
+    gap = "" if line.startswith("<") else line.format("")
+    article = read_story(line.format(MAYOR) + figure + gap + "".join(map(line.format, PARAGRAPHS)), TITLE)
+    assert article.body == [Paragraph(MAYOR), Photo(None, CAPTION, url=URL), *map(Paragraph, PARAGRAPHS)]
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        '<ul class="share"><li><a href="/share">Share</a></li>',
+        '<ol class="related"><li><a href="/ferry">Ferry fares rise</a>',
+        "<button>Share",
+        '<button type="button"><svg></svg>',
+    ],
+)
+@pytest.mark.parametrize("page", ["{}", f"<html><body><article><h1>{TITLE}</h1>{{}}</article></body></html>"])
+@pytest.mark.parametrize("line", ["<p>{}</p>", "<br><br>{}"])
+def test_a_list_or_a_button_that_lacks_its_end_tag_keeps_none_of_the_story(box, page, line):
+    markup = page.format(line.format(MAYOR) + box + "".join(map(line.format, PARAGRAPHS)))
+    assert read_story(markup, TITLE).texts() == (MAYOR, *PARAGRAPHS)
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        f'---\nlayout: post\ntitle: "{TITLE}"\nimage:\n  caption: {CAPTION}\n---\n',
+        f"---\r\n# Settings\r\ntitle: {TITLE}\r\n...\r\n\r\n# {TITLE}\r\n",
+        f"+++\ntitle = '{TITLE}'\ndraft = false\n+++\n\n",
+        f"---\ndate: 2024-05-03\n---\n\n# {TITLE}\n\n",
+    ],
+)
+def test_front_matter_gives_the_title_and_no_text(front):
+    assert read_story(f"{front}{MAYOR}\n\n{ENGINEER}") == Article(
+        [Paragraph(MAYOR), Paragraph(ENGINEER)], TITLE
+    )
+
+
+def test_text_between_rules_is_no_front_matter():
+    assert MAYOR in read_story(f"---\n\n{MAYOR}\n\n---\n\n{ENGINEER}").texts()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from functools import lru_cache
+from itertools import islice, pairwise
 
 from lxml import etree
 
@@ -103,9 +104,16 @@ _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
 _NOT_A_PAGE = re.compile(r"$|#|javascript:|.*\.(jpe?g|png|gif|webp|avif)\b", re.I)
 _BOX_TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
-    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption|form|nav)(?=[\s>])",
+    r"|<(?P<end>/)?(?P<box>div|section|article|main|aside|figure|figcaption|form|nav|[uo]l)(?=[\s>])",
     re.I | re.S,
 )
+# A button's label, up to the next block, where no end tag comes before the next button.
+_OPEN_BUTTON = re.compile(
+    r"<button\b(?=(?:(?!</?button\b).)*+(?!</))(?:(?!<button\b).)*?(?=<(?:p|div|br|h[1-6]|figure|[uo]l)\b)",
+    re.I | re.S,
+)
+_SHORTEST_PARAGRAPH = 40
+_MOST_FIGURE_PARTS = 200  # up to its caption. Open figures nest, and each would search the rest of the page
 _NO_END = "data-end-tag-missing"
 # These are asked about once for each thing inside their element, and no real one is longer than an address.
 _ASKED_OFTEN = frozenset({*NAMING_ATTRIBUTES, "href", "itemtype"})
@@ -233,7 +241,8 @@ def text_of(top: Node) -> str:
 def parse(html: str) -> list[Node]:
     """Every node in page order. The first is the root."""
     parser = etree.HTMLParser(target=_Builder(), encoding="utf-8", huge_tree=True, no_network=True)
-    html = _with_end_tags(_EARLY_END.sub("", html).replace("\x00", ""))
+    html = _EARLY_END.sub("", html).replace("\x00", "")
+    html = _with_end_tags(_OPEN_BUTTON.sub(r"\g<0></button>", html))
     try:
         nodes = etree.fromstring(html.encode(), parser)
     except etree.LxmlError as error:
@@ -241,8 +250,8 @@ def parse(html: str) -> list[Node]:
     lower = html.lower()
     unclosed_inline = [tag for tag in ("a", "span") if lower.count(f"<{tag} ") > lower.count(f"</{tag}>")]
     for box in reversed(nodes):
-        if box.parent and (paragraphs := _swallowed(box, box.parent, unclosed_inline)):
-            _release(box, box.parent, paragraphs[0])
+        if box.parent and (rest := _run_on(box, box.parent) or _swallowed(box, box.parent, unclosed_inline)):
+            _release(box, box.parent, rest[0])
     return nodes
 
 
@@ -264,6 +273,31 @@ def _with_end_tags(html: str) -> str:
                 unclosed.add(inner[1])
     marks = dict.fromkeys(unclosed.union(place for _, place in opened), f" {_NO_END}")
     return _BOX_TAG.sub(lambda tag: end_tags[tag.start()] + tag[0] + marks.get(tag.start(), ""), html)
+
+
+def _run_on(box: Node, parent: Node) -> list[Node]:
+    """The children at which the story may go on, in a list or a figure whose end tag is missing."""
+    is_last_item = box.tag == "li" and parent.tag in ("ul", "ol") and box.end == parent.end
+    if not (parent if is_last_item else box).lacks_end:
+        return []
+    if box.tag in ("ul", "ol"):
+        end = max((each.end for each in box.children if each.tag == "li"), default=box.end)
+        return [each for each in box.children if each.start >= end and each.size]
+    if box.tag == "figure":
+        parts = list(islice(box.walk(), _MOST_FIGURE_PARTS))
+        end = max(
+            next((part.end for part in parts if part.tag == tag), box.end) for tag in ("img", "figcaption")
+        )
+        return [each for each in box.children if each.start >= end and (each.tag == "br" or _is_prose(each))]
+    figure = box.closest("figure")
+    if not (is_last_item or (box.tag == "figcaption" and (not figure or figure.lacks_end))):
+        return []
+    # Its own words end at a paragraph or a blank line, or else with their line.
+    later = [each for each in box.children if box.before < each.before < box.after - _SHORTEST_PARAGRAPH]
+    breaks = [each for each in later if each.tag == "br"]
+    starts = [first for first, second in pairwise(breaks) if first.before == second.before]
+    starts += [each for each in later if each.is_block and _is_prose(each)]
+    return sorted(starts, key=lambda node: node.start) or breaks
 
 
 def _swallowed(box: Node, parent: Node, unclosed_inline: list[str]) -> list[Node]:
@@ -290,7 +324,11 @@ def _swallowed(box: Node, parent: Node, unclosed_inline: list[str]) -> list[Node
 
 
 def _is_paragraph(node: Node) -> bool:
-    return node.tag == "p" and node.size > 40 and not node.role
+    return node.tag == "p" and _is_prose(node)
+
+
+def _is_prose(node: Node) -> bool:
+    return node.size > _SHORTEST_PARAGRAPH and not node.role
 
 
 def _release(box: Node, parent: Node, first: Node) -> None:
