@@ -9,6 +9,7 @@ A run works in `.ingest` inside the folder. Only at the end do the new files mov
 import filecmp
 import json
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -210,6 +211,10 @@ class OutputCorpus(ExitStack):
 
         kept = [line for line in _lines_of(self.folder / name) if not is_outdated(line)]
         self.publish_list(name, [*kept, *map(json_line, records)])
+
+    def tidy(self) -> None:
+        """Deletes the work folder, once no run needs it to go on."""
+        shutil.rmtree(self.work)
 
     def _load(self, old: Corpus) -> None:
         """Malformed lines and bad images are passed over, and training names them."""

@@ -4,7 +4,6 @@
 import importlib
 import logging
 import os
-import shutil
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -95,7 +94,7 @@ def _run(
             if unfinished := sorted({*costly.unread.values()} - {source.name for source in sources}):
                 logger.warning("An earlier run did not finish %s. Its work is kept.", unfinished[0])
             else:
-                shutil.rmtree(corpus.work)
+                corpus.tidy()
     if not summary["articles"]:
         listed = f"{output / REJECTED} says why" if summary["rejected"] else "The sources are empty"
         raise DataError(f"No article could be used, so no corpus was written. {listed}.")

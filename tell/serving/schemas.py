@@ -249,7 +249,7 @@ class CaptionedPhoto(_Schema):
     missing_hints: list[str]
     """The names, place and date that were given, and that a prompted model left out of `caption`."""
     flags: list[str]
-    """Why `caption` needs a look: `unsupported_name`, `missing_hint`, both or neither."""
+    """Why `caption` needs checking: `unsupported_name`, `missing_hint`, both or neither."""
     quote: Span | None
     """What was quoted, by a captioner that quotes."""
     read: list[Span] | None
