@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,7 @@ _OWN_KERNELS = (None, "eager", "sdpa", "flex_attention", "grouped_mm", "batched_
 _FETCHING_MODELS = ("mra", "rwkv", "sam3_video", "yoso")  # their code asks for a kernel, whatever it is told
 
 
-def from_pretrained(
-    auto_class: str, name: str, validate: Callable[[Any], None] = lambda loaded: None, **options: Any
-) -> Any:
+def from_pretrained(auto_class: str, name: str, **options: Any) -> Any:
     """Calls `transformers.<auto_class>.from_pretrained`. A cached copy is used without asking the hub."""
     import transformers
     from huggingface_hub import is_offline_mode
@@ -33,7 +31,10 @@ def from_pretrained(
             loaded = factory.from_pretrained(
                 place, local_files_only=offline, trust_remote_code=False, **options
             )
-        validate(loaded)
+        # Given a model's config but not its vocabulary, transformers makes an empty tokeniser.
+        tokenizer = getattr(loaded, "tokenizer", loaded)
+        if hasattr(tokenizer, "all_special_tokens") and len(tokenizer) <= len(tokenizer.all_special_tokens):
+            raise OSError("it has no tokeniser files")
         return loaded
 
     if name.startswith(("/", "./", "../", "~/")) and not Path(name).expanduser().is_dir():

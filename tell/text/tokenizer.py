@@ -90,7 +90,7 @@ class PretrainedTokenizer(Tokenizer):
 
 @cache
 def _load(name: str) -> tuple[Any, Vocabulary]:
-    loaded = from_pretrained("AutoTokenizer", name, validate=_has_vocabulary)
+    loaded = from_pretrained("AutoTokenizer", name)
     start = loaded.bos_token_id if loaded.bos_token_id is not None else loaded.cls_token_id
     start = loaded.pad_token_id if start is None else start  # as T5's decoder starts
     end = loaded.eos_token_id if loaded.eos_token_id is not None else loaded.sep_token_id
@@ -102,9 +102,3 @@ def _load(name: str) -> tuple[Any, Vocabulary]:
     backend.no_truncation()
     backend.no_padding()
     return backend, Vocabulary(len(loaded), start, pad, end)
-
-
-def _has_vocabulary(loaded: Any) -> None:
-    # Given a model's config but not its vocabulary, transformers makes an empty tokeniser.
-    if len(loaded) <= len(loaded.all_special_tokens):
-        raise OSError("it has no tokeniser files")
